@@ -1,0 +1,31 @@
+"""Few-shot learning on graphs. Every `pgcl` command is a function here."""
+
+from importlib import import_module
+from typing import Any
+
+from pgcl_dist.errors import PGCLError
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `import pgcl_dist` and `pgcl --help` do not wait for torch.
+_EXPORTS = {
+    "Config": "config",
+    "load_config": "config",
+    "run": "api.evaluation",
+    "pretrain": "api.pretraining",
+    "evaluate": "api.evaluation",
+    "info": "api.summary",
+    "ui": "api.summary",
+}
+
+__all__ = ["PGCLError", *_EXPORTS]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from pgcl_dist.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`pgcl run`, `pretrain`, `evaluate`, `info` and `ui`."""

@@ -1,0 +1,114 @@
+"""From YAML files, mappings and `key=value` words to a checked `Config`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from pgcl_dist.config.tree import Config
+from pgcl_dist.errors import PGCLError, did_you_mean
+
+ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load_config(*sources: ConfigSource, **settings: Any) -> Config:
+    """Layer the sources, later over earlier, then the keywords.
+
+    A source is a YAML path, a `key=value` word, a mapping (nested, or with dotted keys) or a `Config`.
+    A `Config` contributes only the keys that were set in it, so defaults never mask a choice.
+    """
+    tree: dict[str, Any] = {}
+    for source in (*sources, settings):
+        _merge(tree, _as_mapping(source))
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        raise PGCLError(" ".join(dict.fromkeys(_explain(problem) for problem in error.errors()))) from None
+
+
+def flatten(tree: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
+    """Dotted keys and their values."""
+    if isinstance(tree, BaseModel):
+        tree = tree.model_dump(mode="json")
+    flat = {}
+    for key, value in tree.items():
+        flat.update(
+            flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        )
+    return flat
+
+
+def fields(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting with its dotted key."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
+    if source is None:
+        return {}
+    if isinstance(source, Config):
+        return source.model_dump(exclude_unset=True)
+    if isinstance(source, Mapping):
+        return source
+    if isinstance(source, str) and "=" in source and not os.path.isfile(source):  # noqa: PTH113
+        key, text = source.split("=", 1)
+        field = dict(fields()).get(key)
+        # A name or a path stays as typed: YAML would turn `007` into 7 and `a: b` into a mapping.
+        is_text = field is not None and field.annotation in (str, str | None) and text not in ("", "null")
+        return {key: text if is_text else _parse_yaml(text, f"The value of {key}")}
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise PGCLError(f"There is no config file {path}. Settings are written key=value.")
+    tree = _parse_yaml(path.read_bytes(), str(path)) or {}
+    if not isinstance(tree, Mapping):
+        raise PGCLError(f"{path} must hold `key: value` lines.")
+    return tree
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise PGCLError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _merge(tree: dict[str, Any], layer: Mapping[str, Any], model: type[BaseModel] = Config) -> None:
+    """Sections merge key by key; any other value, a mapping too, replaces the one before."""
+    for dotted, value in layer.items():
+        key, _, rest = str(dotted).partition(".")
+        default = model.model_fields[key].default if key in model.model_fields else None
+        if not isinstance(default, BaseModel):
+            tree[str(dotted)] = os.fspath(value) if isinstance(value, os.PathLike) else value
+            continue
+        if rest:
+            value = {rest: value}
+        elif isinstance(value, BaseModel):
+            value = value.model_dump(exclude_unset=True)
+        if not isinstance(value, Mapping | None):
+            example = next(iter(type(default).model_fields))
+            raise PGCLError(f"'{key}' is a section: set one of its keys, such as {key}.{example}.")
+        _merge(tree.setdefault(key, {}), value or {}, type(default))
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        keys = [name for name, _ in fields()]
+        same_leaf = [name for name in keys if name.split(".")[-1] == key.split(".")[-1]]
+        sections = list(Config.model_fields)
+        hint = (
+            f" Did you mean '{same_leaf[0]}'?" if len(same_leaf) == 1 else did_you_mean(key, keys + sections)
+        )
+        return f"Unknown key '{key}'.{hint}"
+    reason = problem["msg"].removeprefix("Value error, ")
+    if isinstance(problem["input"], Mapping):
+        return f"Bad settings{' under ' + key if key else ''}: {reason}."
+    return f"Bad value {problem['input']!r} for {key}: {reason}."

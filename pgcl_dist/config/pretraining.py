@@ -1,0 +1,88 @@
+"""Settings that decide the encoder: data, sampling, model and pre-training."""
+
+from typing import Literal
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from pgcl_dist.config.section import Section
+
+Readout = Literal["sum", "mean", "max", "seed"]
+Scaling = Literal["auto", "none", "unit", "tfidf", "standard"]
+
+
+class DataConfig(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str = "demo"
+    """A PyG dataset in any letter case, `demo`, or the path or S3 address of a graph store."""
+    root: str | None = None
+    """Where named datasets live. Unset: `$PGCL_DATA`, else the user's cache folder."""
+
+
+class SamplerConfig(Section):
+    num_neighbors: list[int] = Field([10, 10], min_length=1, max_length=8)
+    """Neighbours drawn per node at each hop, so its length is the paper's delta; -1 takes all."""
+    backend: Literal["native", "pyg-lib", "torch-sparse"] = "native"
+    """What draws the neighbours. Only `native` is memory-mapped and independent of the number of workers."""
+
+    @field_validator("num_neighbors")
+    @classmethod
+    def _positive_or_all(cls, fan_outs: list[int]) -> list[int]:
+        if any(fan_out < 1 and fan_out != -1 for fan_out in fan_outs):
+            raise ValueError("each fan-out is at least 1, or -1 for all neighbours")
+        return fan_outs
+
+
+class ModelConfig(Section):
+    backbone: Literal["gcn", "gin", "sage"] = "gcn"
+    """The message-passing layer."""
+    hidden_channels: PositiveInt = 128
+    """The width of each layer."""
+    num_layers: PositiveInt = 1
+    """Message-passing layers. The readout concatenates them (eq. 5)."""
+    activation: Literal["tanh", "elu", "relu", "linear"] = "elu"
+    """Applied after each layer."""
+    smoothing: NonNegativeInt = 2
+    """Rounds of parameter-free GCN propagation on the last layer's contextual output, before its readout."""
+    semantic_readout: Readout = "seed"
+    """How the semantic view pools a subgraph; `seed` takes the centre's own row."""
+    contextual_readout: Readout = "seed"
+    """How the contextual view pools a subgraph."""
+    projection_head: bool = False
+    """Whether the loss sees the views through a two-layer MLP (eq. 11)."""
+    feature_scaling: Scaling = "auto"
+    """`unit`: rows of length 1. `tfidf`: rare columns weigh more, then `unit`. `standard`: columns of
+    variance 1, centred if dense. `auto`: `unit` for sparse features, `standard` for dense ones."""
+
+
+class PretrainConfig(Section):
+    steps: NonNegativeInt = 100
+    """Optimiser steps; 0 leaves the encoder untrained. The default grows with the graph."""
+    batch_size: int = Field(512, ge=2)
+    """Subgraphs per step over all workers together; capped at the number there are."""
+    checkpoint_every: PositiveInt = 100
+    """Steps between checkpoints."""
+    learning_rate: PositiveFloat = 3e-3
+    """Adam's step size."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Adam's L2 penalty."""
+    temperature: PositiveFloat = 1.0
+    """Tau of eq. 12 and 15. Low values cost much accuracy in one-shot classification."""
+    contextual_weight: NonNegativeFloat = 1.0
+    """Lambda of eq. 16."""
+    feature_mask: float = Field(0.5, ge=0, lt=1)
+    """The chance that a feature column is masked in a step (eq. 9)."""
+    edge_drop: float = Field(0.5, ge=0, lt=1)
+    """The chance that an edge of a subgraph is dropped (eq. 13)."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The encoder's arithmetic. `auto`: bfloat16 on a GPU that has it, else float32."""
+    compile: Literal["auto", "always", "never"] = "auto"
+    """Whether GPU steps are compiled and captured. `auto`: only in runs long enough to repay it."""

@@ -1,0 +1,36 @@
+"""Messages and progress bars. All go to standard error, which leaves standard output to results."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+
+# Markup is off because messages quote users' text.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def progress(
+    description: str, total: int, done: int = 0, show: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """A bar that vanishes when finished; yields the function that advances it."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    hidden = not (show and (console.is_terminal or console.is_jupyter))
+    with Progress(*columns, TimeRemainingColumn(), console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task(description, total=total, completed=done)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    with progress(description, total) as advance:
+        for item in items:
+            yield item
+            advance(1)

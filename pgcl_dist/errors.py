@@ -1,0 +1,15 @@
+"""The error that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PGCLError(ValueError):
+    """Bad input or a bad setting. The command line prints the message alone and exits with 2."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known word, or nothing when none is near."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Graph stores, and the ways into them."""

@@ -1,0 +1,38 @@
+"""A store's labels. They have their own files, and `GraphStore` has no way to read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import read_manifest, write_manifest
+from pgcl_dist.graph.arrays import open_array
+from pgcl_dist.graph.store import GraphStore
+
+FORMAT, VERSION = "label set", 1
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Labels:
+    y: np.ndarray
+    """One index into `class_names` per instance, or `UNLABELLED`."""
+    class_names: list[str]
+
+
+def has_labels(store: GraphStore) -> bool:
+    return (store.path / "labels.json").is_file()
+
+
+def load_labels(store: GraphStore) -> Labels:
+    if not has_labels(store):
+        raise PGCLError(f"{store.name} has no class labels to score against. Give yours to `pgcl predict`.")
+    class_names = read_manifest(store.path / "labels.json", FORMAT, VERSION)["class_names"]
+    return Labels(open_array(store.path / "labels.npy"), class_names)
+
+
+def save_labels(folder: Path, y: np.ndarray, class_names: Sequence[str]) -> None:
+    np.save(folder / "labels.npy", y.astype(np.int32, copy=False))
+    write_manifest(folder / "labels.json", FORMAT, VERSION, {"class_names": list(class_names)})

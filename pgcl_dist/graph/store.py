@@ -1,0 +1,101 @@
+"""The graph store: sorted, symmetric CSR and features, memory-mapped. Labels are in `labels.py`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import read_manifest
+from pgcl_dist.graph.arrays import open_array
+
+FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
+PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.
+
+
+@dataclass(frozen=True)
+class SparseFeatures:
+    """CSR rows. SciPy's own class would copy the mapped arrays to unify their index types."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> sp.csr_array:
+        starts, ends = self.indptr[:-1][rows], self.indptr[1:][rows]
+        indptr = np.concatenate([[0], np.cumsum(ends - starts)])
+        entries = np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1])
+        return sp.csr_array(
+            (self.values[entries], self.indices[entries], indptr), (len(starts), self.shape[1])
+        )
+
+
+class GraphStore:
+    """One undirected graph, or a set of graphs laid end to end.
+
+    An *instance* is what gets an embedding and a label: a node, or a graph of a set.
+    `x[rows]` gives a NumPy array for dense features and a SciPy CSR array for sparse ones.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        manifest = read_manifest(self.path / MANIFEST, FORMAT, VERSION)
+        try:
+            self.name: str = manifest["name"]
+            self.num_nodes: int = manifest["num_nodes"]
+            self.num_edges: int = manifest["num_edges"]  # undirected pairs
+            self.num_features: int = manifest["num_features"]
+            self.num_graphs: int | None = manifest["num_graphs"]
+            self.is_sparse: bool = manifest["sparse_features"]
+            self.has_structural_features: bool = manifest["structural_features"]
+            self.fingerprint: str = manifest["fingerprint"]  # of edges and features, never labels
+        except KeyError as error:
+            raise PGCLError(f"{self.path / MANIFEST} is damaged: it lacks {error}.") from error
+
+        self.indptr = self._array("indptr", self.num_nodes + 1)
+        self.indices = self._array("indices", 2 * self.num_edges)
+        self.graph_ptr = None if self.num_graphs is None else self._array("graph_ptr", self.num_graphs + 1)
+        self.x: np.ndarray | SparseFeatures
+        if self.is_sparse:
+            indptr = self._array("x_indptr", self.num_nodes + 1)
+            entries = self._array("x_indices", indptr[-1]), self._array("x_values", indptr[-1])
+            self.x = SparseFeatures(indptr, *entries, (self.num_nodes, self.num_features))
+        else:
+            self.x = self._array("x", self.num_nodes)
+
+    @property
+    def is_graph_set(self) -> bool:
+        return self.num_graphs is not None
+
+    @property
+    def num_instances(self) -> int:
+        return self.num_nodes if self.num_graphs is None else self.num_graphs
+
+    def edges(self, nodes: slice = slice(None)) -> np.ndarray:
+        """`[2, E]`: each edge once, as (smaller id, larger id), where the smaller lies in `nodes`."""
+        start, stop, _ = nodes.indices(self.num_nodes)
+        source = np.repeat(np.arange(start, stop), np.diff(self.indptr[start : stop + 1]))
+        target = self.indices[self.indptr[start] : self.indptr[stop]]
+        return np.stack([source, target])[:, source < target]
+
+    def _array(self, name: str, length: int) -> np.ndarray:
+        array = open_array(self.path / f"{name}.npy")
+        if len(array) != length:
+            raise PGCLError(f"{self.path / name}.npy is damaged: it has {len(array)} rows, not {length}.")
+        return array
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Path]]:
+        # Another process maps the files itself, so the graph is never shipped.
+        return GraphStore, (self.path,)
+
+    def __repr__(self) -> str:
+        return f"GraphStore({self.name!r}, nodes={self.num_nodes}, edges={self.num_edges})"
+
+
+def is_store(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(Path(path).expanduser() / MANIFEST)  # noqa: PTH113 (false, not an error, if too long)
