@@ -18,6 +18,8 @@ class TaskConfig(Section):
     """Validation labels per class; graphs default to 5."""
     num_tasks: PositiveInt = 100
     """How many random k-shot tasks are scored."""
+    seed: NonNegativeInt = 0
+    """Fixes which shots the tasks draw. It is apart from `seed`, so that encoders meet the same tasks."""
     split_seed: NonNegativeInt = 0
     """Fixes the 85/5/10 edge split of a link task. Each split has its own encoder."""
 

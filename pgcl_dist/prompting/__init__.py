@@ -1,0 +1,1 @@
+"""Few-shot tasks, and the prompts that solve them on frozen embeddings."""
