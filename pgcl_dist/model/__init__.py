@@ -1,0 +1,1 @@
+"""The encoder, its loss, its plain reference and its frozen format."""

@@ -1,0 +1,107 @@
+"""The frozen encoder and its folder: weights in safetensors, all else in JSON."""
+
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import safetensors.torch
+from safetensors import SafetensorError
+
+from pgcl_dist.config import Config, load_config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import atomic_folder, digest, read_manifest, write_manifest
+from pgcl_dist.graph.edge_split import EdgeSplit
+from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
+
+FORMAT, VERSION, MANIFEST, WEIGHTS = "frozen encoder", 1, "encoder.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class FrozenEncoder:
+    encoder: Encoder
+    config: Config
+    graph_name: str
+    graph_fingerprint: str
+    """Of the graph that it was trained on: for a link task, the training edges."""
+    is_graph_set: bool
+    preparation: Path | None = None
+    """How the training graph's tables became features, if it was imported."""
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever the embeddings would."""
+        weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(self.encoder))).hexdigest()
+        return digest(VERSION, weights, self.config.model.model_dump(), self.config.sampler.model_dump())
+
+    def check_fits(self, store: GraphStore) -> None:
+        if store.num_features != self.encoder.in_channels:
+            raise PGCLError(
+                f"The encoder takes {self.encoder.in_channels} features, as {self.graph_name} has, but "
+                f"{store.name} has {store.num_features}. Pre-train an encoder on {store.name}."
+            )
+        model = self.config.model
+        if store.is_graph_set and "seed" in (model.semantic_readout, model.contextual_readout):
+            raise PGCLError(f"The encoder reads out a seed node, and the graphs of {store.name} have none.")
+
+    def check_unseen(self, split: EdgeSplit) -> None:
+        """Any other graph might share edges with this one, so only the split's own encoder is trusted."""
+        if self.config.pretrain.steps and self.graph_fingerprint != split.train.fingerprint:
+            raise PGCLError(
+                f"This encoder was not trained on the training edges of this {split.train.name} split, so it "
+                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed."
+            )
+
+
+def freeze(encoder: Encoder, config: Config, store: GraphStore) -> FrozenEncoder:
+    """`store` is the graph that `encoder` was trained on."""
+    encoder = encoder.cpu().eval().requires_grad_(False)
+    return FrozenEncoder(
+        encoder, config, store.name, store.fingerprint, store.is_graph_set, _preparation(store.path)
+    )
+
+
+def _preparation(folder: Path) -> Path | None:
+    return folder / PREPARATION if (folder / PREPARATION).is_dir() else None
+
+
+def is_encoder(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(Path(path).expanduser() / MANIFEST)  # noqa: PTH113
+
+
+def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
+    weights = safetensors.torch.save(encoder_tensors(frozen.encoder))
+    manifest = {
+        # A tracking address can hold a password, and encoders get passed around.
+        "config": frozen.config.model_dump(mode="json", exclude={"tracking": {"uri"}}),
+        "graph_name": frozen.graph_name,
+        "graph_fingerprint": frozen.graph_fingerprint,
+        "is_graph_set": frozen.is_graph_set,
+        "num_features": frozen.encoder.in_channels,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    with atomic_folder(folder, replace=is_encoder(folder)) as draft:
+        if folder.is_dir() and any(folder.iterdir()) and not is_encoder(folder):
+            raise PGCLError(f"{folder} holds other files than an encoder's, so it was not overwritten.")
+        (draft / WEIGHTS).write_bytes(weights)
+        if frozen.preparation is not None:
+            shutil.copytree(frozen.preparation, draft / PREPARATION)
+        write_manifest(draft / MANIFEST, FORMAT, VERSION, manifest)
+
+
+def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
+    folder = Path(folder).expanduser().resolve()
+    manifest = read_manifest(folder / MANIFEST, FORMAT, VERSION)
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+        if hashlib.sha256(weights).hexdigest() != manifest["weights_sha256"]:
+            raise PGCLError(f"{folder / WEIGHTS} is truncated or damaged: its checksum does not match.")
+        config = load_config(manifest["config"])
+        encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
+        graph = manifest["graph_name"], manifest["graph_fingerprint"], manifest["is_graph_set"]
+    except (OSError, KeyError, RuntimeError, SafetensorError) as error:
+        raise PGCLError(f"The encoder in {folder} is incomplete or damaged: {error!r}") from error
+    return FrozenEncoder(encoder.eval().requires_grad_(False), config, *graph, _preparation(folder))

@@ -1,0 +1,1 @@
+"""From seeds to batches of induced ego subgraphs, and the arithmetic that a batch offers the encoder."""

@@ -1,0 +1,139 @@
+"""Sampling, induction and augmentation as tensor code with static shapes, drawing what `native` draws.
+
+Meant for GPUs and not yet run on one; the tests run the same code on the CPU.
+"""
+
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pgcl_dist.config import SamplerConfig
+from pgcl_dist.graph.arrays import row_chunks
+from pgcl_dist.graph.features import FeatureScaler
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.sampling.loader import Augmentation
+from pgcl_dist.sampling.randomness import below, edge_key, mix, survives, to_threshold
+from pgcl_dist.sampling.tiles import TileBatch
+
+MAX_TILE = 256  # a block costs the square of this
+TILE_ALIGNMENT = 16  # what tensor cores want
+MEMORY_SHARE = 0.5  # of the free memory, for the graph; the step needs the rest
+
+
+def tile_size(num_neighbors: list[int]) -> int:
+    """Room for the largest subgraph that the fan-outs allow, so a tile can never overflow."""
+    return -(-sum(accumulate(num_neighbors, mul, initial=1)) // TILE_ALIGNMENT) * TILE_ALIGNMENT
+
+
+def fits_device(store: GraphStore, config: SamplerConfig, dtype: torch.dtype, free_bytes: int) -> bool:
+    """Whether tiles can serve. If not, the graph stays in host memory and batches are prefetched."""
+    if store.is_graph_set or config.backend != "native" or -1 in config.num_neighbors:
+        return False
+    needed = (
+        store.indptr.nbytes + store.indices.nbytes + store.num_nodes * store.num_features * dtype.itemsize
+    )
+    return tile_size(config.num_neighbors) <= MAX_TILE and needed <= MEMORY_SHARE * free_bytes
+
+
+class DeviceSampler(torch.nn.Module):
+    """Holds the graph on the device. As buffers its tensors keep their addresses in a captured step."""
+
+    indptr: Tensor
+    indices: Tensor
+    features: Tensor
+    pairs: Tensor
+    pair_of_cell: Tensor
+
+    def __init__(
+        self,
+        store: GraphStore,
+        scaler: FeatureScaler,
+        config: SamplerConfig,
+        augmentation: Augmentation | None,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        super().__init__()
+        self.fan_outs, self.tile = config.num_neighbors, tile_size(config.num_neighbors)
+        self.thresholds = None if augmentation is None else tuple(map(to_threshold, augmentation))
+        self.search_rounds = int(np.diff(store.indptr).max()).bit_length()
+
+        # One spare entry, so that reading past an empty last row is harmless.
+        indices = torch.zeros(len(store.indices) + 1, dtype=torch.int32, device=device)
+        for entries in row_chunks(len(store.indices)):
+            indices[entries] = torch.tensor(store.indices[entries])
+        features = torch.empty(store.num_nodes, store.num_features, dtype=dtype, device=device)
+        for rows in row_chunks(*features.shape):
+            features[rows] = torch.from_numpy(scaler.dense_rows(store, np.arange(rows.start, rows.stop)))
+        # Each pair of slots is searched once. The diagonal points at an extra answer that is always no.
+        pairs = torch.triu_indices(self.tile, self.tile, offset=1)
+        pair_of_cell = torch.full((self.tile, self.tile), pairs.shape[1])
+        pair_of_cell[pairs[0], pairs[1]] = pair_of_cell[pairs[1], pairs[0]] = torch.arange(pairs.shape[1])
+        tensors = {"indptr": torch.tensor(store.indptr), "indices": indices, "features": features}
+        for name, tensor in {**tensors, "pairs": pairs, "pair_of_cell": pair_of_cell}.items():
+            self.register_buffer(name, tensor.to(device), persistent=False)
+
+    def forward(self, centres: Tensor, keys: Tensor) -> TileBatch:
+        """`keys` holds the `StepKeys`."""
+        nodes = self._sample(centres, mix(keys[0], centres))
+        one, other = nodes[:, self.pairs[0]], nodes[:, self.pairs[1]]
+        linked = self._linked(one, other)
+        if self.thresholds is None:
+            return TileBatch(nodes, self.features, self._blocks(linked))
+        mask, drop = self.thresholds
+        edge_keys = edge_key(mix(keys[1], centres)[:, None], one.minimum(other), one.maximum(other))
+        columns = torch.arange(self.features.shape[1], device=centres.device)
+        dropped = self._blocks(linked & survives(edge_keys, drop))
+        return TileBatch(
+            nodes, self.features, self._blocks(linked), dropped, survives(mix(keys[2], columns), mask)
+        )
+
+    def _rows(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each node's neighbours start, and how many there are: none for an empty slot."""
+        start = self.indptr[nodes.clamp(min=0)]
+        return start, self.indptr[nodes + 1] - start
+
+    def _sample(self, centres: Tensor, centre_keys: Tensor) -> Tensor:
+        nodes = frontier = centres[:, None]
+        for fan_out in self.fan_outs:
+            drawn = self._draw(frontier, fan_out, mix(centre_keys[:, None], frontier)).flatten(1)
+            seen = torch.cat([nodes, drawn], dim=1)
+            slots = torch.arange(seen.shape[1], device=seen.device)
+            is_earlier = slots < slots[nodes.shape[1] :, None]
+            frontier = drawn.masked_fill(((drawn[:, :, None] == seen[:, None]) & is_earlier).any(2), -1)
+            nodes = torch.cat([nodes, frontier], dim=1)
+        return F.pad(nodes, (0, self.tile - nodes.shape[1]), value=-1)
+
+    def _draw(self, nodes: Tensor, fan_out: int, keys: Tensor) -> Tensor:
+        """Floyd's algorithm for all nodes at once."""
+        start, degree = self._rows(nodes)
+        draws = torch.arange(fan_out, device=nodes.device)
+        last = (degree - fan_out).clamp(min=0)[..., None] + draws
+        proposed = below(mix(keys[..., None], draws), last + 1)
+        picks = proposed[..., :1]
+        for draw in range(1, fan_out):
+            pick = proposed[..., draw, None]
+            is_taken = (picks == pick).any(-1, keepdim=True)
+            picks = torch.cat([picks, torch.where(is_taken, last[..., draw, None], pick)], dim=-1)
+        # With no more neighbours than draws, the first `degree` picks are each neighbour once.
+        exists = draws < degree[..., None]
+        return self.indices[start[..., None] + picks * exists].long().masked_fill(~exists, -1)
+
+    def _linked(self, one: Tensor, other: Tensor) -> Tensor:
+        """Binary search in the shorter of the two sorted rows."""
+        (one_start, one_degree), (other_start, other_degree) = self._rows(one), self._rows(other)
+        is_shorter = one_degree <= other_degree
+        low, wanted = torch.where(is_shorter, one_start, other_start), torch.where(is_shorter, other, one)
+        length = one_degree.minimum(other_degree)
+        has_neighbors = length > 0
+        for _ in range(self.search_rounds):
+            half = length >> 1
+            low, length = low + half * (self.indices[low + half] <= wanted), length - half
+        return has_neighbors & (self.indices[low] == wanted)
+
+    def _blocks(self, linked: Tensor) -> Tensor:
+        return F.pad(linked, (0, 1))[:, self.pair_of_cell]

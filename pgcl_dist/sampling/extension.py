@@ -1,0 +1,25 @@
+"""What the two compiled extensions share: the graph in memory, and torch's global generator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+import torch
+
+from pgcl_dist.graph.store import GraphStore
+
+_GENERATOR_LOCK = Lock()
+
+
+class ExtensionSampler:
+    def __init__(self, store: GraphStore, num_neighbors: list[int]) -> None:
+        self.rowptr, self.col = torch.tensor(store.indptr), torch.tensor(store.indices, dtype=torch.long)
+        self.num_neighbors = num_neighbors
+
+
+@contextmanager
+def seeded(key: int) -> Iterator[None]:
+    """The extensions take no generator. Seeding the global one for each batch keeps a resume exact."""
+    with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(key)
+        yield

@@ -1,0 +1,235 @@
+"""CPU kernels of the fused pass. Each output is summed by one thread in a fixed order, so results repeat."""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+from numba.extending import register_jitable
+
+from pgcl_dist.jit import parallel_kernel
+
+ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
+_RELU, _TANH, _ELU = 1, 2, 3
+_BLOCK = 64  # rows whose bias gradients one thread sums
+f32, at = np.float32, np.uint64  # an unsigned index spares numba its check for negative ones
+
+inline = register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
+
+
+@inline
+def _tanh(x: Any) -> Any:
+    """Within float32 rounding of tanh, in arithmetic that vectorises, as a call to libm would not.
+
+    Lambert's continued fraction gives tanh(x / 2) = p / q, and the double-angle formula does the rest.
+    """
+    y = f32(0.5) * x
+    y = f32(4.5) if y > f32(4.5) else y
+    y = f32(-4.5) if y < f32(-4.5) else y
+    s = y * y
+    p = y * (f32(135135) + s * (f32(17325) + s * (f32(378) + s)))
+    q = f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28)))
+    return f32(2) * p * q / (p * p + q * q)
+
+
+@inline
+def _activate(h: np.ndarray, row: Any, code: int) -> None:
+    if code == _RELU:
+        for c in range(h.shape[1]):
+            h[row, c] = f32(0) if h[row, c] < 0 else h[row, c]
+    elif code == _TANH:
+        for c in range(h.shape[1]):
+            h[row, c] = _tanh(h[row, c])
+    elif code == _ELU:
+        for c in range(h.shape[1]):
+            t = _tanh(f32(0.5) * h[row, c])
+            below_zero = f32(2) * t / (f32(1) - t)  # exp(x) - 1
+            h[row, c] = h[row, c] if h[row, c] > 0 else below_zero
+
+
+@inline
+def _chain(grad: np.ndarray, row: Any, h: np.ndarray, h_row: Any, code: int) -> None:
+    """Multiply by the activation's slope, which its output gives."""
+    if code == _RELU:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) if h[h_row, c] > 0 else f32(0)
+    elif code == _TANH:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) - h[h_row, c] * h[h_row, c]
+    elif code == _ELU:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) if h[h_row, c] > 0 else h[h_row, c] + f32(1)
+
+
+@inline
+def _add(out: np.ndarray, row: Any, weight: Any, source: np.ndarray, source_row: Any) -> None:
+    for c in range(out.shape[1]):
+        out[row, c] += weight * source[source_row, c]
+
+
+@inline
+def _start(out: np.ndarray, row: Any, source: np.ndarray, source_row: Any) -> None:
+    """Copy a row, or write zeros if `source` has none."""
+    if len(source):
+        for c in range(out.shape[1]):
+            out[row, c] = source[source_row, c]
+    else:
+        for c in range(out.shape[1]):
+            out[row, c] = 0
+
+
+@parallel_kernel
+def multiply(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
+) -> None:
+    for row in prange(len(out)):
+        for c in range(out.shape[1]):
+            out[row, c] = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            _add(out, row, weights[at(entry)], h, at(indices[at(entry)]))
+
+
+@parallel_kernel
+def convolve(
+    ptr: np.ndarray,
+    indptr: np.ndarray,
+    z_rows: np.ndarray,
+    weights: np.ndarray,
+    pool_weights: np.ndarray,
+    z: np.ndarray,
+    bias: np.ndarray,
+    code: int,
+    h: np.ndarray,
+    pooled: np.ndarray,
+) -> None:
+    """Propagate, add the bias, activate and pool, a row at a time while it is in cache.
+
+    If nothing needs the rows, `h` has just one per subgraph, as scratch.
+    """
+    keeps_rows = len(h) == ptr[-1]
+    for subgraph in prange(len(pooled)):
+        for slot in range(ptr[subgraph], ptr[subgraph + 1]):
+            row = at(slot) if keeps_rows else at(subgraph)
+            _start(h, row, bias, 0)
+            for entry in range(indptr[slot], indptr[slot + 1]):
+                _add(h, row, weights[at(entry)], z, at(z_rows[at(entry)]))
+            _activate(h, row, code)
+            _add(pooled, subgraph, pool_weights[slot], h, row)
+
+
+@parallel_kernel
+def convolve_backward(
+    ptr: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    pool_weights: np.ndarray,
+    h: np.ndarray,
+    code: int,
+    grad_h: np.ndarray,
+    grad_pooled: np.ndarray,
+    grad_z: np.ndarray,
+    grad_bias: np.ndarray,
+) -> None:
+    """The matrix is symmetric, so it is its own transpose. `grad_bias` has a row per subgraph."""
+    for subgraph in prange(len(grad_pooled)):
+        first, last = ptr[subgraph], ptr[subgraph + 1]
+        inner = np.empty((last - first, h.shape[1]), np.float32)
+        for slot in range(first, last):
+            row = at(slot - first)
+            _start(inner, row, grad_h, at(slot))
+            _add(inner, row, pool_weights[slot], grad_pooled, subgraph)
+            _chain(inner, row, h, at(slot), code)
+            _add(grad_bias, subgraph, f32(1), inner, row)
+        for slot in range(first, last):
+            for c in range(h.shape[1]):
+                grad_z[at(slot), c] = 0
+            for entry in range(indptr[slot], indptr[slot + 1]):
+                _add(grad_z, at(slot), weights[at(entry)], inner, at(indices[at(entry)] - first))
+
+
+@parallel_kernel
+def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
+    for row in prange(len(z)):
+        for c in range(z.shape[1]):
+            h[row, c] = z[row, c] + bias[0, c]
+        _activate(h, row, code)
+
+
+def num_blocks(num_rows: int) -> int:
+    return -(-num_rows // _BLOCK)
+
+
+@parallel_kernel
+def activate_backward(
+    indptr: np.ndarray,
+    subgraphs: np.ndarray,
+    pool_weights: np.ndarray,
+    h: np.ndarray,
+    code: int,
+    grad_h: np.ndarray,
+    grad_pooled: np.ndarray,
+    grad_z: np.ndarray,
+    grad_bias: np.ndarray,
+) -> None:
+    """Each node collects from the subgraphs that pooled it. `grad_bias` has `num_blocks` rows."""
+    for block in prange(len(grad_bias)):
+        for node in range(np.int64(block) * _BLOCK, min(np.int64(block + 1) * _BLOCK, len(h))):
+            row = at(node)
+            _start(grad_z, row, grad_h, row)
+            for entry in range(indptr[row], indptr[node + 1]):
+                _add(grad_z, row, pool_weights[at(entry)], grad_pooled, at(subgraphs[at(entry)]))
+            _chain(grad_z, row, h, row, code)
+            _add(grad_bias, block, f32(1), grad_z, row)
+
+
+@parallel_kernel
+def project(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    kept: np.ndarray,
+    weight: np.ndarray,
+    clean: np.ndarray,
+    masked: np.ndarray,
+) -> None:
+    """Both products for the price of one: clean = the kept columns' part + the masked columns' part.
+
+    `masked` may cover the first rows only.
+    """
+    for row in prange(len(clean)):
+        for c in range(clean.shape[1]):
+            clean[row, c] = 0
+        has_mask = row < len(masked)
+        if has_mask:
+            for entry in range(indptr[row], indptr[row + 1]):
+                if kept[at(columns[at(entry)])]:
+                    _add(clean, row, values[at(entry)], weight, at(columns[at(entry)]))
+            _start(masked, row, clean, row)
+        for entry in range(indptr[row], indptr[row + 1]):
+            if not (has_mask and kept[at(columns[at(entry)])]):
+                _add(clean, row, values[at(entry)], weight, at(columns[at(entry)]))
+
+
+@parallel_kernel
+def project_backward(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    kept: np.ndarray,
+    grad_clean: np.ndarray,
+    grad_masked: np.ndarray,
+    grad_weight: np.ndarray,
+) -> None:
+    """`grad_weight` is `[parts, features, channels]`: each thread sums its own share of the rows."""
+    num_parts, num_rows = len(grad_weight), len(grad_clean)
+    for part in prange(num_parts):
+        out = grad_weight[part]
+        grads = np.empty((2, out.shape[1]), np.float32)  # for a masked column, and for a kept one
+        for row in range(np.int64(part) * num_rows // num_parts, np.int64(part + 1) * num_rows // num_parts):
+            _start(grads, 0, grad_clean, at(row))
+            _start(grads, 1, grad_clean, at(row))
+            if row < len(grad_masked):
+                _add(grads, 1, f32(1), grad_masked, at(row))
+            for entry in range(indptr[row], indptr[row + 1]):
+                column = at(columns[at(entry)])
+                _add(out, column, values[at(entry)], grads, at(kept[column]))

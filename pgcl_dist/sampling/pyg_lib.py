@@ -1,0 +1,19 @@
+"""Node sets from pyg-lib's disjoint sampler."""
+
+import numpy as np
+import torch
+from pyg_lib.sampler import neighbor_sample
+
+from pgcl_dist.sampling.extension import ExtensionSampler, seeded
+
+
+class PygLibSampler(ExtensionSampler):
+    def __call__(self, centres: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
+        with seeded(key ^ int(centres[0])):
+            sample = neighbor_sample(
+                self.rowptr, self.col, torch.tensor(centres), self.num_neighbors, disjoint=True
+            )
+        # The seeds come first, so a stable sort leaves each at the head of its subgraph.
+        subgraph, nodes = sample[2].numpy().T
+        ptr = np.concatenate([[0], np.bincount(subgraph).cumsum()])
+        return ptr, nodes[subgraph.argsort(kind="stable")]

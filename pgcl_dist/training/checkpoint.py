@@ -1,0 +1,57 @@
+"""A checkpoint is one safetensors file: weights, Adam's state, and a JSON header.
+
+Randomness is a function of the step, so there is no generator or loader state to keep.
+"""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import atomic_file, parse_manifest
+from pgcl_dist.model.encoder import Encoder
+from pgcl_dist.training.observer import StepRecord
+
+FORMAT, VERSION, CHECKPOINT = "checkpoint", 1, "checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    record: StepRecord
+    tensors: dict[str, torch.Tensor]
+
+    def restore(self, encoder: Encoder, optimizer: torch.optim.Optimizer) -> None:
+        encoder.load_state_dict(self._under("model."))
+        state = {i: self._under(f"adam.{name}.") for i, (name, _) in enumerate(encoder.named_parameters())}
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+    def _under(self, prefix: str) -> dict[str, torch.Tensor]:
+        return {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}
+
+
+def save_checkpoint(
+    path: Path, encoder: Encoder, optimizer: torch.optim.Optimizer, record: StepRecord, fingerprint: str
+) -> None:
+    tensors = {}
+    for name, parameter in encoder.named_parameters():
+        tensors[f"model.{name}"] = parameter.detach().cpu()
+        tensors |= {f"adam.{name}.{key}": value.cpu() for key, value in optimizer.state[parameter].items()}
+    header = {"format": FORMAT, "format_version": VERSION, "graph_fingerprint": fingerprint, **asdict(record)}
+    with atomic_file(path) as draft:
+        save_file(tensors, draft, {"pgcl": json.dumps(header)})
+
+
+def load_checkpoint(path: Path, fingerprint: str) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            header = parse_manifest((file.metadata() or {}).get("pgcl", ""), path, FORMAT, VERSION)
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise PGCLError(f"{path} is truncated or damaged ({error}). Delete it to start afresh.") from error
+    if header.pop("graph_fingerprint") != fingerprint:
+        raise PGCLError(f"{path} was trained on other data. Choose another `out`.")
+    return Checkpoint(StepRecord(**header), tensors)

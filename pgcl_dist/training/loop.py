@@ -1,0 +1,134 @@
+"""The pre-training loop. The same one serves local, distributed and resumed runs."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from pgcl_dist.config import Config
+from pgcl_dist.console import progress, say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.features import FeatureScaler
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model.encoder import Encoder, new_encoder
+from pgcl_dist.training.batches import explain_out_of_memory
+from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
+from pgcl_dist.training.observer import Observer, StepRecord
+from pgcl_dist.training.step import Stepper, rank_and_world_size
+
+READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    encoder: Encoder
+    steps: int
+    loss: float | None
+    """The last step's; None for an untrained encoder."""
+    seeds_per_second: float
+    resumed_from_step: int
+
+
+@explain_out_of_memory("pretrain.batch_size or sampler.num_neighbors, or else model.hidden_channels")
+def train(
+    store: GraphStore,
+    config: Config,
+    folder: Path | None = None,
+    device: torch.device | str = "cpu",
+    observer: Observer | None = None,
+) -> TrainResult:
+    """Train up to `pretrain.steps`, from the checkpoint in `folder` if there is one."""
+    settings, observer = config.pretrain, observer or Observer()
+    rank, world_size = rank_and_world_size()
+    if settings.steps and store.num_instances < 2:
+        raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
+    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    stepper = Stepper(encoder, store, config, torch.device(device))
+
+    path = None if folder is None else folder / CHECKPOINT
+    last: StepRecord | None = None
+    if path is not None and path.exists():
+        checkpoint = load_checkpoint(path, store.fingerprint)
+        checkpoint.restore(encoder, stepper.optimizer)
+        last = checkpoint.record
+    first_step = saved_step = last.step if last else 0
+    if first_step > settings.steps:
+        raise PGCLError(f"{path} is at step {first_step}, past pretrain.steps={settings.steps}.")
+
+    pending: list[Tensor] = []
+    began = time.perf_counter()
+    with (
+        _deferred_interrupt(world_size == 1) as interrupted,
+        progress("Pre-training", settings.steps, first_step, show=rank == 0) as advance,
+    ):
+        for step, item in enumerate(stepper.inputs(range(first_step, settings.steps)), first_step + 1):
+            pending.append(stepper(item))
+            advance(1)
+            is_stopping = interrupted.is_set()
+            is_due = step % settings.checkpoint_every == 0 or step == settings.steps or is_stopping
+            if not is_due and len(pending) < READ_LOSSES_EVERY:
+                continue
+            losses = _read_losses(pending, encoder, step, saved_step)
+            rate = (step - first_step) * stepper.batch_size / (time.perf_counter() - began)
+            records = [StepRecord(i, *row, rate) for i, row in enumerate(losses, step - len(losses) + 1)]
+            pending, last = [], records[-1]
+            observer.on_steps(records)
+            if is_due and path is not None:
+                if rank == 0:
+                    save_checkpoint(path, encoder, stepper.optimizer, last, store.fingerprint)
+                if world_size > 1:
+                    dist.barrier()
+                saved_step = step
+                observer.on_checkpoint(path, step)
+            if is_stopping:
+                say(f"Stopped at step {step}." + (" The same command resumes from there." if path else ""))
+                raise KeyboardInterrupt
+    loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)
+    return TrainResult(encoder, settings.steps, loss, rate, first_step)
+
+
+def _read_losses(
+    pending: list[Tensor], encoder: Encoder, step: int, saved_step: int
+) -> list[tuple[float, float, float]]:
+    """The global batch's losses. Stops the run if they or the weights are not finite."""
+    losses = torch.stack(pending)
+    if dist.is_initialized():
+        dist.all_reduce(losses)
+    is_finite = losses.isfinite().all(1).tolist()
+    if not all(is_finite) or not all(weight.detach().sum().isfinite() for weight in encoder.parameters()):
+        failed = step if all(is_finite) else step - len(pending) + 1 + is_finite.index(False)
+        kept = f" The checkpoint of step {saved_step} is kept." if saved_step else ""
+        raise PGCLError(
+            f"The loss or the weights turned non-finite at step {failed}.{kept} Lower "
+            "pretrain.learning_rate, raise pretrain.temperature, or check model.feature_scaling."
+        )
+    return [tuple(row) for row in losses.tolist()]
+
+
+@contextmanager
+def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
+    """Lets the step finish after Ctrl-C, so that it can be saved. A second Ctrl-C stops at once."""
+    interrupted = threading.Event()
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (wanted and is_ours and threading.current_thread() is threading.main_thread()):
+        yield interrupted
+        return
+
+    def defer(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
