@@ -1,0 +1,1 @@
+"""What PGCL is compared against, on the very same tasks. Unlike PGCL, these hold the graph in memory."""
