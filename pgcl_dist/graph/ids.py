@@ -1,0 +1,92 @@
+"""The user's ids of a store's instances, and the columns that help a person recognise them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import read_manifest, write_manifest
+from pgcl_dist.graph.store import GraphStore
+
+FORMAT, VERSION, MANIFEST, TABLE = "id table", 1, "ids.json", "ids.parquet"
+UNKNOWN = -1
+
+Rows = slice | np.ndarray
+Texts = pa.Array | pa.ChunkedArray
+
+
+class InstanceIds:
+    """Ids as text, in the store's order. A store that was not imported has "0", "1", ..."""
+
+    def __init__(self, store: GraphStore) -> None:
+        self.store_name = store.name
+        self._count, self._path = store.num_instances, store.path / TABLE
+        self.is_given = (store.path / MANIFEST).is_file()
+        self.detail_names: list[str] = []
+        if self.is_given:
+            self.detail_names = read_manifest(store.path / MANIFEST, FORMAT, VERSION)["details"]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, rows: Rows = slice(None)) -> Texts:
+        return self._ids[rows] if isinstance(rows, slice) else self._ids.take(rows)
+
+    def details(self, rows: Rows = slice(None)) -> pa.Table:
+        """`id`, then the node table's identifying columns, all as text. The label is never among them."""
+        columns = [self._ids, *self._read(range(1, 1 + len(self.detail_names)))]
+        table = pa.table(columns, names=["id", *self.detail_names])
+        return table[rows] if isinstance(rows, slice) else table.take(rows)
+
+    def find(self, ids: Texts | Sequence[str]) -> np.ndarray:
+        """The index of each id, or `UNKNOWN`. Only the ids asked for are hashed."""
+        wanted = _composed(ids if isinstance(ids, Texts) else pa.array(ids, pa.string()))
+        distinct = pc.unique(wanted)
+        position = pc.index_in(self._keys, value_set=distinct).fill_null(UNKNOWN).to_numpy()
+        (matches,) = np.nonzero(position != UNKNOWN)
+        index = np.full(len(distinct), UNKNOWN, np.int64)
+        index[position[matches]] = matches
+        return index[pc.index_in(wanted, value_set=distinct).to_numpy()]
+
+    @cached_property
+    def _ids(self) -> Texts:
+        if self.is_given:
+            return self._read([0])[0].combine_chunks()
+        return pa.array(np.arange(self._count)).cast(pa.large_string())
+
+    @cached_property
+    def _keys(self) -> Texts:
+        return _composed(self._ids)
+
+    def _read(self, positions: Iterable[int]) -> list[pa.ChunkedArray]:
+        names = [f"c{position}" for position in positions]
+        if not names:
+            return []
+        try:
+            with pq.ParquetFile(self._path) as file:
+                table = file.read(names)
+        except (OSError, pa.ArrowException) as error:
+            raise PGCLError(f"{self._path} is missing, truncated or damaged: {error}") from error
+        if table.shape != (self._count, len(names)):
+            raise PGCLError(f"{self._path} is damaged: it does not hold this store's {self._count:,} ids.")
+        return [column.cast(pa.large_string()) for column in table.columns]
+
+
+def save_ids(folder: Path, detail_names: Sequence[str], chunks: Iterable[Sequence[Texts]]) -> None:
+    """Each chunk is the ids of the next instances, followed by one array for each detail."""
+    schema = pa.schema([(f"c{position}", pa.string()) for position in range(1 + len(detail_names))])
+    with pq.ParquetWriter(folder / TABLE, schema) as writer:
+        for columns in chunks:
+            writer.write_table(pa.table(list(columns), names=schema.names).cast(schema))
+    write_manifest(folder / MANIFEST, FORMAT, VERSION, {"details": list(detail_names)})
+
+
+def _composed(texts: Texts) -> Texts:
+    # An accent may be stored apart from its letter, as macOS does; it is the same id.
+    texts = texts.cast(pa.large_string())
+    return texts if pc.all(pc.string_is_ascii(texts)).as_py() else pc.utf8_normalize(texts, "NFC")

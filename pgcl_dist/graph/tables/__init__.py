@@ -1,0 +1,1 @@
+"""Users' tables: reading them, turning them into a store, and writing results."""

@@ -1,0 +1,28 @@
+"""The usual names of columns, in any letter case and with any punctuation."""
+
+import unicodedata
+
+
+def plain(name: str) -> str:
+    """`Node ID`, `node_id` and `nodeId` are one name."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(filter(str.isalnum, folded)) or folded
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(map(plain, words.split()))
+
+
+ID = _names("id ids node node_id vertex vertex_id")
+SOURCE = _names("source src from source_id src_id from_id source_node from_node from_node_id start_id")
+SOURCE |= _names("node1 id1 u head")
+TARGET = _names("target dst dest destination to tgt target_id dst_id to_id target_node to_node to_node_id")
+TARGET |= _names("end_id node2 id2 v tail")
+LABEL = _names("label labels class class_label class_name class_id node_label graph_label ground_truth")
+LABEL |= _names("target y")
+GRAPH = _names("graph graph_id graph_index graph_idx graph_indicator")
+DESCRIPTION = _names("name title username user_name full_name display_name screen_name url email")
+TEXT = _names("text description abstract summary content body bio comment gloss keywords tags words")
+
+# Single letters are as likely to be a value as a name.
+HEADER_WORDS = frozenset(name for name in ID | SOURCE | TARGET | LABEL | GRAPH if len(name) > 1)

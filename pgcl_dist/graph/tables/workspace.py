@@ -1,0 +1,66 @@
+"""A private DuckDB that spills to a scratch folder, so that tables need not fit in memory."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from pgcl_dist.errors import PGCLError
+
+MEMORY_LIMIT = "2GB"
+MAX_THREADS = 8  # each holds buffers of its own, all within the one limit
+
+
+class Workspace:
+    """Users' text reaches SQL as data or as a bound value only: columns are `c0`, `c1`, ... inside it."""
+
+    def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection) -> None:
+        self.folder, self.connection = folder, connection
+        self._numbers = count()
+
+    def new_name(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def run(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, values or None).fetchall()
+
+    def first(self, sql: str, *values: object) -> tuple[Any, ...] | None:
+        return next(iter(self.run(f"{sql} LIMIT 1", *values)), None)
+
+    def value(self, sql: str, *values: object) -> Any:
+        return self.run(sql, *values)[0][0]
+
+    def batches(self, sql: str, rows: int = 1 << 20) -> Iterator[pa.RecordBatch]:
+        """Streams the result. No other query may run until it is used up."""
+        yield from self.connection.sql(sql).to_arrow_reader(rows)
+
+
+@contextmanager
+def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -> Iterator[Workspace]:
+    """Scratch files go in the folder `near`, or else with the system's temporary files."""
+    with tempfile.TemporaryDirectory(prefix=".pgcl-scratch-", dir=near) as folder:
+        config: dict[str, Any] = {
+            "temp_directory": str(Path(folder, "spill")),
+            "threads": min(os.cpu_count() or 1, MAX_THREADS),
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            try:
+                connection.execute("SET memory_limit = ?", [memory_limit])
+            except duckdb.Error as error:
+                raise PGCLError(f"'{memory_limit}' is not an amount of memory, such as 2GB.") from error
+            try:
+                yield Workspace(Path(folder), connection)
+            except duckdb.OutOfMemoryException as error:
+                raise PGCLError(
+                    f"The tables need more than {memory_limit} of memory, or more scratch space in "
+                    f"{Path(folder).parent}. Raise --memory. ({str(error).splitlines()[0]})"
+                ) from error
