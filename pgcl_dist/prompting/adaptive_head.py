@@ -1,0 +1,93 @@
+"""The adaptive head: the prompt is one weight for each view of a bank, and it is tuned for each task."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgcl_dist.console import track
+from pgcl_dist.prompting.prototypes import REFINEMENT_ROWS, Head, Shots, classification_loss, refine
+from pgcl_dist.prompting.views import Bank
+from pgcl_dist.prompting.workspace import sample_ids
+
+MAX_QUERIES = 2048  # plenty for a handful of weights
+
+
+def fit_adaptive_head(bank: Bank, shots: Shots) -> Head:
+    unlabelled = bank.rows(sample_ids(len(bank), REFINEMENT_ROWS if bank.settings.refinement else 0))
+    num_shots, width = shots.train.shape[1] + shots.val.shape[1], sum(bank.widths)
+    cost = shots.num_classes * (2 * len(unlabelled) + num_shots * len(bank.blocks)) + 2 * num_shots * width
+    batches = shots.batches(cost)
+    return Head.join([_fit(bank, batch, unlabelled) for batch in track(batches, "Tuning", len(batches))])
+
+
+def _fit(bank: Bank, shots: Shots, unlabelled: Tensor) -> Head:
+    view_weights, losses = _weigh_views(bank, shots)
+    metric = view_weights.repeat_interleave(torch.tensor(bank.widths), 1)[:, None]
+    train = bank.rows(shots.train)
+    means = shots.class_means(train)
+    prototypes = refine(means, unlabelled, shots.counts, bank.settings, metric) * metric.sqrt()
+    residuals = (train - means[:, shots.train_classes]) * metric.sqrt()
+    weight = _discount(prototypes, residuals, bank.settings.shrinkage)
+    agreement = (weight * prototypes).sum(2)
+    # Discounting shrinks the scores; this keeps them on the scale of cosines.
+    scale = 1 / agreement.mean(1, keepdim=True).clamp_min(1e-6)
+    return Head(
+        weight=weight * metric.sqrt() * scale[:, :, None],
+        bias=-agreement * scale / 2,
+        view_weights=view_weights,
+        losses=losses,
+        tuned_parameters=len(bank.blocks) if losses.numel() else 0,
+    )
+
+
+def _weigh_views(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
+    """`[tasks, views]` weights that minimise eq. 20 on held-out shots, under a Gaussian pull to the prior."""
+    settings, num_tasks = bank.settings, len(shots.train)
+    start = torch.tensor(bank.prior, dtype=torch.float32).log()
+    similarities, classes = _leave_one_out(bank, shots)
+    epochs = settings.epochs if len(classes) and len(start) > 1 else 0
+    shift, losses = torch.zeros(num_tasks, len(start), requires_grad=True), torch.zeros(num_tasks, epochs)
+    optimizer = torch.optim.Adam([shift], settings.learning_rate, fused=True)
+    for epoch in range(epochs):
+        weights = (start + shift).softmax(1)
+        mixed = (weights[:, None] @ similarities.flatten(2)).view(num_tasks, shots.num_classes, -1)
+        loss = classification_loss(mixed, classes, settings.temperature)
+        losses[:, epoch] = loss.detach()
+        optimizer.zero_grad()
+        (len(classes) * loss.sum() + shift.square().sum() / 2).backward()
+        optimizer.step()
+    return (start + shift.detach()).softmax(1), losses
+
+
+def _leave_one_out(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
+    """Shots' mean cosines with the *other* shots of each class, `[tasks, views, classes, n]`; their classes.
+
+    As the paper has it, a lone shot is its own prototype and eq. 20 teaches nothing. Here training and
+    validation shots take turns as the query; one whose class has no other shot is never asked about.
+    """
+    ids = np.concatenate([shots.train, shots.val], 1)
+    classes = torch.cat([shots.train_classes, shots.val_classes])
+    counts = classes.bincount(minlength=shots.num_classes)
+    queries = torch.nonzero(counts[classes] > 1)[:, 0]
+    queries = queries[sample_ids(len(queries), MAX_QUERIES)]
+    is_own = classes[queries] == torch.arange(shots.num_classes)[:, None]
+    similarities = []
+    for z in bank.rows(ids).split(bank.widths, 2):
+        sums = z.new_zeros(len(z), shots.num_classes, z.shape[2]).index_add_(1, classes, z)
+        asked = z[:, queries]
+        others = sums @ asked.mT - is_own * asked.square().sum(2)[:, None]
+        similarities.append(others / (counts[:, None] - is_own.float()))
+    return torch.stack(similarities, 1), classes[queries]
+
+
+def _discount(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
+    """`prototypes @ inverse(I + scatter / shrinkage)`, for the shots' scatter about their class means.
+
+    With one shot this changes nothing; with many it tends to linear discriminant analysis.
+    """
+    num_shots, width = residuals.shape[1:]
+    if num_shots >= width:
+        scatter = residuals.mT @ residuals / shrinkage + torch.eye(width)
+        return torch.linalg.solve(scatter, prototypes.mT).mT
+    gram = residuals @ residuals.mT + shrinkage * torch.eye(num_shots)
+    return prototypes - torch.linalg.solve(gram, residuals @ prototypes.mT).mT @ residuals
