@@ -43,7 +43,7 @@ def report(work: Callable[[], Result], as_json: bool) -> None:
     else:
         # A pipe or a job log has no width, and a table squeezed into 80 columns loses digits.
         width = None if sys.stdout.isatty() else 160
-        Console(markup=False, highlight=False, emoji=False, width=width).print(result)
+        Console(markup=False, highlight=False, emoji=False, width=width).print(result, crop=False)
 
 
 def launch(arguments: list[str] | None) -> None:

@@ -1,0 +1,8 @@
+"""`ray job submit -- python launch/pretrain.py [CONFIG.yaml] [key=value ...]`"""
+
+import sys
+
+from pgcl_dist.cli import main
+
+if __name__ == "__main__":
+    main(["pretrain", *sys.argv[1:]])

@@ -1,0 +1,55 @@
+"""Where the work runs: in this process, or on Ray workers. Ray is imported only for the latter."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from pgcl_dist.config import Config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.jobs import cluster_address, in_ray_job
+from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.training.embed import cached_embeddings, embed
+from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.training.observer import Observer
+
+if TYPE_CHECKING:
+    from pgcl_dist.training.loop import TrainResult
+
+
+def uses_ray(config: Config) -> bool:
+    return config.workers > 1 or in_ray_job() or config.cluster.address is not None
+
+
+def local_device(config: Config) -> torch.device:
+    """This process's device. A cluster's GPUs are for its workers, so its driver keeps to the CPU."""
+    is_driver = uses_ray(config) and cluster_address(config.cluster) is not None
+    if config.device == "cpu" or is_driver:
+        return torch.device("cpu")
+    if config.device == "cuda" and not torch.cuda.is_available():
+        reason = "finds no GPU" if torch.version.cuda else "was built without CUDA"
+        raise PGCLError(f"device=cuda, but torch {torch.__version__} {reason}. Set device=cpu or auto.")
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: Observer) -> "TrainResult":
+    if uses_ray(config) and config.pretrain.steps:
+        from pgcl_dist.cluster.pretraining import train_on_cluster
+
+        return train_on_cluster(store, config, folder, observer)
+    from pgcl_dist.training.loop import train
+
+    return train(store, config, folder, local_device(config), observer)
+
+
+def embeddings_of(frozen: FrozenEncoder, store: GraphStore, config: Config) -> Embeddings:
+    """From the cache if they are there. A large graph is spread over the workers, if there are any."""
+    device = local_device(config)
+    frozen.check_fits(store)
+    is_large = store.num_nodes >= config.cluster.spread_embedding_from
+    if uses_ray(config) and is_large and not cached_embeddings(frozen, store):
+        from pgcl_dist.cluster.embedding import embed_on_cluster
+
+        return embed_on_cluster(frozen, store, config)
+    return embed(frozen, store, device)

@@ -1,0 +1,134 @@
+"""`pretrain`: from a graph to a frozen encoder, in a folder and in MLflow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+
+from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
+from pgcl_dist.api.encoders import FROZEN_SETTINGS, read_origin, write_origin
+from pgcl_dist.api.run_folder import ENCODER, PretrainSummary, RunRecord, default_out
+from pgcl_dist.api.sources import Source, open_graph, split_sources, training_graph
+from pgcl_dist.config import Config, load_config
+from pgcl_dist.console import say
+from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.model.frozen import FrozenEncoder, freeze, is_encoder, load_encoder, save_encoder
+from pgcl_dist.sampling.backends import load_backend
+from pgcl_dist.storage import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.tracking import Run, start_run
+from pgcl_dist.tracking.records import Curves, log_config, log_encoder
+from pgcl_dist.training.checkpoint import CHECKPOINT
+
+
+@dataclass(frozen=True)
+class PretrainResult:
+    encoder: str
+    """The encoder's folder or S3 address."""
+    run_id: str | None
+    pretrain: PretrainSummary
+
+    def __fspath__(self) -> str:
+        return self.encoder
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"encoder": self.encoder, "run_id": self.run_id, "pretrain": asdict(self.pretrain)}
+
+    def __rich__(self) -> Group:
+        summary = self.pretrain
+        trained = "none, the encoder is untrained"
+        if summary.loss is not None:
+            trained = (
+                f"{summary.steps:,} steps, loss {summary.loss:.4f}, {summary.seeds_per_second:,.0f} seeds/s"
+            )
+        if summary.resumed_from_step:
+            trained += f", resumed from step {summary.resumed_from_step:,}"
+        return Group(Text(f"Pre-training: {trained}"), *addresses(self.encoder, self.run_id))
+
+
+def addresses(encoder: str, run_id: str | None) -> list[Text]:
+    """Lines that are never cut or wrapped, since they get copied."""
+    lines = [f"Encoder: {encoder}", *([f"MLflow run: {run_id} (see it with `pgcl ui`)"] if run_id else [])]
+    return [Text(line, overflow="ignore", no_wrap=True) for line in lines]
+
+
+def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
+    """Pre-train an encoder without labels, or resume doing so, and freeze it.
+
+    Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
+    """
+    with pretraining(*open_graph(*split_sources(sources, settings))) as trained:
+        return trained.result
+
+
+@dataclass(frozen=True)
+class Trained:
+    frozen: FrozenEncoder
+    result: PretrainResult
+    run: Run
+    folder: StagedFolder
+
+
+@contextmanager
+def pretraining(config: Config, store: GraphStore) -> Iterator[Trained]:
+    """Pre-train as far as is still needed. The folder and the MLflow run stay open for the block."""
+    local_device(config)
+    if not uses_ray(config):
+        load_backend(config.sampler.backend)
+    graph = training_graph(config, store)
+    with staged_folder(config.out or default_out(config, store)) as folder:
+        config = load_config(config, out=folder.address)
+        record, path = RunRecord(folder, config, store), folder.path / ENCODER
+        name = Path(folder.address.partition("?")[0]).name
+        with start_run(config.tracking, name, resume=record.run_id, tags={"stage": "pretrain"}) as run:
+            record.run_id = run.id or record.run_id
+            record.save()
+            log_config(run, config, store)
+            if record.summary and is_encoder(path):
+                say(f"{without_secrets(folder.address)} is already trained.")
+                summary = replace(record.summary, resumed_from_step=record.summary.steps)
+            else:
+                summary = record.summary = _train(config, store, graph, folder, run)
+                folder.publish(ENCODER)
+                record.save()
+            if run.id and read_origin(path) != run.id:
+                write_origin(path, run.id)
+                folder.publish(ENCODER)
+            frozen = load_encoder(path)
+            log_encoder(run, frozen, path)
+            register(frozen, path, run, config)
+            address = without_secrets(child(folder.address, ENCODER))
+            yield Trained(frozen, PretrainResult(address, run.id, summary), run, folder)
+
+
+def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> None:
+    if config.tracking.register_as:
+        from pgcl_dist.tracking.registry import register_encoder
+
+        register_encoder(folder, frozen.key, run.id, config.tracking)
+
+
+def _train(
+    config: Config, store: GraphStore, graph: GraphStore, folder: StagedFolder, run: Run
+) -> PretrainSummary:
+    result = train_somewhere(graph, config, folder.path, _Publisher(run, config.pretrain.steps, folder))
+    # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
+    own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
+    frozen = freeze(result.encoder, load_config(own, {"data.name": without_secrets(config.data.name)}), graph)
+    if (store.path / PREPARATION).is_dir():  # a link task's training graph has none of its own
+        frozen = replace(frozen, preparation=store.path / PREPARATION)
+    save_encoder(frozen, folder.path / ENCODER)
+    return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
+
+
+class _Publisher(Curves):
+    def __init__(self, run: Run, steps: int, folder: StagedFolder) -> None:
+        super().__init__(run, steps)
+        self._folder = folder
+
+    def on_checkpoint(self, path: Path, step: int) -> None:
+        super().on_checkpoint(path, step)
+        self._folder.publish(CHECKPOINT)

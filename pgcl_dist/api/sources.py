@@ -1,0 +1,72 @@
+"""From a function's arguments to a config and a graph store."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.edge_split import split_edges
+from pgcl_dist.graph.store import GraphStore, is_store
+from pgcl_dist.jobs import existing_path
+from pgcl_dist.storage import fetch_folder, is_remote
+
+Source = Any
+"""What `load_config` takes, or a graph: a PyG `Data`, a dataset or list of them, or a `GraphStore`."""
+
+_CONFIG_TYPES = (Config, DataConfig, Mapping, str, os.PathLike, type(None))
+
+
+def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tuple[Config, Any | None]:
+    """The config, and the graph if one was passed, by position or as `data=`."""
+    settings = dict(settings)
+    data = settings.pop("data", None)
+    if isinstance(data, str | os.PathLike):
+        settings["data.name"] = data
+    elif isinstance(data, Mapping | DataConfig):
+        settings["data"] = data
+    sources = list(sources)
+    graphs = [source for source in (*sources, data) if not isinstance(source, _CONFIG_TYPES)]
+    if len(graphs) > 1:
+        kinds = ", ".join(type(graph).__name__ for graph in graphs)
+        raise PGCLError(f"Pass one graph or one list of graphs, not several arguments ({kinds}).")
+    config = load_config(*(source for source in sources if isinstance(source, _CONFIG_TYPES)), settings)
+    return config, graphs[0] if graphs else None
+
+
+def as_store(graph: Any) -> GraphStore:
+    """The store of a PyG `Data`, dataset or list of graphs, written to the cache on first use."""
+    if isinstance(graph, GraphStore):
+        return graph
+    from pgcl_dist.graph.from_pyg import store_from_pyg  # PyG takes seconds to import
+
+    name = getattr(graph, "name", None)
+    return store_from_pyg(graph, name if isinstance(name, str) and name else "graph")
+
+
+def open_store(data: DataConfig, graph: Any | None = None) -> tuple[DataConfig, GraphStore]:
+    """The store of `graph`, else of `data.name`; and settings that find it from any working directory."""
+    if graph is not None:
+        store = as_store(graph)
+    elif is_remote(data.name):
+        return data, GraphStore(fetch_folder(data.name))
+    elif is_store(existing_path(data.name)):
+        store = GraphStore(existing_path(data.name))
+    else:
+        from pgcl_dist.graph.datasets import data_root, open_dataset
+
+        store = open_dataset(data)
+        name = store.name if store.name.lower() == data.name.lower() else data.name
+        return DataConfig(name=name, root=str(data_root(data))), store
+    return data.model_copy(update={"name": str(store.path)}), store
+
+
+def open_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphStore]:
+    """The config with the defaults that suit its graph, and that graph, whole."""
+    data, store = open_store(config.data, graph)
+    return with_defaults(load_config(config, data=data), store.num_instances, store.is_graph_set), store
+
+
+def training_graph(config: Config, store: GraphStore) -> GraphStore:
+    """What training, embedding and prompting may see of `store`: for a link task, the training edges."""
+    return split_edges(store, config.task.split_seed).train if config.task.kind == "link" else store

@@ -1,0 +1,130 @@
+"""The one training loop, in Ray Train workers."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+import torch
+import torch.distributed as dist
+
+from pgcl_dist.cluster.relay import News, Relay
+from pgcl_dist.cluster.session import connect, on_this_node
+from pgcl_dist.cluster.sharing import SharedFolder
+from pgcl_dist.cluster.trainer import WorkerGroup
+from pgcl_dist.cluster.workers import plan_workers
+from pgcl_dist.config import Config
+from pgcl_dist.console import console, progress, say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import atomic_file
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.training.checkpoint import CHECKPOINT
+from pgcl_dist.training.loop import TrainResult, train
+from pgcl_dist.training.observer import Observer, StepRecord
+
+POLL_EVERY_S = 0.25
+LOG_LINE_EVERY_S = 30.0
+
+
+def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: Observer) -> TrainResult:
+    """Like `train`. `folder` and `observer` stay with the driver."""
+    path = folder / CHECKPOINT
+    with connect(config.cluster):
+        group = WorkerGroup(plan_workers(config), config.cluster)
+        relay: Any = ray.remote(num_cpus=0, label_selector=on_this_node())(Relay).remote(
+            path.read_bytes() if path.exists() else None
+        )
+        try:
+            with progress("Pre-training", config.pretrain.steps) as advance:
+                listener = _Listener(path, observer, config.pretrain.steps, advance)
+                with _listening(relay, listener, group):
+                    resumed_from = group.run(partial(_work, SharedFolder(store.path), config, relay))
+        finally:
+            ray.kill(relay)
+    # The last checkpoint is here by now, so this trains nothing and only reads the encoder from it.
+    return replace(train(store, config, folder), resumed_from_step=resumed_from)
+
+
+def _work(graph: SharedFolder, config: Config, relay: Any, device: torch.device) -> int:
+    with TemporaryDirectory(prefix="pgcl-worker-") as scratch:
+        if content := ray.get(relay.latest_checkpoint.remote()):
+            Path(scratch, CHECKPOINT).write_bytes(content)
+        observer = _Reporter(relay) if dist.get_rank() == 0 else None
+        try:
+            return train(GraphStore(graph.local()), config, Path(scratch), device, observer).resumed_from_step
+        except PGCLError as error:
+            ray.get(relay.post_refusal.remote(str(error).replace(f"{scratch}/", "")))
+            return 0
+
+
+class _Reporter(Observer):
+    def __init__(self, relay: Any) -> None:
+        self._relay = relay
+        relay.post_start.remote(dist.get_world_size())
+
+    def on_steps(self, records: list[StepRecord]) -> None:
+        self._relay.post_records.remote(records)
+
+    def on_checkpoint(self, path: Path, step: int) -> None:
+        ray.get(self._relay.post_checkpoint.remote(step, path.read_bytes()))
+
+
+class _Listener:
+    """Does in the driver what the loop does when it runs alone: shows progress and writes checkpoints."""
+
+    def __init__(self, path: Path, observer: Observer, steps: int, advance: Callable[[int], None]) -> None:
+        self._path, self._observer, self._steps, self._advance = path, observer, steps, advance
+        self._step, self._has_started, self._last_line = 0, False, time.monotonic()
+
+    def hear(self, news: News) -> None:
+        for workers in news.starts:
+            verb = "A worker was lost. Resuming" if self._has_started else "Pre-training"
+            say(f"{verb} on {workers} Ray Train worker{'s' * (workers > 1)}.")
+            self._has_started = True
+        if news.records:
+            self._observer.on_steps(news.records)
+            self._show(news.records[-1])
+        if news.checkpoint:
+            step, content = news.checkpoint
+            with atomic_file(self._path) as draft:
+                draft.write_bytes(content)
+            self._observer.on_checkpoint(self._path, step)
+        if news.refusal:
+            raise PGCLError(news.refusal)
+
+    def _show(self, record: StepRecord) -> None:
+        self._advance(record.step - self._step)
+        self._step = record.step
+        if not console.is_terminal and time.monotonic() - self._last_line > LOG_LINE_EVERY_S:
+            say(f"Step {record.step} of {self._steps}: loss {record.loss:.4f}")
+            self._last_line = time.monotonic()
+
+
+@contextmanager
+def _listening(relay: Any, listener: _Listener, group: WorkerGroup) -> Iterator[None]:
+    """Pass the news on from a thread. What it raises stops the workers, and is raised here."""
+    is_over = threading.Event()
+
+    def listen() -> None:
+        try:
+            while not is_over.wait(POLL_EVERY_S):
+                listener.hear(ray.get(relay.take_news.remote()))
+        except Exception:
+            group.abort()
+            raise
+        listener.hear(ray.get(relay.take_news.remote()))
+
+    with ThreadPoolExecutor(1, "pgcl-listener") as pool:
+        listening = pool.submit(listen)
+        try:
+            yield
+        finally:
+            is_over.set()
+            listening.result()

@@ -1,0 +1,114 @@
+"""Runs one function on every Ray Train worker, and again after a worker or a node is lost."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import ray
+import torch
+from ray.actor import ActorHandle
+from ray.exceptions import RayError
+from ray.train import (
+    ControllerError,
+    FailureConfig,
+    LoggingConfig,
+    RunConfig,
+    ScalingConfig,
+    WorkerGroupError,
+)
+from ray.train.torch import TorchTrainer
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.execution.failure_handling.default import RETRYABLE_CONTROLLER_ERRORS
+
+from pgcl_dist.cluster.process_group import ProcessGroupConfig
+from pgcl_dist.cluster.workers import Workers, wait_for
+from pgcl_dist.config import ClusterConfig
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+
+T = TypeVar("T")
+
+ABORT_TIMEOUT_S = 10
+RESUME_HINT = "The same command resumes from the last checkpoint."
+
+
+class WorkerGroup:
+    """`run` blocks; `abort` ends it from another thread."""
+
+    def __init__(self, workers: Workers, config: ClusterConfig) -> None:
+        self._workers, self._config = workers, config
+        self._trainer: _Trainer | None = None
+
+    def run(self, work: Callable[[torch.device], T]) -> T:
+        """Rank 0's result. If lost nodes are not replaced in time, `work` restarts on those that are left."""
+        wait_for(self._workers, self._config.wait_seconds)
+        for _ in range(self._config.max_failures + 1):
+            try:
+                return self._fit(work)
+            except WorkerGroupError as error:
+                tries = self._config.max_failures + 1
+                raise PGCLError(f"The workers failed {tries} times. {RESUME_HINT}\n{error}") from error
+            except ControllerError as error:
+                if not isinstance(error.controller_failure, RETRYABLE_CONTROLLER_ERRORS):
+                    raise
+                reason = error.controller_failure
+                self._shrink_to_fit()
+        raise PGCLError(f"The workers did not start. {RESUME_HINT}\n{reason}")
+
+    def abort(self) -> None:
+        if self._trainer and self._trainer.controller:
+            with suppress(RayError):  # the controller answers by exiting
+                ray.get(self._trainer.controller.abort.remote(), timeout=ABORT_TIMEOUT_S)
+
+    def _shrink_to_fit(self) -> None:
+        left = self._workers.capacity()
+        if left == 0:
+            raise PGCLError(f"The cluster has lost every node that can hold a worker. {RESUME_HINT}")
+        if left < self._workers.count:
+            say(f"The cluster now holds {left} of {self._workers.count} workers. Going on with {left}.")
+            self._workers = replace(self._workers, count=left)
+
+    def _fit(self, work: Callable[[torch.device], T]) -> T:
+        workers = self._workers
+        timing = {
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+            "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(self._config.wait_seconds),
+        }
+        # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
+        with TemporaryDirectory(prefix="pgcl-train-") as scratch, patch.dict(os.environ, timing):
+            self._trainer = _Trainer(
+                lambda: work(workers.enter()),
+                torch_config=ProcessGroupConfig(backend="nccl" if workers.gpus else "gloo"),
+                scaling_config=ScalingConfig(
+                    num_workers=workers.count,
+                    use_gpu=bool(workers.gpus),
+                    resources_per_worker=workers.resources,
+                ),
+                run_config=RunConfig(
+                    storage_path=scratch,
+                    failure_config=FailureConfig(self._config.max_failures, controller_failure_limit=0),
+                    logging_config=LoggingConfig("ERROR"),
+                ),
+            )
+            try:
+                return self._trainer.fit().return_value
+            except (KeyboardInterrupt, SystemExit):
+                self.abort()
+                raise
+
+
+class _Trainer(TorchTrainer):
+    controller: ActorHandle | None = None
+
+    def _register_sigint_handler(self, controller: ActorHandle) -> None:
+        # Ray's handler would outlive the run, and turn Ctrl-C into exit code 0.
+        self.controller = controller
+
+    def _create_default_callbacks(self) -> list[Any]:
+        # The cleaner polls a dashboard, which a private Ray lacks. Our workers end with the driver anyway.
+        callbacks = super()._create_default_callbacks()
+        return [callback for callback in callbacks if not isinstance(callback, PlacementGroupCleanerCallback)]

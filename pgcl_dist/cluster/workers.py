@@ -1,0 +1,75 @@
+"""What each worker needs, and whether the cluster can give it."""
+
+from dataclasses import dataclass
+
+import ray
+import torch
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from pgcl_dist.cluster.session import is_private
+from pgcl_dist.config import Config
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+
+PROMPT_START_S = 2.0
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    cpus: float
+    gpus: int
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
+
+    def capacity(self) -> int:
+        """How many such workers the living nodes hold when nothing else runs."""
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        needs = self.resources.items()
+        return sum(min(int(node.get(name, 0) / need + 1e-6) for name, need in needs) for node in nodes)
+
+    def enter(self) -> torch.device:
+        """Called in a worker: sets its threads, and returns its device."""
+        torch.set_num_threads(max(1, int(self.cpus)))
+        return torch.device("cuda", torch.cuda.current_device()) if self.gpus else torch.device("cpu")
+
+
+def plan_workers(config: Config) -> Workers:
+    """The workers that `config` asks for. `device=auto` looks at the cluster's GPUs, not the driver's."""
+    total, cpus = ray.cluster_resources(), config.cluster.cpus_per_worker
+    if cpus is None:
+        cores = min(int(total.get("CPU", 0)), torch.get_num_threads())
+        cpus = max(1, cores // config.workers) if is_private() else 1
+    uses_gpu = config.device == "cuda" or (config.device == "auto" and total.get("GPU", 0) > 0)
+    return Workers(config.workers, cpus, int(uses_gpu))
+
+
+def wait_for(workers: Workers, seconds: float) -> None:
+    """Return once the workers could start. The request is a real one, so that an autoscaler acts on it."""
+    if workers.count > workers.capacity() and is_private():
+        raise PGCLError(f"{_shortage(workers, 'this machine')} {_remedy(workers)}")
+    group = placement_group([workers.resources] * workers.count)
+    try:
+        if group.wait(PROMPT_START_S):
+            return
+        say(f"{_shortage(workers, 'the cluster')} Waiting up to {seconds:g} s.")
+        if not group.wait(seconds):
+            raise PGCLError(
+                f"{_shortage(workers, 'the cluster')} {_remedy(workers)} If it autoscales or is busy, "
+                "raise cluster.wait_seconds."
+            )
+    finally:
+        remove_placement_group(group)
+
+
+def _shortage(workers: Workers, where: str) -> str:
+    total, free = ray.cluster_resources(), ray.available_resources()
+    each = " and ".join(f"{amount:g} {name}" for name, amount in workers.resources.items())
+    have = " and ".join(f"{total.get(n, 0):g} {n} ({free.get(n, 0):g} free)" for n in workers.resources)
+    return f"workers={workers.count} needs {each} each, and {where} has {have}."
+
+
+def _remedy(workers: Workers) -> str:
+    return "Lower workers or " + ("set device=cpu." if workers.gpus else "cluster.cpus_per_worker.")

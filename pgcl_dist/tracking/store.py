@@ -1,0 +1,88 @@
+"""Where runs are kept, and a client for it."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from pgcl_dist.config import TrackingConfig
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import atomic_file
+from pgcl_dist.jobs import lasting_path
+from pgcl_dist.storage import without_secrets
+
+SQLITE = "sqlite:///"
+ARTIFACTS = "mlruns"  # beside a sqlite file
+
+
+def tracking_uri(config: TrackingConfig) -> str:
+    """The store's address, the same from any working directory."""
+    uri = config.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
+    if uri.startswith(SQLITE):
+        return f"{SQLITE}{lasting_path(uri.removeprefix(SQLITE))}"
+    return uri
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+def is_server(uri: str) -> bool:
+    return urlsplit(uri).scheme in ("http", "https")
+
+
+def client(config: TrackingConfig) -> MlflowClient:
+    uri = tracking_uri(config)
+    try:
+        if path := sqlite_file(uri):
+            _create_once(path)
+        return MlflowClient(uri, registry_uri=uri)
+    except Exception as error:  # MLflow passes on the errors of whichever database driver it loads
+        reason = str(error).replace(uri, without_secrets(uri)).splitlines()[0]
+        raise PGCLError(
+            f"Could not open the MLflow store {without_secrets(uri)}: {reason} tracking.uri takes "
+            "sqlite:///FILE or http://HOST:PORT; tracking.enabled=false turns tracking off."
+        ) from error
+
+
+def experiment_id(config: TrackingConfig) -> str:
+    """The id of `tracking.experiment`, which is created on first use."""
+    store, database = client(config), sqlite_file(tracking_uri(config))
+    if not (experiment := store.get_experiment_by_name(config.experiment)):
+        # MLflow's own default is relative to the working directory. A server chooses for itself.
+        artifacts = (database.parent / ARTIFACTS).as_uri() if database else None
+        try:
+            return store.create_experiment(config.experiment, artifacts)
+        except MlflowException:
+            if not (experiment := store.get_experiment_by_name(config.experiment)):
+                raise
+    if experiment.lifecycle_stage == "deleted":
+        raise PGCLError(
+            f"The MLflow experiment '{config.experiment}' is deleted. Restore it with `mlflow experiments "
+            f"restore -x {experiment.experiment_id}`, or set tracking.experiment to another name."
+        )
+    return experiment.experiment_id
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether asking again later may succeed, unlike after a refusal."""
+    if isinstance(error, MlflowException):
+        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
+    # The errors of `requests` are OSErrors without a number; a local disk's have one.
+    return isinstance(error, OSError) and error.errno is None
+
+
+def _create_once(path: Path) -> None:
+    # Migrations take seconds; a second process or a Ctrl-C in the middle would leave the file broken.
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    if path.is_file() and path.stat().st_size:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if not (path.is_file() and path.stat().st_size):
+            with atomic_file(path) as draft:
+                SqlAlchemyStore(f"{SQLITE}{draft}", (path.parent / ARTIFACTS).as_uri()).engine.dispose()

@@ -1,0 +1,80 @@
+"""The MLflow UI on our store, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pgcl_dist.config import TrackingConfig
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage import without_secrets
+from pgcl_dist.tracking.store import ARTIFACTS, experiment_id, is_server, sqlite_file, tracking_uri
+
+HOST = "127.0.0.1"
+
+
+@dataclass
+class Viewer:
+    """Serves until `stop()`, or to the end of a `with` block. No process runs if the store is a server."""
+
+    url: str
+    store: str
+    process: subprocess.Popen[bytes] | None = None
+
+    def wait(self) -> None:
+        if self.process:
+            self.process.wait()
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"url": self.url, "store": self.store}
+
+    def __rich__(self) -> str:
+        return f"The MLflow UI is at {self.url}" + (" until Ctrl-C." if self.process else "")
+
+
+def start_viewer(config: TrackingConfig, port: int) -> Viewer:
+    uri = tracking_uri(config)
+    if is_server(uri):
+        return Viewer(without_secrets(uri), without_secrets(uri))
+    try:
+        with socket.create_server((HOST, port)) as probe:
+            port = probe.getsockname()[1]
+    except (OSError, OverflowError) as error:
+        raise PGCLError(f"Cannot listen on port {port} ({error}). Choose another with --port.") from error
+    experiment_id(config)  # creates the store safely, where the server would create it unlocked
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    if database := sqlite_file(uri):
+        command += ["--artifacts-destination", str(database.parent / ARTIFACTS)]
+    # One worker and no job runner take 0.4 GB; MLflow's defaults take 2.5 GB.
+    environment = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    process = subprocess.Popen(command, env={**os.environ, **environment}, stdout=sys.__stderr__)
+    viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), process)
+    try:
+        while not _is_listening(port):
+            if process.poll() is not None:
+                raise PGCLError(f"The MLflow server stopped with exit code {process.returncode}.")
+            time.sleep(0.1)
+    except BaseException:
+        viewer.stop()
+        raise
+    return viewer
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
