@@ -73,8 +73,8 @@ class Trained:
 
 
 @contextmanager
-def pretraining(config: Config, store: GraphStore) -> Iterator[Trained]:
-    """Pre-train as far as is still needed. The folder and the MLflow run stay open for the block."""
+def pretraining(config: Config, store: GraphStore, parent: str | None = None) -> Iterator[Trained]:
+    """Pre-train as far as is still needed. The folder and the MLflow run, under `parent`, stay open."""
     local_device(config)
     if not uses_ray(config):
         load_backend(config.sampler.backend)
@@ -83,7 +83,7 @@ def pretraining(config: Config, store: GraphStore) -> Iterator[Trained]:
         config = load_config(config, out=folder.address)
         record, path = RunRecord(folder, config, store), folder.path / ENCODER
         name = Path(folder.address.partition("?")[0]).name
-        with start_run(config.tracking, name, resume=record.run_id, tags={"stage": "pretrain"}) as run:
+        with start_run(config.tracking, name, parent, record.run_id, tags={"stage": "pretrain"}) as run:
             record.run_id = run.id or record.run_id
             record.save()
             log_config(run, config, store)
