@@ -21,7 +21,7 @@ from pgcl_dist.prompting.metrics import classification_scores, confusion_matrice
 from pgcl_dist.prompting.tasks import Tasks
 
 REVISION = 1  # raise it when a change of code changes scores, so that cached ones are dropped
-SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 10
+SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 20
 
 T = TypeVar("T")
 Predict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -52,11 +52,14 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def num_search_tasks(name: str) -> int:
+    return SUPERVISED_SEARCH_TASKS if BASELINES[name].embed is None else SEARCH_TASKS
+
+
 def score_classification(name: str, store: GraphStore, search: Tasks, final: Tasks, seed: int = 0) -> Outcome:
     """Choose the settings that are most accurate on `search`, and score them on `final`."""
     graph, kind = WholeGraph(store), "graph" if store.is_graph_set else "node"
-    is_supervised = BASELINES[name].embed is None
-    search = search[: SUPERVISED_SEARCH_TASKS if is_supervised else SEARCH_TASKS]
+    is_supervised, search = BASELINES[name].embed is None, search[: num_search_tasks(name)]
     classifiers = (_supervised if is_supervised else _on_embeddings)(name, graph, kind, final.num_classes)
     with _seeded(seed):
         best, count = _best(classifiers, lambda one: _scores(one.predict, search)["accuracy"].mean())

@@ -10,16 +10,20 @@ from sklearn.preprocessing import StandardScaler, normalize
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 
-MAX_NODES = 250_000
+MAX_NODES, MAX_VALUES = 250_000, 300_000_000
+
+
+def check_size(store: GraphStore) -> None:
+    if store.num_nodes > MAX_NODES or store.num_nodes * store.num_features > MAX_VALUES:
+        raise PGCLError(
+            f"The baselines hold the whole graph in memory, up to {MAX_NODES:,} nodes and {MAX_VALUES:,} "
+            f"feature values; {store.name} has {store.num_nodes:,} nodes of {store.num_features:,} features."
+        )
 
 
 class WholeGraph:
     def __init__(self, store: GraphStore) -> None:
-        if store.num_nodes > MAX_NODES:
-            raise PGCLError(
-                f"The baselines train on the whole graph in memory, up to {MAX_NODES:,} nodes; "
-                f"{store.name} has {store.num_nodes:,}."
-            )
+        check_size(store)
         self.store, self.num_nodes, self.is_graph_set = store, store.num_nodes, store.is_graph_set
         ones = np.ones(len(store.indices), np.float32)
         shape = self.num_nodes, self.num_nodes
