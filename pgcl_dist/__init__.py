@@ -11,9 +11,12 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "Config": "config",
     "load_config": "config",
+    "GraphStore": "graph.store",
+    "generate_graph": "graph.synthetic",
     "run": "api.evaluation",
     "pretrain": "api.pretraining",
     "evaluate": "api.evaluation",
+    "reproduce": "api.reproduction",
     "info": "api.summary",
     "ui": "api.summary",
 }

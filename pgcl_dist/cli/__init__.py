@@ -6,6 +6,7 @@ from pgcl_dist.cli.app import app, launch
 
 _COMMAND_MODULES = [
     "core",
+    "reproduction",
 ]
 
 for _name in _COMMAND_MODULES:

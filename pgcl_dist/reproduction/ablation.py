@@ -1,0 +1,30 @@
+"""The default with one part taken away at a time."""
+
+from typing import Any
+
+from pgcl_dist.prompting.settings import PromptSettings
+
+ENCODER_VIEWS = ("semantic", "contextual", "diffused")
+NO_SHRINKAGE = 1e6
+
+
+def ablations(default: PromptSettings) -> dict[str, dict[str, Any]]:
+    """What is taken away, and the settings that do it. Parts that the default lacks are left out."""
+    if not default.is_adaptive:
+        return {}
+    removals = {"the encoder, with all its views": ENCODER_VIEWS}
+    removals |= {f"the {view} view": (view,) for view in default.views}
+    variants: dict[str, dict[str, Any]] = {}
+    for part, removed in removals.items():
+        kept = [view for view in default.views if view not in removed]
+        if 0 < len(kept) < len(default.views):
+            variants[part] = {"prompt.views": kept}
+    switches = [
+        ("prompt tuning", default.epochs, {"prompt.epochs": 0}),
+        ("the measured homophily", default.task == "node", {"prompt.homophily": 0.5}),
+        ("centring", default.center, {"prompt.center": False}),
+        ("diffusion", default.diffusion, {"prompt.diffusion": 0}),
+        ("refinement", default.refinement, {"prompt.refinement": 0}),
+        ("the within-class metric", default.task == "graph", {"prompt.shrinkage": NO_SHRINKAGE}),
+    ]
+    return variants | {part: settings for part, is_on, settings in switches if is_on}
