@@ -16,6 +16,7 @@ _EXPORTS = {
     "run": "api.evaluation",
     "pretrain": "api.pretraining",
     "evaluate": "api.evaluation",
+    "sweep": "api.sweeping",
     "reproduce": "api.reproduction",
     "info": "api.summary",
     "ui": "api.summary",

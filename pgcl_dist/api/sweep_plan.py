@@ -1,0 +1,68 @@
+"""What a sweep will do on each dataset. All of it is checked before anything starts or is written."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pgcl_dist.api.evaluation import _set_exam as set_exam
+from pgcl_dist.api.run_folder import _fixed_settings as fixed_settings
+from pgcl_dist.api.run_folder import default_out
+from pgcl_dist.api.sources import open_graph
+from pgcl_dist.config import Config, load_config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.files import digest
+from pgcl_dist.graph.labels import load_labels
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.search.objective import Objective, objective_of
+from pgcl_dist.search.space import Space, Values, checked_space
+from pgcl_dist.storage import child
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    store: GraphStore
+    space: Space
+    objective: Objective
+    identity: Values
+    """All that the scores depend on. A sweep resumes only if this is unchanged."""
+    out: str
+
+
+def plan_sweeps(asked: Config, graph: Any | None) -> list[Plan]:
+    if graph is not None:
+        plans = [_plan(asked, graph)]
+    elif "name" in asked.data.model_fields_set or not asked.sweep.datasets:
+        plans = [_plan(asked, None)]  # so `data.name=...` picks one dataset with a file that lists several
+    else:
+        plans = [_plan(load_config(asked, {"data.name": name}), None) for name in asked.sweep.datasets]
+    outs = [plan.out for plan in plans]
+    if twice := [plan.store.name for plan in plans if outs.count(plan.out) > 1]:
+        raise PGCLError(f"sweep.datasets has two graphs named {twice[0]}, which would share a folder.")
+    if len(plans) > 1 and asked.tracking.register_as:
+        raise PGCLError("tracking.register_as names one encoder. Sweep one dataset, or leave it unset.")
+    return plans
+
+
+def _plan(asked: Config, graph: Any | None) -> Plan:
+    config, store = open_graph(asked, graph)
+    try:
+        set_exam(config, store)
+        space, objective = checked_space(asked, config, store.num_instances), objective_of(config, store)
+    except PGCLError as error:
+        raise PGCLError(f"{store.name}: {error}") from None
+    labels = None if config.task.kind == "link" else hashlib.sha256(load_labels(store).y).hexdigest()[:16]
+    identity = {
+        "the graph's fingerprint": store.fingerprint,
+        "the labels' fingerprint": labels,
+        **fixed_settings(config),
+        "sweep.metric": objective.metric,
+        "sweep.num_tasks by stage": objective.tasks_seen,
+        "sweep.num_encoders": space.num_encoders,
+        **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
+    }
+    name = Path(default_out(config, store)).name.rpartition("-")[0]
+    out = child(config.out, name) if config.out else f"runs/{name}-sweep-{digest(identity)[:8]}"
+    return Plan(config, store, space, objective, json.loads(json.dumps(identity)), out)

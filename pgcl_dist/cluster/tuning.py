@@ -1,0 +1,173 @@
+"""Runs a prompt search's trials on Ray Tune, under ASHA.
+
+The search's own journal is what a sweep resumes from, so Tune keeps nothing and needs no shared storage.
+"""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler, TrialScheduler
+
+from pgcl_dist.cluster.sharing import SharedFolder
+from pgcl_dist.cluster.workers import Workers, wait_for
+from pgcl_dist.config import Config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.prompting.views import prepare
+from pgcl_dist.search.journal import Trial
+from pgcl_dist.search.objective import REDUCTION, Objective, Progress
+from pgcl_dist.search.prompt_search import PromptSearch
+from pgcl_dist.training.embed import _open as open_embeddings
+
+MIN_ROUNDS = 8  # trials that start together learn nothing from each other
+TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial has no score
+}
+
+
+def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> None:
+    """Run what is left of `search` on the connected Ray. `store` is the graph that was embedded."""
+    config = search.config
+    worker = Workers(1, config.cluster.cpus_per_worker or 1, 0)
+    wait_for(worker, config.cluster.wait_seconds)
+    concurrency = config.sweep.concurrency or max(1, min(worker.capacity(), search.remaining // MIN_ROUNDS))
+    shared = _Shared(SharedFolder(store.path), SharedFolder(embeddings), config, search.objective, worker)
+    searcher = _Searcher(search)
+    with TemporaryDirectory() as scratch, _quiet_tune():
+        results = tune.Tuner(
+            tune.with_resources(tune.with_parameters(_PromptTrial, shared=shared), {"cpu": worker.cpus}),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                scheduler=_Halving(search, searcher),
+                num_samples=search.remaining,
+                max_concurrent_trials=concurrency,
+                reuse_actors=True,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=config.cluster.max_failures),
+            ),
+        ).fit()
+    if searcher.error:
+        raise searcher.error
+    if results.errors:
+        cause = getattr(results.errors[0], "cause", None) or results.errors[0]
+        raise PGCLError(
+            f"A trial kept crashing: {cause!r}. Finished trials are kept; repeat the command to resume."
+        )
+    if searcher.running or search.has_more():
+        raise KeyboardInterrupt  # Tune caught it, in order to free its workers
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What each worker gets once. The graph and the embeddings are mapped, not copied."""
+
+    graph: SharedFolder
+    embeddings: SharedFolder
+    config: Config
+    objective: Objective
+    worker: Workers
+
+
+class _PromptTrial(tune.Trainable):
+    """One worker runs trial after trial, and keeps the views that they share."""
+
+    def setup(self, config: dict[str, Any], shared: _Shared) -> None:  # type: ignore[override]
+        shared.worker.enter()
+        store, embeddings = GraphStore(shared.graph.local()), open_embeddings(shared.embeddings.local())
+        self._views, self._objective = prepare(store, embeddings, shared.config), shared.objective
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._stages = self._objective.run(self._views, new_config["prompt"])
+        return True
+
+    def step(self) -> dict[str, Any]:
+        progress = next(self._stages)
+        if progress.error:
+            return {"progress": progress, "done": True}
+        score = progress.curve[-1][self._objective.metric]
+        is_last = len(progress.curve) == len(self._objective.stages)
+        return {"progress": progress, "done": is_last, **_rung(len(progress.curve), score)}
+
+
+def _rung(stage: int, score: float) -> dict[str, float]:
+    return {"budget": REDUCTION ** (stage - 1), "score": score}
+
+
+class _Searcher(tune.search.Searcher):
+    """Tune's `OptunaSearch` would tell Optuna a stopped trial's mean over a few tasks as if it were final."""
+
+    def __init__(self, search: PromptSearch) -> None:
+        super().__init__("score", "max")
+        self._search, self._has_crashed = search, False
+        self.running: dict[str, Trial] = {}
+        self.error: Exception | None = None
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str:  # type: ignore[override]
+        trial = None if self.error or self._has_crashed else self._search.next_trial()
+        if trial is None:
+            return self.FINISHED
+        self.running[trial_id] = trial
+        return {"prompt": self._search.prompt(trial)}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if error or not result:
+            self._has_crashed = True
+            return
+        progress: Progress = result["progress"]
+        try:
+            self._search.finish(self.running.pop(trial_id), progress)
+        except (PGCLError, OSError) as failure:  # Tune would blame the trial for a full disk, and go on
+            self.error = failure
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Halving(ASHAScheduler):
+    """ASHA that knows the trials of earlier runs, and never stops an anchor."""
+
+    def __init__(self, search: PromptSearch, searcher: _Searcher) -> None:
+        last = REDUCTION ** (len(search.objective.stages) - 1)
+        super().__init__("budget", "score", "max", max_t=last, reduction_factor=REDUCTION)
+        self._running = searcher.running
+        for trial in search.earlier:
+            stand_in: Any = SimpleNamespace(trial_id=f"earlier-{trial.number}")
+            self.on_trial_add(None, stand_in)
+            for stage, score in enumerate(trial.scores(search.objective.metric), 1):
+                super().on_trial_result(None, stand_in, _rung(stage, score))
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return TrialScheduler.CONTINUE if self._running[trial.trial_id].is_anchor else decision
+
+
+@contextmanager
+def _quiet_tune() -> Iterator[None]:
+    """Tune's messages advise `Tuner.restore`, and it leaves its Ctrl-C handler behind."""
+    logger = logging.getLogger("ray.tune")
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        yield

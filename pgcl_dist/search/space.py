@@ -1,0 +1,137 @@
+"""The search space, checked against the config before anything starts."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    distribution_to_json,
+)
+
+from pgcl_dist.config import Config, fields, flatten, load_config, with_defaults
+from pgcl_dist.config.search import Dimension
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.prompting.settings import resolve
+from pgcl_dist.search.default_spaces import DEFAULT_SPACES
+
+Values = dict[str, Any]
+"""Dotted keys of the config, with values as JSON holds them."""
+
+PROMPT = "prompt."
+SEARCHABLE = (PROMPT, "model.", "pretrain.", "sampler.num_neighbors")
+DEFAULT_ENCODERS = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One searched setting as Optuna sees it. A choice goes by its position, so it can be any value."""
+
+    distribution: BaseDistribution
+    choices: list[Any] | None
+    when: dict[str, list[Any]]
+
+    def applies(self, values: Mapping[str, Any]) -> bool:
+        return all(values[key] in allowed for key, allowed in self.when.items())
+
+    def as_json(self) -> list[Any]:
+        return [self.choices or distribution_to_json(self.distribution), self.when]
+
+    def decode(self, drawn: Any) -> Any:
+        if self.choices is not None:
+            return self.choices[drawn]
+        if isinstance(self.distribution, FloatDistribution):  # a recipe should read well
+            return min(max(float(f"{drawn:.3g}"), self.distribution.low), self.distribution.high)
+        return drawn
+
+    def encode(self, value: Any) -> Any:
+        """`None` for a value outside the axis."""
+        if self.choices is not None:
+            return self.choices.index(value) if value in self.choices else None
+        assert isinstance(self.distribution, FloatDistribution | IntDistribution)
+        is_inside = (
+            isinstance(value, int | float) and self.distribution.low <= value <= self.distribution.high
+        )
+        return value if is_inside else None
+
+
+@dataclass(frozen=True)
+class Space:
+    encoder: dict[str, Axis]
+    """The outer level: each draw costs a pre-training run."""
+    prompt: dict[str, Axis]
+    num_encoders: int
+    notes: list[str]
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return self.encoder | self.prompt
+
+
+def checked_space(asked: Config, config: Config, num_instances: int) -> Space:
+    """`asked` is the user's config, whose own keys stay fixed; `config` is that with the graph's defaults."""
+    dimensions, fixed = dict(config.sweep.space), flatten(asked.model_dump(exclude_unset=True))
+    notes = [f"{key} is set, so it is not searched." for key in dimensions if key in fixed]
+    if not any(key.startswith(PROMPT) for key in dimensions):
+        dimensions |= {
+            key: Dimension.model_validate(d) for key, d in DEFAULT_SPACES[config.task.kind].items()
+        }
+    # Encoders are drawn first, and a condition after the setting that it reads.
+    order = sorted(dimensions, key=lambda key: (key.startswith(PROMPT), bool(dimensions[key].when)))
+    axes = {}
+    for position, key in enumerate(order):
+        try:
+            if later := [name for name in dimensions[key].when if name in order[position:]]:
+                raise PGCLError(f"Its condition reads {later[0]}, which is not drawn before it.")
+            axes[key] = _axis(key, dimensions[key], config, num_instances)
+        except PGCLError as error:
+            raise PGCLError(f"Cannot search {key} (sweep.space). {error}") from None
+    encoder = {key: axis for key, axis in axes.items() if key not in fixed and not key.startswith(PROMPT)}
+    prompt = {key: axis for key, axis in axes.items() if key not in fixed and key.startswith(PROMPT)}
+    return Space(encoder, prompt, _num_encoders(config, bool(encoder)), notes)
+
+
+def _axis(key: str, dimension: Dimension, config: Config, num_instances: int) -> Axis:
+    when = {name: [_as_set(name, v) for v in values] for name, values in dimension.when.items()}
+    given = dimension.choices or [dimension.low, dimension.high]
+    values = list({json.dumps(value): value for value in (_as_set(key, v) for v in given)}.values())
+    if not key.startswith(SEARCHABLE):
+        raise PGCLError("A sweep searches prompt.*, model.*, pretrain.* and sampler.num_neighbors.")
+    for value in values:
+        changed = with_defaults(load_config(config, {key: value}), num_instances, config.task.kind == "graph")
+        resolve(changed.prompt, config.task.kind, num_instances, changed.pretrain.contextual_weight)
+    kinds = {type(value) for value in values}
+    if dimension.choices is None:
+        if kinds not in ({int}, {float}):
+            raise PGCLError("It takes no range: list its choices.")
+        distribution = IntDistribution if kinds == {int} else FloatDistribution
+        return Axis(distribution(values[0], values[1], log=dimension.log), None, when)
+    if kinds <= {int, float}:  # in order, so that Optuna knows which choices are near each other
+        return Axis(IntDistribution(0, len(values) - 1), sorted(values), when)
+    return Axis(CategoricalDistribution(range(len(values))), values, when)
+
+
+def _as_set(key: str, value: Any) -> Any:
+    """`value` as the config holds it once it has been checked."""
+    settings = flatten(load_config({key: value}))
+    if key not in dict(fields()):
+        raise PGCLError(f"'{key}' is not one setting.")
+    return settings.get(key)
+
+
+def _num_encoders(config: Config, is_searched: bool) -> int:
+    sweep = config.sweep
+    count = sweep.num_encoders or (min(DEFAULT_ENCODERS, sweep.num_samples) if is_searched else 1)
+    if count > 1 and not is_searched:
+        raise PGCLError(
+            f"sweep.num_encoders={count} needs a model.*, pretrain.* or sampler.num_neighbors key in sweep.space."
+        )
+    if count > sweep.num_samples:
+        raise PGCLError(
+            f"Each of the {count} encoders needs a trial, and sweep.num_samples is {sweep.num_samples}."
+        )
+    return count
