@@ -13,6 +13,7 @@ _EXPORTS = {
     "load_config": "config",
     "GraphStore": "graph.store",
     "generate_graph": "graph.synthetic",
+    "import_tables": "api.importing",
     "run": "api.evaluation",
     "pretrain": "api.pretraining",
     "evaluate": "api.evaluation",

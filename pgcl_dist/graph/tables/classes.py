@@ -7,7 +7,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.tables.table import Table, shown
 
 MAX_CLASSES = 10_000
-NO_LABEL = ("\\N",)  # beside an empty cell. `NA` and `None` may well be classes.
+NO_LABEL = "\\N"  # beside an empty cell. `NA` and `None` may well be classes.
 
 
 def check_classes(
@@ -31,9 +31,11 @@ def check_classes(
             )
 
 
-def two_labels(table: Table, instance: str, first: tuple[int, str], second: tuple[int, str]) -> PGCLError:
-    """`first` and `second` are (ordinal, label)."""
+def two_labels(instance: str, first: tuple[Table, int, str], second: tuple[Table, int, str]) -> PGCLError:
+    """`first` and `second` are (table, ordinal, label)."""
+    (table, ordinal, label), (later_table, later_ordinal, later_label) = first, second
+    earlier = f"row {table.row_number(ordinal)}" if table is later_table else table.where(ordinal)
     return PGCLError(
-        f"{table.where(second[0])}: {shown(instance)} has two labels, {shown(second[1])} here and "
-        f"{shown(first[1])} in row {table.row_number(first[0])}. Keep one."
+        f"{later_table.where(later_ordinal)}: {shown(instance)} has two labels, {shown(later_label)} here "
+        f"and {shown(label)} in {earlier}. Keep one."
     )

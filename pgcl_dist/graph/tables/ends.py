@@ -9,12 +9,14 @@ from pgcl_dist.graph.tables.table import Table, shown
 _REMEDY = "Name them with --source-column and --target-column."
 
 
-def find_ends(table: Table, source_column: str | None, target_column: str | None) -> tuple[int, int]:
+def find_ends(
+    table: Table, source_column: str | None, target_column: str | None, graph: int | None = None
+) -> tuple[int, int]:
     source = None if source_column is None else table.named(source_column, "--source-column")
     target = None if target_column is None else table.named(target_column, "--target-column")
     if source is not None and source == target:
         raise PGCLError(f"{table.name}: the source and the target are both {table.listing([source])}.")
-    columns = table.used_columns
+    columns = [column for column in table.used_columns if column != graph]
     if len(columns) < 2:
         first = f" Its first value is {shown(table.sample[0][0])}." if table.sample else ""
         raise PGCLError(f"{table.name} has one column, and needs a source and a target.{first}")

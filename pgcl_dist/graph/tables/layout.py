@@ -28,6 +28,7 @@ class Hints:
     """Whether any of these cells is an id known from elsewhere, which makes its row data."""
     min_columns: int = 1
     allow_short_rows: bool = False
+    separator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def records(lines: Iterable[str], separator: str, is_quoted: bool, strict: bool 
 
 def find_layout(lines: list[str], hints: Hints) -> Layout:
     words = HEADER_WORDS | {plain(name) for name in hints.names if not _NUMBER.fullmatch(name)}
-    separator = _find_separator(lines, words, hints.min_columns)
+    separator = hints.separator or _find_separator(lines, words, hints.min_columns)
     is_quoted = separator != "\t" or not _has_stray_quotes(lines)
     rows = _split(lines, separator, is_quoted)
     start = _find_start(rows, words, hints)

@@ -1,6 +1,6 @@
 """Reads the tables that refer to a store's instances: labels, lists of ids, and pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -39,37 +39,69 @@ class IdRows:
     num_dropped: int
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    """One table's labelled rows whose ids are known."""
+
+    table: Table
+    ordinals: np.ndarray
+    index: np.ndarray
+    labels: Texts
+    listed: np.ndarray
+    num_dropped: int
+
+
 def read_labels(
     source: Source,
     ids: InstanceIds,
     *,
+    more: Sequence[Source] = (),
     id_column: str | None = None,
     label_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
     min_classes: int = 2,
 ) -> LabelRows:
-    """A row with a blank label is not yet labelled. Other columns are passed over."""
-    with _opened(source, "the label table", ids, encoding, (id_column, label_column), 2) as table:
-        label = None if label_column is None else table.named(label_column, "--label-column")
-        key = _id_column(table, id_column, label)
-        label = _label_column(table, key) if label is None else label
-        ordinals, (given, labels) = _fetch(table, [key, label])
-        has_label = pc.invert(pc.is_in(labels.fill_null(""), pa.array(["", *NO_LABEL]))).to_numpy()
-        index = _find(table, ids, given)
-        _check_known(table, ids, ordinals[has_label], given.filter(has_label), index[has_label], drop_unknown)
-        is_kept = has_label & (index != UNKNOWN)
-        (kept,) = np.nonzero(is_kept)
-        labels = pc.utf8_normalize(_as_typed(table, labels.take(kept)), "NFC")
-        class_names = sorted(pc.unique(labels).to_pylist())
-        y = pc.index_in(labels, pa.array(class_names, labels.type)).to_numpy().astype(np.int64)
-        rows, first, group = np.unique(index[kept], return_index=True, return_inverse=True)
-        for clash in np.flatnonzero(y != y[first][group])[:1]:
-            both = [(int(ordinals[kept[i]]), class_names[y[i]]) for i in (first[group[clash]], clash)]
-            raise two_labels(table, given[int(kept[clash])].as_py(), *both)
-        check_classes(table, class_names, int(ordinals[kept[0]]) if len(kept) else 0, min_classes)
-    blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
-    return LabelRows(rows, y[first], class_names, blank_rows, int((has_label & ~is_kept).sum()))
+    """A row with a blank label is not yet labelled. `more` are further tables, read as one with `source`."""
+    sheets = []
+    for each in (source, *more):
+        with _opened(each, "the label table", ids, encoding, (id_column, label_column), 2) as table:
+            sheets.append(_read_sheet(table, ids, id_column, label_column, drop_unknown))
+    index = np.concatenate([sheet.index for sheet in sheets])
+    labels = pa.chunked_array([chunk for sheet in sheets for chunk in sheet.labels.chunks], pa.string())
+    class_names = sorted(pc.unique(labels).to_pylist())
+    y = pc.index_in(labels, pa.array(class_names, pa.string())).to_numpy().astype(np.int64)
+
+    def origin(position: int) -> tuple[Table, int, str]:
+        for sheet in sheets:
+            if position < len(sheet.index):
+                return sheet.table, int(sheet.ordinals[position]), sheet.labels[position].as_py()
+            position -= len(sheet.index)
+        return sheets[0].table, 0, ""
+
+    rows, first, group = np.unique(index, return_index=True, return_inverse=True)
+    for clash in np.flatnonzero(y != y[first][group])[:1]:
+        instance = ids.take(index[[clash]])[0].as_py()
+        raise two_labels(instance, origin(int(first[group[clash]])), origin(int(clash)))
+    table, ordinal, _ = origin(0)
+    check_classes(table, class_names, ordinal, min_classes)
+    blank_rows = np.setdiff1d(np.concatenate([sheet.listed for sheet in sheets]), rows)
+    return LabelRows(rows, y[first], class_names, blank_rows, sum(sheet.num_dropped for sheet in sheets))
+
+
+def _read_sheet(
+    table: Table, ids: InstanceIds, id_column: str | None, label_column: str | None, drop_unknown: bool
+) -> _Sheet:
+    label = None if label_column is None else table.named(label_column, "--label-column")
+    key = _id_column(table, id_column, label)
+    ordinals, (given, labels) = _fetch(table, [key, _label_column(table, key) if label is None else label])
+    has_label = pc.not_equal(labels.fill_null(NO_LABEL), NO_LABEL).to_numpy()
+    index = _find(table, ids, given)
+    _check_known(table, ids, ordinals[has_label], given.filter(has_label), index[has_label], drop_unknown)
+    (kept,) = np.nonzero(has_label & (index != UNKNOWN))
+    labels = pc.utf8_normalize(_as_typed(table, labels.take(kept)), "NFC")
+    num_dropped = int(has_label.sum()) - len(kept)
+    return _Sheet(table, ordinals[kept], index[kept], labels, index[index != UNKNOWN], num_dropped)
 
 
 def read_ids(

@@ -6,7 +6,7 @@ import unicodedata
 def plain(name: str) -> str:
     """`Node ID`, `node_id` and `nodeId` are one name."""
     folded = unicodedata.normalize("NFKC", name).casefold()
-    return "".join(filter(str.isalnum, folded)) or folded
+    return folded if folded[1:].isdigit() else "".join(filter(str.isalnum, folded)) or folded
 
 
 def _names(words: str) -> frozenset[str]:

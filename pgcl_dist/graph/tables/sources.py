@@ -33,10 +33,21 @@ def existing_file(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def open_table(workspace: Workspace, source: Source, what: str, hints: Hints) -> Table:
-    """`what` names a table in messages when it is not a file, as in "the label table"."""
+def open_table(
+    workspace: Workspace, source: Source, what: str, hints: Hints, with_index: bool = False
+) -> Table:
+    """`what` names a table in messages when it is not a file, as in "the label table".
+
+    A DataFrame's index is a column if it has a name; `with_index` adds it even if it has none.
+    """
     if not is_path(source):
-        return memory_table(workspace, what, *_columns_of(source, what))
+        titles, columns = _columns_of(source, what)
+        adds_index = with_index and hasattr(source, "iloc") and source.ndim == 2 and source.index.name is None
+        if not adds_index:
+            return memory_table(workspace, what, titles, columns)
+        table = memory_table(workspace, what, [*titles, ""], [*columns, source.index])
+        table.added_columns = (len(table.columns) - 1,)
+        return table
     path = existing_file(source)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise PGCLError(f"{path} is a workbook. Save the sheet as CSV (UTF-8) and give that.")

@@ -2,19 +2,24 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
+from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.arrays import CHUNK_VALUES
 from pgcl_dist.graph.tables.names import plain
 from pgcl_dist.graph.tables.workspace import Workspace
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
+MAX_BATCH_ROWS = 1 << 16
 SPACES = " \t\n\r\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff\0"
 
 
@@ -38,6 +43,7 @@ class Table(ABC):
     has_header = True
     title_rows = 0
     separator: str | None = None
+    added_columns: tuple[int, ...] = ()
 
     def __init__(self, workspace: Workspace, name: str, columns: list[str]) -> None:
         if len(columns) > MAX_COLUMNS:
@@ -102,13 +108,55 @@ class Table(ABC):
                     raise duckdb.OutOfMemoryException(str(error)) from error
                 raise self.explain(error) from error
 
+    def read(
+        self, columns: Sequence[int], doing: str, total: int | None = None, order: str = ""
+    ) -> Iterator[tuple[np.ndarray, dict[int, pa.Array]]]:
+        """Batches of a few million cells as they were given, with their rows' ordinals."""
+        cells = ", ".join(f"c{column}" for column in columns)
+        sql = f"SELECT ordinal, {cells} FROM {self.numbered_rows} {order}"
+        with progress(doing, total or 0, show=total is not None) as advance:
+            for batch in self.batches(sql, min(CHUNK_VALUES // len(columns), MAX_BATCH_ROWS)):
+                yield batch[0].to_numpy(), dict(zip(columns, batch.columns[1:], strict=True))
+                advance(batch.num_rows)
+
+    def count_held(self, columns: Sequence[int], texts: list[str]) -> tuple[int, ...]:
+        """How many of these texts each column holds."""
+        held = (f"count(DISTINCT {self.text(c)}) FILTER ({self.text(c)} IN (FROM wanted))" for c in columns)
+        sql = f"WITH wanted AS (SELECT unnest(?::VARCHAR[])) SELECT {', '.join(held)} FROM {self.rows}"
+        with self.reading():
+            return self.workspace.run(sql, texts)[0]
+
     @cached_property
     def used_columns(self) -> list[int]:
         """All but those with neither a name nor an early value, which a trailing separator leaves."""
         return [c for c, name in enumerate(self.columns) if name or any(row[c] for row in self.sample)]
 
     def title(self, column: int) -> str:
-        return self.columns[column] or f"column {column + 1}"
+        """What a column is called in messages and in a preparation. No two are the same."""
+        return self._titles[column]
+
+    def titled(self, title: str) -> int | None:
+        """The column with this title, or the only one that differs from it in letter case or punctuation."""
+        if title in self._by_title:
+            return self._by_title[title]
+        matches = [column for column, own in enumerate(self._titles) if plain(own) == plain(title)]
+        return matches[0] if len(matches) == 1 else None
+
+    @cached_property
+    def _titles(self) -> list[str]:
+        uses = Counter(self.columns)
+        return [
+            "the index"
+            if c in self.added_columns
+            else name
+            if name and uses[name] == 1
+            else f"{name or 'column'} {c + 1}"
+            for c, name in enumerate(self.columns)
+        ]
+
+    @cached_property
+    def _by_title(self) -> dict[str, int]:
+        return {title: column for column, title in enumerate(self._titles)}
 
     def listing(self, columns: Sequence[int] | None = None, limit: int = 8) -> str:
         columns = self.used_columns if columns is None else columns
@@ -127,13 +175,14 @@ class Table(ABC):
             raise PGCLError(
                 f"{self.name}: columns {places} are all {shown(wanted)}. Give {option} a position."
             )
-        if matches:
-            return matches[0]
-        position = re.fullmatch(r"(?:column ?)?(-?[0-9]+)", wanted)
-        if position and 0 < int(position[1]) <= len(self.columns):
-            return int(position[1]) - 1
-        if position and 0 < -int(position[1]) <= len(self.used_columns):
-            return self.used_columns[int(position[1])]
+        if matches or wanted in self._by_title:
+            return matches[0] if matches else self._by_title[wanted]
+        position = int(wanted) if re.fullmatch(r"-?[0-9]{1,9}", wanted) else 0
+        own = [column for column in self.used_columns if column not in self.added_columns]
+        if 0 < position <= len(self.columns):
+            return position - 1
+        if 0 < -position <= len(own):
+            return own[position]
         known = self.listing() if self.has_header else f"1 to {len(self.columns)}, with no header"
         raise PGCLError(
             f"{self.name} has no column {shown(wanted)} for {option}.{did_you_mean(wanted, self.columns)} "

@@ -89,7 +89,7 @@ def parquet_table(workspace: Workspace, path: Path) -> TypedTable:
 
 def memory_table(workspace: Workspace, name: str, titles: list[str], columns: list[Any]) -> TypedTable:
     """Each column is anything that Arrow can read as an array."""
-    arrays = [_as_array(column) for column in columns]
+    arrays = [as_array(column) for column in columns]
     schema = pa.schema(zip(titles, (array.type for array in arrays), strict=True))
     view = workspace.new_name()
     if arrays:
@@ -102,7 +102,7 @@ def as_text(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _as_array(column: Any) -> pa.Array | pa.ChunkedArray:
+def as_array(column: Any) -> pa.Array | pa.ChunkedArray:
     try:
         array = (
             column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column, from_pandas=True)

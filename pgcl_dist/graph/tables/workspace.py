@@ -40,6 +40,15 @@ class Workspace:
         """Streams the result. No other query may run until it is used up."""
         yield from self.connection.sql(sql).to_arrow_reader(rows)
 
+    @contextmanager
+    def joining_in_written_order(self) -> Iterator[None]:
+        """Joins hash their right side and stream their left. DuckDB cannot tell a file's size by itself."""
+        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        self.run("SET preserve_insertion_order = false")
+        yield
+        self.run("RESET disabled_optimizers")
+        self.run("RESET preserve_insertion_order")
+
 
 @contextmanager
 def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -> Iterator[Workspace]:

@@ -1,0 +1,163 @@
+"""`import_tables`: a user's own tables as a graph store."""
+
+import os
+import re
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.files import atomic_folder, cache_dir, digest, digest_files
+from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
+from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
+from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
+from pgcl_dist.graph.tables.from_networkx import is_networkx, tables_of
+from pgcl_dist.graph.tables.importer import Import
+from pgcl_dist.graph.tables.options import ImportOptions
+from pgcl_dist.graph.tables.preparation import MANIFEST as PREPARATION_MANIFEST
+from pgcl_dist.graph.tables.preparation import Preparation, load_preparation
+from pgcl_dist.graph.tables.report import COUNTS, Report
+from pgcl_dist.graph.tables.sources import Source
+from pgcl_dist.graph.tables.workspace import open_workspace
+from pgcl_dist.jobs import existing_path, lasting_path
+from pgcl_dist.storage import fetch_folder, is_remote
+
+Address = str | os.PathLike[str]
+
+_STORE_ENTRY = re.compile(
+    r"(indptr|indices|graph_ptr|labels|x|x_\w+)\.npy|(store|labels|ids)\.json|ids\.parquet|preparation"
+)
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    store: GraphStore
+    report: Report
+
+    def __fspath__(self) -> str:
+        return str(self.store.path)
+
+    def to_dict(self) -> dict[str, Any]:
+        store = self.store
+        labels = load_labels(store) if has_labels(store) else None
+        return {
+            "num_nodes": store.num_nodes,
+            "num_edges": store.num_edges,
+            "num_features": store.num_features,
+            "num_graphs": store.num_graphs,
+            "num_classes": len(labels.class_names) if labels else 0,
+            "num_labelled": int((labels.y != UNLABELLED).sum()) if labels else 0,
+            "store": str(store.path),
+            "columns": self.report.columns,
+            "counts": {name: self.report.counts[name] for name in COUNTS},
+            "notes": self.report.notes,
+        }
+
+    def __rich__(self) -> Group:
+        columns = Table("File", "Column", "Taken for", box=None, padding=(0, 2, 0, 0))
+        previous = None
+        for row in self.report.columns:
+            columns.add_row(
+                *map(_printable, ("" if row["file"] == previous else row["file"], row["column"], row["role"]))
+            )
+            previous = row["file"]
+        result = self.to_dict()
+        sizes = [
+            f"{result[f'num_{name}']:,} {name}"
+            for name in ("graphs", "nodes", "edges", "features")
+            if result[f"num_{name}"] is not None
+        ]
+        if result["num_classes"]:
+            sizes.append(f"{result['num_labelled']:,} labels of {result['num_classes']:,} classes")
+        counts = [f"{count:,} {COUNTS[name]}" for name, count in result["counts"].items() if count]
+        lines = ["", *counts, *self.report.notes, "", f"Wrote {self.store.path}: {', '.join(sizes)}."]
+        return Group(columns, *map(_printable, lines))
+
+
+def _printable(text: str) -> Text:
+    return Text("".join(character if character.isprintable() else " " for character in text))
+
+
+def import_tables(
+    edges: Source,
+    nodes: Source = None,
+    features: Source = None,
+    *,
+    out: Address | None = None,
+    like: Address | GraphStore | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> ImportResult:
+    """Write a graph store, at `out` or else in the cache.
+
+    `edges` and `nodes` are files or DataFrames; `edges` may instead be a NetworkX graph, or a list of them.
+    `features` is a matrix, a dict from id to feature ids, or a file of either. `like` is a store or an
+    encoder whose fitted preparation is used again. `options` are those of `pgcl import`, with underscores.
+    """
+    known = [field.name for field in fields(ImportOptions)]
+    for option in options.keys() - known:
+        raise PGCLError(f"Unknown option '{option}'.{did_you_mean(option, known)}")
+    settings = ImportOptions(**{name: value for name, value in options.items() if value is not None})
+    path = None if out is None else _check_out(out, overwrite)
+    preparation = None if like is None else _preparation_of(like)
+    if is_networkx(edges):
+        if nodes is not None:
+            raise PGCLError("A NetworkX graph brings its own nodes; give their columns as node attributes.")
+        edges, nodes = tables_of(edges, settings.label_column)
+
+    # Scratch files and the draft lie on the store's own disk, and no folder is made until all is well.
+    near = cache_dir("stores") if path is None else next(filter(Path.is_dir, path.parents))
+    with open_workspace(near, settings.memory) as workspace:
+        job, draft = Import(workspace, settings, preparation), workspace.folder / "store"
+        job.run(draft, "graph" if path is None else path.name, edges, nodes, features)
+        if path is None:
+            described = [
+                file for file in sorted(draft.rglob("*.*")) if not file.name.startswith(("x", "ind"))
+            ]
+            destination = near / digest("tables", digest_files(*described))
+        else:
+            destination = _check_out(path, overwrite)
+        with atomic_folder(destination, replace=path is not None) as folder:
+            for entry in draft.iterdir():
+                entry.rename(folder / entry.name)
+    return ImportResult(GraphStore(destination), job.report)
+
+
+def _check_out(out: Address, overwrite: bool) -> Path:
+    if is_remote(out):
+        raise PGCLError("--out must be a local folder. Import there, then copy the folder to S3.")
+    path = lasting_path(out)
+    if path.is_file():
+        raise PGCLError(f"--out must be a folder, and {path} is a file.")
+    entries = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
+    if is_store(path) and not overwrite:
+        raise PGCLError(f"There is already a store at {path}. Choose another --out, or pass --overwrite.")
+    foreign = [name for name in entries if not (is_store(path) and _STORE_ENTRY.fullmatch(name))]
+    if foreign:
+        raise PGCLError(
+            f"{path} holds {foreign[0]}, which is no part of a store. Choose a new or empty folder."
+        )
+    if path == Path.cwd():
+        raise PGCLError(
+            "--out cannot be the current folder, as the finished store takes that folder's place."
+        )
+    return path
+
+
+def _preparation_of(like: Address | GraphStore) -> Preparation:
+    if isinstance(like, GraphStore):
+        return load_preparation(like.path)
+    folder = fetch_folder(str(like)) if is_remote(like) else existing_path(like)
+    if not any((folder / name).exists() for name in (PREPARATION, PREPARATION_MANIFEST, STORE_MANIFEST)):
+        # A run's folder or an MLflow address. Finding those loads torch, so it is left to last.
+        from pgcl_dist.api.encoders import find_encoder, is_mlflow_address
+        from pgcl_dist.config import TrackingConfig
+
+        if not (folder.exists() or is_mlflow_address(like)):
+            raise PGCLError(f"There is no store or encoder at {like}, which --like names.")
+        folder = find_encoder(like, TrackingConfig())
+    return load_preparation(folder)
