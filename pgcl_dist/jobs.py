@@ -21,7 +21,9 @@ def cluster_address(config: ClusterConfig) -> str | None:
     if in_ray_job():
         return inherited or "auto"
     # An http:// address is there for `ray job submit`, and a driver cannot join through it.
-    return config.address or (inherited if inherited != "local" and "://" not in inherited else None)
+    return config.address or (
+        inherited if inherited not in ("", "local") and "://" not in inherited else None
+    )
 
 
 def lasting_path(path: str | os.PathLike[str]) -> Path:

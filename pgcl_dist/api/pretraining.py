@@ -90,6 +90,11 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
             if record.summary and is_encoder(path):
                 say(f"{without_secrets(folder.address)} is already trained.")
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)
+                if (
+                    summary.loss is not None and run.last_step("loss") < summary.steps
+                ):  # MLflow was off or away
+                    final = {"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}
+                    run.log_metrics(final, summary.steps)
             else:
                 summary = record.summary = _train(config, store, graph, folder, run)
                 folder.publish(ENCODER)

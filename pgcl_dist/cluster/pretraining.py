@@ -87,7 +87,7 @@ class _Listener:
         for workers in news.starts:
             verb = "A worker was lost. Resuming" if self._has_started else "Pre-training"
             say(f"{verb} on {workers} Ray Train worker{'s' * (workers > 1)}.")
-            self._has_started = True
+            self._has_started, self._last_line = True, time.monotonic()
         if news.records:
             self._observer.on_steps(news.records)
             self._show(news.records[-1])

@@ -74,12 +74,13 @@ class WorkerGroup:
 
     def _fit(self, work: Callable[[torch.device], T]) -> T:
         workers = self._workers
-        timing = {
+        switches = {
+            "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a preempted node is handled like any lost one
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
             "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(self._config.wait_seconds),
         }
         # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
-        with TemporaryDirectory(prefix="pgcl-train-") as scratch, patch.dict(os.environ, timing):
+        with TemporaryDirectory(prefix="pgcl-train-") as scratch, patch.dict(os.environ, switches):
             self._trainer = _Trainer(
                 lambda: work(workers.enter()),
                 torch_config=ProcessGroupConfig(backend="nccl" if workers.gpus else "gloo"),
