@@ -1,5 +1,6 @@
 """The 85/5/10 edge split of a link task. It comes first: all later stages get the training graph only."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.files import atomic_folder, cache_dir, digest
 from pgcl_dist.graph.arrays import open_array, row_chunks
-from pgcl_dist.graph.store import VERSION, GraphStore, is_store
+from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore, is_store
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.jit import kernel
 
@@ -66,6 +67,8 @@ def _write_split(store: GraphStore, seed: int, path: Path) -> None:
             # Structural features would give the held-out edges away, so the writer makes them afresh.
             if not store.has_structural_features:
                 writer.share_features(store)
+            if (store.path / PREPARATION).is_dir():
+                shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
         np.save(folder / "positive.npy", generator.permutation(np.hstack(positives), axis=1))
         np.save(folder / "negative.npy", negative)
 

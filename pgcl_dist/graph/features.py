@@ -104,19 +104,13 @@ def _gather_sparse(
         out_indptr[position + 1] = out_indptr[position] + indptr[node + 1] - indptr[node]
     out_indices, out_values = np.empty(out_indptr[-1], np.int64), np.empty(out_indptr[-1], np.float32)
     for position, node in enumerate(n_id):
-        source, target = (
-            slice(indptr[node], indptr[node + 1]),
-            slice(out_indptr[position], out_indptr[position + 1]),
-        )
-        columns, row, out_columns, out_row = (
-            indices[source],
-            values[source],
-            out_indices[target],
-            out_values[target],
-        )
-        for entry in range(len(row)):
-            out_columns[entry] = columns[entry]
-            out_row[entry] = row[entry] * scale[np.uint32(columns[entry])]
+        # Unsigned indices spare numba its check for negative ones.
+        source, target = np.uint64(indptr[node]), np.uint64(out_indptr[position])
+        length = np.uint64(indptr[node + 1] - indptr[node])
+        for entry in range(length):
+            out_indices[target + entry] = indices[source + entry]
+        for entry in range(length):
+            out_values[target + entry] = values[source + entry] * scale[np.uint32(indices[source + entry])]
         if unit_rows:
-            _to_unit_length(out_row)
+            _to_unit_length(out_values[target : target + length])
     return out_values, out_indices, out_indptr

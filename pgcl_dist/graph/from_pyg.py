@@ -12,10 +12,8 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.files import cache_dir, digest
 from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.labels import UNLABELLED, save_labels
-from pgcl_dist.graph.store import VERSION, GraphStore, is_store
-from pgcl_dist.graph.writer import SPARSE_BELOW, write_store
-
-MIN_SPARSE_WIDTH = 64  # narrower tables are quick either way, and dense ones can be centred
+from pgcl_dist.graph.store import VERSION, GraphStore, is_store, suits_sparse
+from pgcl_dist.graph.writer import write_store
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:
@@ -108,7 +106,7 @@ def _features(graphs: list[Data]) -> np.ndarray | sp.csr_array | None:
 def _feature_chunks(x: np.ndarray | sp.csr_array) -> Iterator[np.ndarray | sp.csr_array]:
     num_rows, width = x.shape
     filled = x.count_nonzero() if isinstance(x, sp.csr_array) else np.count_nonzero(x)
-    is_sparse = width >= MIN_SPARSE_WIDTH and filled < SPARSE_BELOW * num_rows * width
+    is_sparse = suits_sparse(width, filled / (num_rows * width))
     for rows in row_chunks(num_rows, width):
         chunk = x[rows]
         if is_sparse:

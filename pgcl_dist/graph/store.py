@@ -97,5 +97,10 @@ class GraphStore:
         return f"GraphStore({self.name!r}, nodes={self.num_nodes}, edges={self.num_edges})"
 
 
+def suits_sparse(width: int, share_non_zero: float) -> bool:
+    """Whether features are stored as CSR. Narrow tables are quick either way, and dense ones can be centred."""
+    return width >= 64 and share_non_zero < 0.2
+
+
 def is_store(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(Path(path).expanduser() / MANIFEST)  # noqa: PTH113 (false, not an error, if too long)

@@ -17,7 +17,6 @@ from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
 from pgcl_dist.graph.structural import structural_features
 
 MAX_NODES = 2**31 - 1
-SPARSE_BELOW = 0.2  # the share of non-zero features under which the sparse first layer is the faster
 
 
 class StoreWriter:

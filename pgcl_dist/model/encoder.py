@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from pgcl_dist.config import ModelConfig
 from pgcl_dist.graph.features import FeatureScaler
-from pgcl_dist.model.layers import LAYERS
+from pgcl_dist.model.layers import LAYERS, Linear
 from pgcl_dist.sampling.batch import Batch, Pooling, Topology
+from pgcl_dist.sampling.linear import linear
 
 
 class Encoder(nn.Module):
@@ -22,9 +23,7 @@ class Encoder(nn.Module):
         )
         self.head: nn.Module = nn.Identity()
         if config.projection_head:
-            self.head = nn.Sequential(
-                nn.Linear(self.out_channels, hidden), nn.ELU(), nn.Linear(hidden, hidden)
-            )
+            self.head = nn.Sequential(Linear(self.out_channels, hidden), nn.ELU(), Linear(hidden, hidden))
 
     def forward(self, batch: Batch) -> Tensor:
         """`[views, subgraphs, channels]`: semantic and contextual.
@@ -49,7 +48,7 @@ class Encoder(nn.Module):
         readouts = []
         for depth, layer in enumerate(self.layers):
             is_first, is_last = depth == 0, depth == len(self.layers) - 1
-            z = h if is_first else h @ layer.weight
+            z = h if is_first else linear(h, layer.weight)
             h, pooled = layer(
                 z, topology, pooling if is_last else Pooling(pooling.readout), is_first, is_last
             )

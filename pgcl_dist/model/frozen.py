@@ -15,6 +15,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.files import atomic_folder, digest, read_manifest, write_manifest
 from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.graph.tables.preparation import check_prepared_alike
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
 
 FORMAT, VERSION, MANIFEST, WEIGHTS = "frozen encoder", 1, "encoder.json", "weights.safetensors"
@@ -38,6 +39,7 @@ class FrozenEncoder:
         return digest(VERSION, weights, self.config.model.model_dump(), self.config.sampler.model_dump())
 
     def check_fits(self, store: GraphStore) -> None:
+        check_prepared_alike(self.preparation, store)
         if store.num_features != self.encoder.in_channels:
             raise PGCLError(
                 f"The encoder takes {self.encoder.in_channels} features, as {self.graph_name} has, but "

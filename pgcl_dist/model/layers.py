@@ -8,6 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from pgcl_dist.sampling.batch import ACTIVATIONS, Pooling, Topology
+from pgcl_dist.sampling.linear import linear
+
+
+class Linear(nn.Linear):
+    def forward(self, h: Tensor) -> Tensor:
+        return (linear(h.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, h.shape[:-1])
 
 
 class Layer(nn.Module):
@@ -46,7 +52,7 @@ class GINLayer(Layer):
 
     def __init__(self, in_channels: int, out_channels: int, activation: str) -> None:
         super().__init__(in_channels, out_channels, activation)
-        self.output = nn.Linear(out_channels, out_channels)
+        self.output = Linear(out_channels, out_channels)
 
     def combine(self, z: Tensor, topology: Topology) -> Tensor:
         return self.output((z + topology.aggregate(z, mean=False) + self.bias).relu())

@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from pgcl_dist.sampling.linear import linear
+
 BLOCK_LOGITS = 1 << 25
 
 
@@ -36,9 +38,11 @@ def nt_xent(rows: Tensor, columns: Tensor, offset: int, temperature: float) -> T
 
 
 def _block_loss(rows: Tensor, columns: Tensor, offset: int, temperature: float) -> Tensor:
-    logits = (rows / temperature) @ columns.mT
+    logits = torch.cat(
+        [linear(view / temperature, others.T) for view, others in zip(rows, columns, strict=True)]
+    )
     target = torch.arange(offset, offset + rows.shape[1], device=rows.device).repeat(len(rows))
-    return F.cross_entropy(logits.flatten(0, 1), target, reduction="none").view(rows.shape[:2]).sum(1)
+    return F.cross_entropy(logits, target, reduction="none").view(rows.shape[:2]).sum(1)
 
 
 def contrastive_losses(views: Tensor, offset: int, batch_size: int, temperature: float) -> Tensor:

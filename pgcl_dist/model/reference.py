@@ -3,8 +3,6 @@
 Every fast path is tested against it, and it is the yardstick of the speed benchmarks.
 """
 
-from copy import deepcopy
-
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import (
@@ -30,7 +28,7 @@ class ReferenceEncoder(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.config, self.head = encoder.config, deepcopy(encoder.head)
+        self.config, self.head = encoder.config, nn.Sequential(*map(_torch_layer, encoder.head.children()))
         self.convs = nn.ModuleList(_pyg_layer(layer) for layer in encoder.layers)
         self.smooth = SimpleConv()
 
@@ -66,6 +64,14 @@ class ReferenceEncoder(nn.Module):
             outputs[-1] = self.smooth(outputs[-1], *gcn_norm(edge_index, num_nodes=len(h)))
         pooled = [h[seeds] if readout == "seed" else _POOLS[readout](h, batch, len(seeds)) for h in outputs]
         return torch.cat(pooled, dim=-1)
+
+
+def _torch_layer(layer: nn.Module) -> nn.Module:
+    if not isinstance(layer, nn.Linear):
+        return layer
+    plain = nn.Linear(layer.in_features, layer.out_features)
+    plain.load_state_dict(layer.state_dict())
+    return plain
 
 
 def _pyg_layer(layer: nn.Module) -> nn.Module:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd import Function
 
 from pgcl_dist.sampling import kernels
+from pgcl_dist.sampling.buffers import empty_rows
 
 
 class Csr(NamedTuple):
@@ -31,7 +32,7 @@ def multiply(matrix: Csr, h: Tensor, transpose: Csr | None = None) -> Tensor:
     )
 
 
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
@@ -40,8 +41,8 @@ def _or_no_rows(grad: Tensor | None, like: Tensor) -> Tensor:
 
 
 def _product(matrix: Csr, h: Tensor) -> Tensor:
-    out = h.new_empty(len(matrix.indptr) - 1, h.shape[1])
-    kernels.multiply(*_arrays(*matrix, h, out))
+    out = empty_rows(len(matrix.indptr) - 1, h.shape[1])
+    kernels.multiply(*arrays(*matrix, h, out))
     return out
 
 
@@ -77,10 +78,10 @@ class Convolve(Function):
         ptr, (indptr, indices, weights), pool_weights, slot_node, _ = subgraphs
         z_rows = indices if slot_node is None else slot_node.index_select(0, indices)
         pooled = z.new_zeros(len(ptr) - 1, z.shape[1])
-        h = z.new_empty(len(pool_weights) if keep_rows else len(pooled), z.shape[1])
+        h = empty_rows(len(pool_weights) if keep_rows else len(pooled), z.shape[1])
         ctx.code, ctx.subgraphs = kernels.ACTIVATION_CODES[activation], subgraphs
-        inputs = _arrays(ptr, indptr, z_rows, weights, pool_weights, z, bias[None])
-        kernels.convolve(*inputs, ctx.code, *_arrays(h, pooled))
+        inputs = arrays(ptr, indptr, z_rows, weights, pool_weights, z, bias[None])
+        kernels.convolve(*inputs, ctx.code, *arrays(h, pooled))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(h)
         return h if keep_rows else h[:0], pooled
@@ -89,9 +90,9 @@ class Convolve(Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
         ptr, adjacency, pool_weights, _, collect = ctx.subgraphs
-        grad_z, grad_bias = torch.empty_like(h), h.new_zeros(grad_pooled.shape)
-        outputs = _arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
-        kernels.convolve_backward(*_arrays(ptr, *adjacency, pool_weights, h), ctx.code, *outputs)
+        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(grad_pooled.shape)
+        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
+        kernels.convolve_backward(*arrays(ptr, *adjacency, pool_weights, h), ctx.code, *outputs)
         return grad_z if collect is None else _product(collect, grad_z), grad_bias.sum(0), None, None, None
 
 
@@ -102,9 +103,9 @@ class Activate(Function):
     def forward(
         ctx: Any, z: Tensor, bias: Tensor, activation: str, pool: Csr, transpose: Csr
     ) -> tuple[Tensor, Tensor]:
-        h = z.new_empty(z.shape)
+        h = empty_rows(*z.shape)
         ctx.code, ctx.transpose = kernels.ACTIVATION_CODES[activation], transpose
-        kernels.activate(*_arrays(z, bias[None]), ctx.code, *_arrays(h))
+        kernels.activate(*arrays(z, bias[None]), ctx.code, *arrays(h))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(h)
         return h, _product(pool, h)
@@ -112,9 +113,9 @@ class Activate(Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
-        grad_z, grad_bias = torch.empty_like(h), h.new_zeros(kernels.num_blocks(len(h)), h.shape[1])
-        outputs = _arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
-        kernels.activate_backward(*_arrays(*ctx.transpose, h), ctx.code, *outputs)
+        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(kernels.num_blocks(len(h)), h.shape[1])
+        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
+        kernels.activate_backward(*arrays(*ctx.transpose, h), ctx.code, *outputs)
         return grad_z, grad_bias.sum(0), None, None, None
 
 
@@ -123,9 +124,9 @@ class Project(Function):
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: Csr, kept: Tensor, masked_rows: int) -> tuple[Tensor, Tensor]:
-        clean, masked = (weight.new_empty(rows, weight.shape[1]) for rows in (len(x.indptr) - 1, masked_rows))
-        kernels.project(*_arrays(*x, kept, weight, clean, masked))
-        ctx.x, ctx.kept = x, kept
+        clean, masked = (empty_rows(rows, weight.shape[1]) for rows in (len(x.indptr) - 1, masked_rows))
+        kernels.project(*arrays(*x, kept.float(), weight, clean, masked))
+        ctx.x, ctx.kept = x, kept.float()
         return clean, masked
 
     @staticmethod
@@ -133,5 +134,5 @@ class Project(Function):
         # A thread's copy of the gradient is worth having only if it adds more rows to it than it zeroes.
         num_parts = max(1, min(torch.get_num_threads(), len(ctx.x.indices) // (8 * len(ctx.kept))))
         parts = grads[0].new_zeros(num_parts, len(ctx.kept), grads[0].shape[1])
-        kernels.project_backward(*_arrays(*ctx.x, ctx.kept, *grads, parts))
+        kernels.project_backward(*arrays(*ctx.x, ctx.kept, *grads, parts))
         return parts[0] if num_parts == 1 else parts.sum(0), None, None, None

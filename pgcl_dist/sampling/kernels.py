@@ -7,6 +7,9 @@ from numba import prange
 from numba.extending import register_jitable
 
 from pgcl_dist.jit import parallel_kernel
+from pgcl_dist.sampling.simd import LANES, add_scaled, load, store, zeros
+
+Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR
 
 ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
 _RELU, _TANH, _ELU = 1, 2, 3
@@ -61,20 +64,23 @@ def _chain(grad: np.ndarray, row: Any, h: np.ndarray, h_row: Any, code: int) -> 
 
 
 @inline
-def _add(out: np.ndarray, row: Any, weight: Any, source: np.ndarray, source_row: Any) -> None:
-    for c in range(out.shape[1]):
-        out[row, c] += weight * source[source_row, c]
+def _add_row(out: np.ndarray, row: Any, weight: Any, source: np.ndarray, source_row: Any) -> None:
+    for c in range(0, out.shape[1], LANES):
+        store(out, row, c, add_scaled(load(out, row, c), weight, load(source, source_row, c)))
 
 
 @inline
-def _start(out: np.ndarray, row: Any, source: np.ndarray, source_row: Any) -> None:
-    """Copy a row, or write zeros if `source` has none."""
-    if len(source):
-        for c in range(out.shape[1]):
-            out[row, c] = source[source_row, c]
-    else:
-        for c in range(out.shape[1]):
-            out[row, c] = 0
+def _sum_rows(total: Any, matrix: Matrix, row: Any, source: np.ndarray, c: int, shift: int) -> Any:
+    """`total + matrix[row] @ source` for the lanes from `c`, where `source` starts at row `shift`."""
+    indptr, indices, weights = matrix
+    for entry in range(indptr[at(row)], indptr[at(row + 1)]):
+        total = add_scaled(total, weights[at(entry)], load(source, indices[at(entry)] - shift, c))
+    return total
+
+
+@inline
+def _load_if_any(source: np.ndarray, row: Any, c: int) -> Any:
+    return load(source, row, c) if row < len(source) else zeros()
 
 
 @parallel_kernel
@@ -82,10 +88,8 @@ def multiply(
     indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
 ) -> None:
     for row in prange(len(out)):
-        for c in range(out.shape[1]):
-            out[row, c] = 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            _add(out, row, weights[at(entry)], h, at(indices[at(entry)]))
+        for c in range(0, out.shape[1], LANES):
+            store(out, row, c, _sum_rows(zeros(), (indptr, indices, weights), np.int64(row), h, c, 0))
 
 
 @parallel_kernel
@@ -109,11 +113,10 @@ def convolve(
     for subgraph in prange(len(pooled)):
         for slot in range(ptr[subgraph], ptr[subgraph + 1]):
             row = at(slot) if keeps_rows else at(subgraph)
-            _start(h, row, bias, 0)
-            for entry in range(indptr[slot], indptr[slot + 1]):
-                _add(h, row, weights[at(entry)], z, at(z_rows[at(entry)]))
+            for c in range(0, h.shape[1], LANES):
+                store(h, row, c, _sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0))
             _activate(h, row, code)
-            _add(pooled, subgraph, pool_weights[slot], h, row)
+            _add_row(pooled, subgraph, pool_weights[slot], h, row)
 
 
 @parallel_kernel
@@ -136,22 +139,21 @@ def convolve_backward(
         inner = np.empty((last - first, h.shape[1]), np.float32)
         for slot in range(first, last):
             row = at(slot - first)
-            _start(inner, row, grad_h, at(slot))
-            _add(inner, row, pool_weights[slot], grad_pooled, subgraph)
+            for c in range(0, h.shape[1], LANES):
+                from_pool = load(grad_pooled, subgraph, c)
+                store(inner, row, c, add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool))
             _chain(inner, row, h, at(slot), code)
-            _add(grad_bias, subgraph, f32(1), inner, row)
+            _add_row(grad_bias, subgraph, f32(1), inner, row)
         for slot in range(first, last):
-            for c in range(h.shape[1]):
-                grad_z[at(slot), c] = 0
-            for entry in range(indptr[slot], indptr[slot + 1]):
-                _add(grad_z, at(slot), weights[at(entry)], inner, at(indices[at(entry)] - first))
+            for c in range(0, h.shape[1], LANES):
+                store(grad_z, slot, c, _sum_rows(zeros(), (indptr, indices, weights), slot, inner, c, first))
 
 
 @parallel_kernel
 def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
     for row in prange(len(z)):
-        for c in range(z.shape[1]):
-            h[row, c] = z[row, c] + bias[0, c]
+        for c in range(0, z.shape[1], LANES):
+            store(h, row, c, add_scaled(load(bias, 0, c), f32(1), load(z, row, c)))
         _activate(h, row, code)
 
 
@@ -174,12 +176,16 @@ def activate_backward(
     """Each node collects from the subgraphs that pooled it. `grad_bias` has `num_blocks` rows."""
     for block in prange(len(grad_bias)):
         for node in range(np.int64(block) * _BLOCK, min(np.int64(block + 1) * _BLOCK, len(h))):
-            row = at(node)
-            _start(grad_z, row, grad_h, row)
-            for entry in range(indptr[row], indptr[node + 1]):
-                _add(grad_z, row, pool_weights[at(entry)], grad_pooled, at(subgraphs[at(entry)]))
-            _chain(grad_z, row, h, row, code)
-            _add(grad_bias, block, f32(1), grad_z, row)
+            for c in range(0, h.shape[1], LANES):
+                own = _load_if_any(grad_h, node, c)
+                store(
+                    grad_z,
+                    node,
+                    c,
+                    _sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0),
+                )
+            _chain(grad_z, at(node), h, at(node), code)
+            _add_row(grad_bias, block, f32(1), grad_z, node)
 
 
 @parallel_kernel
@@ -192,22 +198,18 @@ def project(
     clean: np.ndarray,
     masked: np.ndarray,
 ) -> None:
-    """Both products for the price of one: clean = the kept columns' part + the masked columns' part.
-
-    `masked` may cover the first rows only.
-    """
+    """Both products from one read of each weight. `masked` may cover the first rows only."""
     for row in prange(len(clean)):
-        for c in range(clean.shape[1]):
-            clean[row, c] = 0
-        has_mask = row < len(masked)
-        if has_mask:
+        for c in range(0, clean.shape[1], LANES):
+            total = kept_total = zeros()
             for entry in range(indptr[row], indptr[row + 1]):
-                if kept[at(columns[at(entry)])]:
-                    _add(clean, row, values[at(entry)], weight, at(columns[at(entry)]))
-            _start(masked, row, clean, row)
-        for entry in range(indptr[row], indptr[row + 1]):
-            if not (has_mask and kept[at(columns[at(entry)])]):
-                _add(clean, row, values[at(entry)], weight, at(columns[at(entry)]))
+                column, value = at(columns[at(entry)]), values[at(entry)]
+                term = load(weight, column, c)
+                total = add_scaled(total, value, term)
+                kept_total = add_scaled(kept_total, value * kept[column], term)
+            store(clean, row, c, total)
+            if row < len(masked):
+                store(masked, row, c, kept_total)
 
 
 @parallel_kernel
@@ -224,12 +226,10 @@ def project_backward(
     num_parts, num_rows = len(grad_weight), len(grad_clean)
     for part in prange(num_parts):
         out = grad_weight[part]
-        grads = np.empty((2, out.shape[1]), np.float32)  # for a masked column, and for a kept one
         for row in range(np.int64(part) * num_rows // num_parts, np.int64(part + 1) * num_rows // num_parts):
-            _start(grads, 0, grad_clean, at(row))
-            _start(grads, 1, grad_clean, at(row))
-            if row < len(grad_masked):
-                _add(grads, 1, f32(1), grad_masked, at(row))
-            for entry in range(indptr[row], indptr[row + 1]):
-                column = at(columns[at(entry)])
-                _add(out, column, values[at(entry)], grads, at(kept[column]))
+            for c in range(0, out.shape[1], LANES):
+                clean, masked = load(grad_clean, row, c), _load_if_any(grad_masked, row, c)
+                for entry in range(indptr[row], indptr[row + 1]):
+                    column, value = at(columns[at(entry)]), values[at(entry)]
+                    total = add_scaled(load(out, column, c), value, clean)
+                    store(out, column, c, add_scaled(total, value * kept[column], masked))

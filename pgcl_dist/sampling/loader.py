@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -94,11 +95,10 @@ class EgoLoader(NeighborLoader):
         return self.request(self.numbers[index])
 
     def __iter__(self) -> Iterator[SparseBatch]:
-        requests, cores = super().__iter__(), torch.get_num_threads()
-        if cores == 1 and self.device.type == "cpu":  # nothing to overlap with
+        requests, threads = super().__iter__(), sampling_threads(self.device)
+        if not threads:
             yield from map(self.build, requests)
             return
-        threads = min(MAX_THREADS, max(1, cores // 2))
         with ThreadPoolExecutor(threads, "pgcl-sampler") as pool:
             ahead: deque[Any] = deque()
             for request in requests:
@@ -133,6 +133,19 @@ class EgoLoader(NeighborLoader):
                 collect=_csr(*slots_by_node(slot_node, len(n_id)), np.ones(len(nodes), np.float32)),
             )
         return batch if self.device.type == "cpu" else batch.to(self.device)
+
+
+def sampling_threads(device: torch.device) -> int:
+    """Threads that build batches while the step runs; with none, the step's own thread builds them.
+
+    On the CPU they only get cores that torch leaves idle. One that displaces a compute thread stalls all
+    the others at their next barrier, which costs more than the sampling does.
+    """
+    busy = torch.get_num_threads()
+    if device.type != "cpu":
+        return min(MAX_THREADS, max(1, busy // 2))
+    idle = numba.config.NUMBA_DEFAULT_NUM_THREADS - busy  # type: ignore[attr-defined]
+    return max(0, min(MAX_THREADS, idle, busy // 2))
 
 
 def _csr(*parts: np.ndarray) -> Csr:

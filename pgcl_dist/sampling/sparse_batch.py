@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected
 from pgcl_dist.sampling.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
+from pgcl_dist.sampling.linear import linear
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class SparseBatch:
         # Masking columns of X is masking rows of W, so X is never copied.
         if isinstance(x, Csr):
             return multiply(x, weight), None if kept is None else multiply(x, weight * kept[:, None])
-        return x @ weight, None if kept is None else x[:rows] @ (weight * kept[:, None])
+        return linear(x, weight), None if kept is None else linear(x[:rows], weight * kept[:, None])
 
     def to(self, device: torch.device) -> "SparseBatch":
         """From pinned memory, so that the copy does not hold the host up."""

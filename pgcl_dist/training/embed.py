@@ -13,6 +13,7 @@ from pgcl_dist.files import atomic_folder, cache_dir, digest
 from pgcl_dist.graph.arrays import ArrayAppender, open_array
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.sampling.buffers import release_buffers
 from pgcl_dist.training.embeddings import Embeddings
 
 VERSION = 1
@@ -54,16 +55,17 @@ def embed_rows(
             if not np.isfinite(views).all():
                 raise PGCLError(f"The embeddings of {store.name} overflow. Check model.feature_scaling.")
             yield views
+    release_buffers()
 
 
 def cached_embeddings(frozen: FrozenEncoder, store: GraphStore) -> Embeddings | None:
-    folder = _folder(frozen, store)
-    return _open(folder) if folder.is_dir() else None
+    folder = embeddings_folder(frozen, store)
+    return open_embeddings(folder) if folder.is_dir() else None
 
 
 def save_embeddings(frozen: FrozenEncoder, store: GraphStore, chunks: Iterable[np.ndarray]) -> Embeddings:
     """Put the chunks of `embed_rows`, for all instances in order, into the cache."""
-    folder, shape = _folder(frozen, store), (frozen.encoder.out_channels,)
+    folder, shape = embeddings_folder(frozen, store), (frozen.encoder.out_channels,)
     with (
         atomic_folder(folder) as draft,
         ArrayAppender(draft / "semantic.npy", np.float32, shape) as semantic,
@@ -74,12 +76,12 @@ def save_embeddings(frozen: FrozenEncoder, store: GraphStore, chunks: Iterable[n
             semantic.append(chunk[0])
             contextual.append(chunk[1])
             advance(chunk.shape[1])
-    return _open(folder)
+    return open_embeddings(folder)
 
 
-def _folder(frozen: FrozenEncoder, store: GraphStore) -> Path:
+def embeddings_folder(frozen: FrozenEncoder, store: GraphStore) -> Path:
     return cache_dir("embeddings") / digest(VERSION, frozen.key, store.fingerprint)
 
 
-def _open(folder: Path) -> Embeddings:
+def open_embeddings(folder: Path) -> Embeddings:
     return Embeddings(open_array(folder / "semantic.npy"), open_array(folder / "contextual.npy"), folder.name)

@@ -18,6 +18,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder, new_encoder
+from pgcl_dist.sampling.buffers import release_buffers
 from pgcl_dist.training.batches import explain_out_of_memory
 from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
 from pgcl_dist.training.observer import Observer, StepRecord
@@ -90,6 +91,7 @@ def train(
             if is_stopping:
                 say(f"Stopped at step {step}." + (" The same command resumes from there." if path else ""))
                 raise KeyboardInterrupt
+    release_buffers()
     loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)
     return TrainResult(encoder, settings.steps, loss, rate, first_step)
 

@@ -1,5 +1,6 @@
 """One optimiser step of pre-training (eq. 16), alone or as one rank of several."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -50,7 +51,9 @@ class Stepper:
         self.model: nn.Module = self.pipeline
         if self.world_size > 1:
             # All ranks start from one seed or checkpoint, and the graph's buffers must not be sent around.
-            self.model = DistributedDataParallel(self.pipeline, broadcast_buffers=False, init_sync=False)
+            # Newer torch deprecates the argument, but its successor is missing from the older ones.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self.model = DistributedDataParallel(self.pipeline, broadcast_buffers=False, init_sync=False)
         self.optimizer = torch.optim.Adam(
             encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )

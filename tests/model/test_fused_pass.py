@@ -10,7 +10,7 @@ from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.reference import ReferenceEncoder
-from pgcl_dist.sampling import fused, kernels, sparse_batch
+from pgcl_dist.sampling import fused, kernels, linear, sparse_batch
 from pgcl_dist.sampling.device import DeviceSampler
 from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
 from pgcl_dist.sampling.randomness import step_keys
@@ -84,6 +84,14 @@ def test_ego_subgraphs(request, features, backbone, variant, layout):
 def test_whole_graphs(set_store, backbone):
     encoder = make_encoder(set_store, backbone=backbone, **VARIANTS[0])
     assert_matches_reference(set_store, encoder, np.array([7, 0, 59, 3]))
+
+
+@pytest.mark.parametrize("width", [64, 70, 128])
+@pytest.mark.parametrize("features", ["dense_store", "sparse_store"])
+def test_widths_that_fill_the_vector_registers(request, features, width, monkeypatch):
+    monkeypatch.setattr(linear, "HAS_WIDE_REGISTERS", True)
+    store = request.getfixturevalue(features)
+    assert_matches_reference(store, make_encoder(store, hidden_channels=width, **VARIANTS[0]), np.arange(37))
 
 
 def test_graph_without_edges(layout):

@@ -1,0 +1,149 @@
+"""Our pre-training step beside the textbook's, and beside stock NeighborLoader where pyg-lib is installed.
+
+python -m benchmarks.step                                              four citation graphs, on the CPU
+python -m benchmarks.step generated --device cuda --batch-size 4096    2.4 million nodes, on a GPU
+"""
+
+import argparse
+from statistics import geometric_mean, median
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.floor import machine_rates, step_work
+from benchmarks.measure import PeakMemory, Phases, in_new_process, now
+from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
+from pgcl_dist.config import Config, DataConfig, load_config
+from pgcl_dist.files import cache_dir
+from pgcl_dist.graph.datasets import open_dataset
+from pgcl_dist.graph.features import FeatureScaler
+from pgcl_dist.graph.store import GraphStore, is_store
+from pgcl_dist.graph.synthetic import generate_graph
+from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.sampling.backends import usable_backends
+from pgcl_dist.training.step import Stepper
+
+WORKLOAD = {
+    "sampler": {"num_neighbors": [10, 10]},
+    "model": {
+        "backbone": "gcn",
+        "hidden_channels": 128,
+        "num_layers": 2,
+        "activation": "tanh",
+        "smoothing": 0,
+        "semantic_readout": "sum",
+        "contextual_readout": "sum",
+        "projection_head": True,
+    },
+    "pretrain": {"feature_mask": 0.5, "edge_drop": 0.5, "temperature": 3.0, "compile": "always"},
+}
+CONTENDERS: dict[str, Any] = {"ours": Stepper, "textbook": TextbookStepper, "stock": StockStepper}
+PHASES = ("sampling", "forward", "backward", "optimiser")
+WARM_UP, ROUNDS = 3, 5
+
+
+def generated(num_nodes: int, num_edges: int, num_features: int) -> GraphStore:
+    path = cache_dir("generated") / f"generated-{num_nodes}-{num_edges}-{num_features}"
+    return GraphStore(path) if is_store(path) else generate_graph(path, num_nodes, num_edges, num_features)
+
+
+def measure(
+    name: str, store: GraphStore, config: Config, device: torch.device, steps: int
+) -> dict[str, float]:
+    """Seconds a step (the median of `ROUNDS` rounds of `steps`), then its phases and its peak memory."""
+    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    stepper = CONTENDERS[name](encoder, store, config, device)
+    items = iter(stepper.inputs(range(WARM_UP + (ROUNDS + 2) * steps)))
+
+    def run(count: int) -> float:
+        start = now(device)
+        for _ in range(count):
+            stepper.optimizer.zero_grad()
+            stepper.backward(stepper.forward(next(items)))
+            stepper.optimizer.step()
+        return (now(device) - start) / count
+
+    run(WARM_UP)
+    seconds = median(run(steps) for _ in range(ROUNDS))
+    with PeakMemory() as memory:
+        run(steps)
+    peak = torch.cuda.max_memory_reserved(device) if device.type == "cuda" else memory.peak
+
+    # Each phase alone: our sampling otherwise hides behind the step before it.
+    if name == "ours" and device.type == "cpu":
+        loader = stepper.inputs(range(0))
+        items = (loader.build(stepper.request(step)) for step in range(steps))
+    phases = Phases(device)
+    for _ in range(steps):
+        with phases("sampling"):
+            item = next(items)
+        with phases("forward"):
+            losses = stepper.forward(item)
+        with phases("backward"):
+            stepper.backward(losses)
+        with phases("optimiser"):
+            stepper.optimizer.step()
+            stepper.optimizer.zero_grad()
+    return {
+        "seconds": seconds,
+        "bytes": peak,
+        **{key: total / steps for key, total in phases.seconds.items()},
+    }
+
+
+def floor_seconds(store: GraphStore, config: Config, dtype: torch.dtype, rates: tuple[float, float]) -> float:
+    encoder = new_encoder(config.model, FeatureScaler.fit(store, "none"), config.seed)
+    work = step_work(next(run_batches(encoder, store, config, 1)), config.model, dtype.itemsize)
+    return max(amount / rate for amount, rate in zip(work, rates, strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("datasets", nargs="*", default=["Cora", "CiteSeer", "PubMed", "DBLP"])
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--batch-size", type=int, default=512)
+    arguments = parser.parse_args()
+    device, config = arguments.device, load_config(WORKLOAD, {"pretrain.batch_size": arguments.batch_size})
+    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
+    rates = in_new_process(machine_rates, device, dtype)
+    names = ["ours", "textbook", *(["stock"] if usable_backends()["pyg-lib"] else [])]
+
+    table = Table("graph", "step", "ms", "seeds/s", "x textbook", "peak MB", *PHASES, "floor ms", "x floor")
+    speedups = []
+    for dataset in arguments.datasets:
+        is_generated = dataset == "generated"
+        store = (
+            generated(2_400_000, 62_000_000, 100) if is_generated else open_dataset(DataConfig(name=dataset))
+        )
+        results = {
+            name: in_new_process(measure, name, store, config, device, 20 if name == "ours" else 2)
+            for name in names
+        }
+        floor = floor_seconds(store, config, dtype, rates)
+        speedups.append(results["textbook"]["seconds"] / results["ours"]["seconds"])
+        for name, result in results.items():
+            seconds = result["seconds"]
+            figures = [
+                1e3 * seconds,
+                arguments.batch_size / seconds,
+                results["textbook"]["seconds"] / seconds,
+            ]
+            figures += [
+                result["bytes"] / 1e6,
+                *(1e3 * result[key] for key in PHASES),
+                1e3 * floor,
+                seconds / floor,
+            ]
+            table.add_row(store.name, name, *(f"{figure:,.1f}" for figure in figures))
+    Console(width=150).print(table)
+    print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads; phases are in ms.")
+    print(f"The floor is at {rates[0] / 1e9:.0f} GFLOP/s and {rates[1] / 1e9:.0f} GB/s, as measured here.")
+    print(
+        f"Speed-up over the textbook: geometric mean {geometric_mean(speedups):.1f}x, least {min(speedups):.1f}x."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""A numba value that holds 64 floats of a row in vector registers.
+
+Left to itself the compiler stores a running sum of rows back to memory after every term. LLVM splits this
+vector into whatever registers the CPU has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 64
+_VECTOR, _MASK = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
+_ZEROS, _ALIGNMENT = ir.Constant(_VECTOR, None), 4
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _LanesType()
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    vector, index = ir.VectorType(value.type, LANES), ir.IntType(32)
+    first = builder.insert_element(ir.Constant(vector, None), value, index(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, LANES), None))
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
+    """The address of `array[row, column]`, whether the row has all lanes from there, and which it has."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row, column = (context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2))
+    width = builder.extract_value(array.shape, 1)
+    address = builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
+    left = builder.trunc(builder.sub(width, column), ir.IntType(32))
+    lane = ir.Constant(ir.VectorType(left.type, LANES), list(range(LANES)))
+    is_whole = builder.icmp_signed(">=", left, left.type(LANES))
+    mask = builder.icmp_signed("<", lane, _splat(builder, left))
+    return builder.bitcast(address, _VECTOR.as_pointer()), is_whole, mask
+
+
+def _masked(builder: Any, operation: str, result: Any, arguments: list[Any]) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.masked.{operation}.v{LANES}f32.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _is_matrix(array: Any) -> bool:
+    return isinstance(array, types.Array) and (array.dtype, array.ndim, array.layout) == (
+        types.float32,
+        2,
+        "C",
+    )
+
+
+@intrinsic
+def zeros(typing_context: Any) -> Any:
+    return _lanes(), lambda *_: _ZEROS
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column : column + LANES]`, with zeros past the row's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, is_whole, mask = _locate(context, builder, signature, arguments)
+        value = cgutils.alloca_once(builder, _VECTOR)
+        with builder.if_else(is_whole, likely=True) as (whole, partial):
+            with whole:
+                builder.store(builder.load(address, align=_ALIGNMENT), value)
+            with partial:
+                builder.store(
+                    _masked(builder, "load", _VECTOR, [address, ir.IntType(32)(_ALIGNMENT), mask, _ZEROS]),
+                    value,
+                )
+        return builder.load(value)
+
+    return (_lanes(array, row, column), generate) if _is_matrix(array) else None
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
+    """The reverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, is_whole, mask = _locate(context, builder, signature, arguments)
+        with builder.if_else(is_whole, likely=True) as (whole, partial):
+            with whole:
+                builder.store(arguments[3], address, align=_ALIGNMENT)
+            with partial:
+                _masked(
+                    builder, "store", ir.VoidType(), [arguments[3], address, ir.IntType(32)(_ALIGNMENT), mask]
+                )
+
+    return (types.void(array, row, column, _lanes), generate) if _is_matrix(array) else None
+
+
+@intrinsic
+def add_scaled(typing_context: Any, total: Any, weight: Any, term: Any) -> Any:
+    """`total + weight * term`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        product = builder.fmul(_splat(builder, arguments[1]), arguments[2], flags=["contract"])
+        return builder.fadd(arguments[0], product, flags=["contract"])
+
+    return _lanes(_lanes, types.float32, _lanes), generate
