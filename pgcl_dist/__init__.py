@@ -19,6 +19,12 @@ _EXPORTS = {
     "evaluate": "api.evaluation",
     "sweep": "api.sweeping",
     "reproduce": "api.reproduction",
+    "suggest": "api.suggesting",
+    "predict": "api.predicting",
+    "links": "api.linking",
+    "embed": "api.embedding",
+    "example": "api.example_tables",
+    "PGCLClassifier": "api.estimator",
     "info": "api.summary",
     "ui": "api.summary",
 }

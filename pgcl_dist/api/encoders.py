@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pgcl_dist.api.run_folder import ENCODER
-from pgcl_dist.api.sources import Source, open_store, split_sources
+from pgcl_dist.api.sources import Source, as_store, open_store, split_sources
 from pgcl_dist.config import Config, DataConfig, TrackingConfig, flatten, load_config, with_defaults
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -65,6 +65,7 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> Opened:
     chosen, graph = split_sources(sources, settings)
     folder = find_encoder(address, chosen.tracking)
     frozen = load_encoder(folder)
+    graph = None if graph is None else as_store(graph, frozen.preparation)
     data, store = open_store(_data_settings(frozen, chosen.data, graph is not None), graph)
     frozen.check_fits(store)
 

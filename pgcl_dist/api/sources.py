@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
+from pgcl_dist.console import console
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.store import GraphStore, is_store
@@ -34,10 +36,20 @@ def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tup
     return config, graphs[0] if graphs else None
 
 
-def as_store(graph: Any) -> GraphStore:
-    """The store of a PyG `Data`, dataset or list of graphs, written to the cache on first use."""
+def as_store(graph: Any, like: Path | None = None) -> GraphStore:
+    """The store of PyG data, NetworkX graphs or an edge DataFrame, written to the cache on first use.
+
+    `like` is the feature preparation that NetworkX attributes go through; without one it is fitted.
+    """
     if isinstance(graph, GraphStore):
         return graph
+    from pgcl_dist.api.importing import import_tables
+    from pgcl_dist.graph.tables.from_networkx import is_networkx
+
+    if is_networkx(graph) or hasattr(graph, "iloc"):
+        imported = import_tables(graph, like=like)
+        console.print(imported)  # it says which attributes became features
+        return imported.store
     from pgcl_dist.graph.from_pyg import store_from_pyg  # PyG takes seconds to import
 
     name = getattr(graph, "name", None)

@@ -7,6 +7,7 @@ from pgcl_dist.cli.app import app, launch
 _COMMAND_MODULES = [
     "core",
     "importing",
+    "predicting",
     "sweeping",
     "reproduction",
 ]

@@ -1,0 +1,125 @@
+"""What `suggest`, `predict`, `links` and `embed` share: an encoder on a graph, and a table as the result."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from rich.text import Text
+
+from pgcl_dist.api.devices import embeddings_of
+from pgcl_dist.api.encoders import Address, open_encoder
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.tables.lists import LabelRows, read_ids, read_labels
+from pgcl_dist.graph.tables.output import write_table
+from pgcl_dist.graph.tables.sources import Source, is_path
+from pgcl_dist.prediction.overwriting import table_to_write
+from pgcl_dist.prompting.views import Views, prepare
+from pgcl_dist.training.embeddings import Embeddings
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Applied:
+    """An encoder on a graph. Nothing is embedded until it is needed, so bad input is refused first."""
+
+    def __init__(
+        self, encoder: Address, sources: Sequence[Any], settings: Mapping[str, Any], for_links: bool = False
+    ) -> None:
+        opened = open_encoder(encoder, *sources, **settings)
+        if not opened.store.is_graph_set and for_links != (opened.config.task.kind == "link"):
+            # The prompt settings that the encoder carries are for the other kind of task.
+            kind = {"task.kind": "link" if for_links else "node"}
+            opened = open_encoder(opened.folder, *sources, **{**settings, **kind})
+        self.opened, self.frozen, self.config, self.store = opened, opened.frozen, opened.config, opened.store
+        self.ids = InstanceIds(self.store)
+        self.noun = "graphs" if self.store.is_graph_set else "nodes"
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        return embeddings_of(self.frozen, self.store, self.config)
+
+    @cached_property
+    def views(self) -> Views:
+        return prepare(self.store, self.embeddings, self.config)
+
+    def table_path(self, out: Address | None, *inputs: Source) -> Path | None:
+        return None if out is None else table_to_write(out, self.ids, inputs)
+
+    def subset(self, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
+        """The instances that `ids` lists, in its order; or all."""
+        if ids is None:
+            return np.arange(self.store.num_instances)
+        listed = read_ids(ids, self.ids, encoding=encoding, drop_unknown=drop_unknown)
+        say_dropped(listed.num_dropped, "the id list")
+        return listed.rows
+
+    def labels(self, tables: list[Source], **options: Any) -> LabelRows:
+        labels = read_labels(tables[0], self.ids, more=tables[1:], **options)
+        say_dropped(labels.num_dropped, "the labels")
+        return labels
+
+
+def label_tables(labels: Source) -> list[Source]:
+    """`labels` is one table, which may be a list of (id, label) rows, or a list of tables."""
+    if labels is None:
+        return []
+    is_several = isinstance(labels, list | tuple) and all(
+        is_path(each) or isinstance(each, Mapping) or hasattr(each, "columns") or hasattr(each, "iloc")
+        for each in labels
+    )
+    return list(labels) if is_several else [labels]
+
+
+def say_dropped(count: int, what: str) -> None:
+    if count:
+        say(f"Dropped {count:,} {'row' if count == 1 else 'rows'} of {what} with an unknown id.")
+
+
+def check_count(value: int, option: str, limit: int) -> None:
+    if not (isinstance(value, int | np.integer) and 1 <= value <= limit):
+        raise PGCLError(f"{option} is a whole number from 1 to {limit:,}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A table that went to a file in chunks or, if none was named, stayed in memory."""
+
+    path: Path | None
+    num_rows: int
+    chunks: Callable[[], Iterable[pa.Table]]
+
+    @classmethod
+    def of(cls, chunks: Callable[[], Iterable[pa.Table]], path: Path | None) -> "Output":
+        if path is not None:
+            return cls(path, write_table(path, chunks()), chunks)
+        table = pa.concat_tables(chunks())
+        return cls(None, table.num_rows, lambda: [table])
+
+
+@dataclass(frozen=True)
+class TableResult:
+    output: Output
+
+    def to_pandas(self) -> "DataFrame":
+        """The table, with ids and labels as text. One that went to a file is computed again."""
+        return pa.concat_tables(self.output.chunks()).to_pandas()
+
+    def to_dict(self) -> dict[str, Any]:
+        path = self.output.path
+        return {"out": path and str(path), "num_rows": self.output.num_rows}
+
+    def _headline(self, what: str) -> Text:
+        count, path = self.output.num_rows, self.output.path
+        return line(f"Wrote {count:,} {what} to {path}." if path else f"{count:,} {what}.")
+
+
+def line(text: str) -> Text:
+    """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
+    return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)

@@ -1,0 +1,87 @@
+"""`links`: each node's best missing links, or the scores of given pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from rich.console import Group
+
+from pgcl_dist.api.applying import Applied, Output, TableResult, check_count, line, say_dropped
+from pgcl_dist.api.encoders import Address
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.arrays import row_chunks
+from pgcl_dist.graph.tables.lists import read_pairs
+from pgcl_dist.graph.tables.sources import Source
+from pgcl_dist.prediction.link_search import MAX_TOP, best_links, wants_index
+from pgcl_dist.prediction.overwriting import LINK_COLUMNS
+from pgcl_dist.prediction.predictions import rounded
+from pgcl_dist.prompting.link_prompts import score_pairs
+from pgcl_dist.prompting.links import fit_link_prompt
+
+DEFAULT_TOP = 10
+
+
+@dataclass(frozen=True)
+class LinksResult(TableResult):
+    is_approximate: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "approximate": self.is_approximate}
+
+    def __rich__(self) -> Group:
+        note = line("They come from an approximate index, which misses some; --exact scores every pair.")
+        return Group(self._headline("links"), *([note] if self.is_approximate else []))
+
+
+def links(
+    encoder: Address,
+    *sources: Any,
+    top: int | None = None,
+    pairs: Source = None,
+    out: Address | None = None,
+    ids: Source = None,
+    exact: bool = False,
+    source_column: str | None = None,
+    target_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+    **settings: Any,
+) -> LinksResult:
+    """The `top` (10) best targets of every node, or of those in `ids`; or else a score for each of `pairs`.
+
+    The prompt is tuned on the graph's own edges. `sources` and `settings` are those of `evaluate`.
+    """
+    if pairs is not None and not (top is None and ids is None):
+        raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")
+    count = DEFAULT_TOP if top is None else top
+    check_count(count, "--top", MAX_TOP)
+    job = Applied(encoder, sources, settings, for_links=True)
+    if job.store.is_graph_set:
+        raise PGCLError(f"Links are found within one graph, and {job.store.name} is a set of graphs.")
+    path = job.table_path(out, pairs, ids)
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    if pairs is None:
+        rows = job.subset(ids, **reading)
+    else:
+        given = read_pairs(
+            pairs, job.ids, source_column=source_column, target_column=target_column, **reading
+        )
+        say_dropped(given.num_dropped, "the pairs")
+        rows = given.rows
+    prompt = fit_link_prompt(job.views, job.config.prompt)
+    is_approximate = pairs is None and not exact and wants_index(len(rows), job.store.num_nodes)
+
+    def tables() -> Iterator[pa.Table]:
+        found: Iterator[tuple[np.ndarray, np.ndarray]]
+        if pairs is None:
+            found = best_links(prompt, job.store, rows, count, exact=not is_approximate)
+        else:
+            found = (
+                (rows[:, part], score_pairs(prompt, rows[:, part])) for part in row_chunks(len(rows[0]), 16)
+            )
+        for ends, scores in found:
+            yield pa.table([*map(job.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
+
+    return LinksResult(Output.of(tables, path), is_approximate)

@@ -1,0 +1,146 @@
+"""`predict`: a label and a confidence for every node or graph, from a few labels or a saved prompt."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Group
+from rich.table import Table
+
+from pgcl_dist.api.applying import Applied, Output, TableResult, label_tables, line
+from pgcl_dist.api.encoders import Address
+from pgcl_dist.config import Config, TrackingConfig, load_config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.tables.sources import Source
+from pgcl_dist.prediction.bundle import load_prompt_of, tied_to
+from pgcl_dist.prediction.overwriting import prompt_to_write, report_to_write
+from pgcl_dist.prediction.predictions import MIN_HELD_OUT, Estimate, Predictions
+from pgcl_dist.prompting.fitted import FittedPrompt, fit_prompt
+
+LISTED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class PredictResult(TableResult):
+    predictions: Predictions
+    prompt: Path | None
+    report: Path | None
+    model: str | None
+    """The MLflow address of the logged model."""
+
+    def to_dict(self) -> dict[str, Any]:
+        predictions = self.predictions
+        sizes = predictions.class_sizes.tolist()
+        return {
+            **super().to_dict(),
+            "num_labels": int(predictions.label_counts.sum()),
+            "num_abstained": int(predictions.is_abstained.sum()),
+            "class_sizes": dict(zip(predictions.class_names, sizes, strict=True)),
+            "estimate": predictions.estimate and asdict(predictions.estimate),
+            "view_weights": predictions.prompt.view_weights,
+            "prompt": self.prompt and str(self.prompt),
+            "report": self.report and str(self.report),
+            "model": self.model,
+        }
+
+    def __rich__(self) -> Group:
+        predictions, notes = self.predictions, []
+        sizes, counts = predictions.class_sizes, predictions.label_counts
+        classes = Table("Class", box=None, padding=(0, 2, 0, 0))
+        classes.add_column("Labels", justify="right")
+        classes.add_column("Predicted", justify="right")
+        for index in np.argsort(-sizes, kind="stable")[:LISTED_CLASSES]:
+            given = f"{counts[index]:,}" if predictions.labels else "-"
+            classes.add_row(line(predictions.class_names[index][:60]), given, f"{sizes[index]:,}")
+        if len(sizes) > LISTED_CLASSES:
+            classes.add_row(f"and {len(sizes) - LISTED_CLASSES:,} more")
+        if predictions.estimate:
+            notes.append(f"Estimated accuracy: {predictions.estimate}.")
+        elif predictions.labels:
+            notes.append(
+                f"No estimate of accuracy: it needs {MIN_HELD_OUT} labels, and half of all, in classes that "
+                "have two or more."
+            )
+        if blank := int(predictions.is_abstained.sum()):
+            notes.append(
+                f"Left {blank:,} labels blank, with a confidence below {predictions.min_confidence}."
+            )
+        places = {"Prompt": self.prompt, "Report": self.report, "MLflow model": self.model}
+        addresses = [line(f"{name}: {place}") for name, place in places.items() if place]
+        return Group(classes, "", *map(line, notes), self._headline("predictions"), *addresses)
+
+
+def predict(
+    encoder: Address,
+    *sources: Any,
+    labels: Source = None,
+    prompt: Address | None = None,
+    out: Address | None = None,
+    ids: Source = None,
+    min_confidence: float = 0.0,
+    probabilities: bool = False,
+    save_prompt: Address | None = None,
+    report: Address | None = None,
+    log_model: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+    **settings: Any,
+) -> PredictResult:
+    """Tune a prompt on `labels`, or load a saved `prompt`, and classify every instance or those in `ids`.
+
+    `labels` is a file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
+    labels are never read. `sources` and `settings` are those of `evaluate`, so they may name another graph.
+    """
+    tables = label_tables(labels)
+    if bool(tables) == (prompt is not None):
+        raise PGCLError("Give either --labels, a table of ids and labels, or --prompt, a saved prompt.")
+    if not 0 <= min_confidence <= 1:
+        raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
+    job = Applied(encoder, sources, settings)
+    path = job.table_path(out, *tables, ids)
+    report_path = None if report is None else report_to_write(report)
+    prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
+    tracking = None if log_model is None else model_tracking(job.config, log_model)
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    rows = job.subset(ids, **reading)
+
+    if prompt is None:
+        given = job.labels(tables, id_column=id_column, label_column=label_column, **reading)
+        fitted = fit_prompt(job.views, given.rows, given.y, given.class_names, job.config.prompt)
+        fitted, views = tied_to(job.frozen, fitted), job.views
+    else:
+        given, fitted = None, load_prompt_of(job.frozen, Path(prompt).expanduser())
+        views = fitted.views_of(job.store, job.embeddings)
+    predictions = Predictions(fitted, views, job.ids, rows, given, min_confidence)
+
+    output = Output.of(partial(predictions.tables, probabilities), path)
+    if prompt_path:
+        fitted.save(prompt_path)
+    if report_path:
+        from pgcl_dist.prediction.report import write_report
+
+        write_report(report_path, predictions)
+    model = log_prompt(job, fitted, tracking, predictions.estimate) if tracking else None
+    return PredictResult(output, predictions, prompt_path, report_path, model)
+
+
+def model_tracking(config: Config, name: str) -> TrackingConfig:
+    if not config.tracking.enabled:
+        raise PGCLError("--log-model needs MLflow, and tracking.enabled is false.")
+    try:
+        return load_config(config, {"tracking.register_as": name}).tracking
+    except PGCLError as error:
+        raise PGCLError(str(error).replace("tracking.register_as", "--log-model")) from None
+
+
+def log_prompt(
+    job: Applied, prompt: FittedPrompt, tracking: TrackingConfig, estimate: Estimate | None
+) -> str:
+    from pgcl_dist.tracking.served_model import log_model
+
+    metrics = {"estimated_accuracy": estimate.accuracy} if estimate else {}
+    return log_model(job.frozen, prompt, job.store, tracking, job.opened.run_id, metrics)

@@ -1,0 +1,28 @@
+"""The table that a person fills in."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.tables.names import plain
+
+# Leading zeros or a sign, more digits than a double holds, an exponent, a last zero decimal, or a date.
+_REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
+
+
+def sheet_columns(ids: InstanceIds) -> list[str]:
+    """An identifying column gives way if its name could be taken for one of ours."""
+    ours = ("id", "label", "confidence")
+    return ["id", "label", *(f"{name} (given)" if plain(name) in ours else name for name in ids.detail_names)]
+
+
+def blank_sheet(ids: InstanceIds, rows: np.ndarray) -> pa.Table:
+    own, *details = ids.details(rows).columns
+    return pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=sheet_columns(ids))
+
+
+def rewritten_id(sheet: pa.Table) -> str | None:
+    """An id that a spreadsheet would save as another number, if there is one."""
+    ids = sheet.column(0)
+    return next(iter(ids.filter(pc.match_substring_regex(ids, _REWRITTEN)).to_pylist()), None)
