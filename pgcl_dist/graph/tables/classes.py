@@ -1,5 +1,6 @@
 """What makes a set of labels usable, wherever it was read from."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from pgcl_dist.console import say
@@ -24,7 +25,9 @@ def check_classes(
         )
     spellings: dict[str, str] = {}
     for name in class_names:
-        other = spellings.setdefault(name.casefold().removesuffix(".0").rstrip("."), name)
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip("."), name
+        )
         if other != name:
             say(
                 f"Warning: {table.name} has the labels {shown(other)} and {shown(name)}, kept as two classes."

@@ -50,14 +50,17 @@ def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, report: Report) 
     graph_ptr = nodes.graph_ptr() if nodes.is_set and edges.graph is None else None
     sql = f"SELECT coalesce(s.idx, -1)::INTEGER, coalesce(t.idx, -1)::INTEGER FROM {_joined(edges)}"
     with nodes.workspace.joining_in_written_order():
-        for batch in edges.table.batches(sql):
+        batches = edges.table.batches(sql)
+        for batch in batches:
             pairs = np.stack([column.to_numpy() for column in batch.columns])
             is_known = (pairs >= 0).all(axis=0)
             if not is_known.all():
                 if not drop_unknown:
+                    batches.close()
                     raise _first_unknown(edges, nodes)
                 pairs = pairs[:, is_known]
             if graph_ptr is not None and np.diff(graph_ptr.searchsorted(pairs, "right"), axis=0).any():
+                batches.close()
                 raise _first_crossing(edges)
             report.counts["edge_rows"] += batch.num_rows
             report.counts["unknown_edges"] += batch.num_rows - pairs.shape[1]

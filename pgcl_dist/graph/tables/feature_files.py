@@ -95,14 +95,12 @@ class MapFeatures:
 
     def _feature_ids(self, number: int, node: object, listed: Any) -> list[str]:
         items = listed.tolist() if isinstance(listed, np.ndarray) else [] if listed is None else listed
-        if not isinstance(items, list | tuple | set) or not all(
-            isinstance(i, int | str | np.integer) for i in items
-        ):
+        if not isinstance(items, list | tuple | set) or not all(map(_is_feature_id, items)):
             raise PGCLError(
                 f"{self.name}, entry {number}: {shown(node)} has {shown(listed)}, not a list of feature ids "
                 "(whole numbers or text). Give measurements in the node table, or as a .npy matrix."
             )
-        return [str(item) for item in items]
+        return [as_text(item) for item in items]
 
     def mentions(self) -> str:
         return "SELECT nullif(id, '') AS id, NULL::VARCHAR AS graph FROM mapped"
@@ -133,6 +131,10 @@ class MapFeatures:
 
 
 Features = MatrixFeatures | MapFeatures
+
+
+def _is_feature_id(item: object) -> bool:
+    return isinstance(item, int | str | np.integer) or (isinstance(item, float) and item.is_integer())
 
 
 def open_features(workspace: Workspace, source: Source, encoding: str) -> Features:

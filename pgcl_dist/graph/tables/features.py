@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.arrays import row_chunks
+from pgcl_dist.graph.store import suits_sparse
 from pgcl_dist.graph.tables.blocks import Block, Categories, FeatureIds, GivenMatrix, Matrix, Numbers, Text
 from pgcl_dist.graph.tables.feature_files import Features, MapFeatures, MatrixFeatures
 from pgcl_dist.graph.tables.fitting import fit_columns, number_matrix
@@ -18,10 +19,6 @@ from pgcl_dist.graph.tables.report import Report
 from pgcl_dist.graph.tables.roles import CATEGORY, IDENTIFYING, NUMBER, TEXT, Roles, find_details, key_roles
 from pgcl_dist.graph.tables.survey import settle_notations, survey_columns
 from pgcl_dist.graph.tables.table import Table, shown
-
-
-def suits_sparse(width: int, share: float) -> bool:
-    return width >= 64 and share < 0.2
 
 
 def fit_blocks(

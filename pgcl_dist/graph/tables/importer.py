@@ -20,6 +20,7 @@ from pgcl_dist.graph.tables.features import (
     check_inputs_fit,
     feature_chunks,
     fit_blocks,
+    prepared_columns,
     prepared_roles,
     roles_like,
 )
@@ -224,6 +225,11 @@ class Import:
                     )
                     words[column] = role + notation
             report.add_table(table, words)
+            if self.like is None and not roles.columns("label") and prepared_columns(preparation):
+                report.notes.append(
+                    "No column was taken for a label. "
+                    "If one is, keep it out of the features with --label-column."
+                )
         if features is not None:
             report.add_column(
                 features.name, f"{preparation.blocks[-1].width:,} features", features.description

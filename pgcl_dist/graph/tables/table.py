@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -99,7 +99,7 @@ class Table(ABC):
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
             raise self.explain(error) from error
 
-    def batches(self, sql: str, rows: int = 1 << 20) -> Iterator[pa.RecordBatch]:
+    def batches(self, sql: str, rows: int = 1 << 20) -> Generator[pa.RecordBatch, None, None]:
         with self.reading():
             try:
                 yield from self.workspace.batches(sql, rows)

@@ -33,7 +33,12 @@ def folded(texts: pa.Array) -> pa.Array:
 
 
 def as_categories(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(folded(as_texts(cells)), r"^(-?\d+)\.0$", r"\1")
+    """`Paris`, `PARIS` and `Paris.` are one category, as are `3` and `3.0`."""
+    encoded = cells.dictionary_encode()
+    names = pc.replace_substring_regex(
+        folded(as_texts(encoded.dictionary)), r"^(-?\d+)\.0$|(\pL)\.$", r"\1\2"
+    )
+    return names.take(encoded.indices)
 
 
 def as_words(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:

@@ -38,7 +38,8 @@ class Workspace:
 
     def batches(self, sql: str, rows: int = 1 << 20) -> Iterator[pa.RecordBatch]:
         """Streams the result. No other query may run until it is used up."""
-        yield from self.connection.sql(sql).to_arrow_reader(rows)
+        with self.connection.sql(sql).to_arrow_reader(rows) as reader:
+            yield from reader
 
     @contextmanager
     def joining_in_written_order(self) -> Iterator[None]:

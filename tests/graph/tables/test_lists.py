@@ -29,15 +29,6 @@ def ids(tmp_path_factory):
     return ids_of(folder, len(IDS))
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="labels.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 def as_dict(labels):
     return {IDS[row]: labels.class_names[y] for row, y in zip(labels.rows, labels.y, strict=True)}
 
@@ -89,6 +80,13 @@ def test_untidy_labels_read_as_clean_ones(ids, file, content):
 def test_bad_labels_name_the_file_row_and_value(ids, file, content, message):
     with pytest.raises(PGCLError, match=message):
         read_labels(file(content), ids)
+
+
+def test_several_label_tables_are_read_as_one(ids, file):
+    first, blank = file("id,label\n7,a\n", "first.csv"), file("id,label\nNA,\n", "blank.csv")
+    assert as_dict(read_labels(blank, ids, more=[first, {"NA": "b"}])) == {"7": "a", "NA": "b"}
+    with pytest.raises(PGCLError, match=r"labels.csv, row 1: '7' has two labels.*first.csv, row 2"):
+        read_labels(first, ids, more=[file("7,b\n")])
 
 
 def test_options_name_an_encoding_and_drop_unknown_ids(ids, file):
