@@ -63,9 +63,9 @@ def run(*sources: Source, **settings: Any) -> RunResult:
     Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
     """
     config, store = open_graph(*split_sources(sources, settings))
-    exam = _set_exam(config, store)  # first, so that missing labels cost no pre-training
+    exam = set_exam(config, store)  # first, so that missing labels cost no pre-training
     with pretraining(config, store) as trained:
-        evaluation = _score(trained.frozen, exam, store, config, trained.run)
+        evaluation = score(trained.frozen, exam, store, config, trained.run)
         _write(evaluation, trained.frozen, config, trained.folder, METRICS)
     done = trained.result
     return RunResult(done.encoder, done.run_id, done.pretrain, evaluation.metrics, evaluation)
@@ -76,14 +76,14 @@ def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateRes
     opened = open_encoder(encoder, *sources, **settings)
     frozen, config, store = opened.frozen, opened.config, opened.store
     local_device(config)
-    exam = _set_exam(config, store)
+    exam = set_exam(config, store)
     if isinstance(exam, EdgeSplit):
         frozen.check_unseen(exam)
     task = "links" if config.task.kind == "link" else f"{config.task.shots}-shot"
     tags = {"stage": "evaluate", "encoder.address": opened.address, **encoder_tags(frozen, opened.run_id)}
     with start_run(config.tracking, f"{store.name} {task}", parent=opened.run_id, tags=tags) as tracked:
         log_config(tracked, config, store)
-        evaluation = _score(frozen, exam, store, config, tracked)
+        evaluation = score(frozen, exam, store, config, tracked)
         register(frozen, opened.folder, tracked, config)
         if config.out:
             scored = digest(frozen.key, store.fingerprint, config.model_dump(include={"task", "prompt"}))
@@ -92,7 +92,7 @@ def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateRes
     return EvaluateResult(opened.address, tracked.id, evaluation.metrics, evaluation)
 
 
-def _set_exam(config: Config, store: GraphStore) -> Tasks | EdgeSplit:
+def set_exam(config: Config, store: GraphStore) -> Tasks | EdgeSplit:
     """The tasks or held-out edges to score on. Raises if they or the prompt do not suit the graph."""
     resolve(config.prompt, config.task.kind, store.num_instances, config.pretrain.contextual_weight)
     if config.task.kind == "link":
@@ -100,7 +100,7 @@ def _set_exam(config: Config, store: GraphStore) -> Tasks | EdgeSplit:
     return final_tasks(load_labels(store), config.task)
 
 
-def _score(
+def score(
     frozen: FrozenEncoder, exam: Tasks | EdgeSplit, store: GraphStore, config: Config, tracked: Run
 ) -> Evaluation:
     graph = exam.train if isinstance(exam, EdgeSplit) else store

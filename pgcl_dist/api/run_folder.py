@@ -38,10 +38,10 @@ class PretrainSummary:
 
 def default_out(config: Config, store: GraphStore) -> str:
     name = re.sub(r"[^\w-]+", "-", store.name.lower()).strip("-")[:40] or "graph"
-    return f"runs/{name}-{digest(_fixed_settings(config), store.fingerprint)[:8]}"
+    return f"runs/{name}-{digest(fixed_settings(config), store.fingerprint)[:8]}"
 
 
-def _fixed_settings(config: Config) -> dict[str, Any]:
+def fixed_settings(config: Config) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if not key.startswith(MAY_CHANGE)}
 
 
@@ -49,7 +49,7 @@ class RunRecord:
     """`run.json`: what the folder was trained with, how far, and its MLflow run. Opening writes nothing."""
 
     def __init__(self, folder: StagedFolder, config: Config, store: GraphStore) -> None:
-        self._folder, self._store, self._settings = folder, store, _fixed_settings(config)
+        self._folder, self._store, self._settings = folder, store, fixed_settings(config)
         self.run_id: str | None = None
         self.summary: PretrainSummary | None = None
         """Set once the encoder of `pretrain.steps` is written."""

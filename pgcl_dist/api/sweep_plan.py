@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pgcl_dist.api.evaluation import _set_exam as set_exam
-from pgcl_dist.api.run_folder import _fixed_settings as fixed_settings
-from pgcl_dist.api.run_folder import default_out
+from pgcl_dist.api.evaluation import set_exam
+from pgcl_dist.api.run_folder import default_out, fixed_settings
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from pgcl_dist.api.devices import embeddings_of
 from pgcl_dist.api.encoders import find_encoder
-from pgcl_dist.api.evaluation import _score as score
-from pgcl_dist.api.evaluation import _set_exam as set_exam
+from pgcl_dist.api.evaluation import score, set_exam
 from pgcl_dist.api.pretraining import pretraining, register
 from pgcl_dist.api.run_folder import ENCODER
 from pgcl_dist.api.sources import Source, split_sources, training_graph
@@ -39,7 +38,7 @@ from pgcl_dist.search.results import (
 from pgcl_dist.storage import StagedFolder, child, staged_folder, without_secrets
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.records import encoder_tags, log_config
-from pgcl_dist.training.embed import _folder as embeddings_folder
+from pgcl_dist.training.embed import embeddings_folder
 
 
 def sweep(*sources: Source, **settings: Any) -> SweepResult:
@@ -48,9 +47,7 @@ def sweep(*sources: Source, **settings: Any) -> SweepResult:
     Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
     """
     plans = plan_sweeps(*split_sources(sources, settings))
-    with (
-        ExitStack() as ray_session
-    ):  # opened by the first dataset that has trials left, and kept for the rest
+    with ExitStack() as ray_session:  # opened by the first dataset that has trials left
         return SweepResult([_sweep_dataset(plan, ray_session) for plan in plans])
 
 
