@@ -7,7 +7,9 @@ from pgcl_dist.config.tree import Config
 from pgcl_dist.errors import PGCLError
 
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
-    "node": {},
+    "node": {
+        "pretrain": {"learning_rate": 0.01, "temperature": 0.5, "soft_positives": 0.5, "cross_view": True},
+    },
     "graph": {
         "task": {"shots": 5, "val_shots": 5},
         "model": {
@@ -19,6 +21,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
             "semantic_readout": "sum",
             "contextual_readout": "sum",
             "projection_head": True,
+            "feature_scaling": "standard",
         },
         "pretrain": {"batch_size": 128, "feature_mask": 0.2, "edge_drop": 0.2},
     },

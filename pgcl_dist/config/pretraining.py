@@ -71,13 +71,20 @@ class PretrainConfig(Section):
     checkpoint_every: PositiveInt = 100
     """Steps between checkpoints."""
     learning_rate: PositiveFloat = 3e-3
-    """Adam's step size."""
+    """Adam's step size; node tasks default to 0.01."""
     weight_decay: NonNegativeFloat = 0.0
     """Adam's L2 penalty."""
     temperature: PositiveFloat = 1.0
-    """Tau of eq. 12 and 15. Low values cost much accuracy in one-shot classification."""
+    """Tau of eq. 12 and 15; node and link tasks default to 0.5. Without soft positives, low values cost much
+    accuracy in one-shot classification."""
     contextual_weight: NonNegativeFloat = 1.0
     """Lambda of eq. 16."""
+    soft_positives: float = Field(0.0, ge=0, lt=1)
+    """The share of each row's target that goes to the subgraphs of the batch that resemble it, so that a
+    community is not pushed apart. 0 is the paper's loss; node tasks default to 0.5."""
+    cross_view: bool = False
+    """Whether the semantic loss takes the contextual row as its anchor, so that a node's features must match
+    its neighbourhood. Off in the paper; on by default for node tasks."""
     feature_mask: float = Field(0.5, ge=0, lt=1)
     """The chance that a feature column is masked in a step (eq. 9)."""
     edge_drop: float = Field(0.5, ge=0, lt=1)

@@ -70,7 +70,14 @@ class Stepper:
         if self.is_compiled:
             torch.compiler.cudagraph_mark_step_begin()
         settings = self.config.pretrain
-        losses = contrastive_losses(self.model(item), self.share.start, self.batch_size, settings.temperature)
+        losses = contrastive_losses(
+            self.model(item),
+            self.share.start,
+            self.batch_size,
+            settings.temperature,
+            settings.soft_positives,
+            settings.cross_view,
+        )
         return torch.stack([losses[0] + settings.contextual_weight * losses[1], *losses])
 
     def backward(self, losses: Tensor) -> None:

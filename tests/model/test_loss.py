@@ -28,3 +28,16 @@ def test_shares_of_the_rows_add_up():
         loss.nt_xent(rows[:, start:stop], columns, start, 1.0) for start, stop in [(0, 0), (0, 4), (4, 11)]
     ]
     torch.testing.assert_close(sum(shares), loss.nt_xent(rows, columns, 0, 1.0))
+
+
+@pytest.mark.parametrize("block_logits", [1 << 25, 100])
+def test_soft_positives_and_the_cross_view_anchor_equal_their_plain_form(monkeypatch, block_logits):
+    monkeypatch.setattr(loss, "BLOCK_LOGITS", block_logits)
+    views = torch.randn(4, 13, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    z = F.normalize(views, dim=-1)
+    target = 0.7 * torch.eye(13) + 0.3 * (z[1] @ z[3].T / 0.2).softmax(1).detach()
+    expected = torch.stack([F.cross_entropy(z[1] @ columns.T / 0.4, target) for columns in z[2:]])
+    actual = loss.contrastive_losses(views, 0, 13, 0.4, soft_share=0.3, cross_view=True)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(value.sum(), views) for value in (actual, expected)))
+    assert not loss.nt_xent(z[:2, :0], z[2:], 13, 0.4, soft_share=0.3).any()
