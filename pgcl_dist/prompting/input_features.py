@@ -1,14 +1,14 @@
 """Principal components of a store's own features, dense or sparse, without ever densifying them."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
 from pgcl_dist.graph.arrays import row_chunks
+from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import SparseFeatures
-from pgcl_dist.prompting.transforms import inverse_spread, neighbor_mean, principal_axes, smooth
+from pgcl_dist.prompting.transforms import neighbor_mean, principal_axes, smooth
 from pgcl_dist.prompting.workspace import FIT_ROWS, Workspace, sample_ids, sample_rows
 
 OVERSAMPLING, POWER_ITERATIONS = 16, 4
@@ -20,28 +20,23 @@ class InputFeatures:
     """`X`, scaled and centred, as an operator: TF-IDF for a graph's sparse features, else standardised."""
 
     def __init__(self, work: Workspace) -> None:
-        self.work, self.x = work, work.store.x
-        self.num_nodes, self.width = self.x.shape
-        self.is_text = work.store.is_sparse and not work.store.is_graph_set
-        stored = len(self.x.values) // self.num_nodes if isinstance(self.x, SparseFeatures) else self.width
+        self.work, store = work, work.store
+        self.num_nodes, self.width = store.x.shape
+        stored = len(store.x.values) // self.num_nodes if isinstance(store.x, SparseFeatures) else self.width
         self.row_cost = max(256, stored)
         self.sample_ids = sample_ids(self.num_nodes, min(FIT_ROWS, FIT_VALUES // self.row_cost))
-        self.scale = work.fitted("feature_scale", self._fit_scale)
+        is_text = store.is_sparse and not store.is_graph_set
+        fit = cache(lambda: FeatureScaler.fit(store, "tfidf" if is_text else "standard"))
+        shift, scale = (
+            work.fitted("shift", lambda: fit().shift),
+            work.fitted("feature_scale", lambda: fit().scale),
+        )
+        self.scaler = FeatureScaler(shift, scale, unit_rows=is_text)
         self.mean = work.fitted("feature_mean", lambda: self.scaled(self.sample_ids).astype(float).mean(0))
 
-    def _fit_scale(self) -> np.ndarray:
-        sample = self.x[self.sample_ids].astype(np.float64)
-        if self.is_text:
-            return 1 + np.log((1 + sample.shape[0]) / (1 + (sample != 0).sum(0)))
-        mean = sample.mean(0)
-        return inverse_spread(np.sqrt(np.maximum((sample * sample).mean(0) - mean**2, 0)), mean)
-
     def scaled(self, rows: slice | np.ndarray) -> Any:
-        x = self.x[rows]
-        if not isinstance(x, sp.csr_array):
-            return x * self.scale
-        x.data *= self.scale[x.indices]
-        return sp.csr_array(normalize(x, copy=False)) if self.is_text else x
+        n_id = np.arange(*rows.indices(self.num_nodes)) if isinstance(rows, slice) else rows
+        return self.scaler.rows(self.work.store, n_id)
 
     def times(self, basis: np.ndarray) -> np.ndarray:
         """`X @ basis`."""

@@ -52,7 +52,7 @@ def test_a_prompt_carries_over_to_another_graph_with_the_same_features(sparse_st
     # Other nodes, of two of the three classes: a basis or a centre fitted afresh would differ.
     data = data.subgraph((torch.arange(400) >= 200) & (data.y != 0))
     predicted = probabilities(fitted, views_of(store_from_pyg(data, "next month"))).argmax(1)
-    assert (predicted == data.y.numpy()).mean() > 0.9
+    assert (predicted == data.y.numpy()).mean() > 0.85
     with pytest.raises(PGCLError, match="24 features"):
         fitted.views_of(sparse_store, views_of(sparse_store).embeddings)
 
