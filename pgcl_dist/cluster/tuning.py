@@ -3,12 +3,13 @@
 The search's own journal is what a sweep resumes from, so Tune keeps nothing and needs no shared storage.
 """
 
+import io
 import logging
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,7 +29,7 @@ from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import REDUCTION, Objective, Progress
 from pgcl_dist.search.prompt_search import PromptSearch
-from pgcl_dist.training.embed import _open as open_embeddings
+from pgcl_dist.training.embed import open_embeddings
 
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other
 TUNE_SETTINGS = {
@@ -55,10 +56,12 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
                 num_samples=search.remaining,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 failure_config=tune.FailureConfig(max_failures=config.cluster.max_failures),
             ),
         ).fit()
@@ -138,8 +141,8 @@ class _Searcher(tune.search.Searcher):
         except (PGCLError, OSError) as failure:  # Tune would blame the trial for a full disk, and go on
             self.error = failure
 
-    def save(self, checkpoint_path: str) -> None:
-        pass
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its searcher for a restore that never comes, and a search holds open files
 
 
 class _Halving(ASHAScheduler):
@@ -166,6 +169,7 @@ def _quiet_tune() -> Iterator[None]:
     logger = logging.getLogger("ray.tune")
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
+        stack.enter_context(redirect_stdout(io.StringIO()))  # it prints tables even at verbose=0
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
         if threading.current_thread() is threading.main_thread():

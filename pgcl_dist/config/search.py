@@ -23,7 +23,7 @@ class Dimension(Section):
     low: float | None = None
     high: float | None = None
     log: bool = False
-    when: dict[str, list[Any]] = {}
+    when: dict[str, list[Any]] = Field({})
     """Searched only while each of these settings has one of the listed values."""
 
     @model_validator(mode="before")
@@ -52,7 +52,7 @@ class SweepConfig(Section):
     """The datasets to search, one after another. Empty: `data.name`."""
     num_samples: int = Field(50, ge=1, le=10_000)
     """Trials per dataset. The first is the untuned default."""
-    space: dict[str, Dimension] = {}
+    space: dict[str, Dimension] = Field({})
     """Each searched key with its choices or range (docs/sweeps.md). Without a `prompt.*` key here, the
     prompt is searched over the task's default space."""
     num_encoders: PositiveInt | None = None
@@ -83,7 +83,7 @@ class SweepConfig(Section):
         """A key of the space may be nested or dotted, and `sweep.space.KEY=...` adds to the space."""
         if not isinstance(values, Mapping) or not isinstance(values.get("space", {}), Mapping):
             return values
-        words = {key: value for key, value in values.items() if key.startswith("space.")}
+        words = {key: value for key, value in values.items() if str(key).startswith("space.")}
         if not words and "space" not in values:
             return values
         space = dict(_dimensions(values.get("space", {})))
@@ -91,9 +91,10 @@ class SweepConfig(Section):
         return {key: value for key, value in values.items() if key not in words} | {"space": space}
 
 
-def _dimensions(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _dimensions(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, Mapping) and "." not in f"{prefix}{key}":
-            yield from _dimensions(value, f"{key}.")
+        is_section = isinstance(value, Mapping) and value.keys().isdisjoint(Dimension.model_fields)
+        if is_section and "." not in str(key):
+            yield from ((f"{key}.{name}", dimension) for name, dimension in value.items())
         else:
-            yield f"{prefix}{key}", value
+            yield key, value

@@ -102,7 +102,7 @@ class PromptSearch:
 
 
 def best_first(trials: Sequence[Trial], metric: str) -> list[Trial]:
-    """Scores compare only over the same tasks, so a trial that went further comes first. Ties go to the earlier."""
+    """Scores compare only over the same tasks, so a trial that went further comes first."""
 
     def rank(trial: Trial) -> tuple[bool, int, float, int]:
         return trial.state == "failed", -len(trial.curve), -[0.0, *trial.scores(metric)][-1], trial.number

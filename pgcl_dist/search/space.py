@@ -128,7 +128,7 @@ def _num_encoders(config: Config, is_searched: bool) -> int:
     count = sweep.num_encoders or (min(DEFAULT_ENCODERS, sweep.num_samples) if is_searched else 1)
     if count > 1 and not is_searched:
         raise PGCLError(
-            f"sweep.num_encoders={count} needs a model.*, pretrain.* or sampler.num_neighbors key in sweep.space."
+            f"sweep.num_encoders={count} needs a model.*, pretrain.* or sampler.* key in sweep.space."
         )
     if count > sweep.num_samples:
         raise PGCLError(

@@ -1,0 +1,6 @@
+# The four sets of graphs, five-shot, over the default space for graphs (docs/sweeps.md).
+task:
+  kind: graph
+sweep:
+  datasets: [PROTEINS, ENZYMES, COX2, BZR]
+  num_samples: 50

@@ -1,0 +1,6 @@
+# The three link tasks, on the validation edges of split 0, over the default space for links (docs/sweeps.md).
+task:
+  kind: link
+sweep:
+  datasets: [Cora, CiteSeer, PubMed]
+  num_samples: 20

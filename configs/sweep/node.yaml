@@ -1,0 +1,6 @@
+# The eight node datasets, one-shot, over the default space for nodes (docs/sweeps.md).
+task:
+  kind: node
+sweep:
+  datasets: [Cora, CiteSeer, PubMed, DBLP, Chameleon, Cornell, Texas, Wisconsin]
+  num_samples: 50

@@ -1,0 +1,207 @@
+"""Whole sweeps on real Ray Tune, Optuna and MLflow."""
+
+import csv
+import json
+import shutil
+import signal
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mlflow import MlflowClient
+
+import pgcl_dist
+from pgcl_dist import PGCLError
+from pgcl_dist.cli import main
+from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.labels import load_labels, save_labels
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.prompting.tasks import search_pool
+from pgcl_dist.search.journal import Journal
+from tests.cluster.processes import descendants_named
+from tests.graphs import community_graph, graph_set
+from tests.runs import SMALL, files_in
+from tests.s3 import s3_server
+
+QUICK = (*SMALL, "pretrain.steps=3", "task.num_tasks=5", "sweep.num_tasks=18", "sweep.concurrency=1")
+SWEEP = (*QUICK, "sweep.num_samples=12")
+UNTRACKED = "tracking.enabled=false"
+
+
+@pytest.fixture(scope="module")
+def store(private_folders):
+    """Few features, so that settings differ in accuracy."""
+    return store_from_pyg(community_graph(num_nodes=600, num_features=3), "noisy")
+
+
+@pytest.fixture(scope="module")
+def finished(ray_cluster, store, tmp_path_factory):
+    return pgcl_dist.sweep(store, *SWEEP, out=tmp_path_factory.mktemp("sweep")).datasets[0]
+
+
+def outcomes(sweep):
+    return [replace(trial, seconds=0) for trial in sweep.trials]
+
+
+def trial_runs(sweep):
+    client = MlflowClient()
+    query = f"tags.`mlflow.parentRunId` = '{sweep.run_id}' and tags.stage = 'trial'"
+    runs = client.search_runs([client.get_run(sweep.run_id).info.experiment_id], query)
+    return sorted(runs, key=lambda run: int(run.data.tags["trial.number"]))
+
+
+def after_trial(monkeypatch, count, action):
+    add = Journal.add
+
+    def add_then_act(journal, trial):
+        add(journal, trial)
+        if len(journal.trials) == count:
+            action()
+
+    monkeypatch.setattr(Journal, "add", add_then_act)
+
+
+def test_weak_trials_stop_and_the_winner_is_no_worse_than_the_default(finished):
+    default = next(trial for trial in finished.trials if trial.number == 0)
+    assert (default.values, default.state) == ({}, "complete")
+    assert len(finished.trials) == 12
+    assert 0 < finished.states["stopped"] < 11
+    assert finished.trials[0].number == finished.winner
+    assert len(finished.trials[0].curve) == 3
+    assert finished.search_score >= finished.default_search_score
+
+
+def test_the_winners_config_gives_its_score_to_evaluate_and_to_run(finished, tmp_path):
+    assert pgcl_dist.load_config(finished.config).sweep.labels_read == finished.labels_read == 60
+    assert pgcl_dist.evaluate(finished.encoder, finished.config, UNTRACKED).metrics == finished.metrics
+    assert pgcl_dist.run(finished.config, UNTRACKED, device="cpu", out=tmp_path).metrics == finished.metrics
+
+
+def test_mlflow_has_one_parent_with_tidy_trials_under_it(finished):
+    client, runs = MlflowClient(), trial_runs(finished)
+    parent = client.get_run(finished.run_id)
+    assert parent.data.metrics["accuracy"] == finished.metrics["accuracy"]
+    assert parent.data.params["sweep.labels_read"] == "60"
+    assert {"best.yaml", "leaderboard.csv", "importance.png"} <= {
+        artifact.path for artifact in client.list_artifacts(finished.run_id)
+    }
+    pretrained = client.get_run(parent.data.tags["encoder.run_id"])
+    assert pretrained.data.tags["mlflow.parentRunId"] == finished.run_id
+    for run, trial in zip(runs, sorted(finished.trials, key=lambda trial: trial.number), strict=True):
+        assert run.data.metrics == trial.curve[-1]
+        assert set(run.data.metrics) == {"accuracy", "balanced_accuracy", "macro_f1"}
+        assert run.data.params.keys() == runs[0].data.params.keys()
+        assert run.data.tags["encoder.key"] == pretrained.data.tags["encoder.key"]
+        assert run.info.status == "FINISHED"
+    assert [point.step for point in client.get_metric_history(runs[0].info.run_id, "accuracy")] == [2, 6, 18]
+
+
+def test_the_leaderboard_ranks_trials_that_went_further_first(finished):
+    with Path(finished.config).with_name("leaderboard.csv").open() as file:
+        ranks = [(int(row["tasks"]), float(row["accuracy"])) for row in csv.DictReader(file)]
+    assert len(ranks) == 12
+    assert ranks == sorted(ranks, reverse=True)
+
+
+def test_labels_outside_the_pool_change_no_trial_and_no_winner(finished, store, tmp_path):
+    labels = load_labels(store)
+    y, pool = np.array(labels.y), search_pool(labels)
+    # The pool is drawn by rank within each class. Shuffling between its members keeps it the same pool.
+    generator = np.random.default_rng(0)
+    for before, after in pairwise([-1, *pool, len(y)]):
+        generator.shuffle(y[before + 1 : after])
+    assert (y != labels.y).mean() > 0.4
+    save_labels(shutil.copytree(store.path, tmp_path / "store"), y, labels.class_names)
+
+    shuffled = pgcl_dist.sweep(GraphStore(tmp_path / "store"), *SWEEP, UNTRACKED, out=tmp_path).datasets[0]
+    assert outcomes(shuffled) == outcomes(finished)
+    assert (shuffled.winner, shuffled.settings) == (finished.winner, finished.settings)
+    assert shuffled.metrics["accuracy"] < finished.metrics["accuracy"] - 5
+
+
+def test_an_interrupted_sweep_resumes_to_the_unbroken_result(finished, store, tmp_path, monkeypatch):
+    handler = signal.getsignal(signal.SIGINT)
+    after_trial(monkeypatch, 8, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        pgcl_dist.sweep(store, *SWEEP, out=tmp_path)
+    assert signal.getsignal(signal.SIGINT) is handler
+    kept, run_id = (
+        files_in(tmp_path / "noisy/trials"),
+        json.loads((tmp_path / "noisy/sweep.json").read_text())["run_id"],
+    )
+
+    resumed = pgcl_dist.sweep(store, *SWEEP, out=tmp_path).datasets[0]
+    assert (resumed.resumed_trials, resumed.run_id) == (8, run_id)
+    assert kept.items() < files_in(tmp_path / "noisy/trials").items()
+    assert (outcomes(resumed), resumed.metrics) == (outcomes(finished), finished.metrics)
+    assert [int(run.data.tags["trial.number"]) for run in trial_runs(resumed)] == list(range(12))
+
+
+def test_a_finished_sweep_only_reports_again(finished, store, capsys):
+    out = Path(finished.config).parents[1]
+    words = ["sweep", *SWEEP, f"data.name={store.path}", f"out={out}", "cluster.cpus_per_worker=9999"]
+    for option in (["--json"], []):
+        with pytest.raises(SystemExit, match="0"):
+            main(words + option)
+    printed, table = capsys.readouterr().out.split("\n", 1)
+    (again,) = json.loads(printed)["datasets"]
+    assert (again["metrics"], again["resumed_trials"]) == (finished.metrics, 12)
+    assert "The search read 60 labels in all" in table
+    assert len(MlflowClient().get_metric_history(finished.run_id, "accuracy")) == 1
+    assert len(trial_runs(finished)) == 12
+
+
+def test_the_outer_level_searches_encoders_and_registers_the_winners(ray_cluster, tmp_path):
+    space = {"sweep.space": {"model.num_layers": [1], "prompt.shrinkage": {"low": 0.1, "high": 5}}}
+    settings = (*QUICK, space, "sweep.num_samples=6", "sweep.num_encoders=3", "tracking.register_as=set@best")
+    sweep = pgcl_dist.sweep(graph_set(100), *settings, out=tmp_path).datasets[0]
+    assert sweep.metric == "balanced_accuracy"
+    assert sorted(trial.encoder for trial in sweep.trials) == [0, 0, 1, 1]  # the space holds no third
+    assert {trial.searched["model.num_layers"] for trial in sweep.trials if trial.encoder} == {1}
+    assert all(trial.state == "complete" for trial in sweep.trials if trial.is_anchor)
+    assert len({run.data.tags["encoder.key"] for run in trial_runs(sweep)}) == 2
+    assert pgcl_dist.evaluate("models:/set@best", sweep.config).metrics == sweep.metrics
+
+
+def test_a_link_sweep_at_an_s3_address_grows(ray_cluster, dense_store):
+    settings = (*QUICK, UNTRACKED, "task.kind=link", "prompt.epochs=5", "out=s3://graphs/sweeps")
+    with s3_server() as s3:
+        pgcl_dist.sweep(dense_store, *settings, "sweep.num_samples=2")
+        sweep = pgcl_dist.sweep(dense_store, *settings, "sweep.num_samples=3").datasets[0]
+        assert (sweep.resumed_trials, dict(sweep.states)) == (2, {"complete": 3})
+        assert sweep.config == "s3://graphs/sweeps/dense/best.yaml"
+        assert b"kind: link" in s3.get_object(Bucket="graphs", Key="sweeps/dense/best.yaml")["Body"].read()
+        assert pgcl_dist.evaluate(sweep.encoder, sweep.settings, UNTRACKED).metrics == sweep.metrics
+
+
+@pytest.mark.slow
+def test_a_killed_worker_changes_nothing(finished, store, tmp_path, monkeypatch):
+    killed = []
+
+    def kill_the_worker():
+        for worker in descendants_named("ray::_PromptTrial") + descendants_named("ray::ResourceTrainable"):
+            worker.kill()
+            killed.append(worker)
+
+    after_trial(monkeypatch, 3, kill_the_worker)
+    sweep = pgcl_dist.sweep(store, *SWEEP, UNTRACKED, out=tmp_path).datasets[0]
+    assert killed
+    assert outcomes(sweep) == outcomes(finished)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["sweep.datasets=[{store}, {store}]"], "two graphs named noisy"),
+        (["sweep.datasets=[{store}, {store}/missing]"], "no graph store"),
+        (["sweep.datasets=[{store}]", "sweep.metric=auc"], "noisy: A node task has no auc"),
+        (["data.name={store}", "task.shots=25"], "in the search pool"),
+        (["data.name={store}", "sweep.space.model.num_layers=[0]"], "Cannot search model.num_layers"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(store, tmp_path, settings, message):
+    with pytest.raises(PGCLError, match=message):
+        pgcl_dist.sweep(*(word.format(store=store.path) for word in settings), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,140 @@
+"""The search's decisions, with its trials run one after another in this process."""
+
+import numpy as np
+import pytest
+
+from pgcl_dist import PGCLError
+from pgcl_dist.api.sweep_plan import plan_sweeps
+from pgcl_dist.config import load_config
+from pgcl_dist.graph.edge_split import split_edges
+from pgcl_dist.graph.labels import load_labels
+from pgcl_dist.prompting.classification import evaluate_classification
+from pgcl_dist.prompting.tasks import final_tasks, search_pool, search_tasks
+from pgcl_dist.prompting.views import prepare
+from pgcl_dist.search.journal import Journal, Trial
+from pgcl_dist.search.prompt_search import PromptSearch, choose_winner
+from pgcl_dist.storage import StagedFolder
+from pgcl_dist.training.embeddings import Embeddings
+
+
+def plan_of(store, *settings):
+    return plan_sweeps(load_config("sweep.num_tasks=10", *settings), store)[0]
+
+
+def views_of(plan):
+    x = np.array(plan.store.x)
+    return prepare(plan.store, Embeddings(x, x[:, ::-1].copy()), plan.config)
+
+
+def search_of(plan, folder):
+    journal = Journal(StagedFolder(str(folder), folder), plan.identity)
+    journal.save()
+    return PromptSearch(
+        plan.config, plan.space, plan.objective, journal, 0, plan.store.num_instances
+    ), journal
+
+
+def finish(search, trial, views):
+    search.finish(trial, list(search.objective.run(views, search.prompt(trial)))[-1])
+
+
+def scored(number, *scores, state="complete"):
+    return Trial(number, 0, {}, {}, number == 0, state, [{"accuracy": score} for score in scores])
+
+
+def test_stages_add_up_to_all_tasks_as_one_batch(dense_store):
+    plan = plan_of(dense_store)
+    views = views_of(plan)
+    tasks = search_tasks(load_labels(dense_store), plan.config.task, range(10))
+    whole = evaluate_classification(views, tasks, plan.config.prompt).metrics
+    last = list(plan.objective.run(views, plan.config.prompt))[-1].curve[-1]
+    assert plan.objective.tasks_seen == [2, 4, 10]
+    assert last == pytest.approx({name: whole[name] for name in last})
+
+
+def test_trials_get_the_pool_and_nothing_that_the_winner_is_scored_on(dense_store):
+    plan, labels = plan_of(dense_store), load_labels(dense_store)
+    given = np.unique(
+        np.concatenate([np.r_[s.train.flat, s.val.flat, s.scored] for s in plan.objective.stages])
+    )
+    assert given.tolist() == search_pool(labels).tolist()
+    assert plan.objective.labels_read == len(given)
+    assert not np.isin(final_tasks(labels, plan.config.task).scored, given).any()
+
+
+def test_link_trials_get_the_validation_edges_only(dense_store):
+    objective, val = plan_of(dense_store, "task.kind=link").objective, split_edges(dense_store, 0).val
+    (edges,) = objective.stages
+    assert np.array_equal(edges.positive, val.positive) and np.array_equal(edges.negative, val.negative)
+    assert (objective.metric, objective.labels_read) == ("auc", val.positive.shape[1])
+
+
+def test_the_winner_saw_every_task():
+    trials = [
+        scored(0, 50, 50),
+        scored(1, 99, state="stopped"),
+        scored(2, 40, 51),
+        scored(3, 99, state="failed"),
+    ]
+    assert choose_winner(trials, "accuracy", 0).number == 2
+
+
+def test_the_default_wins_a_tie_and_inside_the_margin():
+    assert choose_winner([scored(1, 50), scored(0, 50)], "accuracy", 0).number == 0
+    assert choose_winner([scored(1, 51), scored(0, 50)], "accuracy", 1.5).number == 0
+    assert choose_winner([scored(1, 51), scored(0, state="failed")], "accuracy", 1.5).number == 1
+    with pytest.raises(PGCLError, match="No trial got to the end"):
+        choose_winner([scored(0, state="failed")], "accuracy", 0)
+
+
+def test_a_default_that_was_still_running_is_run_again(dense_store, tmp_path):
+    plan = plan_of(dense_store, "sweep.num_samples=3")
+    views, (search, _) = views_of(plan), search_of(plan, tmp_path)
+    search.next_trial()
+    finish(search, search.next_trial(), views)
+    search, journal = search_of(plan, tmp_path)
+    while trial := search.next_trial():
+        finish(search, trial, views)
+    assert [(t.number, t.is_anchor, bool(t.values)) for t in journal.trials] == [
+        (1, False, True),
+        (0, True, False),
+        (2, False, True),
+    ]
+
+
+def test_settings_that_diverge_fail_their_own_trial_only(dense_store, tmp_path):
+    space = {"prompt.temperature": [1e-300, 0.5]}
+    plan = plan_of(dense_store, {"sweep.space": space})
+    views, (search, journal) = views_of(plan), search_of(plan, tmp_path)
+    while trial := search.next_trial():
+        finish(search, trial, views)
+    states = {trial.values.get("prompt.temperature"): trial.state for trial in journal.trials}
+    assert states == {None: "complete", 0.5: "complete", 1e-300: "failed"}
+
+
+def test_a_folder_of_another_sweep_is_left_alone(dense_store, tmp_path):
+    search_of(plan_of(dense_store), tmp_path)
+    search_of(plan_of(dense_store, "sweep.num_samples=70", "sweep.concurrency=3", "workers=2"), tmp_path)
+    for change, named in [
+        ("task.shots=2", r"task\.shots was 1"),
+        ("sweep.metric=macro_f1", r"sweep\.metric was accuracy"),
+        ("sweep.space.prompt.epochs=[1, 2]", r"sweep\.space\.prompt"),
+    ]:
+        with pytest.raises(PGCLError, match=named):
+            search_of(plan_of(dense_store, change), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("notes.txt", "mine", "other files"),
+        ("sweep.json", '{"format": "sweep", "format_ver', "truncated"),
+        ("sweep.json", '{"format": "sweep", "format_version": 1}', "damaged"),
+        ("sweep.json", '{"format": "sweep", "format_version": 99}', "newer"),
+    ],
+)
+def test_a_foreign_or_damaged_folder_is_named(dense_store, tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(PGCLError, match=message):
+        search_of(plan_of(dense_store), tmp_path)
+    assert (tmp_path / name).read_text() == content
