@@ -35,8 +35,6 @@ DEPARTMENTS = {
 }
 STYLES = ["Classic", "Compact", "Folding", "Large", "Light", "Nordic", "Pocket", "Sturdy"]
 COMMON_WORDS = "durable handy gift everyday easy clean steel wooden small strong family quality simple new"
-    ["durable", "handy", "gift", "everyday", "easy", "clean", "steel", "wooden", "small", "strong", "family", "quality", "simple", "new"]
-)
 BRANDS = ["Alder", "Birch", "Cedar", "Hazel", "Larch", "Rowan"]
 
 

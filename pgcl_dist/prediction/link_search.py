@@ -15,7 +15,7 @@ from pgcl_dist.prompting.workspace import sample_ids
 
 MAX_TOP = 1000
 EXACT_PAIRS, EXACT_SOURCES = 500_000_000, 2048  # below either, building an index takes longer
-CELL_SIZE, PROBES, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 256, 16, 32, 4
+CELL_SIZE, PROBES, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 16, 16, 4
 NONE = -1
 
 
