@@ -41,7 +41,8 @@ class Reproduction:
     def to_dict(self) -> dict[str, Any]:
         rows = []
         for entry in self.results.entries:
-            seeds, metrics = self.results.seeds(entry), {}
+            seeds = self.results.seeds(entry)
+            metrics: dict[str, float] = {}
             for name in seeds[0].scores if seeds else ():
                 found = estimate(seeds, name)
                 metrics |= {name: found.mean, f"{name}_standard_error": found.error}

@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric import nn as pyg
+from torch_geometric.nn.inits import reset
 from torch_geometric.utils import softmax
 
 from pgcl_dist.baselines.receptive_field import Block, Field, Rows
@@ -35,8 +36,7 @@ class Stack:
     def of_fresh_copies(cls, model: torch.nn.ModuleDict, count: int, dropout: float) -> Self:
         copies = []
         for _ in range(count):
-            for part in model.values():
-                part.reset_parameters()
+            reset(model)
             copies.append({name: value.detach().clone() for name, value in model.named_parameters()})
         stacked = {
             name: torch.stack([copy[name].T if name.endswith("weight") else copy[name] for copy in copies])

@@ -21,7 +21,7 @@ POWER_ITERATIONS, OVERSAMPLING = 6, 16
 
 def raw_features(graph: WholeGraph) -> Variants:
     for scaling, x in {"none": graph.raw, "scaled": graph.tfidf}.items():
-        dense = torch.from_numpy(x.toarray() if sp.issparse(x) else x).float()
+        dense = torch.from_numpy(x if isinstance(x, np.ndarray) else x.toarray()).float()
         yield from _pooled(graph, {"scaling": scaling}, dense)
 
 

@@ -12,14 +12,14 @@ def ablations(default: PromptSettings) -> dict[str, dict[str, Any]]:
     """What is taken away, and the settings that do it. Parts that the default lacks are left out."""
     if not default.is_adaptive:
         return {}
-    removals = {"the encoder, with all its views": ENCODER_VIEWS}
+    removals: dict[str, tuple[str, ...]] = {"the encoder, with all its views": ENCODER_VIEWS}
     removals |= {f"the {view} view": (view,) for view in default.views}
     variants: dict[str, dict[str, Any]] = {}
     for part, removed in removals.items():
         kept = [view for view in default.views if view not in removed]
         if 0 < len(kept) < len(default.views):
             variants[part] = {"prompt.views": kept}
-    switches = [
+    switches: list[tuple[str, object, dict[str, Any]]] = [
         ("prompt tuning", default.epochs, {"prompt.epochs": 0}),
         ("the measured homophily", default.task == "node", {"prompt.homophily": 0.5}),
         ("centring", default.center, {"prompt.center": False}),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -36,12 +37,12 @@ def draw_chart(results: Results) -> Figure:
             _draw_datasets(by_shots, results, group, METRICS["link"][1])
         else:
             _draw_curve(by_shots, results, group)
-    handles = {}
+    handles: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="#E5E5E5")
         handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(groups) + 1, frameon=False)
+    figure.legend(handles=handles.values(), loc="outside lower center", ncols=len(groups) + 1, frameon=False)
     return figure
 
 

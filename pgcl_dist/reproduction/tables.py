@@ -95,7 +95,7 @@ def scores(results: Results, group: Group, metric: str) -> str:
     copied = [
         [
             f"*{method} (quoted)*",
-            *(f"*{figure:.1f}*" for figure in [*figures, np.mean(figures)][: len(spans)]),
+            *(f"*{figure:.2f}*" for figure in [*figures, np.mean(figures)][: len(spans)]),
         ]
         for method, figures in group.quoted(metric).items()
     ]
