@@ -10,6 +10,7 @@ from pgcl_dist.api.evaluation import set_exam
 from pgcl_dist.api.run_folder import default_out, fixed_settings
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.files import digest
 from pgcl_dist.graph.labels import load_labels
@@ -31,10 +32,10 @@ class Plan:
 
 
 def plan_sweeps(asked: Config, graph: Any | None) -> list[Plan]:
-    if graph is not None:
+    if graph is not None or "name" in asked.data.model_fields_set or not asked.sweep.datasets:
         plans = [_plan(asked, graph)]
-    elif "name" in asked.data.model_fields_set or not asked.sweep.datasets:
-        plans = [_plan(asked, None)]  # so `data.name=...` picks one dataset with a file that lists several
+        if asked.sweep.datasets:
+            say(f"One graph was named, so {plans[0].store.name} is searched in place of sweep.datasets.")
     else:
         plans = [_plan(load_config(asked, {"data.name": name}), None) for name in asked.sweep.datasets]
     outs = [plan.out for plan in plans]
@@ -52,7 +53,9 @@ def _plan(asked: Config, graph: Any | None) -> Plan:
         space, objective = checked_space(asked, config, store.num_instances), objective_of(config, store)
     except PGCLError as error:
         raise PGCLError(f"{store.name}: {error}") from None
-    labels = None if config.task.kind == "link" else hashlib.sha256(load_labels(store).y).hexdigest()[:16]
+    labels = (
+        None if config.task.kind == "link" else hashlib.sha256(load_labels(store).y.data).hexdigest()[:16]
+    )
     identity = {
         "the graph's fingerprint": store.fingerprint,
         "the labels' fingerprint": labels,

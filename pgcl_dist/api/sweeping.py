@@ -139,6 +139,8 @@ class _Sweeper:
             self._notes.append(
                 f"{len(failed)} of the trials failed, such as {failed[0].number}: {failed[0].error}"
             )
+        # Only the first stage's tasks were seen by every trial.
+        first_scores = [(trial.searched, trial.scores(self._metric)[0]) for trial in trials if trial.curve]
         result = DatasetSweep(
             dataset=plan.store.name,
             metric=self._metric,
@@ -154,7 +156,7 @@ class _Sweeper:
             run_id=self._run.id,
             resumed_trials=self._resumed,
             notes=[*self._notes, *final["notes"]],
-            importances=importances(plan.space.axes, [trial.searched for trial in trials]),
+            importances=importances(plan.space.axes, first_scores),
             trials=trials,
         )
         self._publish(result, config)

@@ -23,6 +23,7 @@ from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.views import prepare
@@ -73,6 +74,7 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
             f"A trial kept crashing: {cause!r}. Finished trials are kept; repeat the command to resume."
         )
     if searcher.running or search.has_more():
+        say("Finished trials are kept; repeat the command to resume.")
         raise KeyboardInterrupt  # Tune caught it, in order to free its workers
 
 
@@ -153,10 +155,11 @@ class _Halving(ASHAScheduler):
         super().__init__("budget", "score", "max", max_t=last, reduction_factor=REDUCTION)
         self._running = searcher.running
         for trial in search.earlier:
+            # ASHA reads a trial's id only, and nothing of the controller.
             stand_in: Any = SimpleNamespace(trial_id=f"earlier-{trial.number}")
-            self.on_trial_add(None, stand_in)
+            self.on_trial_add(stand_in, stand_in)
             for stage, score in enumerate(trial.scores(search.objective.metric), 1):
-                super().on_trial_result(None, stand_in, _rung(stage, score))
+                super().on_trial_result(stand_in, stand_in, _rung(stage, score))
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         decision = super().on_trial_result(tune_controller, trial, result)

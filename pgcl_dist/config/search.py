@@ -49,7 +49,7 @@ class SweepConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     datasets: tuple[str, ...] = ()
-    """The datasets to search, one after another. Empty: `data.name`."""
+    """The datasets to search, one after another. Setting `data.name` searches that one alone."""
     num_samples: int = Field(50, ge=1, le=10_000)
     """Trials per dataset. The first is the untuned default."""
     space: dict[str, Dimension] = Field({})

@@ -79,7 +79,8 @@ class Journal:
         path = self._folder.path / MANIFEST
         try:
             saved = read_manifest(path, FORMAT, VERSION)
-            self.state = State(**saved | {"encoders": [Candidate(**entry) for entry in saved["encoders"]]})
+            saved["encoders"] = [Candidate(**entry) for entry in saved["encoders"]]
+            self.state = State(**saved)
             for path in sorted((self._folder.path / TRIALS).glob("[0-9]*.json")):
                 self.trials.append(Trial(**read_manifest(path, TRIAL_FORMAT, VERSION)))
         except (KeyError, TypeError) as error:

@@ -1,12 +1,12 @@
 """Optuna: which settings to try next, and which of them mattered."""
 
-import warnings
+import random
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
@@ -54,15 +54,28 @@ class Proposer:
         return values
 
 
-def importances(axes: Mapping[str, Axis], best_first: Sequence[Values]) -> dict[str, float]:
-    """Each setting's share in what sets the best fifth of the trials apart, by PED-ANOVA."""
-    study = _new_study()
-    # By rank, because trials that were stopped early were scored on fewer tasks.
-    study.add_trials(_record(axes, values, [-rank], True) for rank, values in enumerate(best_first))
-    if len(best_first) < 2 or not any(trial.params for trial in study.trials):
+def importances(axes: Mapping[str, Axis], scored: Sequence[tuple[Values, float]]) -> dict[str, float]:
+    """Each setting's share of the variance in the scores, by fANOVA. Empty if there is none to explain."""
+    used = {
+        key: [v[key] for v, _ in scored if key in v and axes[key].encode(v[key]) is not None] for key in axes
+    }
+    used = {key: values for key, values in used.items() if len({str(value) for value in values}) > 1}
+    if not used or len({score for _, score in scored}) < 2:
         return {}
-    with warnings.catch_warnings(action="ignore"):  # of settings that few trials used
-        return get_param_importances(study, evaluator=PedAnovaImportanceEvaluator(target_quantile=0.2))
+    study, generator = _new_study(), random.Random(0)
+    for values, score in scored:
+        # fANOVA wants every setting in every trial. One that had no effect there might have had any value.
+        filled = {
+            key: values[key] if key in values and values[key] in seen else generator.choice(seen)
+            for key, seen in used.items()
+        }
+        study.add_trial(_record(axes, filled, [score], True))
+    try:
+        return get_param_importances(
+            study, evaluator=FanovaImportanceEvaluator(n_trees=16, max_depth=8, seed=0)
+        )
+    except RuntimeError:  # of very few trials, every tree may draw only equal ones
+        return {}
 
 
 def _new_study(sampler: BaseSampler | None = None) -> optuna.Study:

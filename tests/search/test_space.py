@@ -88,8 +88,15 @@ def test_the_search_closes_in_on_the_setting_that_matters_and_names_it():
 
     drawn = draws(space, config, 40, score=score)
     assert sum(map(score, drawn[-20:])) / 20 > -0.2  # random draws average -0.34
-    shares = importances(space.axes, sorted(drawn, key=score, reverse=True))
-    assert shares["prompt.temperature"] > shares["prompt.restart"]
+    shares = importances(space.axes, [(values, score(values)) for values in drawn])
+    assert shares["prompt.temperature"] > 0.8
+
+
+def test_a_head_gets_the_credit_rather_than_the_settings_that_only_it_has():
+    space, config = space_of()
+    scored = [(values, float(values["prompt.kind"] == "adaptive")) for values in draws(space, config, 25)]
+    assert importances(space.axes, scored)["prompt.kind"] > 0.8
+    assert importances(space.axes, scored[:1]) == importances(space.axes, [(v, 1.0) for v, _ in scored]) == {}
 
 
 @pytest.mark.parametrize(
