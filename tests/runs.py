@@ -5,6 +5,7 @@ import socket
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from mlflow import MlflowClient
 
@@ -19,7 +20,7 @@ def weights(encoder):
 
 
 def relative_error(found, expected):
-    return float((found - expected).norm() / expected.norm())
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
 def logged_steps(run_id, uri=None):

@@ -21,6 +21,7 @@ from ray.train import (
     WorkerGroupError,
 )
 from ray.train.torch import TorchTrainer
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.execution.failure_handling.default import RETRYABLE_CONTROLLER_ERRORS
 
@@ -110,6 +111,7 @@ class _Trainer(TorchTrainer):
         self.controller = controller
 
     def _create_default_callbacks(self) -> list[Any]:
-        # The cleaner polls a dashboard, which a private Ray lacks. Our workers end with the driver anyway.
+        # Each costs a process. We use no Ray Data; the cleaner polls a dashboard that a private Ray lacks.
+        unused = DatasetsCallback | PlacementGroupCleanerCallback
         callbacks = super()._create_default_callbacks()
-        return [callback for callback in callbacks if not isinstance(callback, PlacementGroupCleanerCallback)]
+        return [callback for callback in callbacks if not isinstance(callback, unused)]
