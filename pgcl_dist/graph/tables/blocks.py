@@ -6,7 +6,7 @@ and a matrix each get rows of mean squared length 1; number and category columns
 
 import zlib
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 
 from pgcl_dist.graph.tables import values
 
-Matrix = np.ndarray | sp.csr_array
+Matrix: TypeAlias = np.ndarray | sp.csr_array
 
 
 class Numbers(BaseModel):

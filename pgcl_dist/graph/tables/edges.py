@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.tables.ends import unknown_id
 from pgcl_dist.graph.tables.escaping import FORMULA, unescape
@@ -49,7 +50,8 @@ def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, report: Report) 
     """`[2, E]` chunks in any order. The counts reach `report` as they are read."""
     graph_ptr = nodes.graph_ptr() if nodes.is_set and edges.graph is None else None
     sql = f"SELECT coalesce(s.idx, -1)::INTEGER, coalesce(t.idx, -1)::INTEGER FROM {_joined(edges)}"
-    with nodes.workspace.joining_in_written_order():
+    bar = progress("Reading edges", edges.table.estimate_rows())
+    with nodes.workspace.joining_in_written_order(), bar as advance:
         batches = edges.table.batches(sql)
         for batch in batches:
             pairs = np.stack([column.to_numpy() for column in batch.columns])
@@ -65,6 +67,7 @@ def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, report: Report) 
             report.counts["edge_rows"] += batch.num_rows
             report.counts["unknown_edges"] += batch.num_rows - pairs.shape[1]
             report.counts["self_loops"] += int((pairs[0] == pairs[1]).sum())
+            advance(batch.num_rows)
             yield pairs
         if report.counts["unknown_edges"] == report.counts["edge_rows"] > 0:
             raise PGCLError(f"No edge would be left. {_first_unknown(edges, nodes)}")

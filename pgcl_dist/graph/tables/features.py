@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.store import suits_sparse
-from pgcl_dist.graph.tables.blocks import Block, Categories, FeatureIds, GivenMatrix, Matrix, Numbers, Text
+from pgcl_dist.graph.tables.blocks import Block, Categories, GivenMatrix, Matrix, Numbers, Text
 from pgcl_dist.graph.tables.feature_files import Features, MapFeatures, MatrixFeatures
 from pgcl_dist.graph.tables.fitting import fit_columns, number_matrix
 from pgcl_dist.graph.tables.nodes import NodeColumns, Nodes
@@ -78,9 +78,10 @@ def check_inputs_fit(preparation: Preparation, has_node_table: bool, features: F
     if (titles := list(prepared_columns(preparation))) and not has_node_table:
         raise PGCLError(f"The preparation reads {shown(titles[0])} from a node table. Give one with --nodes.")
     last = preparation.blocks[-1] if preparation.blocks else None
-    wanted = {GivenMatrix: MatrixFeatures, FeatureIds: MapFeatures}.get(type(last))  # type: ignore[arg-type]
-    if wanted is not (None if features is None else type(features)):
-        needed = f"needs {wanted.description} as" if wanted else "takes no"  # type: ignore[attr-defined]
+    descriptions = {"matrix": MatrixFeatures.description, "feature ids": MapFeatures.description}
+    wanted = descriptions.get(last.kind) if last else None
+    if wanted != (features.description if features else None):
+        needed = f"needs {wanted} as" if wanted else "takes no"
         raise PGCLError(f"The preparation {needed} --features.")
     if isinstance(features, MatrixFeatures) and last is not None and features.width != last.width:
         raise PGCLError(f"{features.name} has {features.width} columns, and the preparation {last.width}.")
@@ -118,6 +119,6 @@ def _node_batches(nodes: Nodes, columns: list[int], width: int) -> Iterator[tupl
         yield from ((rows.stop - rows.start, {}) for rows in row_chunks(nodes.count, width))
         return
     order = "JOIN (SELECT ordinal, idx FROM nodes) USING (ordinal) ORDER BY idx" if nodes.is_reordered else ""
-    for ordinals, cells in nodes.table.read(columns, "Writing features", nodes.count, order):
+    for ordinals, cells in nodes.table.read(columns, "Writing features", order):
         for rows in row_chunks(len(ordinals), width):
             yield rows.stop - rows.start, {column: array[rows] for column, array in cells.items()}

@@ -37,7 +37,7 @@ def fit_columns(table: Table, roles: Roles, num_nodes: int, options: ImportOptio
     categories: dict[int, set[str]] = {column: set() for column in roles.columns(CATEGORY)}
     texts = {column: _TextFitter(options) for column in roles.columns(TEXT)}
     columns = [*number_columns, *categories, *texts]
-    for ordinals, cells in table.read(columns, "Fitting features", num_nodes) if columns else ():
+    for ordinals, cells in table.read(columns, "Fitting features") if columns else ():
         if number_columns:
             numbers.add(number_matrix(cells, roles.notations, number_columns))
         for column, seen in categories.items():

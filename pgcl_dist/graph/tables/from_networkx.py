@@ -39,7 +39,7 @@ def tables_of(source: Any, label_column: str | None) -> tuple[pa.Table, pa.Table
     edge_table = _text_table(edges, ["source", "target", "graph"][: 2 + is_set])
     node_table = _text_table(keys, ["id", "graph"][: 1 + is_set])
     for name in dict.fromkeys(name for data in attributes for name in data):
-        cells = [data.get(name) for data in attributes]
+        cells: list[Any] = [data.get(name) for data in attributes]
         column = as_array([cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells])
         is_taken = names.plain(name) in names.ID or (is_set and names.plain(name) in names.GRAPH)
         node_table = node_table.append_column(f"own {name}" if is_taken else name, column)

@@ -25,7 +25,7 @@ from pgcl_dist.graph.tables.features import (
     roles_like,
 )
 from pgcl_dist.graph.tables.nodes import Nodes, nodes_from_ids, nodes_from_table
-from pgcl_dist.graph.tables.options import ImportOptions, as_list
+from pgcl_dist.graph.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.graph.tables.preparation import Preparation, save_preparation
 from pgcl_dist.graph.tables.report import Report
 from pgcl_dist.graph.tables.roles import Roles, find_keys, find_roles, given_roles
@@ -50,20 +50,22 @@ class Import:
     ) -> None:
         options, report = self.options, self.report
         self._check_options(node_source is not None)
-        edges = self._open_edges(edge_source)
-        features = (
-            None
-            if feature_source is None
-            else open_features(self.workspace, feature_source, options.encoding)
-        )
+        edges = self._open_edges(edge_source, node_source is not None)
+        features = None
+        if feature_source is not None:
+            features = open_features(self.workspace, feature_source, options.encoding)
         if self.like is not None:
             check_inputs_fit(self.like, node_source is not None, features)
         if node_source is None:
             nodes, roles, labels = self._nodes_without_table(edges, features), Roles(), None
         else:
             nodes, roles, labels = self._nodes_of_table(node_source, edges)
-            if edges.table.separator:  # now that the ids are known, they tell a header from an edge
-                edges = self._open_edges(edge_source, nodes)
+        if edges.table.separator:
+            # Now that the ids are known, they tell a header from an edge.
+            reopened = self._open_edges(edge_source, node_source is not None, nodes)
+            if reopened.table.sample != edges.table.sample:
+                edges = reopened
+                nodes = self._nodes_without_table(edges, features) if node_source is None else nodes
         if is_path(edge_source) and not edges.table.sample:
             raise PGCLError(f"{edges.table.name} is empty: it has no rows of data.")
         prepare_join(edges, nodes, options.drop_unknown)
@@ -115,31 +117,32 @@ class Import:
     def _may_be_set(self) -> bool:
         return self.like is None or self.like.is_graph_set
 
-    def _open_edges(self, source: Source, nodes: Nodes | None = None) -> Edges:
+    def _open_edges(self, source: Source, has_node_table: bool, nodes: Nodes | None = None) -> Edges:
         options = self.options
         hints = options.hints(options.edges_header, options.source_column, options.target_column)
         hints = replace(
             hints, min_columns=2, allow_short_rows=True, holds_id=nodes.holds if nodes else hints.holds_id
         )
         table = open_table(self.workspace, source, "the edge table", hints)
-        graph, graph_name = None, self._column("graph", table)
-        if (
-            len(table.used_columns) > 2
-            and graph_name is not None
-            and (table.has_header or options.id_column is None)
-        ):
-            graph = table.titled(graph_name)
-        if len(table.used_columns) > 2 and graph is None and self._may_be_set:
-            ignored = [table.titled(name) for item in as_list(options.ignore) for name in item.split(",")]
-            graph = table.usual(names.GRAPH, "graph", "Name it with --graph-column.", ignored)
+        graph = self._graph_of_edges(table, has_node_table)
         ends = find_ends(table, self._column("source", table), self._column("target", table), graph)
         return Edges(table, *ends, graph)
 
+    def _graph_of_edges(self, table: Table, has_node_table: bool) -> int | None:
+        given = self._column("graph", table)
+        if given is not None and not has_node_table:
+            return table.named(given, "--graph-column")
+        if len(table.used_columns) < 3:
+            return None
+        # With a node table, the option names its column; the edges may have one of the same name.
+        if given is not None and table.has_header and (column := table.titled(str(given))) is not None:
+            return column
+        ignored = [table.titled(name) for item in as_list(self.options.ignore) for name in item.split(",")]
+        usual = names.GRAPH if self._may_be_set else ()
+        return table.usual(usual, "graph", "Name it with --graph-column.", ignored)
+
     def _nodes_without_table(self, edges: Edges, features: Features | None) -> Nodes:
         is_set = edges.graph is not None
-        if self.options.graph_column is not None and not is_set:
-            edges.table.named(self.options.graph_column, "--graph-column")
-            raise PGCLError(f"{edges.table.name} needs a source and a target beside its graph column.")
         if is_set and features is not None:
             raise PGCLError("A set of graphs with --features needs a node table too, to say whose they are.")
         mentions, home = edges.mentions(), edges.table.name
@@ -156,10 +159,11 @@ class Import:
         hints = options.hints(
             options.nodes_header, options.id_column, options.label_column, options.graph_column
         )
-        hints = replace(hints, holds_id=lambda cells: cells[0] in edge_ids)
+        hints = replace(hints, holds_id=lambda cells: any(cell in edge_ids for cell in cells[:1]))
         table = open_table(self.workspace, source, "the node table", hints, with_index=True)
         named = {f"{role}_column": self._column(role, table) for role in ("id", "label", "graph")}
-        given = given_roles(table, replace(options, **named))  # type: ignore[arg-type]
+        ignore = _not_only_of(edges.table, table, options.ignore)
+        given = given_roles(table, replace(options, ignore=ignore, **named))  # type: ignore[arg-type]
         if self.like is not None:
             prepared = prepared_roles(table, self.like)
             if clash := sorted(prepared.keys() & given.keys()):
@@ -210,6 +214,12 @@ class Import:
     ) -> None:
         report = self.report
         report.add_table(edges.table, dict.fromkeys(edges.table.used_columns, "left out") | edges.roles())
+        ends = [edges.table.columns[end] for end in (edges.source, edges.target)]
+        is_guess = edges.table.separator and self.options.edges_header is None and nodes.table is None
+        if is_guess and any(ends) and not names.HEADER_WORDS.intersection(map(names.plain, ends)):
+            report.notes.append(
+                f"{edges.table.where(0)} was taken for a header. If it is an edge, pass --no-edges-header."
+            )
         if (table := nodes.table) is not None:
             words = {
                 column: role
@@ -238,6 +248,13 @@ class Import:
             report.notes.append(
                 "There are no features, so the nodes get structural ones, made from the edges."
             )
+
+
+def _not_only_of(edge_table: Table, node_table: Table, ignored: Columns) -> list[str]:
+    """`--ignore` may name a column of either table."""
+    items = as_list(ignored)
+    parts = (part for item in items for part in ([item] if item in node_table.columns else item.split(",")))
+    return [p for p in parts if edge_table.titled(p) is None or node_table.titled(p) is not None]
 
 
 def _column_words(block: object) -> list[tuple[str, str]]:

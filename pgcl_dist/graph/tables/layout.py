@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
-from pgcl_dist.graph.tables.names import HEADER_WORDS, plain
+from pgcl_dist.graph.tables.names import HEADER_WORDS, ID, plain
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma may be a decimal one
 MAX_TITLE_ROWS = 30
@@ -45,7 +46,7 @@ class Layout:
 
 
 def records(lines: Iterable[str], separator: str, is_quoted: bool, strict: bool = False) -> Iterator[Row]:
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
 
 
@@ -130,21 +131,28 @@ def _find_start(rows: list[Row], words: frozenset[str], hints: Hints) -> int:
 
 
 def _is_header(first: Row, below: list[Row], words: frozenset[str], hints: Hints) -> bool:
-    columns = [{row[column] for row in below if column < len(row)} for column in range(len(first))]
-    unrepeated = [cell for cell, column in zip(first, columns, strict=True) if cell not in column]
-    if _count_names(first, words) > 1 or _count_names(unrepeated, words):
+    if _count_names(first, words) > 1:
         return True
+    columns = [{row[column] for row in below if column < len(row)} for column in range(len(first))]
+    starts_like_data = _looks_like(first[0], columns[0])
+    if first == [str(number) for number in range(len(first))] and len(first) > 1 and below:
+        return len(first) > 3 or not starts_like_data  # as pandas names columns that have no name
+    # A class or a node may well be called `target`, so one usual name does not outweigh an id.
+    if plain(first[0]) not in ID and hints.holds_id([cell for cell in first[:2] if plain(cell) not in words]):
+        return False
+    unrepeated = [cell for cell, column in zip(first, columns, strict=True) if cell not in column]
     numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
     is_counting = all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
-    if is_counting and len(numbers) > 1 and not _looks_like(first[0], columns[0]):
-        return not (first[0] in numbers or hints.holds_id(first[:1]))  # numbered columns, as pandas writes
+    if _count_names(unrepeated, words) or (is_counting and len(numbers) > 1):
+        return not (starts_like_data or first[0] in numbers)
     ends = set().union(*columns[:2]) if hints.min_columns > 1 else set()
-    if numbers or any(cell and cell in ends for cell in first[:2]) or hints.holds_id(first[:2]):
+    if numbers or any(cell and cell in ends for cell in first[:2]):
         return False
     return not any(map(_looks_like, first, columns))
 
 
 def _looks_like(cell: str, column: set[str]) -> bool:
-    """Whether the column holds this value, or one that differs from it in its digits only."""
+    """Whether the column holds this value, one that differs from it in digits only, or codes just as long."""
     shape = re.sub(r"\d+", "0", cell)
-    return bool(cell) and any(re.sub(r"\d+", "0", other) == shape for other in column)
+    is_code = shape != cell and len(cell) >= 8 and {len(other) for other in column} == {len(cell)}
+    return is_code or (bool(cell) and any(re.sub(r"\d+", "0", other) == shape for other in column))

@@ -37,7 +37,7 @@ class Nodes:
         self.is_reordered = is_set and bool(workspace.first("SELECT 1 FROM nodes WHERE idx <> position"))
 
     def holds(self, cells: list[str]) -> bool:
-        return bool(self.workspace.first("SELECT 1 FROM nodes WHERE list_contains(?, id)", cells))
+        return bool(self.workspace.first("SELECT 1 FROM nodes WHERE list_contains(?::VARCHAR[], id)", cells))
 
     def positions(self) -> np.ndarray | None:
         """For each node of the store, its row in the node table; None if the two orders are the same."""
@@ -116,7 +116,9 @@ def nodes_from_ids(workspace: Workspace, mentions: str, home: str, is_set: bool)
     )
     # Shorter ids come first, so that whole numbers count up.
     in_order = f"{distinct} ORDER BY length(min(graph)), min(graph), length(key), key"
-    workspace.run(f"CREATE TABLE listed AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})")
+    workspace.run(
+        f"CREATE OR REPLACE TABLE listed AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})"
+    )
     _put_in_order(workspace, is_set)
     return Nodes(workspace, home, is_set)
 
@@ -142,14 +144,16 @@ def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) 
 
 def _put_in_order(workspace: Workspace, is_set: bool) -> None:
     if not is_set:
-        workspace.run("CREATE VIEW nodes AS SELECT *, position AS idx, position AS instance FROM listed")
+        workspace.run(
+            "CREATE OR REPLACE VIEW nodes AS SELECT *, position AS idx, position AS instance FROM listed"
+        )
         return
     graphs = (
         "SELECT nfc_normalize(graph) AS name, row_number() OVER (ORDER BY min(position)) - 1 AS instance "
         "FROM listed GROUP BY 1"
     )
     workspace.run(
-        "CREATE TABLE nodes AS SELECT listed.*, instance, "
+        "CREATE OR REPLACE TABLE nodes AS SELECT listed.*, instance, "
         "row_number() OVER (ORDER BY instance, position) - 1 AS idx "
         f"FROM listed JOIN ({graphs}) ON nfc_normalize(graph) = name ORDER BY idx"
     )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,7 @@ from pgcl_dist.graph.tables.escaping import escape
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 
-Chunk = pa.Table | Mapping[str, Any]
+Chunk: TypeAlias = pa.Table | Mapping[str, Any]
 
 
 def check_table_path(path: str | os.PathLike[str]) -> Path:

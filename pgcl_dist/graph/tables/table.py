@@ -72,6 +72,11 @@ class Table(ABC):
     def text(self, column: int) -> str:
         """SQL for a column as trimmed text, NULL where it is empty."""
 
+    def estimate_rows(self) -> int:
+        """For progress bars."""
+        with self.reading():
+            return self.workspace.value(f"SELECT count(*) FROM {self.scan}")
+
     def row_number(self, ordinal: int) -> int:
         return ordinal
 
@@ -89,7 +94,9 @@ class Table(ABC):
         return f"(SELECT * FROM ({numbered}) WHERE {self.is_filled})"
 
     def where(self, ordinal: int) -> str:
-        return f"{self.name}, row {self.row_number(ordinal)}"
+        """Ordinal 0 is the header."""
+        number = self.row_number(ordinal)
+        return f"{self.name}, row {number}" if number else self.name
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -109,12 +116,12 @@ class Table(ABC):
                 raise self.explain(error) from error
 
     def read(
-        self, columns: Sequence[int], doing: str, total: int | None = None, order: str = ""
+        self, columns: Sequence[int], doing: str, order: str = ""
     ) -> Iterator[tuple[np.ndarray, dict[int, pa.Array]]]:
         """Batches of a few million cells as they were given, with their rows' ordinals."""
         cells = ", ".join(f"c{column}" for column in columns)
         sql = f"SELECT ordinal, {cells} FROM {self.numbered_rows} {order}"
-        with progress(doing, total or 0, show=total is not None) as advance:
+        with progress(doing, self.estimate_rows()) as advance:
             for batch in self.batches(sql, min(CHUNK_VALUES // len(columns), MAX_BATCH_ROWS)):
                 yield batch[0].to_numpy(), dict(zip(columns, batch.columns[1:], strict=True))
                 advance(batch.num_rows)

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import glob
 import gzip
 import re
 import zlib
@@ -87,19 +88,29 @@ class TextTable(Table):
         return [row + [""] * (len(self.columns) - len(row)) for row in self._layout.sample]
 
     @cached_property
-    def scan(self) -> str:
-        # DuckDB reads a copy: UTF-8, one kind of line end, no title, and a name that is not a pattern.
+    def _copy(self) -> tuple[Path, bool, int]:
+        """The rows of data as a file of their own, whether it holds quotes, and its number of lines."""
+        # DuckDB reads a copy: UTF-8, with one kind of line end and no title, which its threads can share.
         layout, copy = self._layout, self.workspace.folder / f"{self.workspace.new_name()}.csv"
-        has_quotes = False
+        has_quotes, num_lines = False, 0
         with open_text(self._path, self._hints.encoding) as file, copy.open("wb") as out:
             list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
             while block := file.read(1 << 20) + file.readline():
                 has_quotes |= layout.is_quoted and '"' in block
+                num_lines += block.count("\n")
                 out.write(
                     (re.sub(r"(?m)^ +| +(?= )", "", block) if self.separator == " " else block).encode()
                 )
             out.write(f"\n{LAST_LINE}\n".encode())
-        self.workspace.run(f"SET VARIABLE {copy.stem} = ?", str(copy))
+        return copy, has_quotes, num_lines
+
+    def estimate_rows(self) -> int:
+        return self._copy[2]
+
+    @cached_property
+    def scan(self) -> str:
+        layout, (copy, has_quotes, _) = self._layout, self._copy
+        self.workspace.run(f"SET VARIABLE {copy.stem} = ?", glob.escape(str(copy)))
         columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(self._num_cells))
         quote = '"' if has_quotes else ""
         # No cell is a lone carriage return any more, so NULL means that a row was too short.

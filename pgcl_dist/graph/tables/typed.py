@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
@@ -108,11 +109,15 @@ def as_array(column: Any) -> pa.Array | pa.ChunkedArray:
             column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column, from_pandas=True)
         )
     except (pa.ArrowException, OverflowError, TypeError):  # mixed kinds of value
-        return pa.array([None if v is None or v != v else as_text(v) for v in column], pa.string())
+        import pandas as pd
+
+        is_missing = (pd.isna(value) is True for value in column)
+        cells = (None if skip else as_text(value) for value, skip in zip(column, is_missing, strict=True))
+        return pa.array(cells, pa.string())
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     if pa.types.is_boolean(array.type):
-        return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
+        return pc.if_else(array, "True", "False")
     return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
 
 

@@ -69,6 +69,10 @@ def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -
                 raise PGCLError(f"'{memory_limit}' is not an amount of memory, such as 2GB.") from error
             try:
                 yield Workspace(Path(folder), connection)
+            except (RuntimeError, duckdb.InterruptException) as error:
+                if "interrupted" in str(error).lower():  # DuckDB's word for Ctrl-C
+                    raise KeyboardInterrupt from error
+                raise
             except duckdb.OutOfMemoryException as error:
                 raise PGCLError(
                     f"The tables need more than {memory_limit} of memory, or more scratch space in "

@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import networkx as nx
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import pgcl_dist
 from pgcl_dist import PGCLError, import_tables
 from pgcl_dist.cli import main
 from pgcl_dist.graph.ids import InstanceIds
@@ -96,6 +98,18 @@ def test_no_header_gzip_parquet_and_frames_give_the_same(imported, clean, file, 
     assert content(imported(*encoded, encoding="utf-16")) == content(clean)
 
 
+def test_parquet_columns_of_any_type(imported, tmp_path):
+    days = pd.to_datetime(["2024-01-01", "2024-01-03", None, "2024-01-02"])
+    nodes = pd.DataFrame({"id": [1, 2, 3, 2**53 + 1], "seen": days, "price": [Decimal("1.50")] * 3 + [None]})
+    nodes = nodes.assign(paid=[True, False] * 2, tier=pd.Categorical(list("abab")), nothing=None)
+    nodes.assign(vector=[[0.5, float(i)] for i in range(4)]).to_parquet(tmp_path / "n.parquet")
+    result = imported(f"1,{2**53 + 1}\n", tmp_path / "n.parquet", out=tmp_path / "stores")
+    assert edge_set(result.store) == {frozenset(["1", "9007199254740993"])}
+    kinds = [roles(result)[name].split(",")[0] for name in ("seen", "price", "paid", "tier", "vector[2]")]
+    assert kinds == ["number", "number", "category", "category", "number"]
+    assert result.store.num_features == 8
+
+
 def test_what_is_merged_or_dropped_is_counted(imported, clean):
     result = imported(EDGES + "7,007\n007,7\nNA,NA\n8,7\n7,\n", NODES, drop_unknown=True)
     assert content(result) == content(clean)
@@ -110,6 +124,10 @@ def test_what_is_merged_or_dropped_is_counted(imported, clean):
         ("ann,bob\nbob,cy\n", "ann-bob bob-cy"),
         ("n1,n2\nn3,n4\n", "n1-n2 n3-n4"),
         ("id,label\n1,2\n", "1-2"),
+        ("0,1\nann,bob\n", "ann-bob"),
+        ("0,1\n1,2\n", "0-1 1-2"),
+        ("a1b2c3d4,ffe0aab1\n9cc0d1ef,00ab12cd\n", "a1b2c3d4-ffe0aab1 9cc0d1ef-00ab12cd"),
+        pytest.param("ann,bob\n" + "cy,di\n" * 300 + "di,ann\n", "ann-bob cy-di di-ann", id="recurs late"),
         ("# Nodes: 3\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n", "1-2 2-3"),
         ("1 2 0.5\n2 3 0.1\n", "1-2 2-3"),
         (",a,b\n0,5,6\n1,6,7\n", "5-6 6-7"),
@@ -168,7 +186,8 @@ def test_a_mistake_is_named_and_nothing_is_written(imported, tmp_path, edges, no
 
 
 def test_nothing_is_overwritten_unasked(imported, tmp_path):
-    out = tmp_path / "out"
+    (tmp_path / "[a]'s").mkdir()
+    out = tmp_path / "[a]'s" / "out"
     imported(EDGES, NODES, out=out)
     with pytest.raises(PGCLError, match="already a store"):
         imported("1,2\n", out=out)
@@ -186,6 +205,11 @@ def test_a_graph_column_makes_a_set_even_from_mixed_rows(imported):
     assert store.x.argsort(axis=0).T.tolist() == [[0, 2, 1, 3, 4]] * 2
     assert load_labels(store).y.tolist() == [0, 1]
     assert imported("graph,u,v\ng,0,1\nh,0,1\ng,1,2\n").store.graph_ptr.tolist() == [0, 3, 5]
+
+
+def test_options_name_or_ignore_the_graph_column_of_the_edges(imported):
+    assert imported("g,0,1\nh,0,1\n", graph_column=1).store.num_graphs == 2
+    assert not imported("graph,u,v\ng,0,1\n", "id,a\n0,1\n1,2\n", ignore="graph,a").store.is_graph_set
 
 
 def test_networkx_graphs_bring_their_attributes(imported):
@@ -209,6 +233,14 @@ def test_users_text_stays_text(imported):
     result = imported(edges, nodes, numbers=name)
     assert edge_set(result.store) == {frozenset(["=1+1", name])}
     assert roles(result)[name] == "number"
+
+
+def test_an_encoder_carries_the_preparation(imported, clean, tmp_path):
+    settings = {"pretrain.steps": 0, "tracking.enabled": False, "out": tmp_path / "run"}
+    encoder = pgcl_dist.pretrain(clean.store, **settings).encoder
+    for like in (encoder, tmp_path / "run"):
+        later = imported("007,7\n", "\n".join(NODES.splitlines()[:3]), like=like)
+        np.testing.assert_array_equal(later.store.x, clean.store.x[:2])
 
 
 def test_the_command_prints_the_columns_or_json(file, tmp_path, capsys):

@@ -82,6 +82,10 @@ def test_bad_labels_name_the_file_row_and_value(ids, file, content, message):
         read_labels(file(content), ids)
 
 
+def test_a_class_may_be_named_like_a_column(ids, file):
+    assert as_dict(read_labels(file("NA,target\n7,source\n"), ids)) == {"NA": "target", "7": "source"}
+
+
 def test_several_label_tables_are_read_as_one(ids, file):
     first, blank = file("id,label\n7,a\n", "first.csv"), file("id,label\nNA,\n", "blank.csv")
     assert as_dict(read_labels(blank, ids, more=[first, {"NA": "b"}])) == {"7": "a", "NA": "b"}
@@ -102,6 +106,7 @@ def test_options_name_an_encoding_and_drop_unknown_ids(ids, file):
         pd.Series([1, 2], index=["7", "9007199254740993"]),
         {7: 1, "9007199254740993": "2"},
         [(7, 1), (9007199254740993, 2)],
+        pd.Series([1, "2", pd.NA], index=[7, "9007199254740993", "NA"]),
     ],
 )
 def test_labels_from_python_objects(ids, source):
