@@ -165,15 +165,15 @@ def test_the_outer_level_searches_encoders_and_registers_the_winners(ray_cluster
     assert pgcl_dist.evaluate("models:/set@best", sweep.config).metrics == sweep.metrics
 
 
-def test_a_link_sweep_at_an_s3_address_grows(ray_cluster, dense_store):
-    settings = (*QUICK, UNTRACKED, "task.kind=link", "prompt.epochs=5", "out=s3://graphs/sweeps")
+def test_a_link_sweep_lives_at_an_s3_address(ray_cluster, dense_store, tmp_path):
+    settings = (*QUICK, UNTRACKED, "task.kind=link", "prompt.epochs=5", "sweep.num_samples=3")
     with s3_server() as s3:
-        pgcl_dist.sweep(dense_store, *settings, "sweep.num_samples=2")
-        sweep = pgcl_dist.sweep(dense_store, *settings, "sweep.num_samples=3").datasets[0]
-        assert (sweep.resumed_trials, dict(sweep.states)) == (2, {"complete": 3})
-        assert sweep.config == "s3://graphs/sweeps/dense/best.yaml"
-        assert b"kind: link" in s3.get_object(Bucket="graphs", Key="sweeps/dense/best.yaml")["Body"].read()
-        assert pgcl_dist.evaluate(sweep.encoder, sweep.settings, UNTRACKED).metrics == sweep.metrics
+        sweep = pgcl_dist.sweep(dense_store, *settings, out="s3://graphs/sweeps").datasets[0]
+        assert (sweep.config, dict(sweep.states)) == ("s3://graphs/sweeps/dense/best.yaml", {"complete": 3})
+        s3.download_file("graphs", "sweeps/dense/best.yaml", str(tmp_path / "best.yaml"))
+        assert pgcl_dist.evaluate(sweep.encoder, tmp_path / "best.yaml", UNTRACKED).metrics == sweep.metrics
+        again = pgcl_dist.sweep(dense_store, *settings, out="s3://graphs/sweeps").datasets[0]
+        assert (again.resumed_trials, again.trials) == (3, sweep.trials)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from pgcl_dist.prompting.classification import evaluate_classification
 from pgcl_dist.prompting.tasks import final_tasks, search_pool, search_tasks
 from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Journal, Trial
+from pgcl_dist.search.objective import Progress
 from pgcl_dist.search.prompt_search import PromptSearch, choose_winner
 from pgcl_dist.storage import StagedFolder
 from pgcl_dist.training.embeddings import Embeddings
@@ -100,6 +101,20 @@ def test_a_default_that_was_still_running_is_run_again(dense_store, tmp_path):
         (0, True, False),
         (2, False, True),
     ]
+
+
+def test_more_samples_go_on_as_if_they_had_been_asked_for_at_once(dense_store, tmp_path):
+    def tried(folder, *budgets):
+        folder.mkdir()
+        for budget in budgets:
+            search, journal = search_of(plan_of(dense_store, f"sweep.num_samples={budget}"), folder)
+            while trial := search.next_trial():
+                search.finish(trial, Progress([{"accuracy": trial.searched["prompt.temperature"]}] * 3))
+        return [trial.values for trial in journal.trials]
+
+    at_once = tried(tmp_path / "at once", 12)
+    assert len(at_once) == 12
+    assert tried(tmp_path / "grown", 9, 4, 12) == at_once
 
 
 def test_settings_that_diverge_fail_their_own_trial_only(dense_store, tmp_path):
