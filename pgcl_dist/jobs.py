@@ -29,6 +29,12 @@ def cluster_address(config: ClusterConfig) -> str | None:
 def lasting_path(path: str | os.PathLike[str]) -> Path:
     """`path`, absolute. In a job's temporary copy of its working directory, it starts at `~/pgcl` instead."""
     path = Path(path).expanduser()
+    if (
+        _in_temporary_copy()
+        and path.is_relative_to(Path.cwd())
+        and not path.is_relative_to(_lasting_folder())
+    ):
+        path = path.relative_to(Path.cwd())  # as in out=$PWD/run
     if path.is_absolute() or not _in_temporary_copy():
         return path.resolve()
     _explain_once()

@@ -16,7 +16,7 @@ from pgcl_dist.storage import fetch_folder, is_remote
 Source = Any
 """What `load_config` takes, or a graph: a PyG `Data`, a dataset or list of them, or a `GraphStore`."""
 
-_CONFIG_TYPES = (Config, DataConfig, Mapping, str, os.PathLike, type(None))
+_CONFIG_TYPES = (Config, Mapping, str, os.PathLike, type(None))
 
 
 def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tuple[Config, Any | None]:
@@ -26,7 +26,7 @@ def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tup
     if isinstance(data, str | os.PathLike):
         settings["data.name"] = data
     elif isinstance(data, Mapping | DataConfig):
-        settings["data"] = data
+        settings["data"], data = data, None
     sources = list(sources)
     graphs = [source for source in (*sources, data) if not isinstance(source, _CONFIG_TYPES)]
     if len(graphs) > 1:

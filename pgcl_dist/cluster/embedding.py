@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import ray
@@ -10,6 +11,7 @@ from pgcl_dist.cluster.session import connect
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, plan_workers, wait_for
 from pgcl_dist.config import Config
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
@@ -24,8 +26,10 @@ def embed_on_cluster(frozen: FrozenEncoder, store: GraphStore, config: Config) -
     with connect(config.cluster):
         workers = plan_workers(config)
         # After a lost node, pre-training may have finished on fewer workers than were asked for.
-        if workers.capacity() == 0:
-            wait_for(workers, config.cluster.wait_seconds)
+        if 0 < (capacity := workers.capacity()) < workers.count:
+            say(f"The cluster holds {capacity} of {workers.count} workers. Embedding on {capacity}.")
+            workers = replace(workers, count=capacity)
+        wait_for(workers, config.cluster.wait_seconds)
         try:
             return save_embeddings(frozen, store, _blocks(frozen, store, workers))
         except PGCLError as error:

@@ -4,6 +4,7 @@ import os
 import tempfile
 import uuid
 from pathlib import Path
+from typing import Any
 
 import psutil
 import ray
@@ -19,13 +20,13 @@ class ProcessGroupConfig(TorchConfig):
 
 
 class _Backend(_TorchBackend):
-    def on_start(self, worker_group: BaseWorkerGroup, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: BaseWorkerGroup, backend_config: Any) -> None:
         if len(set(worker_group.execute(_use_rays_interface))) > 1:
             return super().on_start(worker_group, backend_config)
         # Torch's TCP rendezvous listens on every interface and asks DNS. On one node a file does the job.
         worker_group.execute(_set_torch_distributed_env_vars)
         address, size = worker_group.execute_single(0, _rendezvous_file), len(worker_group)
-        joining = [
+        joining: list[Any] = [
             worker_group.execute_single_async(
                 rank, _setup_torch_process_group, backend_config.backend, rank, size, address
             )

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
@@ -55,6 +55,19 @@ def on_this_node() -> dict[str, str]:
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set these for the block. `patch.dict` would empty the whole environment under running threads."""
+    with ExitStack() as stack:
+        for name, value in variables.items():
+            if name in os.environ:
+                stack.callback(os.environ.update, {name: os.environ[name]})
+            else:
+                stack.callback(os.environ.pop, name, None)
+            os.environ[name] = value
+        yield
+
+
 def _join(address: str) -> None:
     try:
         host, _, port = address.rpartition(":")
@@ -67,7 +80,7 @@ def _join(address: str) -> None:
 
 def _start_private() -> None:
     with (
-        patch.dict(os.environ, LOOPBACK_ONLY),  # for the processes that Ray starts
+        environment(LOOPBACK_ONLY),  # for the processes that Ray starts
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # this one read it on import
         # Even with the dashboard and usage statistics off, that process probes cloud metadata addresses.
         patch.object(Node, "start_api_server"),

@@ -1,31 +1,24 @@
 """Runs one function on every Ray Train worker, and again after a worker or a node is lost."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
-from unittest.mock import patch
 
 import ray
 import torch
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
-from ray.train import (
-    ControllerError,
-    FailureConfig,
-    LoggingConfig,
-    RunConfig,
-    ScalingConfig,
-    WorkerGroupError,
-)
-from ray.train.torch import TorchTrainer
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.execution.failure_handling.default import RETRYABLE_CONTROLLER_ERRORS
+from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from pgcl_dist.cluster.process_group import ProcessGroupConfig
+from pgcl_dist.cluster.session import environment
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.console import say
@@ -81,7 +74,7 @@ class WorkerGroup:
             "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(self._config.wait_seconds),
         }
         # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
-        with TemporaryDirectory(prefix="pgcl-train-") as scratch, patch.dict(os.environ, switches):
+        with TemporaryDirectory(prefix="pgcl-train-") as scratch, environment(switches):
             self._trainer = _Trainer(
                 lambda: work(workers.enter()),
                 torch_config=ProcessGroupConfig(backend="nccl" if workers.gpus else "gloo"),
@@ -97,8 +90,9 @@ class WorkerGroup:
                 ),
             )
             try:
-                return self._trainer.fit().return_value
+                return self._trainer.fit().return_value  # type: ignore[attr-defined]  # typed as v1's
             except (KeyboardInterrupt, SystemExit):
+                say(f"Stopping the workers. {RESUME_HINT}")
                 self.abort()
                 raise
 

@@ -33,7 +33,9 @@ class MlflowRun(Run):
         self._earlier = earlier or entities.RunData()
         self._open_batch: list[entities.Metric] | None = None
         self._batch_lock = threading.Lock()
-        self._outbox = Outbox(f"MLflow at {without_secrets(store.tracking_uri)}")
+        self._outbox = Outbox(
+            f"MLflow at {without_secrets(store.tracking_uri)}", partial(store.get_run, run_id)
+        )
         self._outbox.put(partial(store.update_run, run_id, status="RUNNING"))
 
     def last_step(self, metric: str) -> int:

@@ -11,11 +11,13 @@ SEND_EVERY_S = 2.0
 
 
 class Outbox:
-    def __init__(self, destination: str) -> None:
-        self._destination = destination
+    def __init__(self, destination: str, probe: Callable[[], object] | None = None) -> None:
+        """`probe` is a request that fails only when the store is away. Without one, the error tells."""
+        self._destination, self._probe = destination, probe
+        self._warned: set[str] = set()
         self._waiting: deque[Callable[[], object]] = deque()
         self._wake = threading.Event()
-        self._is_closing = self._is_down = False
+        self._is_closing = False
         self._thread = threading.Thread(target=self._keep_sending, name="pgcl-tracking", daemon=True)
         self._thread.start()
 
@@ -43,16 +45,24 @@ class Outbox:
 
     def _send_waiting(self, count: int) -> None:
         for _ in range(count):
-            try:
-                self._waiting[0]()
-            except Exception as error:  # nothing that goes wrong with tracking may stop the work
-                if is_outage(error):
-                    if not self._is_down:
-                        say(
-                            f"Warning: {self._destination} does not answer. Work goes on; logging will retry."
-                        )
-                    self._is_down = True
-                    return
-                say(f"Warning: {self._destination} refused a record: {error}")
+            if error := _attempt(self._waiting[0]):
+                # A server can fail one record for good, and that must not hold back the others.
+                silence = _attempt(self._probe) if self._probe else error
+                if silence and is_outage(silence):
+                    return self._warn("does not answer. Work goes on; logging will retry.")
+                if refusal := _attempt(self._waiting[0]):
+                    self._warn(f"refused a record: {refusal}")
             self._waiting.popleft()
-            self._is_down = False
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            say(f"Warning: {self._destination} {problem}")
+
+
+def _attempt(send: Callable[[], object]) -> Exception | None:
+    try:
+        send()
+    except Exception as error:  # nothing that goes wrong with tracking may stop the work
+        return error
+    return None

@@ -53,7 +53,7 @@ def register_encoder(folder: Path, key: str, run_id: str | None, config: Trackin
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        versions = store.search_model_versions(f"name = '{name}' and tags.`{ENCODER_KEY}` = '{key}'")
+        versions = list(store.search_model_versions(f"name = '{name}' and tags.`{ENCODER_KEY}` = '{key}'"))
         if not versions:
             # A copy of its own: training the run for more steps replaces the run's encoder.
             store.log_artifacts(run_id, str(folder), f"registered/{key}")

@@ -43,7 +43,9 @@ class Viewer:
         return {"url": self.url, "store": self.store}
 
     def __rich__(self) -> str:
-        return f"The MLflow UI is at {self.url}" + (" until Ctrl-C." if self.process else "")
+        return f"The MLflow UI is at {self.url}" + (
+            f" and shows {self.store} until Ctrl-C." if self.process else ""
+        )
 
 
 def start_viewer(config: TrackingConfig, port: int) -> Viewer:

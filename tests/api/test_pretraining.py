@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.api import pretraining
+from pgcl_dist.jobs import lasting_path
 from pgcl_dist.storage import staged_folder
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL, files_in, logged_steps, weights
@@ -114,4 +115,5 @@ def test_a_jobs_results_stay_out_of_its_temporary_copy(dense_store, tmp_path, mo
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     result = pgcl_dist.pretrain(dense_store, *QUICK, "pretrain.steps=0", out="run")
     assert result.encoder == str(tmp_path / "home/pgcl/run/encoder")
+    assert lasting_path(tmp_path / "run") == lasting_path(lasting_path("run")) == tmp_path / "home/pgcl/run"
     assert pgcl_dist.evaluate("run/encoder", "tracking.enabled=false").encoder == result.encoder

@@ -1,6 +1,7 @@
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -71,19 +72,23 @@ def test_a_wrong_store_is_a_clear_error(tmp_path):
 
 
 def test_what_an_outage_held_back_arrives_in_order():
-    sent, has_failed = [], threading.Event()
+    sent, is_up = [], threading.Event()
 
-    def fail_once():
-        if not has_failed.is_set():
-            has_failed.set()
+    def probe():
+        if not is_up.is_set():
+            is_up.set()  # back for the next round
             raise ConnectionError("away")
-        sent.append("first")
 
-    outbox = Outbox("the store")
-    for send in (fail_once, lambda: int("refused for good"), lambda: sent.append("last")):
-        outbox.put(send)
+    def send(record):
+        if not is_up.is_set() or record == "broken":
+            raise ConnectionError("failed")
+        sent.append(record)
+
+    outbox = Outbox("the store", probe)
+    for record in ("first", "broken", "last"):
+        outbox.put(partial(send, record))
     outbox.wake()
-    has_failed.wait()
+    is_up.wait()
     outbox.close()
     assert sent == ["first", "last"]
 
