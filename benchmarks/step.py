@@ -140,9 +140,7 @@ def main() -> None:
     Console(width=150).print(table)
     print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads; phases are in ms.")
     print(f"The floor is at {rates[0] / 1e9:.0f} GFLOP/s and {rates[1] / 1e9:.0f} GB/s, as measured here.")
-    print(
-        f"Speed-up over the textbook: geometric mean {geometric_mean(speedups):.1f}x, least {min(speedups):.1f}x."
-    )
+    print(f"Over the textbook: geometric mean {geometric_mean(speedups):.1f}x, least {min(speedups):.1f}x.")
 
 
 if __name__ == "__main__":

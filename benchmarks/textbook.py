@@ -69,7 +69,7 @@ class TextbookStepper:
 
 
 class StockStepper(TextbookStepper):
-    """The textbook step fed by stock NeighborLoader on pyg-lib, on the clock. Its subgraphs are not induced."""
+    """The textbook step fed by stock NeighborLoader on pyg-lib, on the clock, without induction."""
 
     def inputs(self, steps: range) -> Iterator[PlainBatch]:
         edge_index = to_undirected(torch.from_numpy(self.store.edges()))

@@ -31,7 +31,7 @@ class FeatureScaler:
             if scaling == "tfidf":
                 scale = 1 - np.log(share + 1 / store.num_nodes)
             else:
-                scale = 1 / np.where(deviation > 1e-6 * np.abs(mean), deviation, 1)
+                scale = 1 / np.where(deviation > 1e-7 * np.abs(mean), deviation, 1)
                 shift = shift if store.is_sparse else mean
         return cls(shift.astype(np.float32), scale.astype(np.float32), scaling in ("unit", "tfidf"))
 

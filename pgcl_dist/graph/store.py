@@ -98,7 +98,7 @@ class GraphStore:
 
 
 def suits_sparse(width: int, share_non_zero: float) -> bool:
-    """Whether features are stored as CSR. Narrow tables are quick either way, and dense ones can be centred."""
+    """Whether features are stored as CSR. Narrow ones are quick either way, and dense ones can be centred."""
     return width >= 64 and share_non_zero < 0.2
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
+import numpy as np
 import torch
 
 from pgcl_dist.graph.store import GraphStore
@@ -15,6 +16,11 @@ class ExtensionSampler:
     def __init__(self, store: GraphStore, num_neighbors: list[int]) -> None:
         self.rowptr, self.col = torch.tensor(store.indptr), torch.tensor(store.indices, dtype=torch.long)
         self.num_neighbors = num_neighbors
+
+    @staticmethod
+    def grouped(subgraph: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`ptr` and nodes. The seeds come first, so a stable sort leaves each at the head of its set."""
+        return np.concatenate([[0], np.bincount(subgraph).cumsum()]), nodes[subgraph.argsort(kind="stable")]
 
 
 @contextmanager

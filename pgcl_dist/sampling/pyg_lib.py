@@ -13,7 +13,4 @@ class PygLibSampler(ExtensionSampler):
             sample = neighbor_sample(
                 self.rowptr, self.col, torch.tensor(centres), self.num_neighbors, disjoint=True
             )
-        # The seeds come first, so a stable sort leaves each at the head of its subgraph.
-        subgraph, nodes = sample[2].numpy().T
-        ptr = np.concatenate([[0], np.bincount(subgraph).cumsum()])
-        return ptr, nodes[subgraph.argsort(kind="stable")]
+        return self.grouped(*sample[2].numpy().T)

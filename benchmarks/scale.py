@@ -1,0 +1,130 @@
+"""Does cost follow the batch rather than the graph?
+
+python -m benchmarks.scale memory    pre-train, embed and score 10 million nodes (40 GB of disk, in the cache)
+python -m benchmarks.scale steps     a step there against one on a tenth of it, and sampling beside hubs
+python -m benchmarks.scale batch     the memory of one step with a batch of 65,536
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+import pgcl_dist
+from benchmarks.measure import CPU, PeakMemory, in_new_process, now
+from benchmarks.step import WORKLOAD, generated
+from pgcl_dist.config import Config, load_config, with_defaults
+from pgcl_dist.graph.features import FeatureScaler
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.writer import write_store
+from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.sampling.loader import EgoLoader, Request
+from pgcl_dist.sampling.randomness import step_keys
+from pgcl_dist.training.embed import embed
+from pgcl_dist.training.step import Stepper
+
+FEATURES, EDGES_PER_NODE = 128, 10
+
+
+def _metered(stage: str, store: GraphStore, out: str, steps: int) -> str:
+    """One stage with the default settings, in a process of its own, imports included."""
+    settings, encoder, result = {"tracking.enabled": False, "device": "cpu"}, Path(out, "encoder"), ""
+    with PeakMemory() as memory:
+        if stage == "pre-train":
+            pgcl_dist.pretrain(store, settings, {"out": out, "pretrain.steps": steps})
+        elif stage == "embed":
+            embed(load_encoder(encoder), store)
+        else:
+            result = f", accuracy {pgcl_dist.evaluate(encoder, settings).metrics['accuracy']:.1f}%"
+    return f"{stage}: {memory.peak / 1e9:.2f} GB private, {time.process_time():,.0f} CPU seconds{result}"
+
+
+def memory(num_nodes: int, steps: int) -> None:
+    store = generated(num_nodes, EDGES_PER_NODE * num_nodes, FEATURES)
+    print(f"{store.num_nodes:,} nodes, {store.num_edges:,} edges, {FEATURES} features", flush=True)
+    with tempfile.TemporaryDirectory() as out:
+        for stage in ("pre-train", "embed", "score"):
+            print(in_new_process(_metered, stage, store, out, steps), flush=True)
+
+
+def _stepping(store: GraphStore, config: Config) -> Callable[[], object]:
+    config = with_defaults(config, store.num_instances, store.is_graph_set)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    stepper = Stepper(encoder, store, config, CPU)
+    items = iter(stepper.inputs(range(1000)))
+    return lambda: stepper(next(items))
+
+
+def _medians(contenders: list[Callable[[], object]], rounds: int) -> list[float]:
+    """Milliseconds a call. They take turns, so that a change in the machine's pace hits all alike."""
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(rounds):
+        for contender, seconds in zip(contenders, times, strict=True):
+            start = now()
+            contender()
+            seconds.append(now() - start)
+    return [1e3 * median(seconds) for seconds in times]
+
+
+def _sampling_around_hubs(folder: Path, degree: int) -> Callable[[], object]:
+    """Two linked hubs share all their neighbours, so that both lie in every subgraph."""
+    leaves = np.arange(2, degree + 2)
+    with write_store(folder, "hubs", degree + 2) as writer:
+        spokes = [np.stack([np.full(degree, hub), leaves]) for hub in (0, 1)]
+        writer.write_edges([np.array([[0], [1]]), *spokes])
+        writer.write_features([np.ones((degree + 2, 1))])
+    store, request = GraphStore(folder), Request(leaves[:512], step_keys(0, 0))
+    loader = EgoLoader(store, FeatureScaler.fit(store, "none"), Config().sampler, lambda _: request, range(0))
+    return lambda: loader.build(request)
+
+
+def _large_batch(store: GraphStore) -> str:
+    with PeakMemory() as memory:
+        _stepping(store, load_config("pretrain.batch_size=65536", "sampler.num_neighbors=[5,5]"))()
+    logits = 2 * 65536**2 * torch.float32.itemsize
+    return (
+        f"A batch of 65,536 at [5, 5]: {memory.peak / 1e9:.1f} GB; its logits alone are {logits / 1e9:.0f} GB"
+    )
+
+
+def steps(num_nodes: int) -> None:
+    stores = [generated(size, EDGES_PER_NODE * size, FEATURES) for size in (num_nodes // 10, num_nodes)]
+    for store in stores:  # into the page cache, as after the first minutes of a run
+        for array in (store.indptr, store.indices, store.x):
+            np.asarray(array).reshape(-1)[::512].sum()
+    for name, config in [
+        ("Default model", load_config()),
+        ("GCN 2 x 128, sum readouts", load_config(WORKLOAD)),
+    ]:
+        small, large = _medians([_stepping(store, config) for store in stores], 30)
+        print(
+            f"{name}: {small:.0f} ms a step at a tenth of the size, {large:.0f} ms in full ({large / small:.2f}x)"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = _medians([_sampling_around_hubs(Path(folder, str(d)), d) for d in (10**3, 10**6)], 30)
+    print(f"A batch beside hubs: {small:.2f} ms at degree 1,000, {large:.2f} ms at 1,000,000")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["memory", "steps", "batch"])
+    parser.add_argument("--nodes", type=int, default=10_000_000)
+    parser.add_argument("--steps", type=int, default=300, help="of pre-training, in the memory part")
+    arguments = parser.parse_args()
+    if arguments.part == "memory":
+        memory(arguments.nodes, arguments.steps)
+    elif arguments.part == "steps":
+        steps(arguments.nodes)
+    else:
+        size = arguments.nodes // 10
+        print(_large_batch(generated(size, EDGES_PER_NODE * size, FEATURES)))
+
+
+if __name__ == "__main__":
+    main()
