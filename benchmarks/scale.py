@@ -103,9 +103,7 @@ def steps(num_nodes: int) -> None:
         ("GCN 2 x 128, sum readouts", load_config(WORKLOAD)),
     ]:
         small, large = _medians([_stepping(store, config) for store in stores], 30)
-        print(
-            f"{name}: {small:.0f} ms a step at a tenth of the size, {large:.0f} ms in full ({large / small:.2f}x)"
-        )
+        print(f"{name}: {small:.0f} ms a step on the tenth, {large:.0f} ms in full ({large / small:.2f}x)")
     with tempfile.TemporaryDirectory() as folder:
         small, large = _medians([_sampling_around_hubs(Path(folder, str(d)), d) for d in (10**3, 10**6)], 30)
     print(f"A batch beside hubs: {small:.2f} ms at degree 1,000, {large:.2f} ms at 1,000,000")

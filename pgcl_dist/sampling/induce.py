@@ -8,9 +8,10 @@ import numpy as np
 from pgcl_dist.jit import kernel
 from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
 from pgcl_dist.sampling.randomness import edge_key, mix, survives
+from pgcl_dist.sampling.simd import prefetch
 
 # A row this many times longer than the subgraph is a hub's: it is searched, never scanned.
-HUB_RATIO = 8
+HUB_RATIO = 4
 
 
 @kernel
@@ -33,6 +34,8 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
         for member, node in enumerate(members):
             starts[member], degrees[member] = indptr[node], indptr[node + 1] - indptr[node]
         for member, node in enumerate(members):
+            for entry in range(0, min(degrees[member], 64), 16):  # a cache line at a time
+                prefetch(indices, starts[member] + entry)
             table[find_cell(table, members, node)] = member
         for member in range(len(members)):
             if count + 2 * len(members) > len(pairs):
@@ -40,14 +43,15 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
             row = indices[starts[member] : starts[member] + degrees[member]]
             if len(row) <= hub_degree:
                 for entry in range(len(row)):
-                    other = table[find_cell(table, members, row[entry])]
+                    other = table[find_cell(table, members, row[np.uint64(entry)])]
                     if other != EMPTY and (other > member or degrees[other] > hub_degree):
                         pairs[count], pairs[count + 1] = first + member, first + other
                         count += 2
                 continue
             # The scans above find a hub's edges to all but other hubs.
             for other in hubs[:num_hubs]:
-                if _contains(row, members[other]):
+                shorter, longer = (member, other) if len(row) <= degrees[other] else (other, member)
+                if _contains(indices[starts[shorter] : starts[shorter] + degrees[shorter]], members[longer]):
                     pairs[count], pairs[count + 1] = first + member, first + other
                     count += 2
             hubs[num_hubs] = member

@@ -1,4 +1,4 @@
-"""A numba value that holds 64 floats of a row in vector registers.
+"""CPU instructions that numba lacks: prefetching, and a value that holds 64 floats in vector registers.
 
 Left to itself the compiler stores a running sum of rows back to memory after every term. LLVM splits this
 vector into whatever registers the CPU has.
@@ -48,10 +48,13 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple
     return builder.bitcast(address, _VECTOR.as_pointer()), is_whole, mask
 
 
-def _masked(builder: Any, operation: str, result: Any, arguments: list[Any]) -> Any:
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     function_type = ir.FunctionType(result, [argument.type for argument in arguments])
-    name = f"llvm.masked.{operation}.v{LANES}f32.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _masked(builder: Any, operation: str, result: Any, arguments: list[Any]) -> Any:
+    return _call(builder, f"llvm.masked.{operation}.v{LANES}f32.p0", result, arguments)
 
 
 def _is_matrix(array: Any) -> bool:
@@ -113,3 +116,16 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, term: Any) -> Any:
         return builder.fadd(arguments[0], product, flags=["contract"])
 
     return _lanes(_lanes, types.float32, _lanes), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        for_reading, keep_close, is_data = map(ir.IntType(32), (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, keep_close, is_data])
+
+    return types.void(array, types.intp), generate
