@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from pgcl_dist.config import PretrainConfig
 from pgcl_dist.prompting.settings import PromptSettings
 
 ENCODER_VIEWS = ("semantic", "contextual", "diffused")
 NO_SHRINKAGE = 1e6
 
 
-def ablations(default: PromptSettings) -> dict[str, dict[str, Any]]:
+def ablations(pretrain: PretrainConfig, default: PromptSettings) -> dict[str, dict[str, Any]]:
     """What is taken away, and the settings that do it. Parts that the default lacks are left out."""
     if not default.is_adaptive:
         return {}
@@ -20,6 +21,8 @@ def ablations(default: PromptSettings) -> dict[str, dict[str, Any]]:
         if 0 < len(kept) < len(default.views):
             variants[part] = {"prompt.views": kept}
     switches: list[tuple[str, object, dict[str, Any]]] = [
+        ("soft positives", pretrain.soft_positives, {"pretrain.soft_positives": 0}),
+        ("the cross-view loss", pretrain.cross_view, {"pretrain.cross_view": False}),
         ("prompt tuning", default.epochs, {"prompt.epochs": 0}),
         ("the measured homophily", default.task == "node", {"prompt.homophily": 0.5}),
         ("centring", default.center, {"prompt.center": False}),

@@ -90,8 +90,8 @@ class Planner:
                 yield Entry(benchmark, "baselines", name, shots, jobs)
         if benchmark.kind == "link":
             return
-        default = prompt_settings(self._config(benchmark, self.overrides), benchmark.store)
-        for part, settings in ablations(default).items():
+        default = self._config(benchmark, self.overrides)
+        for part, settings in ablations(default.pretrain, prompt_settings(default, benchmark.store)).items():
             jobs = self._our_jobs(benchmark, self.overrides, settings)
             yield Entry(benchmark, "ablation", part, shots, jobs, settings)
         for count in CURVE_SHOTS:

@@ -11,7 +11,8 @@ meets the very same tasks. In the tables below, the best measured figure of a co
 
 - **Our default** is the headline: one config for each kind of task, with no tuning per dataset. It was
   developed on the paper's datasets.
-- **Our tuned recipe** is the dataset's own config. **Our paper head** is the paper's prompt (eq. 17-21).
+- **Our tuned recipe** is the dataset's own config. **Our paper head** is its config under `paper/`: the
+  paper's loss and prompt, with none of our additions.
 - *Quoted* rows are copied from the paper (arXiv 2310.10362). They come from other tasks under another
   protocol, and were not run here.
 - † marks a **transductive** head, which moves its prototypes toward the unlabelled instances, test instances
