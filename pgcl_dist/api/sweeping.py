@@ -198,7 +198,7 @@ class _Sweeper:
 
             facts = {"metric": result.metric, "num_samples": len(rows), "labels_read": result.labels_read}
             self._run.log_params(flatten(facts, "sweep."))
-            describe_sweep(self._run, result, rows)
+            describe_sweep(self._run, result)
 
     def _config(self, encoder: int) -> Config:
         return load_config(self._plan.config, self._journal.state.encoders[encoder].values)

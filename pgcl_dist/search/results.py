@@ -87,6 +87,10 @@ class DatasetSweep:
     def states(self) -> Counter[str]:
         return Counter(trial.state for trial in self.trials)
 
+    @property
+    def leaders(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state == "complete"][:SHOWN_TRIALS]
+
     def to_dict(self) -> dict[str, Any]:
         facts = {name: value for name, value in asdict(self).items() if name not in ("trials", "is_link")}
         return facts | {"num_trials": len(self.trials), "trial_states": dict(self.states)}
@@ -133,7 +137,7 @@ class SweepResult:
 
 def _best_trials(sweep: DatasetSweep) -> Table:
     table = Table("Trial", TITLES[sweep.metric], "Settings", title="Best trials", title_justify="left")
-    for trial in [trial for trial in sweep.trials if trial.state == "complete"][:SHOWN_TRIALS]:
+    for trial in sweep.leaders:
         number = str(trial.number) if trial.number else "0 (default)"
         table.add_row(number, f"{trial.scores(sweep.metric)[-1]:.1f}", Text(words(trial.searched)))
     return table

@@ -3,22 +3,20 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 from mlflow.entities import Metric, Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NOTE, MLFLOW_SOURCE_NAME
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.search.journal import Trial
-from pgcl_dist.search.results import DatasetSweep, shown
+from pgcl_dist.search.results import DatasetSweep, shown, words
 from pgcl_dist.storage import without_secrets
 from pgcl_dist.tracking.outbox import Outbox
 from pgcl_dist.tracking.run import Run
 from pgcl_dist.tracking.store import client, tracking_uri
 
 NUMBER = "trial.number"
-UNUSED = "-"
-LEADERS = 10
+UNUSED = "-"  # the value of a searched setting that does not bear on a trial
 
 
 class TrialLog:
@@ -58,7 +56,6 @@ class TrialLog:
         run_id, is_ended = self._sent[trial.number]
         if is_ended:
             return
-        # The UI's plots leave out a parameter that some of the compared runs lack.
         params = [Param(key, shown(trial.searched.get(key, UNUSED))) for key in self._keys]
         points = zip(self._tasks_seen, trial.curve, strict=False)
         metrics = [
@@ -78,13 +75,15 @@ class TrialLog:
         }
 
 
-def describe_sweep(run: Run, result: DatasetSweep, rows: Sequence[Mapping[str, Any]]) -> None:
-    """The top of the leaderboard as the run's description, which the UI shows first."""
+def describe_sweep(run: Run, result: DatasetSweep) -> None:
+    """The top of the leaderboard as the run's description. A table there would not wrap."""
     read = f"{result.labels_read:,} {'validation edges' if result.is_link else 'labels'}"
     summary = (
-        f"Trial {result.winner} won, of {len(rows)}. This run's metrics are its scores on fresh tasks. "
-        f"The trials' scores, below, are on the {read} that the search read."
+        f"Trial {result.winner} won, of {len(result.trials)}. This run has its scores on fresh tasks. "
+        f"The best trials by `{result.metric}` on the {read} that the search read:"
     )
-    table = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows[:LEADERS])]
-    lines = ["| " + " | ".join(UNUSED if cell is None else str(cell) for cell in row) + " |" for row in table]
-    run.set_tags({MLFLOW_RUN_NOTE: "\n".join([summary, "", *lines])})
+    leaders = [
+        f"{rank}. **{trial.scores(result.metric)[-1]:.1f}** trial {trial.number}: `{words(trial.searched)}`"
+        for rank, trial in enumerate(result.leaders, 1)
+    ]
+    run.set_tags({MLFLOW_RUN_NOTE: "\n".join([summary, "", *leaders])})
