@@ -83,14 +83,8 @@ class _Sweeper:
                         break
                     encoders.append(Candidate(values))
                     self._journal.save()
-                search = PromptSearch(
-                    self._config(number),
-                    plan.space,
-                    plan.objective,
-                    self._journal,
-                    number,
-                    plan.store.num_instances,
-                )
+                config, size = self._config(number), plan.store.num_instances
+                search = PromptSearch(config, plan.space, plan.objective, self._journal, number, size)
                 if search.has_more():
                     self._search_prompts(search, number, ray_session, log_trial)
 
@@ -116,11 +110,8 @@ class _Sweeper:
             run_trials(search, graph, embeddings)
 
     def _pretrain_and_embed(self, number: int, graph: GraphStore) -> Path:
-        where = {
-            "out": self._encoder_out(number),
-            "tracking.register_as": None,
-        }  # only the winner's is registered
-        config = load_config(self._config(number), where)
+        unregistered = {"tracking.register_as": None}  # that is for the winner's encoder
+        config = load_config(self._config(number), unregistered, out=self._encoder_out(number))
         with pretraining(config, self._plan.store, parent=self._run.id) as trained:
             self._journal.state.encoders[number].tags = encoder_tags(trained.frozen, trained.run.id)
         self._journal.save()

@@ -5,7 +5,6 @@ The search's own journal is what a sweep resumes from, so Tune keeps nothing and
 
 import io
 import logging
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,11 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
+from pgcl_dist.cluster.session import environment
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
@@ -171,7 +170,7 @@ def _quiet_tune() -> Iterator[None]:
     """Tune's messages advise `Tuner.restore`, and it leaves its Ctrl-C handler behind."""
     logger = logging.getLogger("ray.tune")
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
+        stack.enter_context(environment(TUNE_SETTINGS))
         stack.enter_context(redirect_stdout(io.StringIO()))  # it prints tables even at verbose=0
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)

@@ -26,7 +26,9 @@ class TrialLog:
         self, config: TrackingConfig, parent: str, keys: Sequence[str], tasks_seen: Sequence[int]
     ) -> None:
         self._store, self._parent, self._keys, self._tasks_seen = client(config), parent, keys, tasks_seen
-        self._outbox = Outbox(f"MLflow at {without_secrets(tracking_uri(config))}")
+        self._outbox = Outbox(
+            f"MLflow at {without_secrets(tracking_uri(config))}", probe=partial(self._store.get_run, parent)
+        )
 
     def add(self, trial: Trial, tags: Mapping[str, str]) -> None:
         self._outbox.put(partial(self._send, trial, tags, time.time()))

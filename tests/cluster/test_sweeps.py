@@ -154,12 +154,13 @@ def test_a_finished_sweep_only_reports_again(finished, store, capsys):
 
 
 def test_the_outer_level_searches_encoders_and_registers_the_winners(ray_cluster, tmp_path):
-    space = {"sweep.space": {"model.num_layers": [1], "prompt.shrinkage": {"low": 0.1, "high": 5}}}
-    settings = (*QUICK, space, "sweep.num_samples=6", "sweep.num_encoders=3", "tracking.register_as=set@best")
-    sweep = pgcl_dist.sweep(graph_set(100), *settings, out=tmp_path).datasets[0]
+    space = {"pretrain.learning_rate": [0.05, 1e30], "prompt.shrinkage": {"low": 0.1, "high": 5}}
+    settings = {"sweep": {"space": space, "num_samples": 8}, "tracking.register_as": "set@best"}
+    sweep = pgcl_dist.sweep(graph_set(100), *QUICK, settings, out=tmp_path).datasets[0]
     assert sweep.metric == "balanced_accuracy"
-    assert sorted(trial.encoder for trial in sweep.trials) == [0, 0, 1, 1]  # the space holds no third
-    assert {trial.searched["model.num_layers"] for trial in sweep.trials if trial.encoder} == {1}
+    # Of four encoders with two trials each, one diverges and one is not left in the space.
+    assert sorted(trial.searched["pretrain.learning_rate"] for trial in sweep.trials)[2:] == [0.05, 0.05]
+    assert sweep.notes[0].startswith("No trial ran on pretrain.learning_rate=1e+30")
     assert all(trial.state == "complete" for trial in sweep.trials if trial.is_anchor)
     assert len({run.data.tags["encoder.key"] for run in trial_runs(sweep)}) == 2
     assert pgcl_dist.evaluate("models:/set@best", sweep.config).metrics == sweep.metrics
