@@ -206,6 +206,6 @@ class _Sweeper:
         from pgcl_dist.tracking.trials import TrialLog
 
         tags = {"dataset": plan.store.name, "scored_on": "search pool"}
-        log = TrialLog(plan.config.tracking, self._run.id, list(plan.space.axes), plan.objective.tasks_seen)
+        log = TrialLog(plan.config.tracking, self._run.id, plan.objective.tasks_seen)
         with closing(log):
             yield lambda trial: log.add(trial, tags | encoders[trial.encoder].tags)

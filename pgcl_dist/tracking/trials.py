@@ -16,16 +16,13 @@ from pgcl_dist.tracking.run import Run
 from pgcl_dist.tracking.store import client, tracking_uri
 
 NUMBER = "trial.number"
-UNUSED = "-"  # the value of a searched setting that does not bear on a trial
 
 
 class TrialLog:
     """Sends from a thread, three requests a trial. One that an earlier process sent is not sent again."""
 
-    def __init__(
-        self, config: TrackingConfig, parent: str, keys: Sequence[str], tasks_seen: Sequence[int]
-    ) -> None:
-        self._store, self._parent, self._keys, self._tasks_seen = client(config), parent, keys, tasks_seen
+    def __init__(self, config: TrackingConfig, parent: str, tasks_seen: Sequence[int]) -> None:
+        self._store, self._parent, self._tasks_seen = client(config), parent, tasks_seen
         self._outbox = Outbox(
             f"MLflow at {without_secrets(tracking_uri(config))}", probe=partial(self._store.get_run, parent)
         )
@@ -58,7 +55,7 @@ class TrialLog:
         run_id, is_ended = self._sent[trial.number]
         if is_ended:
             return
-        params = [Param(key, shown(trial.searched.get(key, UNUSED))) for key in self._keys]
+        params = [Param(key, shown(value)) for key, value in trial.searched.items()]
         points = zip(self._tasks_seen, trial.curve, strict=False)
         metrics = [
             Metric(name, value, int(1000 * ended), step) for step, p in points for name, value in p.items()

@@ -92,7 +92,7 @@ def test_mlflow_has_one_parent_with_tidy_trials_under_it(finished):
     for run, trial in zip(runs, sorted(finished.trials, key=lambda trial: trial.number), strict=True):
         assert run.data.metrics == trial.curve[-1]
         assert set(run.data.metrics) == {"accuracy", "balanced_accuracy", "macro_f1"}
-        assert run.data.params.keys() == runs[0].data.params.keys()
+        assert run.data.params.keys() == trial.searched.keys()
         assert run.data.tags["encoder.key"] == pretrained.data.tags["encoder.key"]
         assert run.info.status == "FINISHED"
     assert [point.step for point in client.get_metric_history(runs[0].info.run_id, "accuracy")] == [2, 6, 18]
