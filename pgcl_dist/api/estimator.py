@@ -20,7 +20,7 @@ from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.api.suggesting import suggest
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import cache_dir
+from pgcl_dist.files import cache_dir, digest
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.graph.tables.from_networkx import is_networkx
 from pgcl_dist.graph.tables.sources import is_path
@@ -54,7 +54,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` holds a label or None for each id in `X`. Without `y`, `X` is a table of ids and labels."""
-        job = self._open(getattr(X if y is None else y, "name", None))
+        job = self._open(_column_of(X if y is None else y, self.nodes))
         if y is None and isinstance(X, Mapping | pd.Series):
             X, y = list(X.keys()), [label for _, label in X.items()]
         if y is None:
@@ -117,32 +117,40 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return log_prompt(self._job, self.prompt_, model_tracking(self._job.config, name), self.estimate_)
 
-    def _open(self, label_name: object = None) -> Applied:
+    def _open(self, label_column: str | None = None) -> Applied:
         settings = load_config(self.settings)
         if self.encoder is not None:
             encoder = find_encoder(self.encoder, settings.tracking)
             return Applied(encoder, [settings], self._data(self.graph, self.nodes, encoder))
         if self.graph is None:
             raise PGCLError("PGCLClassifier needs a graph, or an encoder, which knows its own.")
-        data = self._data(self.graph, self.nodes, None, label_name)
+        data = self._data(self.graph, self.nodes, None, label_column)
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
         config = load_config(config.model_dump(exclude={"prompt"}))
-        out = config.out or cache_dir("encoders") / Path(default_out(config, store)).name
+        out = config.out or cache_dir("encoders") / digest(default_out(config, store), store.path)
         return Applied(pretrain(config, store, out=out), [settings, store], {})
 
-    def _data(self, graph: Any, nodes: Any, like: Path | None, label_name: object = None) -> dict[str, Any]:
+    def _data(
+        self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None
+    ) -> dict[str, Any]:
         """The keyword that names the graph, which is imported first if it is not yet a store."""
         is_table = hasattr(graph, "columns") or (is_path(graph) and Path(graph).is_file())
         if not (is_table or is_networkx(graph)):
             if nodes is not None:
                 raise PGCLError("`nodes` is the node table that goes with an edge table as `graph`.")
             return {"data": graph}
-        options = dict(self.import_options or {})
-        # A `y` that was cut from the node table must not also become a feature.
-        if isinstance(label_name, str) and label_name in list(getattr(nodes, "columns", ())):
-            options.setdefault("label_column", label_name)
+        options = {"label_column": label_column, **(self.import_options or {})}
         return {"data": import_tables(graph, nodes, like=like, **options).store}
+
+
+def _column_of(y: Any, nodes: Any) -> str | None:
+    """The column of the node table that `y` was cut from, which must not also become a feature."""
+    if not (isinstance(y, pd.Series) and isinstance(nodes, pd.DataFrame) and y.name in nodes.columns):
+        return None
+    # `ids.map(answers)` keeps the name of the id column.
+    is_id = nodes[y.name].nunique() == len(nodes)
+    return str(y.name) if not is_id and y.dropna().isin(nodes[y.name]).all() else None
 
 
 def _flat(values: Any) -> list[Any]:

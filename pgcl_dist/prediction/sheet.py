@@ -5,16 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.graph.tables.names import plain
 
 # Leading zeros or a sign, more digits than a double holds, an exponent, a last zero decimal, or a date.
 _REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
 
 
 def sheet_columns(ids: InstanceIds) -> list[str]:
-    """An identifying column gives way if its name could be taken for one of ours."""
-    ours = ("id", "label", "confidence")
-    return ["id", "label", *(f"{name} (given)" if plain(name) in ours else name for name in ids.detail_names)]
+    return ["id", "label", *ids.detail_names]
 
 
 def blank_sheet(ids: InstanceIds, rows: np.ndarray) -> pa.Table:

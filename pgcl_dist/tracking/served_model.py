@@ -19,7 +19,7 @@ from packaging.version import Version
 import pgcl_dist
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.ids import UNKNOWN
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.tables.table import shown
 from pgcl_dist.model.frozen import FrozenEncoder
@@ -90,6 +90,7 @@ def log_model(
             code_paths=[str(Path(pgcl_dist.__file__).parent)],
             pip_requirements=_requirements(),
             signature=SIGNATURE,
+            input_example=InstanceIds(store).details(slice(1)).select(["id"]).to_pandas(),
         )
         try:
             number = _register(client(config), run.id, model, name, alias)

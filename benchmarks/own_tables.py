@@ -1,0 +1,89 @@
+"""The four commands on real tables, with the known labels standing in for a person.
+
+python -m benchmarks.own_tables [cora] [twitch] [wordnet]      reads $PGCL_DATA/tables
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.measure import Phases
+from pgcl_dist.config import DataConfig
+from pgcl_dist.graph.datasets import data_root
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.labels import load_labels
+from pgcl_dist.graph.store import GraphStore
+
+COMMANDS = ("import", "pretrain", "suggest", "predict")
+BUDGETS = {"cora": 20, "twitch": 20, "wordnet": 450}
+IMPORTS = {
+    "cora": "--edges {}/cora.cites --nodes {}/cora.content",
+    "twitch": "--edges {}/ENGB_edges.csv --nodes {}/ENGB_target.csv --features {}/ENGB.json "
+    "--id-column new_id --label-column mature",
+    "wordnet": "--edges {}/edges.csv --nodes {}/nodes.csv --label-column lexfile --ignore pos",
+}
+
+
+def pgcl(folder: Path, clock: Phases, *words: str) -> dict[str, Any]:
+    with clock(words[0]):
+        command = [sys.executable, "-m", "pgcl_dist", *words, "--json"]
+        return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def four_commands(name: str, folder: Path) -> list[str]:
+    clock, tables = Phases(), data_root(DataConfig()) / "tables" / name
+    pgcl(folder, clock, "import", *(word.format(tables) for word in IMPORTS[name].split()), "--out", name)
+    pgcl(folder, clock, "pretrain", f"data.name={name}", "out=run", "tracking.enabled=false")
+    pgcl(folder, clock, "suggest", "run", "--budget", str(BUDGETS[name]), "--out", "sheet.csv")
+
+    store = GraphStore(folder / name)
+    labels = load_labels(store)
+    truth = pd.Series(np.array(labels.class_names)[labels.y], InstanceIds(store).take().to_pylist())
+    sheet = pd.read_csv(folder / "sheet.csv", dtype=str, keep_default_na=False)
+    sheet.assign(label=sheet["id"].map(truth)).to_csv(folder / "sheet.csv", index=False)
+
+    result = pgcl(folder, clock, "predict", "run", "--labels", "sheet.csv", "--out", "predictions.csv")
+    predicted = pd.read_csv(folder / "predictions.csv", dtype=str, keep_default_na=False, index_col="id")
+    truth = truth.drop(sheet["id"])
+    shares = (predicted["label"][truth.index] == truth).mean(), truth.value_counts(normalize=True).max()
+    return [
+        name,
+        f"{store.num_nodes:,}",
+        f"{len(sheet)} in {len(result['class_sizes'])} of {len(labels.class_names)} classes",
+        *(f"{100 * share:.1f}" for share in shares),
+        f"{result['estimate']['accuracy']:.1f}" if result["estimate"] else "none",
+        *(f"{clock.seconds[command]:.0f}" for command in COMMANDS),
+    ]
+
+
+def cora_both_ways(folder: Path) -> str:
+    """The same one-shot protocol on the imported tables and on the named dataset."""
+    imported = pgcl(folder, Phases(), "evaluate", "run", "tracking.enabled=false")
+    named = pgcl(folder, Phases(), "run", "data.name=Cora", "tracking.enabled=false")
+    scores = [result["metrics"]["accuracy"] for result in (imported, named)]
+    return f"One-shot accuracy: {scores[0]:.1f} on tables/cora, {scores[1]:.1f} on the named Cora."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", default=list(IMPORTS))
+    seconds = (f"{command} s" for command in COMMANDS)
+    table, notes = Table("tables", "nodes", "labels", "accuracy", "largest class", "estimate", *seconds), []
+    for name in parser.parse_args().tables:
+        with TemporaryDirectory() as scratch:
+            table.add_row(*four_commands(name, Path(scratch)))
+            notes += [cora_both_ways(Path(scratch))] if name == "cora" else []
+    Console(width=150).print(table, *notes)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from http.client import HTTPConnection
+from pathlib import Path
+
+import mlflow
+import pytest
+
+import pgcl_dist
+from tests.runs import free_port, wait_until
+
+
+@pytest.fixture(scope="module")
+def logged(site, tmp_path_factory):
+    """The model's address, and what its prompt predicts. The graph that it was logged from is gone."""
+    folder = tmp_path_factory.mktemp("logged")
+    store = shutil.copytree(site.store, folder / "store")
+    result = pgcl_dist.predict(
+        site.encoder, data=store, labels=site.labels(), save_prompt=folder / "prompt", log_model="topics@live"
+    )
+    shutil.rmtree(store)
+    return result.model, pgcl_dist.predict(site.encoder, prompt=folder / "prompt").to_pandas()
+
+
+def test_the_model_holds_no_pickle_no_labels_and_no_names(site, logged, tmp_path):
+    assert logged[0] == "models:/topics/1"
+    folder = Path(mlflow.artifacts.download_artifacts(logged[0], dst_path=tmp_path))
+    data = [path for path in (folder / "data").rglob("*") if path.is_file()]
+    assert {path.suffix for path in data} <= {".json", ".npy", ".safetensors", ".parquet"}
+    assert not any(path.name.startswith("labels") for path in data) and not list(folder.rglob("*.pkl"))
+    assert json.loads(next(folder.rglob("ids.json")).read_text())["details"] == []
+    assert "pgcl" not in (folder / "requirements.txt").read_text()
+    again = pgcl_dist.PGCLClassifier(encoder=site.encoder).fit(site.labels()).log_model("topics")
+    assert again == "models:/topics/2"
+
+
+def test_mlflow_serves_it_over_loopback(logged, tmp_path):
+    expected, port = logged[1], free_port()
+
+    def ask(body, kind="application/json", path="/invocations"):
+        connection = HTTPConnection("127.0.0.1", port, timeout=60)
+        connection.request("POST" if body else "GET", path, body, {"Content-Type": kind})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    def is_up():
+        assert server.poll() is None
+        try:
+            return ask(None, path="/ping")[0] == 200
+        except ConnectionError:
+            return False
+
+    def predictions(ids, **extra):
+        status, text = ask(json.dumps({"dataframe_records": [{"id": each} for each in ids], **extra}))
+        assert status == 200, text
+        return json.loads(text)["predictions"]
+
+    command = f"-m mlflow models serve -m models:/topics@live --env-manager local -h 127.0.0.1 -p {port}"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # MLflow runs `uvicorn` by name
+    server = subprocess.Popen(
+        [sys.executable, *command.split()], cwd=tmp_path, env=os.environ | {"PATH": path}, process_group=0
+    )
+    try:
+        wait_until(is_up)
+        assert predictions(expected["id"][::-1]) == expected[::-1].to_dict("records")
+        assert predictions([7, 7]) == expected.iloc[[1, 1]].to_dict("records")
+        doubtful = expected["id"][expected["confidence"].idxmin()]
+        assert predictions([doubtful], params={"min_confidence": 1.0})[0]["label"] is None
+        assert json.loads(ask("id\n007\n", "text/csv")[1])["predictions"] == expected[:1].to_dict("records")
+        status, text = ask(json.dumps({"inputs": {"id": ["n10", "ghost"]}}))
+        assert status == 400 and "has no id 'ghost'" in text
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
