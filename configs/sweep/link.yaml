@@ -4,3 +4,5 @@ task:
 sweep:
   datasets: [Cora, CiteSeer, PubMed]
   num_samples: 20
+  # A smaller lead over the default on a few hundred edges is mostly noise.
+  margin: 0.2

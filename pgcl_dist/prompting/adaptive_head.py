@@ -36,27 +36,32 @@ def _fit(bank: Bank, shots: Shots, unlabelled: Tensor) -> Head:
         bias=-agreement * scale / 2,
         view_weights=view_weights,
         losses=losses,
-        tuned_parameters=len(bank.blocks) if losses.numel() else 0,
+        tuned_parameters=len(bank.blocks) + 1 if losses.numel() else 0,
     )
 
 
 def _weigh_views(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
-    """`[tasks, views]` weights that minimise eq. 20 on held-out shots, under a Gaussian pull to the prior."""
+    """`[tasks, views]` weights that minimise eq. 20 on held-out shots, under a Gaussian pull to the prior.
+
+    The temperature is tuned with them. Were it fixed, the view with the largest cosines would win, not the
+    one that tells the classes apart.
+    """
     settings, num_tasks = bank.settings, len(shots.train)
     start = torch.tensor(bank.prior, dtype=torch.float32).log()
     similarities, classes = _leave_one_out(bank, shots)
     epochs = settings.epochs if len(classes) and len(start) > 1 else 0
-    shift, losses = torch.zeros(num_tasks, len(start), requires_grad=True), torch.zeros(num_tasks, epochs)
-    optimizer = torch.optim.Adam([shift], settings.learning_rate, fused=True)
+    shifts = torch.zeros(num_tasks, len(start) + 1, requires_grad=True)  # the views', then the temperature's
+    losses = torch.zeros(num_tasks, epochs)
+    optimizer = torch.optim.Adam([shifts], settings.learning_rate, fused=True)
     for epoch in range(epochs):
-        weights = (start + shift).softmax(1)
+        weights = (start + shifts[:, :-1]).softmax(1) * shifts[:, -1:].exp()
         mixed = (weights[:, None] @ similarities.flatten(2)).view(num_tasks, shots.num_classes, -1)
         loss = classification_loss(mixed, classes, settings.temperature)
         losses[:, epoch] = loss.detach()
         optimizer.zero_grad()
-        (len(classes) * loss.sum() + shift.square().sum() / 2).backward()
+        (len(classes) * loss.sum() + shifts.square().sum() / 2).backward()
         optimizer.step()
-    return (start + shift.detach()).softmax(1), losses
+    return (start + shifts.detach()[:, :-1]).softmax(1), losses
 
 
 def _leave_one_out(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from pgcl_dist.prompting.settings import PromptSettings
 from pgcl_dist.prompting.tasks import Tasks
 
 REFINEMENT_ROWS = 4096
-SHARPNESS, LOCALITY = 10.0, 2.0
+SHARPNESS, LOCALITY = 20.0, 2.0
 BATCH_VALUES = 1 << 24
 
 

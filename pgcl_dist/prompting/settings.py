@@ -22,9 +22,8 @@ _UNSET: dict[tuple[bool, str], dict[str, Any]] = {
     (False, "node"): _PAPER,
     (False, "graph"): _PAPER,
     (False, "link"): _PAPER | {"epochs": 200},
-    (True, "node"): _ADAPTIVE
-    | {"views": ("semantic", "diffused", "input", "smoothed", "contrast"), "refinement": 5},
-    (True, "graph"): _ADAPTIVE | {"views": USABLE_VIEWS["graph"], "diffusion": 0, "shrinkage": 0.5},
+    (True, "node"): _ADAPTIVE | {"views": USABLE_VIEWS["node"], "refinement": 5},
+    (True, "graph"): _ADAPTIVE | {"views": USABLE_VIEWS["graph"], "diffusion": 0, "shrinkage": 1.0},
     (True, "link"): _ADAPTIVE | {"views": USABLE_VIEWS["link"], "epochs": 200, "learning_rate": 0.03},
 }
 

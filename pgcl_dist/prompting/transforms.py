@@ -81,19 +81,20 @@ def graph_means(work: Workspace, node_rows: Callable[[slice], np.ndarray]) -> np
     return means
 
 
-def inverse_spread(deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def inverse_spread(rows: np.ndarray) -> np.ndarray:
     """The scale that standardises a column; zero for one that is constant but for rounding."""
-    varies = deviation > 1e-5 * np.abs(mean) + 1e-12
+    deviation = rows.std(0)
+    varies = deviation > 1e-5 * np.abs(rows.mean(0)) + 1e-12
     return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
 
 
-def kernel_map(work: Workspace, z: np.ndarray) -> np.ndarray:
-    """Nyström features: dot products of the rows approximate a Gaussian kernel on standardised `z`.
+def kernel_map(work: Workspace, z: np.ndarray, standardize: bool = True) -> np.ndarray:
+    """Nyström features: dot products of the rows approximate a Gaussian kernel on `z`.
 
     A cosine ignores length, which is where a sum readout keeps a graph's size. A distance does not.
     """
     sample = sample_rows(z).astype(np.float64)
-    scale = work.fitted("scale", lambda: inverse_spread(sample.std(0), sample.mean(0)))
+    scale = work.fitted("scale", lambda: inverse_spread(sample) if standardize else np.ones(1))
     landmarks = work.fitted("landmarks", lambda: z[sample_ids(len(z), LANDMARKS)] * scale)
 
     def typical_distance() -> np.ndarray:

@@ -104,12 +104,14 @@ def _graph_size(work: Workspace) -> np.ndarray:
 
 
 def _graph_degrees(work: Workspace) -> np.ndarray:
+    """The cumulative histogram of a graph's degrees, in which near degrees count as alike."""
+
     def buckets(nodes: slice) -> np.ndarray:
-        return np.searchsorted(DEGREE_BOUNDS, work.degrees[nodes], "right") == np.arange(
+        return np.searchsorted(DEGREE_BOUNDS, work.degrees[nodes], "right") <= np.arange(
             len(DEGREE_BOUNDS) + 1
         )
 
-    return kernel_map(work, graph_means(work, buckets))
+    return kernel_map(work, graph_means(work, buckets), standardize=False)
 
 
 _REDUCED = ("components", "center")

@@ -23,10 +23,12 @@ from pgcl_dist.prompting.view_recipes import RECIPES, recipe_name
 from pgcl_dist.prompting.workspace import View, Workspace
 from pgcl_dist.training.embeddings import Embeddings
 
-VERSION = 1
+VERSION = 2
 ON_DISK_FROM = 50_000  # nodes
 MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
 FOLLOWS_EDGES = ("contextual", "diffused", "smoothed", "two_hop")
+# Other views usually do better what these do, so they start lower and wait for labels that favour them.
+LESSER_VIEWS, LESSER_WEIGHT = ("semantic", "contextual", "smoothed"), 0.25
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,7 @@ class Views:
             if settings.homophily is None:
                 measured = float(self._view(settings, "homophily").rows[0, 0])
                 settings = replace(settings, homophily=float(1 / (1 + np.exp(-8 * (measured - 0.5)))))
-            trust = np.clip(settings.homophily or 0.0, 0.01, 0.99)  # labels can always overrule it
-            follows = np.isin(settings.views, FOLLOWS_EDGES)
-            prior = np.where(follows, trust / max(1, follows.sum()), (1 - trust) / max(1, (~follows).sum()))
+            prior = _node_prior(settings.views, settings.homophily or 0.0)
         return Bank(settings, [view.rows for view in views], prior / prior.sum(), statistics)
 
     def _view(self, settings: PromptSettings, name: str) -> View:
@@ -123,6 +123,18 @@ class Views:
             np.save(folder / "rows.npy", rows)
             save_file(work.statistics, folder / "statistics.safetensors")
         return _read(path)
+
+
+def _node_prior(views: tuple[str, ...], homophily: float) -> np.ndarray:
+    """The views that follow the edges share `homophily` between them, and the others the rest."""
+    weights, follows = (
+        np.where(np.isin(views, LESSER_VIEWS), LESSER_WEIGHT, 1.0),
+        np.isin(views, FOLLOWS_EDGES),
+    )
+    trust = np.clip(homophily, 0.01, 0.99)  # so that labels can always overrule it
+    for side, share in ((follows, trust), (~follows, 1 - trust)):
+        weights[side] = share * weights[side] / weights[side].sum()
+    return weights
 
 
 def _read(folder: Path) -> View:

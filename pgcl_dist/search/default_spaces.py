@@ -19,10 +19,11 @@ _COMMON: dict[str, Any] = {
 DEFAULT_SPACES: dict[str, dict[str, Any]] = {
     "node": _COMMON
     | {
-        "prompt.diffusion": [0, 3, 10],
+        "prompt.diffusion": [0, 3, 10, 20],
         "prompt.refinement": [0, 2, 5, 10],
         "prompt.refinement_weight": {"low": 1.0, "high": 20.0, "log": True},
         "prompt.components": {"choices": [16, 32, 64, 128], "when": _ADAPTIVE},
+        "prompt.homophily": {"choices": [None, 0.02, 0.5, 0.98], "when": _ADAPTIVE},
     },
     "graph": _COMMON
     | {
@@ -32,7 +33,7 @@ DEFAULT_SPACES: dict[str, dict[str, Any]] = {
     "link": _COMMON
     | {
         "prompt.epochs": {"choices": [50, 100, 200], "when": _TUNED},
-        "prompt.diffusion": [0, 3, 10],
+        "prompt.diffusion": [3, 10],
         "prompt.components": {"choices": [128, 256], "when": _ADAPTIVE},
     },
 }

@@ -105,7 +105,7 @@ def test_a_result_shows_its_references(request, views_of, name, shots, val_shots
 
     assert metrics["accuracy"] > metrics["largest_class_accuracy"] + 10
     assert {"accuracy_std", "balanced_accuracy", "macro_f1", "no_prompt_accuracy"} <= metrics.keys()
-    assert metrics["tuned_parameters"] == (len(result.view_weights) if val_shots else 0)
+    assert metrics["tuned_parameters"] == (len(result.view_weights) + 1 if val_shots else 0)
     assert result.transductive != store.is_graph_set
     console = Console(width=120)
     with console.capture() as shown:
