@@ -148,7 +148,8 @@ class AdaptiveLinkPrompt:
 
     def _scales(self) -> Tensor:
         """`[degree buckets, bands]`."""
-        return (self.band_shift + self.gate_shift[:, self.view_of_band]).exp() / len(self.bank.blocks) ** 0.5
+        start = torch.tensor(self.bank.prior, dtype=torch.float32).sqrt()
+        return (start * self.gate_shift.exp())[:, self.view_of_band] * self.band_shift.exp()
 
     def _score(self, pairs: _Pairs) -> Tensor:
         scales, cells = self._scales(), pairs.buckets[0] * NUM_BUCKETS + pairs.buckets[1]

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
+from scipy.special import expit
 
 from pgcl_dist.config import Config, PromptConfig
 from pgcl_dist.config.prompting import TaskKind
@@ -28,7 +29,12 @@ ON_DISK_FROM = 50_000  # nodes
 MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
 FOLLOWS_EDGES = ("contextual", "diffused", "smoothed", "two_hop")
 # Other views usually do better what these do, so they start lower and wait for labels that favour them.
-LESSER_VIEWS, LESSER_WEIGHT = ("semantic", "contextual", "smoothed"), 0.25
+LESSER_VIEWS: dict[str, tuple[str, ...]] = {
+    "node": ("semantic", "contextual", "smoothed"),
+    "graph": (),
+    "link": ("semantic", "diffused"),
+}
+LESSER_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -89,13 +95,10 @@ class Views:
         settings = self.settings(prompt) if isinstance(prompt, PromptConfig) else prompt
         views = [self._view(settings, recipe_name(name, settings)) for name in settings.views]
         statistics = {key: value for view in views for key, value in view.statistics.items()}
-        prior = np.ones(len(views))
-        if settings.is_adaptive and settings.task == "node":
-            if settings.homophily is None:
-                measured = float(self._view(settings, "homophily").rows[0, 0])
-                settings = replace(settings, homophily=float(1 / (1 + np.exp(-8 * (measured - 0.5)))))
-            prior = _node_prior(settings.views, settings.homophily or 0.0)
-        return Bank(settings, [view.rows for view in views], prior / prior.sum(), statistics)
+        if settings.is_adaptive and settings.task == "node" and settings.homophily is None:
+            measured = self._view(settings, "homophily").rows[0, 0]
+            settings = replace(settings, homophily=float(expit(8 * (measured - 0.5))))
+        return Bank(settings, [view.rows for view in views], _prior(settings), statistics)
 
     def _view(self, settings: PromptSettings, name: str) -> View:
         recipe = RECIPES[name]
@@ -125,16 +128,16 @@ class Views:
         return _read(path)
 
 
-def _node_prior(views: tuple[str, ...], homophily: float) -> np.ndarray:
-    """The views that follow the edges share `homophily` between them, and the others the rest."""
-    weights, follows = (
-        np.where(np.isin(views, LESSER_VIEWS), LESSER_WEIGHT, 1.0),
-        np.isin(views, FOLLOWS_EDGES),
-    )
-    trust = np.clip(homophily, 0.01, 0.99)  # so that labels can always overrule it
-    for side, share in ((follows, trust), (~follows, 1 - trust)):
-        weights[side] = share * weights[side] / weights[side].sum()
-    return weights
+def _prior(settings: PromptSettings) -> np.ndarray:
+    """For nodes, the views that follow the edges share `homophily` between them, and the others the rest."""
+    is_lesser = np.isin(settings.views, LESSER_VIEWS[settings.task]) & settings.is_adaptive
+    weights = np.where(is_lesser, LESSER_WEIGHT, 1.0)
+    if settings.is_adaptive and settings.task == "node" and settings.homophily is not None:
+        follows = np.isin(settings.views, FOLLOWS_EDGES)
+        trust = np.clip(settings.homophily, 0.01, 0.99)  # so that labels can always overrule it
+        for side, share in ((follows, trust), (~follows, 1 - trust)):
+            weights[side] = share * weights[side] / weights[side].sum()
+    return weights / weights.sum()
 
 
 def _read(folder: Path) -> View:
