@@ -109,6 +109,10 @@ class _PromptTrial(tune.Trainable):
         is_last = len(progress.curve) == len(self._objective.stages)
         return {"progress": progress, "done": is_last, **_rung(len(progress.curve), score)}
 
+    def cleanup(self) -> None:
+        # Ray sends SIGTERM to a worker that is already leaving, and its handler then prints a traceback.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
 
 def _rung(stage: int, score: float) -> dict[str, float]:
     return {"budget": REDUCTION ** (stage - 1), "score": score}
