@@ -15,7 +15,7 @@ from pgcl_dist.api.encoders import Address, find_encoder
 from pgcl_dist.api.importing import import_tables
 from pgcl_dist.api.predicting import log_prompt, model_tracking
 from pgcl_dist.api.pretraining import pretrain
-from pgcl_dist.api.run_folder import default_out
+from pgcl_dist.api.run_folder import ENCODER, default_out
 from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.api.suggesting import suggest
 from pgcl_dist.config import Config, load_config
@@ -26,6 +26,7 @@ from pgcl_dist.graph.tables.from_networkx import is_networkx
 from pgcl_dist.graph.tables.sources import is_path
 from pgcl_dist.graph.tables.table import shown
 from pgcl_dist.graph.tables.typed import as_text
+from pgcl_dist.model.frozen import is_encoder
 from pgcl_dist.prediction.bundle import tied_to
 from pgcl_dist.prediction.overwriting import prompt_to_write
 from pgcl_dist.prediction.predictions import estimate_accuracy
@@ -128,8 +129,10 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
         config = load_config(config.model_dump(exclude={"prompt"}))
-        out = config.out or cache_dir("encoders") / digest(default_out(config, store), store.path)
-        return Applied(pretrain(config, store, out=out), [settings, store], {})
+        cached = cache_dir("encoders") / digest(default_out(config, store), store.path)
+        is_ready = config.out is None and is_encoder(cached / ENCODER)
+        trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
+        return Applied(trained, [settings, store], {})
 
     def _data(
         self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None

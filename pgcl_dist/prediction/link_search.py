@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,7 +89,8 @@ class IndexSearch:
         sample = prompt.targets(sample_ids(store.num_nodes, TRAINING_ROWS_PER_CELL * self.num_cells))
         self.source_cost = width = sample.shape[1]
         self.cells = faiss.IndexHNSWFlat(width, 16, faiss.METRIC_INNER_PRODUCT)
-        self.index = faiss.IndexIVFScalarQuantizer(
+        # Typed loosely because FAISS's stubs give the C++ signature of `search_preassigned`.
+        self.index: Any = faiss.IndexIVFScalarQuantizer(
             self.cells,
             width,
             self.num_cells,

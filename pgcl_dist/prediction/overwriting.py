@@ -81,6 +81,8 @@ def _check_place(path: Path, inputs: Iterable[object]) -> None:
 
 
 def _check_parent(path: Path) -> None:
+    if re.match(r"\w{2,}:/", path.as_posix()):
+        raise PGCLError("Results are written to local paths, not to an address. Copy them there afterwards.")
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise PGCLError(f"{path} cannot be written: {nearest} is not a folder that you may write in.")

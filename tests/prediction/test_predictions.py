@@ -146,6 +146,7 @@ def test_options_mend_what_was_refused(site, shell):
         ("predict {} --labels labels.csv --out out.csv --report out.pdf", ".html"),
         ("predict {} --labels labels.csv --out out.csv --log-model a/b", "--log-model"),
         ("predict {} --labels labels.csv --out out.csv --log-model a tracking.enabled=false", "MLflow"),
+        ("suggest {} --out s3://bucket/out.csv", "local paths"),
         ("suggest {} --budget 0 --out out.csv", "--budget"),
         ("suggest {} --budget 10001 --out out.csv", "10,000"),
         ("suggest {} --ids empty.csv --out out.csv", "empty"),
