@@ -65,7 +65,7 @@ def ui(*sources: ConfigSource, port: int = 5000, browser: bool = True, **setting
 
     viewer = start_viewer(load_config(*sources, **settings).tracking, port)
     if browser:
-        webbrowser.open(viewer.url)
+        webbrowser.open(viewer.page)
     return viewer
 
 

@@ -12,7 +12,6 @@ from ray.actor import ActorHandle
 from ray.exceptions import RayError
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.execution.failure_handling.default import RETRYABLE_CONTROLLER_ERRORS
 from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
 from ray.train.v2.torch.torch_trainer import TorchTrainer
@@ -28,6 +27,12 @@ T = TypeVar("T")
 
 ABORT_TIMEOUT_S = 10
 RESUME_HINT = "The same command resumes from the last checkpoint."
+# Ray Train runs the loop off the main thread, where glibc would unmap and fault in each step's tensors anew.
+KEEP_HEAP = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+}
 
 
 class WorkerGroup:
@@ -46,9 +51,7 @@ class WorkerGroup:
             except WorkerGroupError as error:
                 tries = self._config.max_failures + 1
                 raise PGCLError(f"The workers failed {tries} times. {RESUME_HINT}\n{error}") from error
-            except ControllerError as error:
-                if not isinstance(error.controller_failure, RETRYABLE_CONTROLLER_ERRORS):
-                    raise
+            except ControllerError as error:  # too few nodes, or a worker that was lost as it started
                 reason = error.controller_failure
                 self._shrink_to_fit()
         raise PGCLError(f"The workers did not start. {RESUME_HINT}\n{reason}")
@@ -86,6 +89,7 @@ class WorkerGroup:
                 run_config=RunConfig(
                     storage_path=scratch,
                     failure_config=FailureConfig(self._config.max_failures, controller_failure_limit=0),
+                    worker_runtime_env={"env_vars": KEEP_HEAP},
                     logging_config=LoggingConfig("ERROR"),
                 ),
             )

@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
+from mlflow.exceptions import MlflowException
+
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage import without_secrets
@@ -22,7 +24,13 @@ class Viewer:
 
     url: str
     store: str
+    experiment: str
     process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def page(self) -> str:
+        """The experiment's runs. The front page opens in a mode for language models, which lists none."""
+        return f"{self.url}/#/experiments/{self.experiment}/runs?workflowType=machine_learning"
 
     def wait(self) -> None:
         if self.process:
@@ -40,24 +48,27 @@ class Viewer:
         self.stop()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"url": self.url, "store": self.store}
+        return {"url": self.url, "page": self.page, "store": self.store}
 
     def __rich__(self) -> str:
-        return f"The MLflow UI is at {self.url}" + (
+        return f"The MLflow UI is at {self.page}" + (
             f" and shows {self.store} until Ctrl-C." if self.process else ""
         )
 
 
 def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     uri = tracking_uri(config)
+    try:
+        experiment = experiment_id(config)  # creates a local store safely, where the server would race
+    except MlflowException as error:
+        raise PGCLError(f"MLflow at {without_secrets(uri)} does not answer, or refuses.") from error
     if is_server(uri):
-        return Viewer(without_secrets(uri), without_secrets(uri))
+        return Viewer(without_secrets(uri).rstrip("/"), without_secrets(uri), experiment)
     try:
         with socket.create_server((HOST, port)) as probe:
             port = probe.getsockname()[1]
     except (OSError, OverflowError) as error:
         raise PGCLError(f"Cannot listen on port {port} ({error}). Choose another with --port.") from error
-    experiment_id(config)  # creates the store safely, where the server would create it unlocked
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     if database := sqlite_file(uri):
@@ -65,7 +76,7 @@ def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     # One worker and no job runner take 0.4 GB; MLflow's defaults take 2.5 GB.
     environment = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     process = subprocess.Popen(command, env={**os.environ, **environment}, stdout=sys.__stderr__)
-    viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), process)
+    viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), experiment, process)
     try:
         while not _is_listening(port):
             if process.poll() is not None:

@@ -19,6 +19,7 @@ def ray_cluster(private_folders):
     ):
         patch.setenv("RAY_TMPDIR", scratch)
         patch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(REPOSITORY), os.getenv("PYTHONPATH")])))
+        patch.setenv("RAY_worker_niceness", "0")
         patch.delenv("RAY_ADDRESS", raising=False)
         with connect(ClusterConfig()):
             yield

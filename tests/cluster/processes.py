@@ -41,6 +41,7 @@ def quiet_environment(home):
         **LOOPBACK_ONLY,
         "HOME": str(home),
         "RAY_TMPDIR": str(home),
+        "RAY_worker_niceness": "0",  # by default the workers starve on a busy machine
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

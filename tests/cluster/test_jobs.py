@@ -1,0 +1,107 @@
+"""`ray job submit` against a real head node on loopback."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+import urllib.request
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from mlflow import MlflowClient
+
+import pgcl_dist
+from pgcl_dist import PGCLError
+from pgcl_dist.cluster.session import _join
+from tests.cluster.processes import RAY, descendants_named, head_command, quiet_environment, running
+from tests.runs import REPOSITORY, SMALL, free_port, logged_steps, relative_error, wait_until, weights
+
+
+@dataclass
+class Head:
+    pid: int
+    url: str
+    home: Path
+    environment: dict
+
+    def submit(self, *words, options=()):
+        command = [*RAY, "job", "submit", f"--address={self.url}", *options, "--", "python", *words]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, env=self.environment, cwd=self.home / "project", **pipes)
+
+    def result(self, *words, options=()):
+        log = self.submit(*words, "--json", options=options).communicate()[0]
+        printed = [line for line in log.splitlines() if line.startswith('{"encoder"')]
+        assert printed, log
+        return json.loads(printed[-1]), log
+
+    def is_up(self):
+        token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with suppress(OSError):
+            return opener.open(urllib.request.Request(f"{self.url}/api/version", headers=token))
+
+
+@pytest.fixture(scope="module")
+def head(private_folders):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        home, dashboard = Path(scratch).resolve(), free_port()
+        shutil.copytree(REPOSITORY / "launch", home / "project/launch")
+        environment = quiet_environment(home)
+        with running(head_command(free_port(), dashboard, 2), env=environment, cwd=home / "project") as node:
+            head = Head(node.pid, f"http://127.0.0.1:{dashboard}", home, environment)
+            wait_until(lambda: node.poll() is not None or head.is_up())
+            assert node.poll() is None
+            yield head
+
+
+def test_the_demo_runs_from_an_uploaded_copy_and_its_results_outlast_it(head):
+    untold = json.dumps({"env_vars": {"MLFLOW_TRACKING_URI": ""}})
+    options = ["--working-dir=.", f"--runtime-env-json={untold}"]
+    trained, log = head.result("launch/pretrain.py", options=options)
+    assert "temporary copy" in log
+    assert "on 1 Ray Train worker" in log
+    assert Path(trained["encoder"]).is_relative_to(head.home / "pgcl/runs")
+    assert logged_steps(trained["run_id"], f"sqlite:///{head.home}/pgcl/mlflow.db") == list(
+        range(1, trained["pretrain"]["steps"] + 1)
+    )
+    scored, _ = head.result("launch/evaluate.py", options=options)
+    assert (scored["encoder"], scored["run_id"]) == (trained["encoder"], trained["run_id"])
+    assert scored["metrics"]["accuracy"] > 50
+
+
+def test_a_killed_driver_resumes_when_resubmitted_on_two_workers_or_on_one(head, dense_store, tmp_path):
+    settings = [f"data.name={dense_store.path}", *SMALL, "pretrain.steps=300", "pretrain.checkpoint_every=20"]
+    job = ["launch/pretrain.py", *settings, "workers=2", "out=killed"]
+    out = head.home / "project/killed"  # without --working-dir, a job runs where the head was started
+    with head.submit(*job) as doomed:
+        wait_until(lambda: (out / "checkpoint.safetensors").exists() or doomed.poll() is not None)
+        for driver in descendants_named("launch/pretrain.py", head.pid):
+            driver.kill()
+        log = doomed.communicate()[0]
+    assert not (out / "encoder").exists(), log
+    run_id = json.loads((out / "run.json").read_text())["run_id"]
+    shutil.copytree(out, tmp_path / "onto one")
+
+    resubmitted, _ = head.result(*job)
+    onto_one = pgcl_dist.pretrain(*settings, "tracking.enabled=false", out=tmp_path / "onto one").to_dict()
+    unbroken = pgcl_dist.pretrain(*settings, "tracking.enabled=false", out=tmp_path / "unbroken")
+    for resumed in (resubmitted, onto_one):
+        assert 0 < resumed["pretrain"]["resumed_from_step"] < 300
+        assert relative_error(weights(resumed["encoder"]), weights(unbroken)) < 1e-4
+    assert (resubmitted["run_id"], MlflowClient().get_run(run_id).info.status) == (run_id, "FINISHED")
+    assert logged_steps(run_id)[-1] == 300
+
+
+def test_a_job_that_asks_for_too_much_says_so_and_ends(head, dense_store):
+    settings = [f"data.name={dense_store.path}", "tracking.enabled=false", "cluster.wait_seconds=0.1"]
+    log = head.submit("launch/pretrain.py", *settings, "workers=3").communicate()[0]
+    assert "Error: workers=3 needs 1 CPU each, and the cluster has 2 CPU" in log
+    assert "exit code 2" in log
+
+
+def test_a_dead_address_is_named_at_once():
+    with pytest.raises(PGCLError, match=r"Could not join the Ray cluster at 127\.0\.0\.1"):
+        _join(f"127.0.0.1:{free_port()}")
