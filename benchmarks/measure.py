@@ -22,6 +22,25 @@ def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(function, *arguments).result()
 
 
+_residents: list[Any] = []
+
+
+def _move_in(build: Callable[..., Any], *arguments: Any) -> None:
+    _residents.append(build(*arguments))
+
+
+def _call_resident(method: str) -> Any:
+    return getattr(_residents[0], method)()
+
+
+@contextmanager
+def living_apart(build: Callable[..., Any], *arguments: Any) -> Iterator[Callable[[str], Any]]:
+    """Builds an object in a new process, and yields a function that calls its methods by name."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(_move_in, build, *arguments).result()
+        yield lambda method: pool.submit(_call_resident, method).result()
+
+
 def now(device: torch.device = CPU) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)

@@ -5,6 +5,7 @@ python -m benchmarks.step generated --device cuda --batch-size 4096    2.4 milli
 """
 
 import argparse
+from contextlib import ExitStack
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.floor import machine_rates, step_work
-from benchmarks.measure import PeakMemory, Phases, in_new_process, now
+from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
 from pgcl_dist.files import cache_dir
@@ -41,7 +42,7 @@ WORKLOAD = {
 }
 CONTENDERS: dict[str, Any] = {"ours": Stepper, "textbook": TextbookStepper, "stock": StockStepper}
 PHASES = ("sampling", "forward", "backward", "optimiser")
-WARM_UP, ROUNDS = 3, 5
+WARM_UP, ROUNDS = 2, 9
 
 
 def generated(num_nodes: int, num_edges: int, num_features: int) -> GraphStore:
@@ -49,48 +50,60 @@ def generated(num_nodes: int, num_edges: int, num_features: int) -> GraphStore:
     return GraphStore(path) if is_store(path) else generate_graph(path, num_nodes, num_edges, num_features)
 
 
+class Contender:
+    """One way to take steps. It lives in a process of its own."""
+
+    def __init__(self, name: str, store: GraphStore, config: Config, device: torch.device) -> None:
+        self.name, self.device, self.steps = name, device, 16 if name == "ours" else 2
+        scaler = FeatureScaler.fit(store, config.model.feature_scaling)
+        encoder = new_encoder(config.model, scaler, config.seed)
+        self.stepper = CONTENDERS[name](encoder, store, config, device)
+        self.items = iter(self.stepper.inputs(range((WARM_UP + ROUNDS + 3) * self.steps)))
+
+    def round(self) -> float:
+        """Seconds a step."""
+        start = now(self.device)
+        for _ in range(self.steps):
+            self.stepper.optimizer.zero_grad()
+            self.stepper.backward(self.stepper.forward(next(self.items)))
+            self.stepper.optimizer.step()
+        return (now(self.device) - start) / self.steps
+
+    def peak_bytes(self) -> int:
+        with PeakMemory() as memory:
+            self.round()
+        return torch.cuda.max_memory_reserved(self.device) if self.device.type == "cuda" else memory.peak
+
+    def phases(self) -> dict[str, float]:
+        """Each one alone, and sampling on one thread."""
+        stepper, items, phases = self.stepper, self.items, Phases(self.device)
+        if self.name == "ours" and self.device.type == "cpu":
+            loader = stepper.inputs(range(0))
+            items = (loader.build(stepper.request(step)) for step in range(self.steps))
+        for _ in range(self.steps):
+            with phases("sampling"):
+                item = next(items)
+            with phases("forward"):
+                losses = stepper.forward(item)
+            with phases("backward"):
+                stepper.backward(losses)
+            with phases("optimiser"):
+                stepper.optimizer.step()
+                stepper.optimizer.zero_grad()
+        return {key: total / self.steps for key, total in phases.seconds.items()}
+
+
 def measure(
-    name: str, store: GraphStore, config: Config, device: torch.device, steps: int
-) -> dict[str, float]:
-    """Seconds a step (the median of `ROUNDS` rounds of `steps`), then its phases and its peak memory."""
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
-    stepper = CONTENDERS[name](encoder, store, config, device)
-    items = iter(stepper.inputs(range(WARM_UP + (ROUNDS + 2) * steps)))
-
-    def run(count: int) -> float:
-        start = now(device)
-        for _ in range(count):
-            stepper.optimizer.zero_grad()
-            stepper.backward(stepper.forward(next(items)))
-            stepper.optimizer.step()
-        return (now(device) - start) / count
-
-    run(WARM_UP)
-    seconds = median(run(steps) for _ in range(ROUNDS))
-    with PeakMemory() as memory:
-        run(steps)
-    peak = torch.cuda.max_memory_reserved(device) if device.type == "cuda" else memory.peak
-
-    # Each phase alone: our sampling otherwise hides behind the step before it.
-    if name == "ours" and device.type == "cpu":
-        loader = stepper.inputs(range(0))
-        items = (loader.build(stepper.request(step)) for step in range(steps))
-    phases = Phases(device)
-    for _ in range(steps):
-        with phases("sampling"):
-            item = next(items)
-        with phases("forward"):
-            losses = stepper.forward(item)
-        with phases("backward"):
-            stepper.backward(losses)
-        with phases("optimiser"):
-            stepper.optimizer.step()
-            stepper.optimizer.zero_grad()
-    return {
-        "seconds": seconds,
-        "bytes": peak,
-        **{key: total / steps for key, total in phases.seconds.items()},
-    }
+    names: list[str], store: GraphStore, config: Config, device: torch.device
+) -> dict[str, dict[str, float]]:
+    """The contenders take turns, so that a change in the machine's pace hits all alike."""
+    with ExitStack() as stack:
+        calls = [stack.enter_context(living_apart(Contender, name, store, config, device)) for name in names]
+        rounds = [[call("round") for call in calls] for _ in range(WARM_UP + ROUNDS)][WARM_UP:]
+        return {
+            name: {"seconds": median(seconds), "bytes": call("peak_bytes"), **call("phases")}
+            for name, call, seconds in zip(names, calls, zip(*rounds, strict=True), strict=True)
+        }
 
 
 def floor_seconds(store: GraphStore, config: Config, dtype: torch.dtype, rates: tuple[float, float]) -> float:
@@ -117,10 +130,7 @@ def main() -> None:
         store = (
             generated(2_400_000, 62_000_000, 100) if is_generated else open_dataset(DataConfig(name=dataset))
         )
-        results = {
-            name: in_new_process(measure, name, store, config, device, 20 if name == "ours" else 2)
-            for name in names
-        }
+        results = measure(names, store, config, device)
         floor = floor_seconds(store, config, dtype, rates)
         speedups.append(results["textbook"]["seconds"] / results["ours"]["seconds"])
         for name, result in results.items():
