@@ -29,9 +29,7 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
     y = _labels(graphs, len(graphs) if is_set else sizes[0])
 
     arrays = [graph_ptr, edges, y, *([x.indptr, x.indices, x.data] if isinstance(x, sp.csr_array) else [x])]
-    hashes = [
-        None if a is None else (a.shape, hashlib.sha256(np.ascontiguousarray(a)).hexdigest()) for a in arrays
-    ]
+    hashes = [None if a is None else (a.shape, hashlib.sha256(a.ravel().data).hexdigest()) for a in arrays]
     path = cache_dir("stores") / digest(VERSION, name, hashes, None if x is None else x.shape)
     if not is_store(path):
         with write_store(path, name, graph_ptr[-1]) as writer:

@@ -48,7 +48,7 @@ class Encoder(nn.Module):
         readouts = []
         for depth, layer in enumerate(self.layers):
             is_first, is_last = depth == 0, depth == len(self.layers) - 1
-            z = h if is_first else linear(h, layer.weight)
+            z = h if is_first else linear(h, layer.get_parameter("weight"))
             h, pooled = layer(
                 z, topology, pooling if is_last else Pooling(pooling.readout), is_first, is_last
             )

@@ -6,11 +6,10 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from pgcl_dist.sampling.linear import linear
+from pgcl_dist.sampling.linear import product, transposed_product
 
-BLOCK_LOGITS = 1 << 25
+BLOCK_LOGITS = 1 << 24
 LIKENESS_TEMPERATURE = 0.2
 
 
@@ -20,40 +19,49 @@ def nt_xent(
     """The summed loss of each view, `[views]`.
 
     `rows` is `[views, n, channels]` and `columns` `[views, N, channels]`, both of unit length; row `i` pairs
-    with column `offset + i`. A large batch goes in blocks whose logits the backward pass computes again.
-    `soft_share` of each row's target is spread over the columns that resemble it in the last view.
+    with column `offset + i`. `soft_share` of each row's target is spread over the columns that resemble it
+    in the last view.
     """
-    block = max(1, BLOCK_LOGITS // (len(columns) * columns.shape[1]))
-    if rows.shape[1] <= block:
-        return _block_loss(rows, columns, offset, temperature, soft_share)
-    losses = [
-        checkpoint(
-            _block_loss,
-            part,
-            columns,
-            offset + i * block,
-            temperature,
-            soft_share,
-            use_reentrant=False,
-            preserve_rng_state=False,
-        )
-        for i, part in enumerate(rows.split(block, dim=1))
-    ]
-    return torch.stack(losses).sum(0)
+    return _NtXent.apply(rows / temperature, columns, offset, temperature, soft_share)
 
 
-def _block_loss(rows: Tensor, columns: Tensor, offset: int, temperature: float, soft_share: float) -> Tensor:
-    logits = torch.cat(
-        [linear(view / temperature, others.T) for view, others in zip(rows, columns, strict=True)]
-    )
-    target = torch.arange(offset, offset + rows.shape[1], device=rows.device).repeat(len(rows))
-    losses = F.cross_entropy(logits, target, reduction="none").view(rows.shape[:2])
-    if soft_share:
-        logits = logits.view(*rows.shape[:2], columns.shape[1])
-        likeness = (logits[-1].detach() * (temperature / LIKENESS_TEMPERATURE)).softmax(1)
-        # Both cross-entropies share their normaliser, so they differ only in the logits that they reward.
-        losses = losses + soft_share * (logits.diagonal(offset, 1, 2) - (logits * likeness).sum(2))
-    return losses.sum(1)
+class _NtXent(torch.autograd.Function):
+    """A block of logits gives its loss and its gradient at once, so none is kept or computed twice."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, columns: Tensor, offset: int, temperature: float, soft_share: float
+    ) -> Tensor:
+        losses, grad_rows = rows.new_zeros(len(rows)), rows.new_empty(rows.shape)
+        grad_columns = columns.new_zeros(columns.shape)
+        size = max(1, BLOCK_LOGITS // columns.shape[1])
+        for start in range(0, rows.shape[1], size):
+            block, likeness = slice(start, start + size), None
+            for view in reversed(range(len(rows))):
+                logits = product(rows[view, block], columns[view].T)
+                if soft_share and likeness is None:
+                    likeness = (logits * (temperature / LIKENESS_TEMPERATURE)).softmax(1).mul_(soft_share)
+                losses[view] += _cross_entropy_(logits, offset + start, 1 - soft_share, likeness)
+                grad_rows[view, block] = product(logits, columns[view])
+                grad_columns[view] += transposed_product(logits, rows[view, block])
+        ctx.save_for_backward(grad_rows, grad_columns)
+        return losses
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return *(grads[0][:, None, None] * grad for grad in ctx.saved_tensors), None, None, None
+
+
+def _cross_entropy_(logits: Tensor, diagonal: int, own_share: float, others: Tensor | None) -> Tensor:
+    """The loss for `own_share` on `diagonal` plus `others` as the target. `logits` become its gradient."""
+    log_p = torch.log_softmax(logits, 1, out=logits)
+    loss = -own_share * log_p.diagonal(diagonal).sum()
+    if others is not None:
+        loss -= log_p.flatten() @ others.flatten()
+    log_p.exp_().diagonal(diagonal).sub_(own_share)
+    if others is not None:
+        logits -= others
+    return loss
 
 
 def contrastive_losses(

@@ -53,7 +53,7 @@ def triplet_loss(positive: Tensor, negative: Tensor, temperature: float) -> Tens
 
 def with_negatives(store: GraphStore, edges: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """`[3, n]` triplets (v, a, b): each edge (v, a) with a random b, unless that is linked to v."""
-    others = generator.integers(store.num_nodes, size=edges.shape[1])
+    others = generator.integers(0, store.num_nodes, edges.shape[1:])
     usable = (others != edges[0]) & ~has_edges(store, edges[0], others)
     if not usable.any():
         raise PGCLError(f"{store.name} is too dense for link prediction: no unlinked pair was found.")

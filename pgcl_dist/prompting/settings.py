@@ -58,8 +58,8 @@ def resolve(
     prompt: PromptConfig, task: TaskKind, num_instances: int, pretrain_lambda: float
 ) -> PromptSettings:
     is_adaptive = prompt.kind == "adaptive"
-    values = {"components": default_components(task, num_instances)} | _UNSET[is_adaptive, task]
-    values |= prompt.model_dump(exclude_none=True)
+    values: dict[str, Any] = {"components": default_components(task, num_instances)}
+    values |= _UNSET[is_adaptive, task] | prompt.model_dump(exclude_none=True)
     values["views"] = tuple(dict.fromkeys(values["views"])) if is_adaptive else PAPER_VIEWS
     if prompt.alpha == "lambda":
         values["alpha"] = pretrain_lambda

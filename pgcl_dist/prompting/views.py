@@ -82,8 +82,8 @@ class Views:
             )
         self.store, self.embeddings, self.pretrain_lambda = store, embeddings, pretrain_lambda
         self._given = statistics
-        self._given_key = statistics and {
-            name: hashlib.sha256(value.tobytes()).hexdigest() for name, value in statistics.items()
+        self._given_key = {
+            name: hashlib.sha256(value.tobytes()).hexdigest() for name, value in (statistics or {}).items()
         }
         self._kept: OrderedDict[str, View] = OrderedDict()
 

@@ -15,6 +15,7 @@ ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
 _RELU, _TANH, _ELU = 1, 2, 3
 _BLOCK = 64  # rows whose bias gradients one thread sums
 f32, at = np.float32, np.uint64  # an unsigned index spares numba its check for negative ones
+signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
 
 inline = register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
 
@@ -89,7 +90,7 @@ def multiply(
 ) -> None:
     for row in prange(len(out)):
         for c in range(0, out.shape[1], LANES):
-            store(out, row, c, _sum_rows(zeros(), (indptr, indices, weights), np.int64(row), h, c, 0))
+            store(out, row, c, _sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
 
 
 @parallel_kernel
@@ -175,7 +176,7 @@ def activate_backward(
 ) -> None:
     """Each node collects from the subgraphs that pooled it. `grad_bias` has `num_blocks` rows."""
     for block in prange(len(grad_bias)):
-        for node in range(np.int64(block) * _BLOCK, min(np.int64(block + 1) * _BLOCK, len(h))):
+        for node in range(signed(block) * _BLOCK, min(signed(block + 1) * _BLOCK, len(h))):
             for c in range(0, h.shape[1], LANES):
                 own = _load_if_any(grad_h, node, c)
                 store(
@@ -226,7 +227,7 @@ def project_backward(
     num_parts, num_rows = len(grad_weight), len(grad_clean)
     for part in prange(num_parts):
         out = grad_weight[part]
-        for row in range(np.int64(part) * num_rows // num_parts, np.int64(part + 1) * num_rows // num_parts):
+        for row in range(signed(part) * num_rows // num_parts, signed(part + 1) * num_rows // num_parts):
             for c in range(0, out.shape[1], LANES):
                 clean, masked = load(grad_clean, row, c), _load_if_any(grad_masked, row, c)
                 for entry in range(indptr[row], indptr[row + 1]):

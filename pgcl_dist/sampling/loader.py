@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numba
@@ -26,6 +27,7 @@ from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 DENSE_ABOVE = 0.4  # the share of non-zeros in a batch's rows at which a dense first layer is the faster
 MAX_THREADS = 8
+BATCHES_PER_PAUSE = 2  # for each thread
 
 
 class Request(NamedTuple):
@@ -96,9 +98,9 @@ class EgoLoader(NeighborLoader):
 
     def __iter__(self) -> Iterator[SparseBatch]:
         requests, threads = super().__iter__(), sampling_threads(self.device)
-        if not threads:
-            yield from map(self.build, requests)
-            return
+        return self._beside_steps(requests, threads) if threads else self._between_steps(requests)
+
+    def _beside_steps(self, requests: Iterator[Request], threads: int) -> Iterator[SparseBatch]:
         with ThreadPoolExecutor(threads, "pgcl-sampler") as pool:
             ahead: deque[Any] = deque()
             for request in requests:
@@ -107,6 +109,13 @@ class EgoLoader(NeighborLoader):
                     yield ahead.popleft().result()
             while ahead:
                 yield ahead.popleft().result()
+
+    def _between_steps(self, requests: Iterator[Request]) -> Iterator[SparseBatch]:
+        """No core is spare, so training pauses now and then while all its cores build batches."""
+        threads = min(MAX_THREADS, torch.get_num_threads())
+        with ThreadPoolExecutor(threads, "pgcl-sampler") as pool:
+            while group := list(islice(requests, threads * BATCHES_PER_PAUSE)):
+                yield from list(pool.map(self.build, group)) if threads > 1 else map(self.build, group)
 
     def build(self, request: Request) -> SparseBatch:
         centres, keys = np.array(request.centres, np.int64), request.keys
@@ -136,7 +145,7 @@ class EgoLoader(NeighborLoader):
 
 
 def sampling_threads(device: torch.device) -> int:
-    """Threads that build batches while the step runs; with none, the step's own thread builds them.
+    """Threads that build batches while the step runs; with none, they are built between steps.
 
     On the CPU they only get cores that torch leaves idle. One that displaces a compute thread stalls all
     the others at their next barrier, which costs more than the sampling does.

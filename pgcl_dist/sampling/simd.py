@@ -7,8 +7,10 @@ vector into whatever registers the CPU has.
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+
+intrinsic: Any = extending.intrinsic  # its own types ask callers for the typing context, which numba supplies
 
 LANES = 64
 _VECTOR, _MASK = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
@@ -20,8 +22,8 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@extending.register_model(_LanesType)
+class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
