@@ -10,7 +10,17 @@ TaskKind = Literal["node", "graph", "link"]
 PromptKind = Literal["adaptive", "none", "linear", "vectors"]
 Alpha = NonNegativeFloat | Literal["lambda", "attention"]
 ViewName = Literal[
-    "semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop", "size", "degrees"
+    "semantic",
+    "contextual",
+    "diffused",
+    "input",
+    "smoothed",
+    "contrast",
+    "two_hop",
+    "distribution",
+    "subtrees",
+    "size",
+    "degrees",
 ]
 
 

@@ -12,7 +12,7 @@ DIVERGED = "The prompt turned non-finite. Lower prompt.learning_rate or raise pr
 PAPER_VIEWS = ("semantic", "contextual")
 USABLE_VIEWS = {
     "node": ("semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop"),
-    "graph": ("semantic", "contextual", "input", "size", "degrees"),
+    "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size", "degrees"),
     # The contextual view has seen the edges that supervise the prompt, so it would be trusted too much.
     "link": ("semantic", "diffused", "input", "smoothed"),
 }

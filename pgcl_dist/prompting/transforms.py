@@ -89,10 +89,14 @@ def inverse_spread(rows: np.ndarray) -> np.ndarray:
 
 
 def kernel_map(work: Workspace, z: np.ndarray, standardize: bool = True) -> np.ndarray:
-    """Nyström features: dot products of the rows approximate a Gaussian kernel on `z`.
+    """A cosine ignores length, which is where a sum readout keeps a graph's size. A distance does not."""
+    return center(work, work.map(gaussian_features(work, z, work.settings.bandwidth, standardize), z))
 
-    A cosine ignores length, which is where a sum readout keeps a graph's size. A distance does not.
-    """
+
+def gaussian_features(
+    work: Workspace, z: np.ndarray, bandwidth: float, standardize: bool
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The Nyström map, fitted on `z`: dot products of its outputs approximate a Gaussian kernel."""
     sample = sample_rows(z).astype(np.float64)
     scale = work.fitted("scale", lambda: inverse_spread(sample) if standardize else np.ones(1))
     landmarks = work.fitted("landmarks", lambda: z[sample_ids(len(z), LANDMARKS)] * scale)
@@ -101,7 +105,7 @@ def kernel_map(work: Workspace, z: np.ndarray, standardize: bool = True) -> np.n
         distances = cdist(landmarks, landmarks, "sqeuclidean")
         return np.median(distances[distances > TINY]) if distances.max() > TINY else np.ones(1)
 
-    width = work.settings.bandwidth * work.fitted("width", typical_distance)
+    width = bandwidth * work.fitted("width", typical_distance)
 
     def kernel(scaled: np.ndarray) -> np.ndarray:
         return np.exp(-cdist(scaled, landmarks, "sqeuclidean") / width)
@@ -112,4 +116,4 @@ def kernel_map(work: Workspace, z: np.ndarray, standardize: bool = True) -> np.n
         return vectors[:, kept] / np.sqrt(values[kept])
 
     basis = work.fitted("basis", whitening)
-    return center(work, work.map(lambda rows: kernel(rows * scale) @ basis, z))
+    return lambda rows: kernel(rows * scale) @ basis

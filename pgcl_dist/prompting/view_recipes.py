@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgcl_dist.prompting import graph_views
 from pgcl_dist.prompting.input_features import SMOOTHING_ROUNDS, InputFeatures
 from pgcl_dist.prompting.settings import PromptSettings
 from pgcl_dist.prompting.transforms import (
     center,
     diffuse,
-    graph_means,
     kernel_map,
     neighbor_mean,
     reduce,
@@ -20,7 +20,6 @@ from pgcl_dist.prompting.transforms import (
 from pgcl_dist.prompting.workspace import Workspace
 
 CONTRAST = 0.5
-DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128])
 
 
 @dataclass(frozen=True)
@@ -77,43 +76,6 @@ def _two_hop(work: Workspace) -> np.ndarray:
     return center(work, neighbor_mean(work, work.map(unit, neighbor_mean(work, work.other("input")))))
 
 
-def _graph_input(work: Workspace) -> np.ndarray:
-    """The mean and the spread of each feature over a graph's nodes."""
-    features, width = InputFeatures(work), work.store.num_features
-    if width <= work.settings.components:
-        z = features.times(np.eye(width, dtype=np.float32))
-    else:
-        z = features.times(work.fitted("axes", lambda: features.axes(work.settings.components)))
-    means = graph_means(work, lambda nodes: z[nodes])
-    squares = graph_means(work, lambda nodes: np.square(z[nodes]))
-    moments = work.map(
-        lambda m, s: np.hstack([m, np.sqrt(np.maximum(s - m * m - 1e-5 * s, 0))]), means, squares
-    )
-    return kernel_map(work, moments)
-
-
-def _graph_size(work: Workspace) -> np.ndarray:
-    assert work.store.graph_ptr is not None
-    sizes, degrees = (
-        np.diff(work.store.graph_ptr)[:, None],
-        graph_means(work, lambda nodes: work.degrees[nodes]),
-    )
-    return kernel_map(
-        work, work.map(lambda size, degree: np.log1p(np.hstack([size, degree])), sizes, degrees)
-    )
-
-
-def _graph_degrees(work: Workspace) -> np.ndarray:
-    """The cumulative histogram of a graph's degrees, in which near degrees count as alike."""
-
-    def buckets(nodes: slice) -> np.ndarray:
-        return np.searchsorted(DEGREE_BOUNDS, work.degrees[nodes], "right") <= np.arange(
-            len(DEGREE_BOUNDS) + 1
-        )
-
-    return kernel_map(work, graph_means(work, buckets), standardize=False)
-
-
 _REDUCED = ("components", "center")
 _DIFFUSED = (*_REDUCED, "diffusion", "restart")
 _KERNEL = (*_REDUCED, "bandwidth")
@@ -134,9 +96,11 @@ RECIPES = {
     "link_smoothed": Recipe(_diffused("input"), _DIFFUSED),
     "graph_semantic": Recipe(lambda work: kernel_map(work, work.embeddings.semantic), _KERNEL, True),
     "graph_contextual": Recipe(lambda work: kernel_map(work, work.embeddings.contextual), _KERNEL, True),
-    "graph_input": Recipe(_graph_input, _KERNEL),
-    "graph_size": Recipe(_graph_size, _KERNEL),
-    "graph_degrees": Recipe(_graph_degrees, _KERNEL),
+    "graph_input": Recipe(graph_views.moments, _KERNEL),
+    "graph_size": Recipe(graph_views.size, _KERNEL),
+    "graph_degrees": Recipe(graph_views.degrees, _KERNEL),
+    "graph_distribution": Recipe(graph_views.distribution, _KERNEL),
+    "graph_subtrees": Recipe(graph_views.subtrees, _REDUCED),
 }
 
 

@@ -27,11 +27,12 @@ from pgcl_dist.training.embeddings import Embeddings
 VERSION = 2
 ON_DISK_FROM = 50_000  # nodes
 MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
-FOLLOWS_EDGES = ("contextual", "diffused", "smoothed", "two_hop")
+# Pre-training teaches the semantic view to predict a neighbourhood, so it is only as good as the edges.
+FOLLOWS_EDGES = ("semantic", "contextual", "diffused", "smoothed", "two_hop")
 # Other views usually do better what these do, so they start lower and wait for labels that favour them.
 LESSER_VIEWS: dict[str, tuple[str, ...]] = {
     "node": ("semantic", "contextual", "smoothed"),
-    "graph": (),
+    "graph": ("semantic",),
     "link": ("semantic", "diffused"),
 }
 LESSER_WEIGHT = 0.25

@@ -5,6 +5,12 @@ from typing import Any
 _ADAPTIVE = {"prompt.kind": ["adaptive"]}
 _PAPER = {"prompt.kind": ["none", "linear", "vectors"]}
 _TUNED = {"prompt.kind": ["adaptive", "linear", "vectors"]}
+_GRAPH_BANKS = [
+    None,
+    ["contextual", "input", "distribution"],
+    ["contextual", "distribution", "subtrees"],
+    ["contextual", "size", "degrees"],
+]
 
 # Settings that shape a view are choices, not ranges: trials then share the views that others have built.
 _COMMON: dict[str, Any] = {
@@ -27,6 +33,7 @@ DEFAULT_SPACES: dict[str, dict[str, Any]] = {
     },
     "graph": _COMMON
     | {
+        "prompt.views": {"choices": _GRAPH_BANKS, "when": _ADAPTIVE},
         "prompt.shrinkage": {"low": 0.05, "high": 5.0, "log": True, "when": _ADAPTIVE},
         "prompt.bandwidth": {"choices": [0.25, 0.5, 1.0, 2.0, 4.0], "when": _ADAPTIVE},
     },
