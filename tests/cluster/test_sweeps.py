@@ -67,7 +67,11 @@ def test_weak_trials_stop_and_the_winner_is_no_worse_than_the_default(finished):
     default = next(trial for trial in finished.trials if trial.number == 0)
     assert (default.values, default.state) == ({}, "complete")
     assert len(finished.trials) == 12
-    assert 0 < finished.states["stopped"] < 11
+    stopped = [trial.curve for trial in finished.trials if trial.state == "stopped"]
+    assert stopped
+    for curve in stopped:
+        rivals = [trial.curve[len(curve) - 1] for trial in finished.trials if len(trial.curve) > len(curve)]
+        assert curve[-1]["accuracy"] <= max(rival["accuracy"] for rival in rivals)
     assert finished.trials[0].number == finished.winner
     assert len(finished.trials[0].curve) == 3
     assert finished.search_score >= finished.default_search_score
