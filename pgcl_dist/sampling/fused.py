@@ -125,14 +125,14 @@ class Project(Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: Csr, kept: Tensor, masked_rows: int) -> tuple[Tensor, Tensor]:
         clean, masked = (empty_rows(rows, weight.shape[1]) for rows in (len(x.indptr) - 1, masked_rows))
-        kernels.project(*arrays(*x, kept.float(), weight, clean, masked))
-        ctx.x, ctx.kept = x, kept.float()
+        ctx.x, ctx.num_features = kernels.split_rows(*arrays(*x, kept)), len(weight)
+        kernels.project(*ctx.x, *arrays(weight, clean, masked))
         return clean, masked
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         # A thread's copy of the gradient is worth having only if it adds more rows to it than it zeroes.
-        num_parts = max(1, min(torch.get_num_threads(), len(ctx.x.indices) // (8 * len(ctx.kept))))
-        parts = grads[0].new_zeros(num_parts, len(ctx.kept), grads[0].shape[1])
-        kernels.project_backward(*arrays(*ctx.x, ctx.kept, *grads, parts))
+        num_parts = max(1, min(torch.get_num_threads(), len(ctx.x[1]) // (8 * ctx.num_features)))
+        parts = grads[0].new_zeros(num_parts, ctx.num_features, grads[0].shape[1])
+        kernels.project_backward(*ctx.x, *arrays(*grads, parts))
         return parts[0] if num_parts == 1 else parts.sum(0), None, None, None

@@ -190,35 +190,57 @@ def activate_backward(
 
 
 @parallel_kernel
+def split_rows(
+    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Row `i` becomes two: `2i` holds its `kept` columns, and `2i + 1` the others."""
+    bounds = np.zeros(2 * len(indptr) - 1, np.int64)
+    new_columns, new_values = np.empty_like(columns), np.empty_like(values)
+    for row in prange(len(indptr) - 1):
+        front, back = indptr[row], indptr[row + 1] - 1
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = columns[at(entry)]
+            is_kept = signed(kept[at(column)])
+            place = at(back + is_kept * (front - back))  # a branch here would miss half the time
+            new_columns[place], new_values[place] = column, values[at(entry)]
+            front, back = front + is_kept, back + is_kept - 1
+        bounds[2 * signed(row) + 1], bounds[2 * signed(row) + 2] = front, indptr[row + 1]
+    return bounds, new_columns, new_values
+
+
+@parallel_kernel
 def project(
-    indptr: np.ndarray,
+    bounds: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    kept: np.ndarray,
     weight: np.ndarray,
     clean: np.ndarray,
     masked: np.ndarray,
 ) -> None:
-    """Both products from one read of each weight. `masked` may cover the first rows only."""
+    """On `split_rows`, the masked product is the clean one half done. It may cover the first rows only."""
     for row in prange(len(clean)):
         for c in range(0, clean.shape[1], LANES):
-            total = kept_total = zeros()
-            for entry in range(indptr[row], indptr[row + 1]):
-                column, value = at(columns[at(entry)]), values[at(entry)]
-                term = load(weight, column, c)
-                total = add_scaled(total, value, term)
-                kept_total = add_scaled(kept_total, value * kept[column], term)
-            store(clean, row, c, total)
+            total = _sum_rows(zeros(), (bounds, columns, values), 2 * signed(row), weight, c, 0)
             if row < len(masked):
-                store(masked, row, c, kept_total)
+                store(masked, row, c, total)
+            store(
+                clean, row, c, _sum_rows(total, (bounds, columns, values), 2 * signed(row) + 1, weight, c, 0)
+            )
+
+
+@inline
+def _scatter_row(out: np.ndarray, matrix: Matrix, row: Any, c: int, lanes: Any) -> None:
+    indptr, indices, weights = matrix
+    for entry in range(indptr[at(row)], indptr[at(row + 1)]):
+        target = indices[at(entry)]
+        store(out, target, c, add_scaled(load(out, target, c), weights[at(entry)], lanes))
 
 
 @parallel_kernel
 def project_backward(
-    indptr: np.ndarray,
+    bounds: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    kept: np.ndarray,
     grad_clean: np.ndarray,
     grad_masked: np.ndarray,
     grad_weight: np.ndarray,
@@ -229,8 +251,7 @@ def project_backward(
         out = grad_weight[part]
         for row in range(signed(part) * num_rows // num_parts, signed(part + 1) * num_rows // num_parts):
             for c in range(0, out.shape[1], LANES):
-                clean, masked = load(grad_clean, row, c), _load_if_any(grad_masked, row, c)
-                for entry in range(indptr[row], indptr[row + 1]):
-                    column, value = at(columns[at(entry)]), values[at(entry)]
-                    total = add_scaled(load(out, column, c), value, clean)
-                    store(out, column, c, add_scaled(total, value * kept[column], masked))
+                grad = load(grad_clean, row, c)
+                _scatter_row(out, (bounds, columns, values), 2 * row + 1, c, grad)
+                grad = add_scaled(grad, f32(1), _load_if_any(grad_masked, row, c))
+                _scatter_row(out, (bounds, columns, values), 2 * row, c, grad)
