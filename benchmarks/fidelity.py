@@ -2,11 +2,15 @@
 
 python -m benchmarks.fidelity [DATASET] [--device cuda]
 
-Each way trains the model of `benchmarks.step` from the same starts. Its two embeddings are scored with no
-prompt, since the default head's other views would hide a difference between encoders.
+Each way trains the model of `benchmarks.step` from the same starts, on the same samples and augmentations,
+whose luck alone moves the score by a point. The embeddings are scored with no prompt, since the default
+head's other views would hide a difference. The CPU's kernels are float32 only, so bfloat16 runs through the
+GPU's tile code on any device.
 """
 
 import argparse
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.step import WORKLOAD
-from benchmarks.textbook import TextbookStepper
+from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.features import FeatureScaler
@@ -25,11 +29,19 @@ from pgcl_dist.model.frozen import freeze
 from pgcl_dist.prompting.classification import evaluate_classification
 from pgcl_dist.prompting.tasks import final_tasks
 from pgcl_dist.prompting.views import prepare
+from pgcl_dist.sampling.loader import Augmentation
+from pgcl_dist.sampling.sparse_batch import edges_of
+from pgcl_dist.training import batches
 from pgcl_dist.training.embed import embed
 from pgcl_dist.training.loop import train
 
-PAPER_LOSS = {"pretrain.soft_positives": 0, "pretrain.cross_view": False}  # the only one the textbook has
-WAYS = {
+SETTINGS = {
+    "pretrain.steps": 100,
+    "pretrain.batch_size": 256,
+    "pretrain.compile": "never",
+    "prompt.kind": "none",
+}
+WAYS: dict[str, dict[str, Any]] = {
     "textbook": {},
     "float32": {"pretrain.precision": "float32"},
     "bfloat16": {"pretrain.precision": "bfloat16"},
@@ -40,10 +52,14 @@ WAYS = {
 def train_textbook(store: GraphStore, config: Config, device: torch.device) -> Encoder:
     encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
     stepper = TextbookStepper(encoder, store, config, device)
-    torch.manual_seed(config.seed)
-    for item in stepper.inputs(range(config.pretrain.steps)):
+    augmentation = Augmentation(config.pretrain.feature_mask, config.pretrain.edge_drop)
+    for batch in run_batches(encoder, store, config, config.pretrain.steps, augmentation):
+        assert batch.kept_columns is not None and batch.dropped_adjacency is not None
+        item = PlainBatch.of(batch, device)
+        x = stepper.x[item.n_id]
+        augmented = x * batch.kept_columns.to(device), edges_of(batch.dropped_adjacency).to(device)
         stepper.optimizer.zero_grad()
-        stepper.backward(stepper.forward(item))
+        stepper.backward(stepper.losses(item, x, *augmented))
         stepper.optimizer.step()
     for layer, conv in zip(encoder.layers, stepper.model.convs, strict=True):
         trained = conv.state_dict()
@@ -51,11 +67,14 @@ def train_textbook(store: GraphStore, config: Config, device: torch.device) -> E
     return encoder
 
 
-def accuracy(way: str, store: GraphStore, config: Config, device: torch.device) -> float:
-    is_textbook = way == "textbook"
-    encoder = (
-        train_textbook(store, config, device) if is_textbook else train(store, config, None, device).encoder
-    )
+def trained(way: str, store: GraphStore, config: Config, device: torch.device) -> Encoder:
+    if way == "textbook":
+        return train_textbook(store, config, device)
+    with patch.object(batches, "uses_tiles", return_value=way == "bfloat16" or device.type == "cuda"):
+        return train(store, config, None, device).encoder
+
+
+def accuracy(encoder: Encoder, store: GraphStore, config: Config, device: torch.device) -> float:
     views = prepare(store, embed(freeze(encoder, config, store), store, device), config)
     tasks = final_tasks(load_labels(store), config.task)
     return evaluate_classification(views, tasks, config.prompt, references=False).metrics["accuracy"]
@@ -66,16 +85,16 @@ def main() -> None:
     parser.add_argument("dataset", nargs="?", default="Cora")
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
-    store = open_dataset(DataConfig(name=arguments.dataset))
-    shared = load_config(WORKLOAD, PAPER_LOSS, {"pretrain.steps": arguments.steps, "prompt.kind": "none"})
+    store, device = open_dataset(DataConfig(name=arguments.dataset)), arguments.device
 
-    table = Table("step", "accuracy", "standard error over seeds", title=store.name)
+    table = Table("step", "accuracy", "each seed", title=store.name)
     for way, settings in WAYS.items():
-        configs = [load_config(shared, settings, {"seed": seed}) for seed in range(arguments.seeds)]
-        scores = np.array([accuracy(way, store, config, arguments.device) for config in configs])
-        table.add_row(way, f"{scores.mean():.2f}", f"{scores.std(ddof=1) / np.sqrt(len(scores)):.2f}")
+        configs = [
+            load_config(WORKLOAD, SETTINGS, settings, {"seed": seed}) for seed in range(arguments.seeds)
+        ]
+        scores = np.array([accuracy(trained(way, store, one, device), store, one, device) for one in configs])
+        table.add_row(way, f"{scores.mean():.2f}", ", ".join(f"{score:.2f}" for score in scores))
     Console().print(table)
 
 

@@ -15,7 +15,7 @@ from pgcl_dist.config import Config
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.model.reference import ReferenceEncoder
-from pgcl_dist.sampling.loader import EgoLoader, Request
+from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
 from pgcl_dist.sampling.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
@@ -26,15 +26,22 @@ class PlainBatch(NamedTuple):
     batch: Tensor
     seeds: Tensor
 
+    @classmethod
+    def of(cls, batch: SparseBatch, device: torch.device) -> "PlainBatch":
+        parts = batch.n_id[batch.slot_node], batch.edge_index, batch.batch, batch.ptr[:-1]
+        return cls(*(part.to(device) for part in parts))
 
-def run_batches(encoder: Encoder, store: GraphStore, config: Config, count: int) -> Iterator[SparseBatch]:
+
+def run_batches(
+    encoder: Encoder, store: GraphStore, config: Config, count: int, augmentation: Augmentation | None = None
+) -> Iterator[SparseBatch]:
     """The batches that our own run sees."""
 
     def request(step: int) -> Request:
         centres = centres_of_step(config.seed, step, store.num_nodes, config.pretrain.batch_size)
         return Request(centres, step_keys(config.seed, step))
 
-    return iter(EgoLoader(store, encoder.scaler, config.sampler, request, range(count)))
+    return iter(EgoLoader(store, encoder.scaler, config.sampler, request, range(count), augmentation))
 
 
 class TextbookStepper:
@@ -47,16 +54,17 @@ class TextbookStepper:
         self.optimizer = torch.optim.Adam(self.model.parameters(), config.pretrain.learning_rate)
 
     def inputs(self, steps: range) -> Iterator[PlainBatch]:
-        batches = [
-            PlainBatch(*(t.to(self.device) for t in (b.n_id[b.slot_node], b.edge_index, b.batch, b.ptr[:-1])))
-            for b in run_batches(self.encoder, self.store, self.config, len(steps))
-        ]
-        return iter(batches)
+        batches = run_batches(self.encoder, self.store, self.config, len(steps))
+        return iter([PlainBatch.of(batch, self.device) for batch in batches])
 
     def forward(self, item: PlainBatch) -> Tensor:
         settings, x = self.config.pretrain, self.x[item.n_id]
         x_masked, _ = mask_feature(x, settings.feature_mask)
         edges_dropped, _ = dropout_edge(item.edge_index, settings.edge_drop, force_undirected=True)
+        return self.losses(item, x, x_masked, edges_dropped)
+
+    def losses(self, item: PlainBatch, x: Tensor, x_masked: Tensor, edges_dropped: Tensor) -> Tensor:
+        settings = self.config.pretrain
         views = self.model(x, item.edge_index, item.batch, item.seeds, x_masked, edges_dropped)
         rows, columns = F.normalize(views, dim=-1).chunk(2)
         target = torch.arange(len(item.seeds), device=self.device)
