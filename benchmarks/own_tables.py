@@ -16,6 +16,8 @@ import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
+import pgcl_dist
+from benchmarks.link_recall import link_recall
 from benchmarks.measure import Phases
 from pgcl_dist.config import DataConfig
 from pgcl_dist.graph.datasets import data_root
@@ -25,6 +27,7 @@ from pgcl_dist.graph.store import GraphStore
 
 COMMANDS = ("import", "pretrain", "suggest", "predict")
 BUDGETS = {"cora": 20, "twitch": 20, "wordnet": 450}
+CORA_SEEDS = range(5)
 IMPORTS = {
     "cora": "--edges {}/cora.cites --nodes {}/cora.content",
     "twitch": "--edges {}/ENGB_edges.csv --nodes {}/ENGB_target.csv --features {}/ENGB.json "
@@ -66,11 +69,21 @@ def four_commands(name: str, folder: Path) -> list[str]:
 
 
 def cora_both_ways(folder: Path) -> str:
-    """The same one-shot protocol on the imported tables and on the named dataset."""
-    imported = pgcl(folder, Phases(), "evaluate", "run", "tracking.enabled=false")
-    named = pgcl(folder, Phases(), "run", "data.name=Cora", "tracking.enabled=false")
-    scores = [result["metrics"]["accuracy"] for result in (imported, named)]
-    return f"One-shot accuracy: {scores[0]:.1f} on tables/cora, {scores[1]:.1f} on the named Cora."
+    """The two order their nodes differently, so one seed draws other tasks on each: hence several seeds."""
+    scores = [
+        [
+            pgcl_dist.run(
+                {"tracking.enabled": False, "task.seed": seed},
+                data=data,
+                seed=seed,
+                out=folder / f"{way}-{seed}",
+            ).metrics["accuracy"]
+            for seed in CORA_SEEDS
+        ]
+        for way, data in enumerate([GraphStore(folder / "cora"), "Cora"])
+    ]
+    imported, named = (f"{np.mean(runs):.2f} {np.round(runs, 2)}" for runs in scores)
+    return f"One-shot accuracy: {imported} on tables/cora, {named} on the named Cora."
 
 
 def main() -> None:
@@ -81,7 +94,10 @@ def main() -> None:
     for name in parser.parse_args().tables:
         with TemporaryDirectory() as scratch:
             table.add_row(*four_commands(name, Path(scratch)))
-            notes += [cora_both_ways(Path(scratch))] if name == "cora" else []
+            if name == "cora":
+                notes.append(cora_both_ways(Path(scratch)))
+            if name == "wordnet":
+                notes.append(link_recall(Path(scratch, "run"), Path(scratch, name)))
     Console(width=150).print(table, *notes)
 
 

@@ -20,6 +20,7 @@ from rich.console import Console
 from rich.table import Table
 
 import pgcl_dist
+from benchmarks.link_recall import link_recall
 from benchmarks.measure import PeakMemory, in_new_process, now
 from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.ids import save_ids
@@ -31,7 +32,7 @@ from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.training.embed import save_embeddings
 
 EDGES_PER_NODE, FEATURES, COMMUNITY_SIZE, CLASSES = 5, 32, 500, 8
-BUDGET, TOP, RECALL_SOURCES, WARM_UP_NODES = 100, 10, 500, 2000
+BUDGET, TOP, WARM_UP_NODES = 100, 10, 2000
 # By default a graph above 500,000 nodes gets narrower views, which would flatter the ratio.
 SETTINGS = "prompt.components=32"
 
@@ -76,14 +77,9 @@ def run_commands(folder: Path) -> dict[str, tuple[float, float]]:
     return results
 
 
-def measure(folder: Path, warm_up: Path, num_nodes: int) -> tuple[dict[str, tuple[float, float]], float]:
-    """The commands' figures, and the share of some nodes' exact best links that `links` wrote."""
+def measure(folder: Path, warm_up: Path) -> tuple[dict[str, tuple[float, float]], str]:
     run_commands(warm_up)
-    results = run_commands(folder)
-    sources = [f"n{node}" for node in range(0, num_nodes, num_nodes // RECALL_SOURCES)]
-    exact = pgcl_dist.links(folder / "run", SETTINGS, top=TOP, ids=sources, exact=True).to_pandas()
-    found = pq.read_table(folder / "links.parquet", filters=[("source", "in", sources)]).to_pandas()
-    return results, len(exact.merge(found, on=["source", "target"])) / len(exact)
+    return run_commands(folder), link_recall(folder / "run", folder / "graph", SETTINGS)
 
 
 def main() -> None:
@@ -97,7 +93,7 @@ def main() -> None:
             folder, warm_up = Path(scratch, "measured"), Path(scratch, "warm-up")
             embedded_graph(warm_up, WARM_UP_NODES)
             embedded_graph(folder, size)
-            runs.append(in_new_process(measure, folder, warm_up, size))
+            runs.append(in_new_process(measure, folder, warm_up))
     (before, small_recall), (after, large_recall) = runs
     table = Table("command", f"s at {large // 10:,}", f"s at {large:,}", "growth", "peak private MB")
     for name, (seconds, peak) in after.items():
@@ -106,7 +102,7 @@ def main() -> None:
             name, f"{earlier:.2f}", f"{seconds:.2f}", f"{seconds / earlier:.1f}x", f"{peak / 1e6:,.0f}"
         )
     Console(width=120).print(table)
-    print(f"Recall of the exact top {TOP}: {small_recall:.0%} and {large_recall:.0%}.")
+    print(small_recall, large_recall, sep="\n")
     print(f"Synthetic embeddings; {torch.get_num_threads()} threads.")
 
 

@@ -14,7 +14,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.tables.lists import read_pairs
 from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.prediction.link_search import MAX_TOP, best_links, wants_index
+from pgcl_dist.prediction.link_search import MAX_PROBES, MAX_TOP, PROBES, best_links, wants_index
 from pgcl_dist.prediction.overwriting import LINK_COLUMNS
 from pgcl_dist.prediction.predictions import rounded
 from pgcl_dist.prompting.link_prompts import score_pairs
@@ -31,7 +31,7 @@ class LinksResult(TableResult):
         return {**super().to_dict(), "approximate": self.is_approximate}
 
     def __rich__(self) -> Group:
-        note = line("They come from an approximate index, which misses some; --exact scores every pair.")
+        note = line("They come from an approximate index. A higher --probes misses fewer, and --exact none.")
         return Group(self._headline("links"), *([note] if self.is_approximate else []))
 
 
@@ -43,6 +43,7 @@ def links(
     out: Address | None = None,
     ids: Source = None,
     exact: bool = False,
+    probes: int | None = None,
     source_column: str | None = None,
     target_column: str | None = None,
     encoding: str = "utf-8",
@@ -57,6 +58,10 @@ def links(
         raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")
     count = DEFAULT_TOP if top is None else top
     check_count(count, "--top", MAX_TOP)
+    if probes is not None:
+        if exact or pairs is not None:
+            raise PGCLError("--probes sets the approximate index, which neither --exact nor --pairs uses.")
+        check_count(probes, "--probes", MAX_PROBES)
     job = Applied(encoder, sources, settings, for_links=True)
     if job.store.is_graph_set:
         raise PGCLError(f"Links are found within one graph, and {job.store.name} is a set of graphs.")
@@ -71,12 +76,13 @@ def links(
         say_dropped(given.num_dropped, "the pairs")
         rows = given.rows
     prompt = fit_link_prompt(job.views, job.config.prompt)
-    is_approximate = pairs is None and not exact and wants_index(len(rows), job.store.num_nodes)
+    is_large = pairs is None and wants_index(len(rows), job.store.num_nodes)
+    is_approximate = probes is not None or (is_large and not exact)
 
     def tables() -> Iterator[pa.Table]:
         found: Iterator[tuple[np.ndarray, np.ndarray]]
         if pairs is None:
-            found = best_links(prompt, job.store, rows, count, exact=not is_approximate)
+            found = best_links(prompt, job.store, rows, count, not is_approximate, probes or PROBES)
         else:
             found = (
                 (rows[:, part], score_pairs(prompt, rows[:, part])) for part in row_chunks(len(rows[0]), 16)

@@ -87,6 +87,9 @@ def links(
     pairs: Annotated[Path | None, Option(metavar="FILE", help="Score these pairs instead.")] = None,
     ids: Ids = None,
     exact: Annotated[bool, Option("--exact", help="Score every pair, even on a large graph.")] = False,
+    probes: Annotated[
+        int | None, Option(metavar="N", help="Cells of the approximate index that a node reads. Default: 16.")
+    ] = None,
     source_column: Annotated[str | None, Option(metavar="COLUMN", help="One end in --pairs.")] = None,
     target_column: Annotated[str | None, Option(metavar="COLUMN", help="The other end.")] = None,
     encoding: Encoding = "utf-8",

@@ -14,7 +14,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.link_prompts import LinkPrompt
 from pgcl_dist.prompting.workspace import sample_ids
 
-MAX_TOP = 1000
+MAX_TOP, MAX_PROBES = 1000, 4096
 EXACT_PAIRS, EXACT_SOURCES = 500_000_000, 2048  # below either, building an index takes longer
 CELL_SIZE, PROBES, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 16, 16, 4
 NONE = -1
@@ -33,10 +33,10 @@ def wants_index(num_sources: int, num_nodes: int) -> bool:
 
 
 def best_links(
-    prompt: LinkPrompt, store: GraphStore, sources: np.ndarray, top: int, exact: bool
+    prompt: LinkPrompt, store: GraphStore, sources: np.ndarray, top: int, exact: bool, probes: int = PROBES
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of `[2, n]` pairs and their scores: the sources in order, and each one's best target first."""
-    search = ExactSearch(prompt, store) if exact else IndexSearch(prompt, store)
+    search = ExactSearch(prompt, store) if exact else IndexSearch(prompt, store, probes)
     with progress("Ranking links", len(sources)) as advance:
         for part in row_chunks(len(sources), max(top, search.source_cost)):
             ranking = search.rank(sources[part], top)
@@ -80,11 +80,11 @@ class ExactSearch:
 class IndexSearch:
     """An inverted file of half-precision rows. Cells have one size on any graph, and so a query one cost."""
 
-    def __init__(self, prompt: LinkPrompt, store: GraphStore) -> None:
+    def __init__(self, prompt: LinkPrompt, store: GraphStore, probes: int) -> None:
         import faiss
 
         faiss.omp_set_num_threads(torch.get_num_threads())
-        self.prompt, self.store = prompt, store
+        self.prompt, self.store, self.probes = prompt, store, probes
         self.num_cells = max(1, store.num_nodes // CELL_SIZE)
         sample = prompt.targets(sample_ids(store.num_nodes, TRAINING_ROWS_PER_CELL * self.num_cells))
         self.source_cost = width = sample.shape[1]
@@ -111,9 +111,9 @@ class IndexSearch:
         needed = top + 1 + self.store.indptr[sources + 1] - self.store.indptr[sources]
         counts = 2 ** np.ceil(np.log2(needed)).astype(np.int64)
         for count in np.unique(counts).tolist():
-            pending, probes = np.flatnonzero(counts == count), max(PROBES, 2 * count // CELL_SIZE)
+            pending, probes = np.flatnonzero(counts == count), max(self.probes, 2 * count // CELL_SIZE)
             while len(pending) and probes < self.num_cells:
-                for part in row_chunks(len(pending), 4 * count):
+                for part in row_chunks(len(pending), 4 * max(count, probes)):
                     found = self._search(sources[pending[part]], top, count, probes)
                     ranking.targets[pending[part]], ranking.scores[pending[part]] = (
                         found.targets,

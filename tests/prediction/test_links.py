@@ -34,8 +34,8 @@ def graph_with_hub(num_nodes, generator):
     return store_from_pyg(Data(x=torch.ones(num_nodes, 1), edge_index=edges))
 
 
-def found_pairs(prompt, store, top, exact):
-    chunks = best_links(prompt, store, np.arange(store.num_nodes), top, exact)
+def found_pairs(prompt, store, top, **options):
+    chunks = best_links(prompt, store, np.arange(store.num_nodes), top, **options)
     return [tuple(pair) for pairs, _ in chunks for pair in pairs.T.tolist()]
 
 
@@ -69,6 +69,25 @@ def test_the_index_finds_most_of_them_and_never_an_existing_link(monkeypatch):
     assert len(set(found)) == len(found) and len(set(found) & set(best)) > 0.9 * len(best)
     linked = set(map(tuple, store.edges().T.tolist()))
     assert not any(u == v or (min(u, v), max(u, v)) in linked for u, v in found)
+
+
+def test_more_probes_miss_fewer(monkeypatch):
+    monkeypatch.setattr(link_search, "CELL_SIZE", 16)
+    generator = np.random.default_rng(0)
+    store, prompt = (
+        graph_with_hub(800, generator),
+        DotProducts(generator.standard_normal((800, 16), np.float32)),
+    )
+    best = set(plain_ranking(prompt, store, 5))
+    missed = [len(best - set(found_pairs(prompt, store, 5, exact=False, probes=n))) for n in (2, 16, 4096)]
+    assert missed[0] > missed[1] > missed[2] == 0
+
+
+def test_probes_ask_for_the_index(site, shell):
+    command = f"links {site.encoder} --out best.csv --probes"
+    assert shell.run(f"{command} 4 --json")["approximate"]
+    assert "--exact" in shell.refused(f"{command} 4 --exact")
+    assert "--probes" in shell.refused(f"{command} 0")
 
 
 @pytest.mark.parametrize("is_large", [False, True])
