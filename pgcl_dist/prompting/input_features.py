@@ -8,12 +8,13 @@ import numpy as np
 from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import SparseFeatures
-from pgcl_dist.prompting.transforms import neighbor_mean, principal_axes, smooth
+from pgcl_dist.prompting.transforms import TINY, neighbor_mean, principal_axes, smooth
 from pgcl_dist.prompting.workspace import FIT_ROWS, Workspace, sample_ids, sample_rows
 
 OVERSAMPLING, POWER_ITERATIONS = 16, 4
 SMOOTHING_ROUNDS = 2
 FIT_VALUES = 1 << 25
+NOISE_WEIGHT, DOUBT = 0.5, 3.0
 
 
 class InputFeatures:
@@ -25,7 +26,7 @@ class InputFeatures:
         stored = len(store.x.values) // self.num_nodes if isinstance(store.x, SparseFeatures) else self.width
         self.row_cost = max(256, stored)
         self.sample_ids = sample_ids(self.num_nodes, min(FIT_ROWS, FIT_VALUES // self.row_cost))
-        is_text = store.is_sparse and not store.is_graph_set
+        self.is_text = is_text = store.is_sparse and not store.is_graph_set
         fit = cache(lambda: FeatureScaler.fit(store, "tfidf" if is_text else "standard"))
         shift, scale = (
             work.fitted("shift", lambda: fit().shift),
@@ -61,6 +62,21 @@ class InputFeatures:
             basis = _orthonormal(x.T @ y - np.outer(self.mean, y.sum(0)))
         return basis @ principal_axes(x @ basis - self.mean @ basis, count)
 
+    def denoised_axes(self, count: int) -> np.ndarray:
+        """`axes`, each of standardised features shortened by the share of its variance that is noise."""
+        axes = self.axes(count)
+        if self.is_text:
+            return axes
+        variances = self._variances(axes)
+        shares = self._signal(variances) / np.maximum(variances, TINY)
+        return axes * (NOISE_WEIGHT + (1 - NOISE_WEIGHT) * shares / max(shares.max(), TINY))
+
+    def _variances(self, axes: np.ndarray) -> np.ndarray:
+        return np.square(self.scaled(self.sample_ids) @ axes - self.mean @ axes).mean(0)
+
+    def _signal(self, variances: np.ndarray) -> np.ndarray:
+        return signal_variances(variances, self.width / len(self.sample_ids))
+
     def smoothed_axes(self, count: int) -> np.ndarray:
         """The leading axes of `Â² X`: those along which neighbourhoods differ, not single nodes."""
         is_narrow = self.width <= max(128, count + OVERSAMPLING)
@@ -87,7 +103,24 @@ class InputFeatures:
             return np.zeros(1)
         noise = (((x * x).mean(0) - self.mean**2) @ axes**2).sum()
         shared = (z[linked] * neighbor_mean(self.work, z)[linked]).sum(1).mean()
-        return shared / max(variance - noise, 0.2 * variance)
+        share = shared / max(variance - noise, 0.2 * variance)
+        if self.is_text:
+            return share
+        # Axes that chance could have made say nothing of the edges, for or against.
+        signal = self._signal(self._variances(axes)).sum()
+        return 0.5 + (share - 0.5) * signal / (signal + DOUBT * (self.width / len(self.sample_ids)) ** 0.5)
+
+
+def signal_variances(variances: np.ndarray, columns_per_row: float) -> np.ndarray:
+    """The part of each principal variance that unit noise does not explain, in the spiked covariance model.
+
+    It is zero up to the Marchenko-Pastur edge, `(1 + sqrt(columns_per_row)) ** 2`.
+    """
+    edge = 2 * columns_per_row**0.5
+    excess = np.maximum(variances - 1 - columns_per_row, edge)
+    root = np.sqrt((excess - edge) * (excess + edge))
+    spikes = (excess + root) / 2
+    return spikes * root / (spikes + columns_per_row)
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def _contextual_as_in_paper(work: Workspace) -> np.ndarray:
 
 def _components(work: Workspace) -> np.ndarray:
     features = InputFeatures(work)
-    return features.times(work.fitted("axes", lambda: features.axes(work.settings.components)))
+    return features.times(work.fitted("axes", lambda: features.denoised_axes(work.settings.components)))
 
 
 def _smoothed_components(work: Workspace) -> np.ndarray:

@@ -24,7 +24,7 @@ from pgcl_dist.prompting.view_recipes import RECIPES, recipe_name
 from pgcl_dist.prompting.workspace import View, Workspace
 from pgcl_dist.training.embeddings import Embeddings
 
-VERSION = 2
+VERSION = 3
 ON_DISK_FROM = 50_000  # nodes
 MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
 # Pre-training teaches the semantic view to predict a neighbourhood, so it is only as good as the edges.
