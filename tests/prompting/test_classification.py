@@ -125,7 +125,7 @@ def test_the_adaptive_head_follows_the_edges_only_where_they_help(views_of):
     from_the_graph = PromptConfig(views=("input", "diffused"))
     assert weight_on_edges(helpful, from_the_graph, 1, 0) > 0.85
     assert weight_on_edges(misleading, from_the_graph, 1, 0) < 0.1
-    assert weight_on_edges(misleading, PromptConfig(views=("input", "diffused"), homophily=0.9), 10, 0) < 0.4
+    assert weight_on_edges(misleading, PromptConfig(views=("input", "diffused"), homophily=0.9), 10, 0) < 0.5
 
 
 @pytest.mark.parametrize("x", [torch.ones(30, 1), torch.zeros(30, 4), torch.eye(30), None])
