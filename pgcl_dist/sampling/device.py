@@ -47,6 +47,7 @@ class DeviceSampler(torch.nn.Module):
     features: Tensor
     pairs: Tensor
     pair_of_cell: Tensor
+    counters: Tensor
 
     def __init__(
         self,
@@ -74,6 +75,8 @@ class DeviceSampler(torch.nn.Module):
         pair_of_cell = torch.full((self.tile, self.tile), pairs.shape[1])
         pair_of_cell[pairs[0], pairs[1]] = pair_of_cell[pairs[1], pairs[0]] = torch.arange(pairs.shape[1])
         tensors = {"indptr": torch.tensor(store.indptr), "indices": indices, "features": features}
+        # Stored, since torch.compile folds an `arange` into index arithmetic, where the hash does not wrap.
+        tensors["counters"] = torch.arange(max([store.num_features, *self.fan_outs]))
         for name, tensor in {**tensors, "pairs": pairs, "pair_of_cell": pair_of_cell}.items():
             self.register_buffer(name, tensor.to(device), persistent=False)
 
@@ -86,7 +89,7 @@ class DeviceSampler(torch.nn.Module):
             return TileBatch(nodes, self.features, self._blocks(linked))
         mask, drop = self.thresholds
         edge_keys = edge_key(mix(keys[1], centres)[:, None], one.minimum(other), one.maximum(other))
-        columns = torch.arange(self.features.shape[1], device=centres.device)
+        columns = self.counters[: self.features.shape[1]]
         dropped = self._blocks(linked & survives(edge_keys, drop))
         return TileBatch(
             nodes, self.features, self._blocks(linked), dropped, survives(mix(keys[2], columns), mask)
@@ -111,7 +114,7 @@ class DeviceSampler(torch.nn.Module):
     def _draw(self, nodes: Tensor, fan_out: int, keys: Tensor) -> Tensor:
         """Floyd's algorithm for all nodes at once."""
         start, degree = self._rows(nodes)
-        draws = torch.arange(fan_out, device=nodes.device)
+        draws = self.counters[:fan_out]
         last = (degree - fan_out).clamp(min=0)[..., None] + draws
         proposed = below(mix(keys[..., None], draws), last + 1)
         picks = proposed[..., :1]
