@@ -67,6 +67,8 @@ def on_the_head(store):
     second = subprocess.Popen([*NAMESPACE, "sh", "-c", SECOND_NODE, "sh", *join], cwd=home)
     wait_until((home / "second is up").exists)
     ip(f"link set second netns {second.pid}")
+    # Held open, or the kernel would delete the cable with the lost node, and the head's address with it.
+    os.open(f"/proc/{second.pid}/ns/net", os.O_RDONLY)
 
     cluster = [f"cluster.address={HEAD}:6379", f"tracking.uri=http://{HEAD}:5000", "cluster.wait_seconds=20"]
     command = [sys.executable, "-m", "pgcl_dist", "pretrain", f"data.name={store}", *SETTINGS, *cluster]
