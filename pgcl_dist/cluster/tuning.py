@@ -53,7 +53,7 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Halving(search, searcher),
-                num_samples=search.remaining,
+                num_samples=search.remaining + config.cluster.max_failures,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -67,12 +67,12 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
         ).fit()
     if searcher.error:
         raise searcher.error
-    if results.errors:
-        cause = getattr(results.errors[0], "cause", None) or results.errors[0]
+    if searcher.has_crashed:
+        cause = getattr(results.errors[-1], "cause", None) or results.errors[-1]
         raise PGCLError(
             f"A trial kept crashing: {cause!r}. Finished trials are kept; repeat the command to resume."
         )
-    if searcher.running or search.has_more():
+    if searcher.running or searcher.lost or search.has_more():
         say("Finished trials are kept; repeat the command to resume.")
         raise KeyboardInterrupt  # Tune caught it, in order to free its workers
 
@@ -123,14 +123,17 @@ class _Searcher(tune.search.Searcher):
 
     def __init__(self, search: PromptSearch) -> None:
         super().__init__("score", "max")
-        self._search, self._has_crashed = search, False
+        self._search, self._retries, self.has_crashed = search, search.config.cluster.max_failures, False
         self.running: dict[str, Trial] = {}
+        self.lost: list[Trial] = []
         self.error: Exception | None = None
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str:  # type: ignore[override]
-        trial = None if self.error or self._has_crashed else self._search.next_trial()
-        if trial is None:
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
+        if self.error or self.has_crashed:
             return self.FINISHED
+        trial = self.lost.pop() if self.lost else self._search.next_trial()
+        if trial is None:
+            return None if self.running else self.FINISHED  # a running trial may yet be lost
         self.running[trial_id] = trial
         return {"prompt": self._search.prompt(trial)}
 
@@ -138,7 +141,10 @@ class _Searcher(tune.search.Searcher):
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if error or not result:
-            self._has_crashed = True
+            # Tune retries a running trial, but not one whose reused worker died before it began.
+            self.lost.append(self.running.pop(trial_id))
+            self._retries -= 1
+            self.has_crashed = self._retries < 0
             return
         progress: Progress = result["progress"]
         try:

@@ -182,7 +182,8 @@ def test_a_link_sweep_lives_at_an_s3_address(ray_cluster, dense_store, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_killed_worker_changes_nothing(finished, store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("may_retry", [True, False])
+def test_a_killed_worker_changes_nothing(finished, store, tmp_path, monkeypatch, may_retry):
     killed = []
 
     def kill_the_worker():
@@ -191,6 +192,9 @@ def test_a_killed_worker_changes_nothing(finished, store, tmp_path, monkeypatch)
             killed.append(worker)
 
     after_trial(monkeypatch, 3, kill_the_worker)
+    if not may_retry:
+        with pytest.raises(PGCLError, match="kept crashing"):
+            pgcl_dist.sweep(store, *SWEEP, UNTRACKED, "cluster.max_failures=0", out=tmp_path)
     sweep = pgcl_dist.sweep(store, *SWEEP, UNTRACKED, out=tmp_path).datasets[0]
     assert killed
     assert outcomes(sweep) == outcomes(finished)
