@@ -20,6 +20,7 @@ from rich.table import Table
 from benchmarks.step import WORKLOAD
 from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
+from pgcl_dist.embedding.sampled import embed
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.labels import load_labels
@@ -32,7 +33,6 @@ from pgcl_dist.prompting.views import prepare
 from pgcl_dist.sampling.loader import Augmentation
 from pgcl_dist.sampling.sparse_batch import edges_of
 from pgcl_dist.training import batches
-from pgcl_dist.training.embed import embed
 from pgcl_dist.training.loop import train
 
 SETTINGS = {

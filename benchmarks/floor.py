@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.measure import now
 from pgcl_dist.config import ModelConfig
-from pgcl_dist.sampling.fused import Csr
+from pgcl_dist.ops.fused import Csr
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 

@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 
 from benchmarks.measure import PeakMemory, in_new_process
 from pgcl_dist.api.importing import import_tables
-from pgcl_dist.graph.arrays import row_chunks
-from pgcl_dist.graph.tables.output import write_table
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.output import write_table
 
 EDGES_A_NODE, WARM_UP_EDGES = 10, 1000
 

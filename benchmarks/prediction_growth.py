@@ -22,14 +22,14 @@ from rich.table import Table
 import pgcl_dist
 from benchmarks.link_recall import link_recall
 from benchmarks.measure import PeakMemory, in_new_process, now
-from pgcl_dist.graph.arrays import row_chunks
+from pgcl_dist.embedding.sampled import save_embeddings
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.graph.propagation import propagate
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.tables.output import write_table
 from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.training.embed import save_embeddings
+from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.output import write_table
 
 EDGES_PER_NODE, FEATURES, COMMUNITY_SIZE, CLASSES = 5, 32, 500, 8
 BUDGET, TOP, WARM_UP_NODES = 100, 10, 2000

@@ -12,13 +12,13 @@ from rich.table import Table
 
 from benchmarks.measure import now
 from pgcl_dist.config import PromptConfig, load_config, with_defaults
+from pgcl_dist.embedding.sampled import embed
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.model.frozen import freeze
 from pgcl_dist.prompting.classification import evaluate_classification
 from pgcl_dist.prompting.tasks import Tasks, final_tasks
 from pgcl_dist.prompting.views import Views, prepare
-from pgcl_dist.training.embed import embed
 from pgcl_dist.training.loop import train
 
 PROMPTS = {

@@ -19,14 +19,14 @@ import pgcl_dist
 from benchmarks.measure import CPU, PeakMemory, in_new_process, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
+from pgcl_dist.embedding.sampled import embed
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.sampling.loader import EgoLoader, Request
-from pgcl_dist.sampling.randomness import step_keys
-from pgcl_dist.training.embed import embed
 from pgcl_dist.training.step import Stepper
 
 FEATURES, EDGES_PER_NODE = 128, 10

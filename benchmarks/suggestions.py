@@ -17,14 +17,14 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.answers.suggestion import SAMPLE_ROWS, suggest_rows
 from pgcl_dist.api.applying import Applied
 from pgcl_dist.api.pretraining import pretrain
 from pgcl_dist.console import track
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.graph.tables.lists import LabelRows
-from pgcl_dist.prediction.predictions import Predictions
-from pgcl_dist.prediction.suggestion import SAMPLE_ROWS, suggest_rows
 from pgcl_dist.prompting.fitted import fit_prompt
+from pgcl_dist.tables.lists import LabelRows
 
 CITATION = ["Cora", "CiteSeer", "PubMed", "DBLP"]
 OTHERS = ["Chameleon", "Cornell", "Texas", "Wisconsin"]

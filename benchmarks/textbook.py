@@ -15,8 +15,8 @@ from pgcl_dist.config import Config
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.model.reference import ReferenceEncoder
+from pgcl_dist.ops.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
-from pgcl_dist.sampling.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 

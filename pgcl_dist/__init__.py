@@ -18,7 +18,7 @@ _EXPORTS = {
     "pretrain": "api.pretraining",
     "evaluate": "api.evaluation",
     "sweep": "api.sweeping",
-    "reproduce": "api.reproduction",
+    "reproduce": "bench.reproduce",
     "suggest": "api.suggesting",
     "predict": "api.predicting",
     "links": "api.linking",

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from rich.text import Text
 
+from pgcl_dist.answers.overwriting import table_to_write
 from pgcl_dist.api.devices import embeddings_of
 from pgcl_dist.api.encoders import Address, open_encoder
 from pgcl_dist.console import say
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.graph.tables.lists import LabelRows, read_ids, read_labels
-from pgcl_dist.graph.tables.output import write_table
-from pgcl_dist.graph.tables.sources import Source, is_path
-from pgcl_dist.prediction.overwriting import table_to_write
 from pgcl_dist.prompting.views import Views, prepare
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.tables.lists import LabelRows, read_ids, read_labels
+from pgcl_dist.tables.output import write_table
+from pgcl_dist.tables.reading.sources import Source, is_path
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import torch
 
 from pgcl_dist.config import Config
+from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.embedding.sampled import cached_embeddings, embed
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.jobs import cluster_address, in_ray_job
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.training.embed import cached_embeddings, embed
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.storage.jobs import cluster_address, in_ray_job
 from pgcl_dist.training.observer import Observer
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from rich.console import Group
 
+from pgcl_dist.answers.overwriting import matrix_to_write
+from pgcl_dist.answers.vectors import VIEWS, Vectors, ids_beside, is_matrix
 from pgcl_dist.api.applying import Applied, Output, TableResult, line
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.prediction.overwriting import matrix_to_write
-from pgcl_dist.prediction.vectors import VIEWS, Vectors, ids_beside, is_matrix
+from pgcl_dist.tables.reading.sources import Source
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from pgcl_dist.api.sources import Source, as_store, open_store, split_sources
 from pgcl_dist.config import Config, DataConfig, TrackingConfig, flatten, load_config, with_defaults
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import read_manifest, write_manifest
 from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.jobs import existing_path
 from pgcl_dist.model.frozen import FrozenEncoder, is_encoder, load_encoder
-from pgcl_dist.storage import fetch_folder, is_remote, without_secrets
+from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.jobs import existing_path
+from pgcl_dist.storage.remote import fetch_folder, is_remote, without_secrets
 
 Address = str | os.PathLike[str]
 

@@ -10,6 +10,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pgcl_dist.answers.bundle import tied_to
+from pgcl_dist.answers.overwriting import prompt_to_write
+from pgcl_dist.answers.predictions import estimate_accuracy
 from pgcl_dist.api.applying import Applied, label_tables
 from pgcl_dist.api.encoders import Address, find_encoder
 from pgcl_dist.api.importing import import_tables
@@ -20,17 +23,14 @@ from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.api.suggesting import suggest
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import cache_dir, digest
 from pgcl_dist.graph.ids import UNKNOWN
-from pgcl_dist.graph.tables.from_networkx import is_networkx
-from pgcl_dist.graph.tables.sources import is_path
-from pgcl_dist.graph.tables.table import shown
-from pgcl_dist.graph.tables.typed import as_text
 from pgcl_dist.model.frozen import is_encoder
-from pgcl_dist.prediction.bundle import tied_to
-from pgcl_dist.prediction.overwriting import prompt_to_write
-from pgcl_dist.prediction.predictions import estimate_accuracy
 from pgcl_dist.prompting.fitted import fit_prompt
+from pgcl_dist.storage.files import cache_dir, digest
+from pgcl_dist.tables.reading.from_networkx import is_networkx
+from pgcl_dist.tables.reading.sources import is_path
+from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.typed import as_text
 
 
 class PGCLClassifier(ClassifierMixin, BaseEstimator):

@@ -11,7 +11,6 @@ from pgcl_dist.api.pretraining import PretrainResult, addresses, pretraining, re
 from pgcl_dist.api.run_folder import METRICS
 from pgcl_dist.api.sources import Source, open_graph, split_sources
 from pgcl_dist.config import Config
-from pgcl_dist.files import digest, write_manifest
 from pgcl_dist.graph.edge_split import EdgeSplit, split_edges
 from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
@@ -22,7 +21,8 @@ from pgcl_dist.prompting.links import evaluate_links
 from pgcl_dist.prompting.settings import resolve
 from pgcl_dist.prompting.tasks import Tasks, final_tasks
 from pgcl_dist.prompting.views import prepare
-from pgcl_dist.storage import StagedFolder, staged_folder
+from pgcl_dist.storage.files import digest, write_manifest
+from pgcl_dist.storage.remote import StagedFolder, staged_folder
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.records import encoder_tags, log_config, log_evaluation
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from rich.text import Text
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder
-from pgcl_dist.graph.tables.output import write_table
+from pgcl_dist.storage.files import atomic_folder
+from pgcl_dist.tables.output import write_table
 
 NUM_PRODUCTS, NUM_NEW, PAIRS_PER_PRODUCT, SAME_DEPARTMENT, OWN_WORDS = 600, 60, 3, 0.7, 0.25
 SHARES = (0.35, 0.3, 0.2, 0.15)

@@ -11,20 +11,20 @@ from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.files import atomic_folder, cache_dir, digest, digest_files
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
-from pgcl_dist.graph.tables.from_networkx import is_networkx, tables_of
-from pgcl_dist.graph.tables.importer import Import
-from pgcl_dist.graph.tables.options import ImportOptions
-from pgcl_dist.graph.tables.preparation import MANIFEST as PREPARATION_MANIFEST
-from pgcl_dist.graph.tables.preparation import Preparation, load_preparation
-from pgcl_dist.graph.tables.report import COUNTS, Report
-from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.graph.tables.workspace import open_workspace
-from pgcl_dist.jobs import existing_path, lasting_path
-from pgcl_dist.storage import fetch_folder, is_remote
+from pgcl_dist.storage.files import atomic_folder, cache_dir, digest, digest_files
+from pgcl_dist.storage.jobs import existing_path, lasting_path
+from pgcl_dist.storage.remote import fetch_folder, is_remote
+from pgcl_dist.tables.features.preparation import MANIFEST as PREPARATION_MANIFEST
+from pgcl_dist.tables.features.preparation import Preparation, load_preparation
+from pgcl_dist.tables.importer import Import
+from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.reading.database import open_workspace
+from pgcl_dist.tables.reading.from_networkx import is_networkx, tables_of
+from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.report import COUNTS, Report
 
 Address = str | os.PathLike[str]
 

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from rich.console import Group
 
+from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP, PROBES, best_links, wants_index
+from pgcl_dist.answers.overwriting import LINK_COLUMNS
+from pgcl_dist.answers.predictions import rounded
 from pgcl_dist.api.applying import Applied, Output, TableResult, check_count, line, say_dropped
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.arrays import row_chunks
-from pgcl_dist.graph.tables.lists import read_pairs
-from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.prediction.link_search import MAX_PROBES, MAX_TOP, PROBES, best_links, wants_index
-from pgcl_dist.prediction.overwriting import LINK_COLUMNS
-from pgcl_dist.prediction.predictions import rounded
 from pgcl_dist.prompting.link_prompts import score_pairs
 from pgcl_dist.prompting.links import fit_link_prompt
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.lists import read_pairs
+from pgcl_dist.tables.reading.sources import Source
 
 DEFAULT_TOP = 10
 

@@ -9,15 +9,15 @@ import numpy as np
 from rich.console import Group
 from rich.table import Table
 
+from pgcl_dist.answers.bundle import load_prompt_of, tied_to
+from pgcl_dist.answers.overwriting import prompt_to_write, report_to_write
+from pgcl_dist.answers.predictions import MIN_HELD_OUT, Estimate, Predictions
 from pgcl_dist.api.applying import Applied, Output, TableResult, label_tables, line
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.prediction.bundle import load_prompt_of, tied_to
-from pgcl_dist.prediction.overwriting import prompt_to_write, report_to_write
-from pgcl_dist.prediction.predictions import MIN_HELD_OUT, Estimate, Predictions
 from pgcl_dist.prompting.fitted import FittedPrompt, fit_prompt
+from pgcl_dist.tables.reading.sources import Source
 
 LISTED_CLASSES = 20
 
@@ -121,7 +121,7 @@ def predict(
     if prompt_path:
         fitted.save(prompt_path)
     if report_path:
-        from pgcl_dist.prediction.report import write_report
+        from pgcl_dist.answers.report import write_report
 
         write_report(report_path, predictions)
     model = log_prompt(job, fitted, tracking, predictions.estimate) if tracking else None

@@ -18,7 +18,7 @@ from pgcl_dist.console import say
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder, freeze, is_encoder, load_encoder, save_encoder
 from pgcl_dist.sampling.backends import load_backend
-from pgcl_dist.storage import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.records import Curves, log_config, log_encoder
 from pgcl_dist.training.checkpoint import CHECKPOINT

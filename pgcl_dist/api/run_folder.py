@@ -6,9 +6,9 @@ from typing import Any
 
 from pgcl_dist.config import Config, flatten
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import digest, read_manifest, write_manifest
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.storage import StagedFolder, without_secrets
+from pgcl_dist.storage.files import digest, read_manifest, write_manifest
+from pgcl_dist.storage.remote import StagedFolder, without_secrets
 from pgcl_dist.training.checkpoint import CHECKPOINT
 
 FORMAT, VERSION, MANIFEST = "run", 1, "run.json"

@@ -10,8 +10,8 @@ from pgcl_dist.console import console
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.jobs import existing_path
-from pgcl_dist.storage import fetch_folder, is_remote
+from pgcl_dist.storage.jobs import existing_path
+from pgcl_dist.storage.remote import fetch_folder, is_remote
 
 Source = Any
 """What `load_config` takes, or a graph: a PyG `Data`, a dataset or list of them, or a `GraphStore`."""
@@ -44,7 +44,7 @@ def as_store(graph: Any, like: Path | None = None) -> GraphStore:
     if isinstance(graph, GraphStore):
         return graph
     from pgcl_dist.api.importing import import_tables
-    from pgcl_dist.graph.tables.from_networkx import is_networkx
+    from pgcl_dist.tables.reading.from_networkx import is_networkx
 
     if is_networkx(graph) or hasattr(graph, "iloc"):
         imported = import_tables(graph, like=like)

@@ -5,14 +5,14 @@ from typing import Any
 
 from rich.console import Group
 
+from pgcl_dist.answers.sheet import blank_sheet, rewritten_id
+from pgcl_dist.answers.suggestion import MAX_BUDGET, suggest_rows
 from pgcl_dist.api.applying import Applied, Output, TableResult, check_count, label_tables, line
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.tables.output import PARQUET_SUFFIXES
-from pgcl_dist.graph.tables.sources import Source
-from pgcl_dist.prediction.sheet import blank_sheet, rewritten_id
-from pgcl_dist.prediction.suggestion import MAX_BUDGET, suggest_rows
+from pgcl_dist.tables.output import PARQUET_SUFFIXES
+from pgcl_dist.tables.reading.sources import Source
 
 
 @dataclass(frozen=True)

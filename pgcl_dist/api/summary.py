@@ -14,13 +14,13 @@ from pgcl_dist.api.encoders import find_encoder, is_mlflow_address, read_origin
 from pgcl_dist.api.run_folder import ENCODER
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, ConfigSource, flatten, load_config
-from pgcl_dist.files import cache_dir
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.jobs import existing_path
 from pgcl_dist.model.frozen import is_encoder, load_encoder
 from pgcl_dist.sampling.backends import usable_backends
-from pgcl_dist.storage import fetch_folder, is_remote
+from pgcl_dist.storage.files import cache_dir
+from pgcl_dist.storage.jobs import existing_path
+from pgcl_dist.storage.remote import fetch_folder, is_remote
 from pgcl_dist.tracking.records import versions
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import digest
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
-from pgcl_dist.storage import child
+from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.remote import child
 
 
 @dataclass(frozen=True)

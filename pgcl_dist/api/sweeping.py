@@ -16,10 +16,9 @@ from pgcl_dist.api.sources import Source, split_sources, training_graph
 from pgcl_dist.api.sweep_plan import Plan, plan_sweeps
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
+from pgcl_dist.embedding.sampled import embeddings_folder
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_file
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.tables.output import write_table
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.search.importance_plot import importance_plot
 from pgcl_dist.search.journal import Candidate, Journal, Trial
@@ -35,10 +34,11 @@ from pgcl_dist.search.results import (
     recipe,
     words,
 )
-from pgcl_dist.storage import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.tables.output import write_table
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.records import encoder_tags, log_config
-from pgcl_dist.training.embed import embeddings_folder
 
 
 def sweep(*sources: Source, **settings: Any) -> SweepResult:

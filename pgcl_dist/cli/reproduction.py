@@ -28,7 +28,7 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Score PGCL and the baselines on the same tasks, and write the results tables. Resumes by itself."""
-    from pgcl_dist.api import reproduction
+    from pgcl_dist.bench import reproduce as reproduction
 
     report(
         lambda: reproduction.reproduce(*sources, page=page, only=only or (), seeds=seeds, splits=splits),

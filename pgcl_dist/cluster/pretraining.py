@@ -23,8 +23,8 @@ from pgcl_dist.cluster.workers import plan_workers
 from pgcl_dist.config import Config
 from pgcl_dist.console import console, progress, say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_file
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.training.checkpoint import CHECKPOINT
 from pgcl_dist.training.loop import TrainResult, train
 from pgcl_dist.training.observer import Observer, StepRecord

@@ -17,7 +17,7 @@ from ray.exceptions import AuthenticationError
 
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.jobs import cluster_address
+from pgcl_dist.storage.jobs import cluster_address
 
 PRIVATE_LABEL = "pgcl-private"
 # By default Ray reports its usage, and asks the network for the address to listen on.

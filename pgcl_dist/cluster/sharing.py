@@ -6,8 +6,8 @@ from pathlib import Path
 import ray
 
 from pgcl_dist.cluster.session import on_this_node
-from pgcl_dist.files import digest
-from pgcl_dist.storage import CHUNK_BYTES, cached_copy, fetch_folder, fetched_from
+from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.remote import CHUNK_BYTES, cached_copy, fetch_folder, fetched_from
 
 
 class SharedFolder:

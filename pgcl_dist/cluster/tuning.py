@@ -23,13 +23,13 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
+from pgcl_dist.embedding.sampled import open_embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import REDUCTION, Objective, Progress
 from pgcl_dist.search.prompt_search import PromptSearch
-from pgcl_dist.training.embed import open_embeddings
 
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other
 TUNE_SETTINGS = {

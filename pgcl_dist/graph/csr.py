@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.arrays import ArrayAppender, create_array, open_array, row_chunks
-from pgcl_dist.jit import kernel
+from pgcl_dist.ops.jit import kernel
+from pgcl_dist.storage.arrays import ArrayAppender, create_array, open_array, row_chunks
 
 
 def write_csr(folder: Path, num_nodes: int, chunks: Iterable[np.ndarray]) -> int:

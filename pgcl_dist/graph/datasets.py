@@ -17,9 +17,9 @@ from torch_geometric.data import Data, Dataset
 
 from pgcl_dist.config import DataConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.files import cache_dir, digest
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.store import GraphStore, is_store
+from pgcl_dist.storage.files import cache_dir, digest
 
 DEMO_NEIGHBORS = 10
 TU_NAMES = (

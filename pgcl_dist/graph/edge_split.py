@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder, cache_dir, digest
-from pgcl_dist.graph.arrays import open_array, row_chunks
 from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore, is_store
 from pgcl_dist.graph.writer import write_store
-from pgcl_dist.jit import kernel
+from pgcl_dist.ops.jit import kernel
+from pgcl_dist.storage.arrays import open_array, row_chunks
+from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
 
 VAL_SHARE, TEST_SHARE = 0.05, 0.10
 MIN_EDGES = 20  # so that 5% is at least one

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.config.pretraining import Scaling
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.store import GraphStore, SparseFeatures
-from pgcl_dist.jit import kernel
+from pgcl_dist.ops.jit import kernel
+from pgcl_dist.storage.arrays import row_chunks
 
 MAX_FITTED_VALUES = 1 << 27  # column statistics settle long before this
 

@@ -9,11 +9,11 @@ import torch
 from torch_geometric.data import Batch, Data, Dataset
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import cache_dir, digest
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.labels import UNLABELLED, save_labels
 from pgcl_dist.graph.store import VERSION, GraphStore, is_store, suits_sparse
 from pgcl_dist.graph.writer import write_store
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.files import cache_dir, digest
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import read_manifest, write_manifest
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.storage.files import read_manifest, write_manifest
 
 FORMAT, VERSION, MANIFEST, TABLE = "id table", 1, "ids.json", "ids.parquet"
 UNKNOWN = -1

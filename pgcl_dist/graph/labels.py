@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import read_manifest, write_manifest
-from pgcl_dist.graph.arrays import open_array
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.storage.files import read_manifest, write_manifest
 
 FORMAT, VERSION = "label set", 1
 UNLABELLED = -1

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import read_manifest
-from pgcl_dist.graph.arrays import open_array
+from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.storage.files import read_manifest
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.

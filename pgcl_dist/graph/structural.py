@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pgcl_dist.graph.arrays import create_array, row_chunks
-from pgcl_dist.graph.propagation import propagate
+from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.storage.arrays import create_array, row_chunks
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])
 POSITION_CHANNELS, POSITION_ROUNDS = 96, 4

@@ -8,10 +8,10 @@ import numpy as np
 
 from pgcl_dist.console import track
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.labels import save_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
+from pgcl_dist.storage.arrays import row_chunks
 
 
 def generate_graph(

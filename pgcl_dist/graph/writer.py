@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder, digest_files, write_manifest
-from pgcl_dist.graph.arrays import ArrayAppender, open_array
 from pgcl_dist.graph.csr import write_csr
 from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
 from pgcl_dist.graph.structural import structural_features
+from pgcl_dist.storage.arrays import ArrayAppender, open_array
+from pgcl_dist.storage.files import atomic_folder, digest_files, write_manifest
 
 MAX_NODES = 2**31 - 1
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from pgcl_dist.config import ModelConfig
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model.layers import LAYERS, Linear
+from pgcl_dist.ops.linear import linear
 from pgcl_dist.sampling.batch import Batch, Pooling, Topology
-from pgcl_dist.sampling.linear import linear
 
 
 class Encoder(nn.Module):

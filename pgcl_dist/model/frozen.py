@@ -12,11 +12,11 @@ from safetensors import SafetensorError
 
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder, digest, read_manifest, write_manifest
 from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
-from pgcl_dist.graph.tables.preparation import check_prepared_alike
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
+from pgcl_dist.storage.files import atomic_folder, digest, read_manifest, write_manifest
+from pgcl_dist.tables.features.preparation import check_prepared_alike
 
 FORMAT, VERSION, MANIFEST, WEIGHTS = "frozen encoder", 1, "encoder.json", "weights.safetensors"
 

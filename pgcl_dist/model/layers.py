@@ -7,8 +7,8 @@ layer's is computed once per distinct node; a layer receives the product `z`.
 import torch
 from torch import Tensor, nn
 
+from pgcl_dist.ops.linear import linear
 from pgcl_dist.sampling.batch import ACTIVATIONS, Pooling, Topology
-from pgcl_dist.sampling.linear import linear
 
 
 class Linear(nn.Linear):

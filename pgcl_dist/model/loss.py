@@ -7,7 +7,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.sampling.linear import product, transposed_product
+from pgcl_dist.ops.linear import product, transposed_product
 
 BLOCK_LOGITS = 1 << 24
 LIKENESS_TEMPERATURE = 0.2

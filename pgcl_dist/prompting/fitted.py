@@ -10,16 +10,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from pgcl_dist.config import PromptConfig
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder, read_manifest, write_manifest
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.calibration import calibrate, cross_validate, scoring_rows
 from pgcl_dist.prompting.classification import fit_head
 from pgcl_dist.prompting.prototypes import Shots
 from pgcl_dist.prompting.settings import PromptSettings
 from pgcl_dist.prompting.views import Views
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.files import atomic_folder, read_manifest, write_manifest
 
 FORMAT, VERSION = "prompt", 1
 MANIFEST, TENSORS = "prompt.json", "prompt.safetensors"

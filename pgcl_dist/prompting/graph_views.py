@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pgcl_dist.ops.randomness import mix
 from pgcl_dist.prompting.input_features import InputFeatures
 from pgcl_dist.prompting.transforms import (
     center,
@@ -11,7 +12,6 @@ from pgcl_dist.prompting.transforms import (
     reduce,
 )
 from pgcl_dist.prompting.workspace import Workspace, sample_rows
-from pgcl_dist.sampling.randomness import mix
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128])
 NODE_BANDWIDTH = 0.25  # a wide kernel would see little more than the mean

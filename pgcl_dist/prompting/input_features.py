@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import SparseFeatures
 from pgcl_dist.prompting.transforms import TINY, neighbor_mean, principal_axes, smooth
 from pgcl_dist.prompting.workspace import FIT_ROWS, Workspace, sample_ids, sample_rows
+from pgcl_dist.storage.arrays import row_chunks
 
 OVERSAMPLING, POWER_ITERATIONS = 16, 4
 SMOOTHING_ROUNDS = 2

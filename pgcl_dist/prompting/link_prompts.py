@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from pgcl_dist.console import track
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.edge_split import MIN_EDGES, HeldOutEdges, has_edges, split_edges
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.metrics import link_scores
 from pgcl_dist.prompting.prompts import BestEpoch, PaperPrompt
 from pgcl_dist.prompting.views import Bank, Views
 from pgcl_dist.prompting.workspace import sample_ids
+from pgcl_dist.storage.arrays import row_chunks
 
 TRIPLETS_PER_EPOCH, ADAPTIVE_TRIPLETS, VALIDATION_PAIRS = 1024, 16_384, 4096
 VALIDATE_EVERY = 5

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from pgcl_dist.console import progress
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.prompting.tasks import Tasks
+from pgcl_dist.storage.arrays import row_chunks
 
 
 def confusion_matrices(tasks: Tasks, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pgcl_dist.console import progress
-from pgcl_dist.graph.arrays import row_chunks
-from pgcl_dist.graph.propagation import propagate
+from pgcl_dist.ops.propagation import propagate
 from pgcl_dist.prompting.workspace import Workspace, sample_ids, sample_rows
+from pgcl_dist.storage.arrays import row_chunks
 
 LANDMARKS = 256
 TINY = 1e-6

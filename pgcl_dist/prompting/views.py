@@ -15,14 +15,14 @@ from scipy.special import expit
 
 from pgcl_dist.config import Config, PromptConfig
 from pgcl_dist.config.prompting import TaskKind
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_folder, cache_dir, digest
-from pgcl_dist.graph.arrays import open_array
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.settings import PromptSettings, resolve
 from pgcl_dist.prompting.view_recipes import RECIPES, recipe_name
 from pgcl_dist.prompting.workspace import View, Workspace
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
 
 VERSION = 3
 ON_DISK_FROM = 50_000  # nodes

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.settings import PromptSettings
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.storage.arrays import row_chunks
 
 FIT_ROWS = 50_000
 

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.config import SamplerConfig
-from pgcl_dist.graph.arrays import row_chunks
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.randomness import below, edge_key, mix, survives, to_threshold
 from pgcl_dist.sampling.loader import Augmentation
-from pgcl_dist.sampling.randomness import below, edge_key, mix, survives, to_threshold
 from pgcl_dist.sampling.tiles import TileBatch
+from pgcl_dist.storage.arrays import row_chunks
 
 MAX_TILE = 256  # a block costs the square of this
 TILE_ALIGNMENT = 16  # what tensor cores want

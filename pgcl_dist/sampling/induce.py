@@ -5,10 +5,10 @@ A *slot* is one node of one subgraph. A node that lies in several subgraphs has 
 
 import numpy as np
 
-from pgcl_dist.jit import kernel
+from pgcl_dist.ops.jit import kernel
+from pgcl_dist.ops.randomness import edge_key, mix, survives
+from pgcl_dist.ops.simd import prefetch
 from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
-from pgcl_dist.sampling.randomness import edge_key, mix, survives
-from pgcl_dist.sampling.simd import prefetch
 
 # A row this many times longer than the subgraph is a hub's: it is searched, never scanned.
 HUB_RATIO = 4

@@ -19,10 +19,10 @@ from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
 from pgcl_dist.config import SamplerConfig
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.fused import Csr
+from pgcl_dist.ops.randomness import StepKeys, embedding_keys, kept_columns, to_threshold
 from pgcl_dist.sampling.backends import node_sampler
-from pgcl_dist.sampling.fused import Csr
 from pgcl_dist.sampling.induce import distinct_nodes, drop_edges, induce, normalised_csr, slots_by_node
-from pgcl_dist.sampling.randomness import StepKeys, embedding_keys, kept_columns, to_threshold
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 DENSE_ABOVE = 0.4  # the share of non-zeros in a batch's rows at which a dense first layer is the faster

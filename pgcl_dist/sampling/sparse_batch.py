@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pgcl_dist.ops.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
+from pgcl_dist.ops.linear import linear
 from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected
-from pgcl_dist.sampling.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
-from pgcl_dist.sampling.linear import linear
 
 
 @dataclass(frozen=True)

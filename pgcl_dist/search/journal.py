@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import read_manifest, write_manifest
 from pgcl_dist.search.space import Values
-from pgcl_dist.storage import StagedFolder, without_secrets
+from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.remote import StagedFolder, without_secrets
 
 FORMAT, TRIAL_FORMAT, VERSION = "sweep", "sweep trial", 1
 MANIFEST, TRIALS = "sweep.json", "trials"

@@ -17,7 +17,7 @@ from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import Objective
 from pgcl_dist.search.prompt_search import best_first
 from pgcl_dist.search.space import Values
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.remote import without_secrets
 
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
 RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}

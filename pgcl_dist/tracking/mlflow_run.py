@@ -14,7 +14,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_SOURCE_NAME
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.outbox import Outbox
 from pgcl_dist.tracking.run import Run
 from pgcl_dist.tracking.store import client, experiment_id, is_outage, tracking_uri

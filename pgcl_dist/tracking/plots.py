@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.labels import UNLABELLED, Labels
-from pgcl_dist.training.embeddings import Embeddings
 
 MAX_POINTS = 3000
 MAX_NAMED_CLASSES = 20

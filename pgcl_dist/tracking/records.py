@@ -11,7 +11,7 @@ import yaml
 from pgcl_dist import __version__
 from pgcl_dist.config import Config, flatten
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.run import Run
 from pgcl_dist.training.observer import Observer, StepRecord
 

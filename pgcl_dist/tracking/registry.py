@@ -11,8 +11,8 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import digest_files
-from pgcl_dist.storage import cached_copy, without_secrets
+from pgcl_dist.storage.files import digest_files
+from pgcl_dist.storage.remote import cached_copy, without_secrets
 from pgcl_dist.tracking.records import ENCODER_ARTIFACT, ENCODER_KEY
 from pgcl_dist.tracking.store import client, is_outage, sqlite_file, tracking_uri
 

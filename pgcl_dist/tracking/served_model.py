@@ -17,15 +17,15 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import pgcl_dist
+from pgcl_dist.answers.bundle import bundle_predictions, save_bundle
+from pgcl_dist.answers.predictions import Predictions
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.tables.table import shown
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.prediction.bundle import bundle_predictions, save_bundle
-from pgcl_dist.prediction.predictions import Predictions
 from pgcl_dist.prompting.fitted import FittedPrompt
+from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.records import encoder_tags
 from pgcl_dist.tracking.store import client

@@ -10,9 +10,9 @@ from mlflow.exceptions import MlflowException
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_file
-from pgcl_dist.jobs import lasting_path
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.remote import without_secrets
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "mlruns"  # beside a sqlite file

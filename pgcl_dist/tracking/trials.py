@@ -10,7 +10,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NOTE, MLFL
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.results import DatasetSweep, shown, words
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.outbox import Outbox
 from pgcl_dist.tracking.run import Run
 from pgcl_dist.tracking.store import client, tracking_uri

@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage import without_secrets
+from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.store import ARTIFACTS, experiment_id, is_server, sqlite_file, tracking_uri
 
 HOST = "127.0.0.1"

@@ -1,1 +1,1 @@
-"""The one training loop, its checkpoints, and embedding with its result."""
+"""The one training loop, and its checkpoints."""

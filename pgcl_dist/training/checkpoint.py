@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.files import atomic_file, parse_manifest
 from pgcl_dist.model.encoder import Encoder
+from pgcl_dist.storage.files import atomic_file, parse_manifest
 from pgcl_dist.training.observer import StepRecord
 
 FORMAT, VERSION, CHECKPOINT = "checkpoint", 1, "checkpoint.safetensors"

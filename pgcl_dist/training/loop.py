@@ -18,7 +18,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder, new_encoder
-from pgcl_dist.sampling.buffers import release_buffers
+from pgcl_dist.ops.buffers import release_buffers
 from pgcl_dist.training.batches import explain_out_of_memory
 from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
 from pgcl_dist.training.observer import Observer, StepRecord

@@ -13,8 +13,8 @@ from pgcl_dist.config import Config
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.model.loss import contrastive_losses
+from pgcl_dist.ops.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.loader import Augmentation, Request
-from pgcl_dist.sampling.randomness import centres_of_step, step_keys
 from pgcl_dist.training.batches import Pipeline
 
 # Compiling takes in the order of a minute. An estimate: it has not been measured on a GPU.

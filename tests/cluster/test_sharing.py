@@ -7,9 +7,9 @@ import pgcl_dist
 from pgcl_dist.api.devices import embeddings_of
 from pgcl_dist.cluster import embedding, sharing
 from pgcl_dist.cluster.sharing import SharedFolder
+from pgcl_dist.embedding.sampled import embed_rows
 from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.storage import fetch_folder
-from pgcl_dist.training.embed import embed_rows
+from pgcl_dist.storage.remote import fetch_folder
 from tests.runs import SMALL, files_in
 from tests.s3 import s3_server, upload
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from pgcl_dist import PGCLError
-from pgcl_dist.graph import arrays
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.storage import arrays
 from tests.graphs import community_graph
 
 

@@ -12,13 +12,13 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_dense_adj, to_undirected
 
 from pgcl_dist import PGCLError, generate_graph
-from pgcl_dist.graph import arrays
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.graph.propagation import propagate
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
+from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.storage import arrays
 from tests.graphs import community_graph, graph_set
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from pgcl_dist import PGCLError, load_config
+from pgcl_dist.embedding.sampled import embed, embed_rows
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.frozen import freeze, load_encoder, save_encoder
-from pgcl_dist.training.embed import embed, embed_rows
 from pgcl_dist.training.loop import train
 from tests.graphs import community_graph
 

@@ -10,10 +10,11 @@ from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.reference import ReferenceEncoder
-from pgcl_dist.sampling import fused, kernels, linear, sparse_batch
+from pgcl_dist.ops import fused, kernels, linear
+from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.sampling import sparse_batch
 from pgcl_dist.sampling.device import DeviceSampler
 from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
-from pgcl_dist.sampling.randomness import step_keys
 from pgcl_dist.sampling.sparse_batch import edges_of
 
 SAMPLER, AUGMENTATION, KEYS = SamplerConfig(num_neighbors=[3, 2]), Augmentation(0.4, 0.4), step_keys(1, 2)

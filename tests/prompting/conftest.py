@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pgcl_dist.graph.propagation import propagate
+from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.ops.propagation import propagate
 from pgcl_dist.prompting.views import Views
-from pgcl_dist.training.embeddings import Embeddings
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import torch
 from torch_geometric.data import Data
 
 from pgcl_dist.config import PromptConfig
-from pgcl_dist.graph import arrays
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.prompting.views import Views
+from pgcl_dist.storage import arrays
 
 
 def molecule(atoms, width, generator):

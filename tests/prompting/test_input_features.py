@@ -3,9 +3,9 @@ import pytest
 
 from pgcl_dist import generate_graph
 from pgcl_dist.config import PromptConfig
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.prompting.input_features import signal_variances
 from pgcl_dist.prompting.views import Views
-from pgcl_dist.training.embeddings import Embeddings
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,10 +6,10 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score
 
 from pgcl_dist.config import TaskConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import arrays
 from pgcl_dist.graph.labels import UNLABELLED, Labels
 from pgcl_dist.prompting.metrics import classification_scores, confusion_matrices, largest_class_confusion
 from pgcl_dist.prompting.tasks import final_tasks, search_pool, search_tasks
+from pgcl_dist.storage import arrays
 
 
 def labels_with(sizes, unlabelled=0):

@@ -4,12 +4,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import arrays
-from pgcl_dist.graph.propagation import propagate
+from pgcl_dist.ops.propagation import propagate
 from pgcl_dist.prompting import views as views_module
 from pgcl_dist.prompting.settings import USABLE_VIEWS
 from pgcl_dist.prompting.transforms import unit
 from pgcl_dist.prompting.views import Views
+from pgcl_dist.storage import arrays
 
 
 def every_view(store):

@@ -19,10 +19,10 @@ from pgcl_dist import PGCLError
 from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.sampling import loader as loader_module
 from pgcl_dist.sampling.backends import load_backend, node_sampler, usable_backends
 from pgcl_dist.sampling.loader import EgoLoader, Request
-from pgcl_dist.sampling.randomness import step_keys
 from pgcl_dist.training.loop import train
 
 
@@ -128,7 +128,9 @@ def test_a_set_yields_whole_graphs(backend, set_store):
 def test_an_extension_that_does_not_load_says_how_to_install_it(name, module, tmp_path, monkeypatch):
     (tmp_path / f"{module}.py").write_text("raise OSError('undefined symbol')")
     monkeypatch.syspath_prepend(tmp_path)
-    for loaded in [key for key in sys.modules if key.startswith((module, f"pgcl_dist.sampling.{module}"))]:
+    for loaded in [
+        key for key in sys.modules if key.startswith((module, f"pgcl_dist.sampling.backends.{module}"))
+    ]:
         monkeypatch.delitem(sys.modules, loaded)
     with pytest.raises(PGCLError, match=f"undefined symbol.*conda-forge.*pip install {name}"):
         load_backend(name)

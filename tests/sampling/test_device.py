@@ -10,9 +10,9 @@ from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.loss import contrastive_losses
+from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.sampling.device import DeviceSampler, fits_device
 from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
-from pgcl_dist.sampling.randomness import step_keys
 from pgcl_dist.sampling.sparse_batch import edges_of
 from pgcl_dist.training import batches
 from pgcl_dist.training.loop import train

@@ -6,6 +6,7 @@ import pytest
 from pgcl_dist import PGCLError
 from pgcl_dist.api.sweep_plan import plan_sweeps
 from pgcl_dist.config import load_config
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.prompting.classification import evaluate_classification
@@ -14,8 +15,7 @@ from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Journal, Trial
 from pgcl_dist.search.objective import Progress
 from pgcl_dist.search.prompt_search import PromptSearch, choose_winner
-from pgcl_dist.storage import StagedFolder
-from pgcl_dist.training.embeddings import Embeddings
+from pgcl_dist.storage.remote import StagedFolder
 
 
 def plan_of(store, *settings):

@@ -1,0 +1,116 @@
+"""A class and a confidence for each instance, and how far to trust them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.console import progress
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.prompting.fitted import FittedPrompt
+from pgcl_dist.prompting.views import Views
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.lists import LabelRows
+
+COLUMNS, PROBABILITY_PREFIX = ["id", "label", "confidence"], "p_"
+DECIMALS = 4
+MIN_HELD_OUT = 10
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Cross-validated accuracy and its 95% Wilson interval, in percent."""
+
+    accuracy: float
+    low: float
+    high: float
+    num_held_out: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.accuracy:.0f}% (95% interval {self.low:.0f} to {self.high:.0f}), "
+            f"cross-validated on {self.num_held_out:,} labels"
+        )
+
+
+def estimate_accuracy(prompt: FittedPrompt, labels: LabelRows) -> Estimate | None:
+    """None with too few labels, or where most are the only one of their class and so cannot be held out."""
+    count = len(prompt.held_out_positions)
+    if count < max(MIN_HELD_OUT, len(labels.y) / 2):
+        return None
+    share = float(np.mean(prompt.held_out_predictions == labels.y[prompt.held_out_positions]))
+    pull = Z_95**2 / count
+    middle, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = ((middle + sign * reach) / (1 + pull) for sign in (-1, 1))
+    return Estimate(100 * share, 100 * max(low, 0), 100 * min(high, 1), count)
+
+
+class Predictions:
+    """For the instances `rows`, in that order. One that is in `labels` keeps its label, with confidence 1."""
+
+    def __init__(
+        self,
+        prompt: FittedPrompt,
+        views: Views,
+        ids: InstanceIds,
+        rows: np.ndarray,
+        labels: LabelRows | None = None,
+        min_confidence: float = 0.0,
+    ) -> None:
+        self.prompt, self.views, self.ids, self.rows = prompt, views, ids, rows
+        self.labels, self.min_confidence = labels, min_confidence
+        self.class_names = prompt.class_names
+        self.estimate = estimate_accuracy(prompt, labels) if labels else None
+        self.is_given = np.isin(rows, labels.rows if labels else rows[:0])
+        self.classes, self.confidence = np.empty(len(rows), np.int32), np.empty(len(rows))
+        with progress("Predicting", len(rows)) as advance:
+            for part in self._parts():
+                probabilities = self.probabilities(part)
+                self.classes[part] = probabilities.argmax(1)
+                self.confidence[part] = rounded(probabilities.max(1))
+                advance(len(probabilities))
+        self.is_abstained = self.confidence < min_confidence
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def probabilities(self, positions: slice | np.ndarray) -> np.ndarray:
+        """`[n, classes]` for some of `rows`. They are computed anew, as all together can be large."""
+        rows, is_given = self.rows[positions], self.is_given[positions]
+        if not len(rows):
+            return np.zeros((0, len(self.class_names)), np.float32)
+        probabilities = np.concatenate(list(self.prompt.predict_proba(self.views, rows)))
+        if self.labels:
+            probabilities[is_given] = 0
+            probabilities[is_given, self.labels.y[np.searchsorted(self.labels.rows, rows[is_given])]] = 1
+        return probabilities
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return np.bincount(self.classes[~self.is_abstained], minlength=len(self.class_names))
+
+    @property
+    def label_counts(self) -> np.ndarray:
+        given = self.labels.y if self.labels else self.classes[:0]
+        return np.bincount(given, minlength=len(self.class_names))
+
+    def tables(self, with_probabilities: bool = False) -> Iterator[pa.Table]:
+        names = pa.array(self.class_names, pa.string())
+        for part in self._parts():
+            labels = names.take(pa.array(self.classes[part], mask=self.is_abstained[part]))
+            table = pa.table([self.ids.take(self.rows[part]), labels, self.confidence[part]], names=COLUMNS)
+            if with_probabilities:
+                columns = [*table.columns, *rounded(self.probabilities(part)).T]
+                table = pa.table(columns, names=COLUMNS + [PROBABILITY_PREFIX + n for n in self.class_names])
+            yield table
+
+    def _parts(self) -> Iterator[slice]:
+        return row_chunks(len(self), max(64, len(self.class_names)))
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    """As written in a table. Abstention compares these, so that it agrees with the table."""
+    return values.astype(np.float64).round(DECIMALS)

@@ -1,0 +1,135 @@
+"""One HTML page about a prediction. It has no script and loads nothing."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.manifold import TSNE
+
+from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.prompting.workspace import sample_ids
+from pgcl_dist.storage.files import atomic_file
+
+MAP_POINTS, MAP_LABELS, MAP_SIZE, MAP_MARGIN = 1500, 200, 600, 12
+MIN_FOR_TSNE = 16
+LISTED_CLASSES, LISTED_ROWS, MAX_TEXT = 100, 25, 140
+HISTOGRAM_BINS = 20
+COLOURS = [
+    *("#2f6fd0", "#ee7f1a", "#2a9d55", "#d6393b", "#8e5bd0", "#17a8bd", "#d95fb0", "#b5a300", "#8c564b"),
+    *("#3d4f9a", "#8fbcf0", "#f7bd7d", "#92d49a", "#f29b98", "#c4aee8", "#0d7b70", "#9f2d6a", "#6b7812"),
+]
+OTHER_COLOUR = "#8a8f98"
+
+
+@dataclass(frozen=True)
+class _Class:
+    name: str
+    colour: str
+    size: int
+    num_labels: int
+    mean_confidence: float
+
+
+@dataclass(frozen=True)
+class _Point:
+    x: float
+    y: float
+    id: str
+    rank: int
+    """Of its class, by size."""
+    confidence: float
+    is_given: bool
+    is_abstained: bool
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    cells: list[str]
+    """The id and the identifying columns."""
+    guesses: list[tuple[_Class, float]]
+
+
+def write_report(path: Path, predictions: Predictions) -> None:
+    order = np.argsort(-predictions.class_sizes, kind="stable")
+    rank_of = order.argsort()
+    classes = _classes(predictions, order)
+    confidence = predictions.confidence[~predictions.is_given]
+    templates = Environment(
+        loader=PackageLoader("pgcl_dist.answers", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "short": _short}
+    page = templates.get_template("report.html").render(
+        graph=predictions.views.store.name,
+        noun="graphs" if predictions.views.store.is_graph_set else "nodes",
+        predictions=predictions,
+        num_abstained=int(predictions.is_abstained.sum()),
+        classes=classes,
+        listed_classes=LISTED_CLASSES,
+        points=_points(predictions, rank_of),
+        map_size=MAP_SIZE,
+        histogram=np.histogram(confidence, HISTOGRAM_BINS, (0, 1))[0].tolist(),
+        columns=["id", *predictions.ids.detail_names],
+        doubts=_doubts(predictions, [classes[rank] for rank in rank_of]),
+    )
+    with atomic_file(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _classes(predictions: Predictions, order: np.ndarray) -> list[_Class]:
+    sizes, label_counts = predictions.class_sizes, predictions.label_counts
+    kept = predictions.confidence * ~predictions.is_abstained
+    means = np.bincount(predictions.classes, kept, len(sizes)) / np.maximum(sizes, 1)
+    colours = COLOURS + [OTHER_COLOUR] * len(sizes)
+    return [
+        _Class(predictions.class_names[index], colour, sizes[index], label_counts[index], means[index])
+        for index, colour in zip(order, colours, strict=False)
+    ]
+
+
+def _points(predictions: Predictions, rank_of: np.ndarray) -> list[_Point]:
+    """The labelled instances come last, so that they are drawn on top."""
+    others, given = np.flatnonzero(~predictions.is_given), np.flatnonzero(predictions.is_given)
+    positions = np.concatenate(
+        [others[sample_ids(len(others), MAP_POINTS)], given[sample_ids(len(given), MAP_LABELS)]]
+    )
+    rows, prompt = predictions.rows[positions], predictions.prompt
+    tuned = np.array([prompt.view_weights[view] for view in prompt.settings.views])
+    places = _layout(replace(predictions.views.bank(prompt.settings), prior=tuned).weighted_rows(rows))
+    facts = (
+        rank_of[predictions.classes],
+        predictions.confidence,
+        predictions.is_given,
+        predictions.is_abstained,
+    )
+    columns = *places.T, predictions.ids.take(rows).to_pylist(), *(fact[positions] for fact in facts)
+    return [_Point(*values) for values in zip(*columns, strict=True)]
+
+
+def _layout(z: np.ndarray) -> np.ndarray:
+    """`[n, 2]` places on the map: t-SNE, which starts from the principal components."""
+    z = np.pad(z - z.mean(0), ((0, 0), (0, 1))).astype(np.float64)
+    places = z @ np.linalg.eigh(z.T @ z).eigenvectors[:, :-3:-1]
+    if len(z) >= MIN_FOR_TSNE and places.std() > 1e-6:
+        start, perplexity = 1e-4 * places / places.std(), min(30, len(z) // 4)
+        places = TSNE(perplexity=perplexity, init=start, max_iter=500, angle=0.7).fit_transform(z)
+    middle, extent = (places.min(0) + places.max(0)) / 2, np.maximum(np.ptp(places, axis=0), 1e-6)
+    return (MAP_SIZE / 2 + (places - middle) / extent * (MAP_SIZE - 2 * MAP_MARGIN)).astype(float).round(1)
+
+
+def _doubts(predictions: Predictions, classes: list[_Class]) -> list[_Doubt]:
+    predicted = np.flatnonzero(~predictions.is_given)
+    positions = predicted[predictions.confidence[predicted].argsort(kind="stable")[:LISTED_ROWS]]
+    details = [column.to_pylist() for column in predictions.ids.details(predictions.rows[positions]).columns]
+    return [
+        _Doubt([cell or "" for cell in cells], [(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:2]])
+        for p, *cells in zip(predictions.probabilities(positions), *details, strict=True)
+    ]
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"

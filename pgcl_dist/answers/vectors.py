@@ -1,0 +1,61 @@
+"""Embeddings as a table, or as a `.npy` matrix with its ids in a file beside it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.config import PromptConfig
+from pgcl_dist.console import progress
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.prompting.views import Views
+from pgcl_dist.storage.arrays import ArrayAppender, row_chunks
+from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.tables.output import write_table
+
+VIEWS = ("both", "semantic", "contextual", "prompt")
+
+
+def is_matrix(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def ids_beside(matrix: Path) -> Path:
+    return matrix.with_suffix(".ids.csv")
+
+
+class Vectors:
+    """The rows of one view for the instances `rows`."""
+
+    def __init__(
+        self, views: Views, prompt: PromptConfig, view: str, ids: InstanceIds, rows: np.ndarray
+    ) -> None:
+        self.ids, self.rows = ids, rows
+        if view == "prompt":
+            self._parts = {"prompt": views.bank(prompt).weighted_rows}
+        else:
+            names = ("semantic", "contextual") if view == "both" else (view,)
+            self._parts = {name: getattr(views.embeddings, name).__getitem__ for name in names}
+        self.columns = [
+            f"{name}_{index}" for name, read in self._parts.items() for index in range(read(rows[:1]).size)
+        ]
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Instances and their `[n, channels]` vectors."""
+        with progress("Writing", len(self.rows)) as advance:
+            for part in row_chunks(len(self.rows), len(self.columns)):
+                yield self.rows[part], np.hstack([read(self.rows[part]) for read in self._parts.values()])
+                advance(part.stop - part.start)
+
+    def tables(self) -> Iterator[pa.Table]:
+        for rows, vectors in self.chunks():
+            yield pa.table([self.ids.take(rows), *np.ascontiguousarray(vectors.T)], ["id", *self.columns])
+
+    def write_matrix(self, path: Path) -> None:
+        with atomic_file(path) as draft:
+            with ArrayAppender(draft, np.float32, (len(self.columns),)) as matrix:
+                for _, vectors in self.chunks():
+                    matrix.append(vectors)
+            parts = row_chunks(len(self.rows), 16)
+            write_table(ids_beside(path), ({"id": self.ids.take(self.rows[part])} for part in parts))

@@ -1,0 +1,1 @@
+"""Baselines and the results tables. Only `pgcl reproduce` imports this."""

@@ -1,0 +1,130 @@
+"""Every baseline with the kinds of task it runs on, and for each its settings and search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from pgcl_dist.bench.baselines import self_supervised, training_free
+from pgcl_dist.bench.baselines.training_free import Variants
+
+Settings = dict[str, Any]
+
+_COSINE_HEADS = ("cosine", "centred cosine", "refined cosine")
+HEADS_BY_KIND = {
+    "node": (*_COSINE_HEADS, "logistic"),
+    "graph": (*_COSINE_HEADS, "nearest mean", "standardised logistic"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    fixed: Settings = field(default_factory=dict)
+    searched: dict[str, list[Any]] = field(default_factory=dict)
+    """Every combination is tried."""
+    heads: tuple[str, ...] = ()
+    """The heads that are tried on each embedding of a classification task."""
+
+    def choices(self) -> list[Settings]:
+        return [dict(zip(self.searched, values, strict=True)) for values in product(*self.searched.values())]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    title: str
+    plans: dict[str, Plan]
+    """By kind of task."""
+    embed: Callable[..., Variants] | None = None
+    """Makes label-free embeddings. A baseline without it is supervised, and its name is its architecture."""
+
+
+def _frozen(kinds: str, fixed: Settings, searched: dict[str, list[Any]], *more_heads: str) -> dict[str, Plan]:
+    return {
+        kind: Plan(fixed, searched, (*more_heads, *HEADS_BY_KIND.get(kind, ()))) for kind in kinds.split()
+    }
+
+
+_SUPERVISED = {
+    "node": Plan(
+        {"num_layers": 2, "epochs": 80, "learning_rate": 0.01, "dropout": 0.5},
+        {"hidden_channels": [16, 64], "weight_decay": [5e-4, 5e-3]},
+    ),
+    "graph": Plan(
+        {"num_layers": 3, "hidden_channels": 32, "epochs": 60, "weight_decay": 5e-4, "dropout": 0.0},
+        {"readout": ["sum", "mean"], "learning_rate": [0.01, 0.002]},
+    ),
+}
+_GIN = {"hidden_channels": 32, "num_layers": 3}
+
+
+def _autoencoder(title: str, variational: bool) -> Baseline:
+    fixed = {"variational": variational, "learning_rate": 0.01, "checkpoints": [10, 25, 50, 100, 150, 200]}
+    plans = _frozen("node link", fixed, {"hidden_channels": [32, 96]})
+    return Baseline(title, plans, self_supervised.autoencoder)
+
+
+BASELINES = {
+    "raw": Baseline("Raw features", _frozen("node graph link", {}, {}), training_free.raw_features),
+    "size": Baseline("Graph size alone", {"graph": Plan(heads=("nearest mean",))}, training_free.graph_size),
+    "pca": Baseline(
+        "Smoothed PCA",
+        _frozen("node graph", {"components": [8, 16, 32, 64]}, {"smoothing": [0, 2]})
+        | _frozen("link", {"components": [32, 64, 128, 256]}, {"smoothing": [0, 2]}),
+        training_free.smoothed_pca,
+    ),
+    "mlp": Baseline("MLP", _SUPERVISED),
+    "gcn": Baseline("GCN", _SUPERVISED),
+    "gat": Baseline("GAT", _SUPERVISED),
+    "sage": Baseline("GraphSAGE", _SUPERVISED),
+    "gin": Baseline("GIN", _SUPERVISED),
+    "gae": _autoencoder("GAE", variational=False),
+    "vgae": _autoencoder("VGAE", variational=True),
+    "dgi": Baseline(
+        "DGI",
+        _frozen(
+            "node",
+            {
+                "hidden_channels": 512,
+                "learning_rate": 1e-3,
+                "batch_size": 1024,
+                "checkpoints": [10, 25, 50, 100, 200, 300],
+            },
+            {},
+        ),
+        self_supervised.dgi,
+    ),
+    "grace": Baseline(
+        "GRACE",
+        _frozen(
+            "node link",
+            {
+                "hidden_channels": 256,
+                "drop": 0.3,
+                "learning_rate": 2e-3,
+                "batch_size": 512,
+                "checkpoints": [10, 25, 50, 100, 150, 200],
+            },
+            {"temperature": [0.4, 1.0]},
+        ),
+        self_supervised.grace,
+    ),
+    "graphcl": Baseline(
+        "GraphCL",
+        _frozen(
+            "graph",
+            _GIN | {"drop": 0.2, "learning_rate": 0.01, "batch_size": 128, "checkpoints": [10, 30, 60, 120]},
+            {"augmentation": ["nodes", "edges"], "temperature": [0.2, 1.0]},
+        ),
+        self_supervised.graphcl,
+    ),
+    "graphprompt": Baseline(
+        "GraphPrompt",
+        _frozen(
+            "node graph",
+            _GIN | {"learning_rate": 0.005, "batch_size": 2048, "checkpoints": [10, 25, 50, 100]},
+            {"temperature": [0.2, 1.0]},
+            "prompt",
+        ),
+        self_supervised.graph_prompt,
+    ),
+}

@@ -1,0 +1,68 @@
+"""One measured cell of a table, and the folder that keeps cells between runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.files import read_manifest, write_manifest
+
+FORMAT, VERSION = "result cell", 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one benchmark with one pre-training seed."""
+
+    scores: dict[str, list[float]]
+    """Each metric in percent, per task or per edge split."""
+    tuned_parameters: int = 0
+    is_transductive: bool = False
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """What a baseline's search chose."""
+    candidates: int = 1
+    cpu_seconds: float = 0.0
+
+
+def as_lists(per_task: Mapping[str, Any]) -> dict[str, list[float]]:
+    return {metric: np.round(np.ravel(scores), 4).tolist() for metric, scores in per_task.items()}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    error: float
+
+
+def estimate(seeds: Sequence[Cell], metric: str) -> Estimate:
+    return estimate_mean(np.array([cell.scores[metric] for cell in seeds]))
+
+
+def estimate_mean(scores: np.ndarray) -> Estimate:
+    """The mean of `[seeds, tasks]` scores, with a standard error that counts both as drawn at random.
+
+    Every seed meets the same tasks, so the scores are not `seeds * tasks` independent draws.
+    """
+    margins = scores.mean(0), scores.mean(1)
+    variance = sum(margin.var(ddof=1) / len(margin) for margin in margins if len(margin) > 1)
+    return Estimate(float(scores.mean()), float(np.sqrt(variance)))
+
+
+class CellFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def get(self, key: str) -> Cell | None:
+        path = self.path / f"{key}.json"
+        if not path.is_file():
+            return None
+        try:
+            return Cell(**read_manifest(path, FORMAT, VERSION)["cell"])
+        except (KeyError, TypeError) as error:
+            raise PGCLError(f"{path} is damaged ({error}). Delete it to measure that cell again.") from error
+
+    def put(self, key: str, cell: Cell, name: str) -> None:
+        write_manifest(self.path / f"{key}.json", FORMAT, VERSION, {"name": name, "cell": asdict(cell)})

@@ -1,0 +1,85 @@
+"""The page's one chart: scores per dataset above, the curve over shots below."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pgcl_dist.bench.baselines.catalog import BASELINES
+from pgcl_dist.bench.reproduction.cells import Estimate
+from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
+from pgcl_dist.bench.reproduction.results import METRICS, Group, Results
+from pgcl_dist.bench.reproduction.tables import main_metric
+from pgcl_dist.prompting.evaluation import TITLES as METRIC_TITLES
+
+# Okabe and Ito's colours, each with a marker of its own.
+STYLES = {
+    "quoted": ("The paper (quoted)", "#000000", "x"),
+    "paper": (TITLES["paper"], "#999999", "v"),
+    "default": (TITLES["default"], "#0072B2", "o"),
+    "recipe": (TITLES["recipe"], "#56B4E9", "D"),
+    "best": ("Best baseline on that dataset", "#D55E00", "s"),
+    "untrained": (TITLES["untrained"], "#009E73", "^"),
+    "pca": (TITLES["pca"], "#E69F00", "P"),
+}
+SIDE_BY_SIDE = ("quoted", "paper", "best", "default", "recipe")
+
+
+def draw_chart(results: Results) -> Figure:
+    groups = results.groups
+    figure = Figure(figsize=(max(3.6 * len(groups), 7), 7), layout="constrained")
+    above, below = figure.subplots(2, len(groups), squeeze=False)
+    for group, by_dataset, by_shots in zip(groups, above, below, strict=True):
+        _draw_datasets(by_dataset, results, group)
+        if group.kind == "link":
+            _draw_datasets(by_shots, results, group, METRICS["link"][1])
+        else:
+            _draw_curve(by_shots, results, group)
+    handles: dict[str, Artist] = {}
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", color="#E5E5E5")
+        handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(handles=handles.values(), loc="outside lower center", ncols=len(groups) + 1, frameon=False)
+    return figure
+
+
+def _draw(
+    axes: Axes, style: str, x: Sequence[float], points: Sequence[Estimate | None], line: str = ""
+) -> None:
+    label, color, marker = STYLES[style]
+    if any(points):
+        y, errors = np.array([(point.mean, point.error) if point else (np.nan, 0) for point in points]).T
+        axes.errorbar(
+            x, y, errors, label=label, color=color, marker=marker, linestyle=line, markersize=5, linewidth=1.2
+        )
+
+
+def _draw_datasets(axes: Axes, results: Results, group: Group, metric: str | None = None) -> None:
+    metric = metric or METRICS[group.kind][0]
+    positions = np.arange(len(group.columns))
+    for offset, style in enumerate(SIDE_BY_SIDE, -2):
+        points: list[Estimate | None] = []
+        for column in group.columns:
+            if style == "quoted":
+                figure = group.paper_figure(column, metric)
+                points.append(None if figure is None else Estimate(figure, 0.0))
+            else:
+                ranked = results.ranked(column, metric, list(BASELINES) if style == "best" else [style])
+                points.append(ranked[0][1] if ranked else None)
+        _draw(axes, style, (positions + 0.13 * offset).tolist(), points)
+    for position in positions[1:]:
+        axes.axvline(position - 0.5, color="#E5E5E5", linewidth=0.8)
+    axes.set_xticks(positions, [column.name for column in group.columns], parse_math=False, fontsize=9)
+    axes.set(title=group.heading, ylabel=f"{METRIC_TITLES[metric]} (%)", xlim=(-0.5, len(positions) - 0.5))
+
+
+def _draw_curve(axes: Axes, results: Results, group: Group) -> None:
+    metric = main_metric(group)
+    for method in CURVE_ROWS:
+        points = [results.estimate(group.columns, method, metric, shots) for shots in CURVE_SHOTS]
+        _draw(axes, method, CURVE_SHOTS, points, "-")
+    axes.set(title=f"{group.title}, mean", xlabel="Shots per class", xticks=CURVE_SHOTS)
+    axes.set_ylabel(f"{METRIC_TITLES[metric]} (%)")

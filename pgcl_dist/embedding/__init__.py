@@ -1,0 +1,1 @@
+"""The frozen encoder's output for every node or graph."""

@@ -1,0 +1,1 @@
+"""Kernels and linear algebra. Nothing here knows of stores, tasks or labels."""

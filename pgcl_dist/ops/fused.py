@@ -1,0 +1,138 @@
+"""The CPU kernels as differentiable functions, and the sparse product that other devices use instead."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd import Function
+
+from pgcl_dist.ops import kernels
+from pgcl_dist.ops.buffers import empty_rows
+
+
+class Csr(NamedTuple):
+    indptr: Tensor
+    indices: Tensor
+    weights: Tensor
+
+
+def has_kernels(h: Tensor) -> bool:
+    return h.device.type == "cpu" and h.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def multiply(matrix: Csr, h: Tensor, transpose: Csr | None = None) -> Tensor:
+    """`matrix @ h`. The CPU kernel needs the transpose for its gradient."""
+    if transpose is not None and has_kernels(h):
+        return _Multiply.apply(h, matrix, transpose)
+    indptr, indices, weights = matrix
+    return F.embedding_bag(
+        indices, h, indptr, mode="sum", per_sample_weights=weights.to(h.dtype), include_last_offset=True
+    )
+
+
+def arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def _or_no_rows(grad: Tensor | None, like: Tensor) -> Tensor:
+    return like.new_empty(0, like.shape[1]) if grad is None else grad
+
+
+def _product(matrix: Csr, h: Tensor) -> Tensor:
+    out = empty_rows(len(matrix.indptr) - 1, h.shape[1])
+    kernels.multiply(*arrays(*matrix, h, out))
+    return out
+
+
+class _Multiply(Function):
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, matrix: Csr, transpose: Csr) -> Tensor:
+        ctx.transpose = transpose
+        return _product(matrix, h)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return _product(ctx.transpose, grads[0]), None, None
+
+
+class Subgraphs(NamedTuple):
+    """What `Convolve` runs on."""
+
+    ptr: Tensor
+    adjacency: Csr
+    pool_weights: Tensor
+    slot_node: Tensor | None
+    """In the first layer `z` has a row per distinct node: this finds it; `collect` sums gradients back."""
+    collect: Csr | None
+
+
+class Convolve(Function):
+    """`h = activation(Â z + bias)` and its weighted sum over each subgraph."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, z: Tensor, bias: Tensor, activation: str, subgraphs: Subgraphs, keep_rows: bool
+    ) -> tuple[Tensor, Tensor]:
+        ptr, (indptr, indices, weights), pool_weights, slot_node, _ = subgraphs
+        z_rows = indices if slot_node is None else slot_node.index_select(0, indices)
+        pooled = z.new_zeros(len(ptr) - 1, z.shape[1])
+        h = empty_rows(len(pool_weights) if keep_rows else len(pooled), z.shape[1])
+        ctx.code, ctx.subgraphs = kernels.ACTIVATION_CODES[activation], subgraphs
+        inputs = arrays(ptr, indptr, z_rows, weights, pool_weights, z, bias[None])
+        kernels.convolve(*inputs, ctx.code, *arrays(h, pooled))
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(h)
+        return h if keep_rows else h[:0], pooled
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
+        ptr, adjacency, pool_weights, _, collect = ctx.subgraphs
+        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(grad_pooled.shape)
+        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
+        kernels.convolve_backward(*arrays(ptr, *adjacency, pool_weights, h), ctx.code, *outputs)
+        return grad_z if collect is None else _product(collect, grad_z), grad_bias.sum(0), None, None, None
+
+
+class Activate(Function):
+    """`Convolve` without edges, on distinct nodes: `h = activation(z + bias)`, and `pool @ h`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, z: Tensor, bias: Tensor, activation: str, pool: Csr, transpose: Csr
+    ) -> tuple[Tensor, Tensor]:
+        h = empty_rows(*z.shape)
+        ctx.code, ctx.transpose = kernels.ACTIVATION_CODES[activation], transpose
+        kernels.activate(*arrays(z, bias[None]), ctx.code, *arrays(h))
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(h)
+        return h, _product(pool, h)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
+        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(kernels.num_blocks(len(h)), h.shape[1])
+        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
+        kernels.activate_backward(*arrays(*ctx.transpose, h), ctx.code, *outputs)
+        return grad_z, grad_bias.sum(0), None, None, None
+
+
+class Project(Function):
+    """Sparse `x @ weight`, and the same for the first `masked_rows` with only the `kept` columns."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Csr, kept: Tensor, masked_rows: int) -> tuple[Tensor, Tensor]:
+        clean, masked = (empty_rows(rows, weight.shape[1]) for rows in (len(x.indptr) - 1, masked_rows))
+        ctx.x, ctx.num_features = kernels.split_rows(*arrays(*x, kept)), len(weight)
+        kernels.project(*ctx.x, *arrays(weight, clean, masked))
+        return clean, masked
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        # A thread's copy of the gradient is worth having only if it adds more rows to it than it zeroes.
+        num_parts = max(1, min(torch.get_num_threads(), len(ctx.x[1]) // (8 * ctx.num_features)))
+        parts = grads[0].new_zeros(num_parts, ctx.num_features, grads[0].shape[1])
+        kernels.project_backward(*ctx.x, *arrays(*grads, parts))
+        return parts[0] if num_parts == 1 else parts.sum(0), None, None, None

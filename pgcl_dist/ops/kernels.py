@@ -1,0 +1,257 @@
+"""CPU kernels of the fused pass. Each output is summed by one thread in a fixed order, so results repeat."""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+from numba.extending import register_jitable
+
+from pgcl_dist.ops.jit import parallel_kernel
+from pgcl_dist.ops.simd import LANES, add_scaled, load, store, zeros
+
+Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR
+
+ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
+_RELU, _TANH, _ELU = 1, 2, 3
+_BLOCK = 64  # rows whose bias gradients one thread sums
+f32, at = np.float32, np.uint64  # an unsigned index spares numba its check for negative ones
+signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
+
+inline = register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
+
+
+@inline
+def _tanh(x: Any) -> Any:
+    """Within float32 rounding of tanh, in arithmetic that vectorises, as a call to libm would not.
+
+    Lambert's continued fraction gives tanh(x / 2) = p / q, and the double-angle formula does the rest.
+    """
+    y = f32(0.5) * x
+    y = f32(4.5) if y > f32(4.5) else y
+    y = f32(-4.5) if y < f32(-4.5) else y
+    s = y * y
+    p = y * (f32(135135) + s * (f32(17325) + s * (f32(378) + s)))
+    q = f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28)))
+    return f32(2) * p * q / (p * p + q * q)
+
+
+@inline
+def _activate(h: np.ndarray, row: Any, code: int) -> None:
+    if code == _RELU:
+        for c in range(h.shape[1]):
+            h[row, c] = f32(0) if h[row, c] < 0 else h[row, c]
+    elif code == _TANH:
+        for c in range(h.shape[1]):
+            h[row, c] = _tanh(h[row, c])
+    elif code == _ELU:
+        for c in range(h.shape[1]):
+            t = _tanh(f32(0.5) * h[row, c])
+            below_zero = f32(2) * t / (f32(1) - t)  # exp(x) - 1
+            h[row, c] = h[row, c] if h[row, c] > 0 else below_zero
+
+
+@inline
+def _chain(grad: np.ndarray, row: Any, h: np.ndarray, h_row: Any, code: int) -> None:
+    """Multiply by the activation's slope, which its output gives."""
+    if code == _RELU:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) if h[h_row, c] > 0 else f32(0)
+    elif code == _TANH:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) - h[h_row, c] * h[h_row, c]
+    elif code == _ELU:
+        for c in range(h.shape[1]):
+            grad[row, c] *= f32(1) if h[h_row, c] > 0 else h[h_row, c] + f32(1)
+
+
+@inline
+def _add_row(out: np.ndarray, row: Any, weight: Any, source: np.ndarray, source_row: Any) -> None:
+    for c in range(0, out.shape[1], LANES):
+        store(out, row, c, add_scaled(load(out, row, c), weight, load(source, source_row, c)))
+
+
+@inline
+def _sum_rows(total: Any, matrix: Matrix, row: Any, source: np.ndarray, c: int, shift: int) -> Any:
+    """`total + matrix[row] @ source` for the lanes from `c`, where `source` starts at row `shift`."""
+    indptr, indices, weights = matrix
+    for entry in range(indptr[at(row)], indptr[at(row + 1)]):
+        total = add_scaled(total, weights[at(entry)], load(source, indices[at(entry)] - shift, c))
+    return total
+
+
+@inline
+def _load_if_any(source: np.ndarray, row: Any, c: int) -> Any:
+    return load(source, row, c) if row < len(source) else zeros()
+
+
+@parallel_kernel
+def multiply(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
+) -> None:
+    for row in prange(len(out)):
+        for c in range(0, out.shape[1], LANES):
+            store(out, row, c, _sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
+
+
+@parallel_kernel
+def convolve(
+    ptr: np.ndarray,
+    indptr: np.ndarray,
+    z_rows: np.ndarray,
+    weights: np.ndarray,
+    pool_weights: np.ndarray,
+    z: np.ndarray,
+    bias: np.ndarray,
+    code: int,
+    h: np.ndarray,
+    pooled: np.ndarray,
+) -> None:
+    """Propagate, add the bias, activate and pool, a row at a time while it is in cache.
+
+    If nothing needs the rows, `h` has just one per subgraph, as scratch.
+    """
+    keeps_rows = len(h) == ptr[-1]
+    for subgraph in prange(len(pooled)):
+        for slot in range(ptr[subgraph], ptr[subgraph + 1]):
+            row = at(slot) if keeps_rows else at(subgraph)
+            for c in range(0, h.shape[1], LANES):
+                store(h, row, c, _sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0))
+            _activate(h, row, code)
+            _add_row(pooled, subgraph, pool_weights[slot], h, row)
+
+
+@parallel_kernel
+def convolve_backward(
+    ptr: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    pool_weights: np.ndarray,
+    h: np.ndarray,
+    code: int,
+    grad_h: np.ndarray,
+    grad_pooled: np.ndarray,
+    grad_z: np.ndarray,
+    grad_bias: np.ndarray,
+) -> None:
+    """The matrix is symmetric, so it is its own transpose. `grad_bias` has a row per subgraph."""
+    for subgraph in prange(len(grad_pooled)):
+        first, last = ptr[subgraph], ptr[subgraph + 1]
+        inner = np.empty((last - first, h.shape[1]), np.float32)
+        for slot in range(first, last):
+            row = at(slot - first)
+            for c in range(0, h.shape[1], LANES):
+                from_pool = load(grad_pooled, subgraph, c)
+                store(inner, row, c, add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool))
+            _chain(inner, row, h, at(slot), code)
+            _add_row(grad_bias, subgraph, f32(1), inner, row)
+        for slot in range(first, last):
+            for c in range(0, h.shape[1], LANES):
+                store(grad_z, slot, c, _sum_rows(zeros(), (indptr, indices, weights), slot, inner, c, first))
+
+
+@parallel_kernel
+def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
+    for row in prange(len(z)):
+        for c in range(0, z.shape[1], LANES):
+            store(h, row, c, add_scaled(load(bias, 0, c), f32(1), load(z, row, c)))
+        _activate(h, row, code)
+
+
+def num_blocks(num_rows: int) -> int:
+    return -(-num_rows // _BLOCK)
+
+
+@parallel_kernel
+def activate_backward(
+    indptr: np.ndarray,
+    subgraphs: np.ndarray,
+    pool_weights: np.ndarray,
+    h: np.ndarray,
+    code: int,
+    grad_h: np.ndarray,
+    grad_pooled: np.ndarray,
+    grad_z: np.ndarray,
+    grad_bias: np.ndarray,
+) -> None:
+    """Each node collects from the subgraphs that pooled it. `grad_bias` has `num_blocks` rows."""
+    for block in prange(len(grad_bias)):
+        for node in range(signed(block) * _BLOCK, min(signed(block + 1) * _BLOCK, len(h))):
+            for c in range(0, h.shape[1], LANES):
+                own = _load_if_any(grad_h, node, c)
+                store(
+                    grad_z,
+                    node,
+                    c,
+                    _sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0),
+                )
+            _chain(grad_z, at(node), h, at(node), code)
+            _add_row(grad_bias, block, f32(1), grad_z, node)
+
+
+@parallel_kernel
+def split_rows(
+    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Row `i` becomes two: `2i` holds its `kept` columns, and `2i + 1` the others."""
+    bounds = np.zeros(2 * len(indptr) - 1, np.int64)
+    new_columns, new_values = np.empty_like(columns), np.empty_like(values)
+    for row in prange(len(indptr) - 1):
+        front, back = indptr[row], indptr[row + 1] - 1
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = columns[at(entry)]
+            is_kept = signed(kept[at(column)])
+            place = at(back + is_kept * (front - back))  # a branch here would miss half the time
+            new_columns[place], new_values[place] = column, values[at(entry)]
+            front, back = front + is_kept, back + is_kept - 1
+        bounds[2 * signed(row) + 1], bounds[2 * signed(row) + 2] = front, indptr[row + 1]
+    return bounds, new_columns, new_values
+
+
+@parallel_kernel
+def project(
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    weight: np.ndarray,
+    clean: np.ndarray,
+    masked: np.ndarray,
+) -> None:
+    """On `split_rows`, the masked product is the clean one half done. It may cover the first rows only."""
+    for row in prange(len(clean)):
+        for c in range(0, clean.shape[1], LANES):
+            total = _sum_rows(zeros(), (bounds, columns, values), 2 * signed(row), weight, c, 0)
+            if row < len(masked):
+                store(masked, row, c, total)
+            store(
+                clean, row, c, _sum_rows(total, (bounds, columns, values), 2 * signed(row) + 1, weight, c, 0)
+            )
+
+
+@inline
+def _scatter_row(out: np.ndarray, matrix: Matrix, row: Any, c: int, lanes: Any) -> None:
+    indptr, indices, weights = matrix
+    for entry in range(indptr[at(row)], indptr[at(row + 1)]):
+        target = indices[at(entry)]
+        store(out, target, c, add_scaled(load(out, target, c), weights[at(entry)], lanes))
+
+
+@parallel_kernel
+def project_backward(
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    grad_clean: np.ndarray,
+    grad_masked: np.ndarray,
+    grad_weight: np.ndarray,
+) -> None:
+    """`grad_weight` is `[parts, features, channels]`: each thread sums its own share of the rows."""
+    num_parts, num_rows = len(grad_weight), len(grad_clean)
+    for part in prange(num_parts):
+        out = grad_weight[part]
+        for row in range(signed(part) * num_rows // num_parts, signed(part + 1) * num_rows // num_parts):
+            for c in range(0, out.shape[1], LANES):
+                grad = load(grad_clean, row, c)
+                _scatter_row(out, (bounds, columns, values), 2 * row + 1, c, grad)
+                grad = add_scaled(grad, f32(1), _load_if_any(grad_masked, row, c))
+                _scatter_row(out, (bounds, columns, values), 2 * row, c, grad)

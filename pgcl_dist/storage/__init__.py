@@ -1,0 +1,1 @@
+"""Whole-or-absent writes, manifests, memory-mapped arrays, the cache and S3."""

@@ -1,0 +1,55 @@
+"""How tables became features, kept so that later tables get the same columns with the same meaning."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.tables.features.blocks import Block
+
+FORMAT, VERSION, MANIFEST = "feature preparation", 1, "preparation.json"
+
+
+class Preparation(BaseModel):
+    columns: dict[str, str]
+    """The title of the source, target, id, label and graph column, for those that there were."""
+    details: list[str]
+    is_graph_set: bool
+    is_sparse: bool
+    blocks: list[Block]
+    """In the order of the store's columns. With none, the features are structural."""
+
+    @property
+    def width(self) -> int:
+        return sum(block.width for block in self.blocks)
+
+
+def save_preparation(preparation: Preparation, store_folder: Path) -> None:
+    write_manifest(store_folder / PREPARATION / MANIFEST, FORMAT, VERSION, preparation.model_dump())
+
+
+def load_preparation(folder: Path) -> Preparation:
+    """`folder` is a store, an encoder, or the `preparation` folder of either."""
+    path = folder / MANIFEST if (folder / MANIFEST).is_file() else folder / PREPARATION / MANIFEST
+    if not path.is_file():
+        raise PGCLError(
+            f"{folder} holds no feature preparation. --like takes a store that `pgcl import` made, "
+            "or an encoder trained on one."
+        )
+    try:
+        return Preparation.model_validate(read_manifest(path, FORMAT, VERSION))
+    except ValidationError as error:
+        raise PGCLError(f"{path} is damaged: {error.errors()[0]['msg']}") from error
+
+
+def check_prepared_alike(preparation: Path | None, store: GraphStore) -> None:
+    """Refuses an imported store whose columns mean something else than those that an encoder learned."""
+    if preparation is None or not (store.path / PREPARATION).is_dir():
+        return
+    if load_preparation(preparation).blocks != load_preparation(store.path).blocks:
+        raise PGCLError(
+            f"The features of {store.name} were not prepared as the encoder's were. Import its tables again "
+            "with `--like ENCODER`, or pre-train an encoder on it."
+        )

@@ -1,0 +1,159 @@
+"""The nodes, as the DuckDB table `nodes`: their ids, their order in the store, their graphs and labels.
+
+`position` counts the node table's rows of data from 0, and `idx` is the node's place in the store.
+The two differ only where the rows of one graph of a set were not together.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.labels import UNLABELLED, Labels
+from pgcl_dist.tables.classes import MAX_CLASSES, NO_LABEL, check_classes, two_labels
+from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.reading.table import Table, shown
+
+
+def key_of(node: str, graph: str | None = None) -> str:
+    """SQL for what ids are matched on. With `graph`, an id need only be unique within its graph."""
+    return f"nfc_normalize({node})" if graph is None else f"nfc_normalize({graph} || chr(31) || {node})"
+
+
+@dataclass(frozen=True)
+class NodeColumns:
+    id: int
+    label: int | None = None
+    graph: int | None = None
+
+
+class Nodes:
+    def __init__(self, workspace: Workspace, home: str, is_set: bool, table: Table | None = None) -> None:
+        self.workspace, self.home, self.is_set, self.table = workspace, home, is_set, table
+        self.count: int = workspace.value("SELECT count(*) FROM nodes")
+        self.is_reordered = is_set and bool(workspace.first("SELECT 1 FROM nodes WHERE idx <> position"))
+
+    def holds(self, cells: list[str]) -> bool:
+        return bool(self.workspace.first("SELECT 1 FROM nodes WHERE list_contains(?::VARCHAR[], id)", cells))
+
+    def positions(self) -> np.ndarray | None:
+        """For each node of the store, its row in the node table; None if the two orders are the same."""
+        return self._array("SELECT position FROM nodes ORDER BY idx") if self.is_reordered else None
+
+    def graph_ptr(self) -> np.ndarray:
+        return np.append(self._array("SELECT min(idx) FROM nodes GROUP BY instance ORDER BY 1"), self.count)
+
+    def instance_ids(self) -> Iterator[list[pa.Array]]:
+        sql = "SELECT arg_min(graph, idx) FROM nodes GROUP BY instance ORDER BY instance"
+        for batch in self.workspace.batches(sql if self.is_set else "SELECT id FROM nodes"):
+            yield batch.columns
+
+    def labels(self, min_classes: int) -> Labels | None:
+        """One for each node, or for each graph of a set; None if the label column is empty."""
+        table, workspace = self.table, self.workspace
+        assert table is not None
+        labelled = "FROM nodes WHERE label IS NOT NULL"
+        found = workspace.run(f"SELECT label, min(ordinal) {labelled} GROUP BY 1 LIMIT {MAX_CLASSES + 1}")
+        if not found:
+            return None
+        class_names = sorted(label for label, _ in found)
+        remedy = " Or leave the column out with --ignore."
+        check_classes(table, class_names, min(ordinal for _, ordinal in found), min_classes, remedy)
+        if self.is_set:
+            self._check_one_label_a_graph(table)
+        classes = f"SELECT label, row_number() OVER (ORDER BY label) - 1 AS y {labelled} GROUP BY label"
+        y = np.full(workspace.value("SELECT max(instance) + 1 FROM nodes"), UNLABELLED, np.int32)
+        for batch in workspace.batches(f"SELECT instance, y FROM nodes JOIN ({classes}) USING (label)"):
+            y[batch["instance"].to_numpy()] = batch["y"].to_numpy()
+        return Labels(y, class_names)
+
+    def _check_one_label_a_graph(self, table: Table) -> None:
+        firsts = (
+            "SELECT instance, min(ordinal) AS first_ordinal, arg_min(label, ordinal) AS first_label "
+            "FROM nodes WHERE label IS NOT NULL GROUP BY 1"
+        )
+        clash = self.workspace.first(
+            f"SELECT graph, first_ordinal, first_label, ordinal, label FROM nodes JOIN ({firsts}) "
+            "USING (instance) WHERE label <> first_label ORDER BY ordinal"
+        )
+        if clash:
+            raise two_labels(clash[0], (table, clash[1], clash[2]), (table, clash[3], clash[4]))
+
+    def _array(self, sql: str) -> np.ndarray:
+        return np.concatenate([batch[0].to_numpy() for batch in self.workspace.batches(sql)])
+
+
+def nodes_from_table(table: Table, columns: NodeColumns, ids_within_graph: bool) -> Nodes:
+    workspace, is_set = table.workspace, columns.graph is not None
+    label, graph = ("NULL::VARCHAR" if c is None else table.text(c) for c in (columns.label, columns.graph))
+    cells = f"SELECT ordinal, {table.text(columns.id)} AS id, {graph} AS graph, {label} AS label"
+    with table.reading():
+        workspace.run(
+            f"CREATE TABLE listed AS SELECT ordinal, row_number() OVER () - 1 AS position, id, graph, "
+            f"{key_of('id', 'graph' if ids_within_graph else None)} AS key, "
+            f"nfc_normalize(nullif(label, '{NO_LABEL}')) AS label FROM ({cells} FROM {table.numbered_rows})"
+        )
+    if not workspace.first("SELECT 1 FROM listed"):
+        raise PGCLError(f"{table.name} is empty: it has no rows of data.")
+    for name, column in (("id", columns.id), ("graph", columns.graph)):
+        if column is not None and (
+            gap := workspace.value(f"SELECT min(ordinal) FROM listed WHERE {name} IS NULL")
+        ):
+            raise PGCLError(f"{table.where(gap)}: the {name} in {table.listing([column])} is empty.")
+    _check_distinct(table, columns, ids_within_graph)
+    _put_in_order(workspace, is_set)
+    return Nodes(workspace, f"column {table.listing([columns.id])} of {table.name}", is_set, table)
+
+
+def nodes_from_ids(workspace: Workspace, mentions: str, home: str, is_set: bool) -> Nodes:
+    """`mentions` is SQL for (id, graph), with repeats. The order of its rows does not change the result."""
+    distinct = (
+        f"SELECT {key_of('id', 'graph' if is_set else None)} AS key, min(id) AS id, min(graph) AS graph "
+        f"FROM (SELECT DISTINCT id, graph FROM ({mentions})) WHERE key IS NOT NULL GROUP BY 1"
+    )
+    # Shorter ids come first, so that whole numbers count up.
+    in_order = f"{distinct} ORDER BY length(min(graph)), min(graph), length(key), key"
+    workspace.run(
+        f"CREATE OR REPLACE TABLE listed AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})"
+    )
+    _put_in_order(workspace, is_set)
+    return Nodes(workspace, home, is_set)
+
+
+def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) -> None:
+    repeat = table.workspace.first(
+        "SELECT min(id), min(ordinal, 2) AS ordinals FROM listed WHERE key IN "
+        "(SELECT key FROM listed GROUP BY key HAVING count(*) > 1) GROUP BY key ORDER BY ordinals[2]"
+    )
+    if not repeat:
+        return
+    node, (first, second) = repeat
+    remedy = "Keep one row for each node, or name the ids with --id-column."
+    if columns.graph is not None and not ids_within_graph:
+        remedy = "Ids may repeat from graph to graph only if the edges have a graph column too."
+    elif re.fullmatch(r"\d[.,]\d+E\+\d+", node):
+        remedy = "A spreadsheet seems to have rounded the ids: open the id column as text."
+    raise PGCLError(
+        f"{table.where(second)}: the node id {shown(node)} in {table.listing([columns.id])} is repeated "
+        f"from row {table.row_number(first)}. {remedy}"
+    )
+
+
+def _put_in_order(workspace: Workspace, is_set: bool) -> None:
+    if not is_set:
+        workspace.run(
+            "CREATE OR REPLACE VIEW nodes AS SELECT *, position AS idx, position AS instance FROM listed"
+        )
+        return
+    graphs = (
+        "SELECT nfc_normalize(graph) AS name, row_number() OVER (ORDER BY min(position)) - 1 AS instance "
+        "FROM listed GROUP BY 1"
+    )
+    workspace.run(
+        "CREATE OR REPLACE TABLE nodes AS SELECT listed.*, instance, "
+        "row_number() OVER (ORDER BY instance, position) - 1 AS idx "
+        f"FROM listed JOIN ({graphs}) ON nfc_normalize(graph) = name ORDER BY idx"
+    )

@@ -1,0 +1,60 @@
+"""What a user may say about their tables. `pgcl import` has one option for each field."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.reading.database import MEMORY_LIMIT
+from pgcl_dist.tables.reading.layout import SEPARATORS, Hints
+
+MAX_FEATURES = 200_000
+TEXT_FEATURES = 8192
+
+Columns = str | Sequence[str]
+"""Names or positions: a list, or one text with commas. `first:last` is a range."""
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    source_column: str | None = None
+    target_column: str | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    graph_column: str | None = None
+    numbers: Columns = ()
+    categories: Columns = ()
+    text: Columns = ()
+    ignore: Columns = ()
+    show: Columns = ()
+    text_method: Literal["tfidf", "hashing"] = "tfidf"
+    text_features: int = TEXT_FEATURES
+    edges_header: bool | None = None
+    nodes_header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    drop_unknown: bool = False
+    memory: str = MEMORY_LIMIT
+
+    def __post_init__(self) -> None:
+        if self.text_method not in ("tfidf", "hashing"):
+            raise PGCLError(f"--text-method is tfidf or hashing, not {self.text_method!r}.")
+        if not 0 < self.text_features <= MAX_FEATURES:
+            raise PGCLError(f"--text-features is from 1 to {MAX_FEATURES:,}, not {self.text_features:,}.")
+        if self.decimal not in (None, ".", ","):
+            raise PGCLError(f"--decimal is '.' or ',', not {self.decimal!r}.")
+        if self._separator not in (None, *SEPARATORS, " "):
+            raise PGCLError(f"--separator is tab, space, ',', ';' or '|', not {self.separator!r}.")
+
+    @property
+    def _separator(self) -> str | None:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+
+    def hints(self, header: bool | None, *column_names: str | None) -> Hints:
+        names = tuple(str(name) for name in column_names if name is not None)
+        return Hints(header, self.encoding, names, separator=self._separator)
+
+
+def as_list(columns: Columns) -> list[str]:
+    return [str(columns)] if isinstance(columns, str | int) else [str(column) for column in columns]

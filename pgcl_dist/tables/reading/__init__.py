@@ -1,0 +1,1 @@
+"""One view of a table, whatever format it came in."""

@@ -1,0 +1,169 @@
+"""CSV and TSV files, plain or gzipped."""
+
+import codecs
+import csv
+import glob
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.reading.layout import Hints, Row, find_layout, records
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown, trimmed
+
+MAX_ROW_LENGTH = 2_000_000
+SAMPLE_CHARACTERS = 300_000
+# DuckDB silently drops all that follows a quote left open. This line closes it badly, which is an error.
+LAST_LINE = '\x01"\x01'
+
+
+@contextmanager
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError as error:
+        raise PGCLError(f"Unknown encoding {shown(encoding)}. Common ones are cp1252 and utf-16.") from error
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=codec, errors=errors) as file:
+            yield file
+    except UnicodeDecodeError as error:
+        with open_text(path, encoding, "replace") as file:
+            row, line = next(((n, line) for n, line in enumerate(file, 1) if "\ufffd" in line), (1, ""))
+        raise _wrong_encoding(path, encoding, row, line[max(0, line.find("\ufffd") - 30) :]) from error
+    except UnicodeError as error:
+        raise PGCLError(f"{path} is not {encoding} text: {error}.") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise PGCLError(f"{path} is truncated, damaged or not gzip: {error}") from error
+
+
+def _wrong_encoding(path: Path, encoding: str, row: int, text: str) -> PGCLError:
+    return PGCLError(
+        f"{path}, row {row}: {shown(text.strip())} is not {encoding.upper()} text. Name the file's encoding "
+        "with --encoding (such as cp1252 or utf-16), or save it as UTF-8."
+    )
+
+
+def first_lines(path: Path, encoding: str) -> list[str]:
+    """Enough lines to see the layout. Blank ones before the first text do not count."""
+    lines: list[str] = []
+    filled = size = 0
+    with open_text(path, encoding) as file:
+        while line := file.readline(MAX_ROW_LENGTH):
+            if len(line) == MAX_ROW_LENGTH:
+                raise PGCLError(
+                    f"{path}, row {len(lines) + 1} is longer than the limit of {MAX_ROW_LENGTH:,} characters."
+                )
+            if not lines and line.count("\0") > len(line) // 3:
+                raise _wrong_encoding(path, encoding, 1, line)
+            lines.append(line)
+            filled, size = filled + bool(line.strip(' \t\n,;|"')), size + len(line)
+            if filled > SAMPLE_ROWS or (size > SAMPLE_CHARACTERS and filled > 10):
+                break
+    if not filled:
+        raise PGCLError(f"{path} is empty.")
+    return lines
+
+
+class TextTable(Table):
+    def __init__(self, workspace: Workspace, path: Path, hints: Hints) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_ROW_LENGTH))
+        self._path, self._hints = path, hints
+        self._layout = layout = find_layout(first_lines(path, hints.encoding), hints)
+        super().__init__(workspace, str(path), layout.header or [""] * layout.width)
+        self.has_header, self.title_rows = layout.header is not None, layout.title_rows
+        self.separator = layout.separator
+        # Spare columns take trailing separators; a value in one is an error.
+        self._num_cells = max([layout.width, *map(len, layout.sample)]) + 1
+
+    @cached_property
+    def sample(self) -> list[Row]:
+        return [row + [""] * (len(self.columns) - len(row)) for row in self._layout.sample]
+
+    @cached_property
+    def _copy(self) -> tuple[Path, bool, int]:
+        """The rows of data as a file of their own, whether it holds quotes, and its number of lines."""
+        # DuckDB reads a copy: UTF-8, with one kind of line end and no title, which its threads can share.
+        layout, copy = self._layout, self.workspace.folder / f"{self.workspace.new_name()}.csv"
+        has_quotes, num_lines = False, 0
+        with open_text(self._path, self._hints.encoding) as file, copy.open("wb") as out:
+            list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
+            while block := file.read(1 << 20) + file.readline():
+                has_quotes |= layout.is_quoted and '"' in block
+                num_lines += block.count("\n")
+                out.write(
+                    (re.sub(r"(?m)^ +| +(?= )", "", block) if self.separator == " " else block).encode()
+                )
+            out.write(f"\n{LAST_LINE}\n".encode())
+        return copy, has_quotes, num_lines
+
+    def estimate_rows(self) -> int:
+        return self._copy[2]
+
+    @cached_property
+    def scan(self) -> str:
+        layout, (copy, has_quotes, _) = self._layout, self._copy
+        self.workspace.run(f"SET VARIABLE {copy.stem} = ?", glob.escape(str(copy)))
+        columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(self._num_cells))
+        quote = '"' if has_quotes else ""
+        # No cell is a lone carriage return any more, so NULL means that a row was too short.
+        return (
+            f"read_csv(getvariable('{copy.stem}'), auto_detect = false, header = false, "
+            f"columns = {{{columns}}}, delim = '{layout.separator}', quote = '{quote}', escape = '{quote}', "
+            f"null_padding = true, nullstr = chr(13), parallel = {not has_quotes}, hive_partitioning = false)"
+        )
+
+    @cached_property
+    def is_filled(self) -> str:
+        width = len(self.columns)
+        cells = [f"c{column}" for column in range(self._num_cells)]
+        everything, spare = (f"concat({', '.join(part)})" for part in (cells, cells[width:]))
+        last = 0 if self._hints.allow_short_rows else max(self.used_columns)
+        return (
+            f"CASE WHEN c{width} IS NOT NULL AND {trimmed(spare)} IS NOT NULL THEN error('long row') "
+            f"WHEN ascii(c0) NOT BETWEEN 33 AND 126 AND {trimmed(everything)} IS NULL THEN false "
+            f"WHEN c0 = '{LAST_LINE}' THEN false WHEN c{last} IS NULL THEN error('short row') ELSE true END"
+        )
+
+    def text(self, column: int) -> str:
+        return trimmed(f"c{column}")
+
+    def row_number(self, ordinal: int) -> int:
+        """The row as a spreadsheet numbers it. DuckDB passes over empty lines, so they are counted here."""
+        if ordinal == 0:
+            return max(1, self._layout.rows_above)
+        with self._data_rows() as rows:
+            return next(islice((number for number, row in rows if row), ordinal - 1, None), ordinal)
+
+    def explain(self, error: Exception) -> PGCLError:
+        width, needed = len(self.columns), 1 if self._hints.allow_short_rows else max(self.used_columns) + 1
+        number = self._layout.rows_above
+        with self._data_rows(strict="unterminated quote" in str(error)) as rows:
+            try:
+                for number, row in rows:
+                    is_long = len(row) > self._num_cells or "".join(row[width:]).strip()
+                    if is_long or (len(row) < needed and "".join(row).strip()):
+                        return PGCLError(
+                            f"{self.name}, row {number}: {shown(self._layout.separator.join(row))} has "
+                            f"{len(row)} cells, not {width}. Quote any value that holds a separator."
+                        )
+            except csv.Error:
+                return PGCLError(
+                    f"{self.name}, row {number + 1}: a quote is left open, or has text after it. "
+                    'Put quotes around the whole value, and write a quote inside it as "".'
+                )
+        return super().explain(error)
+
+    @contextmanager
+    def _data_rows(self, strict: bool = False) -> Iterator[Iterator[tuple[int, Row]]]:
+        layout = self._layout
+        with open_text(self._path, self._hints.encoding) as file:
+            list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
+            yield enumerate(records(file, layout.separator, layout.is_quoted, strict), layout.rows_above + 1)

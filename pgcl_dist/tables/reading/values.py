@@ -1,0 +1,103 @@
+"""Cells as numbers, dates, categories and words, a whole column of a batch at a time."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgcl_dist.tables.reading.table import SPACES
+
+NULL = "\\N"
+NO_NUMBER = pa.array(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."])
+DATE = "date"
+OTHER_DATE = r"^\d{1,2}([./-]\d{1,2}[./-]|[ -]\pL{3,9}[ -])\d{2,4}\b"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+
+
+def is_text(cells: pa.Array) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def as_texts(cells: pa.Array) -> pa.Array:
+    """Trimmed text, null where the cell is empty or `\\N`."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    texts = pc.utf8_trim(cells.cast(pa.string()), SPACES)
+    return pc.if_else(pc.is_in(texts, pa.array(["", NULL])), None, texts)
+
+
+def folded(texts: pa.Array) -> pa.Array:
+    """One spelling for a word, whatever its letter case, width or way of storing accents."""
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFKC")
+    return pc.utf8_lower(texts)
+
+
+def as_categories(cells: pa.Array) -> pa.Array:
+    """`Paris`, `PARIS` and `Paris.` are one category, as are `3` and `3.0`."""
+    encoded = cells.dictionary_encode()
+    names = pc.replace_substring_regex(
+        folded(as_texts(encoded.dictionary)), r"^(-?\d+)\.0$|(\pL)\.$", r"\1\2"
+    )
+    return names.take(encoded.indices)
+
+
+def as_words(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Every word, and the row that it is in. In scripts without spaces, each character is a word."""
+    spaced = pc.replace_substring_regex(folded(as_texts(cells)), f"([{UNSPACED}])", r" \1 ")
+    lists = pc.utf8_split_whitespace(pc.replace_substring_regex(spaced, r"[^\pL\pM\pN ]+", " "))
+    words = lists.flatten()
+    is_word = pc.not_equal(words, "")
+    return pc.list_parent_indices(lists).filter(is_word).to_numpy(), words.filter(is_word)
+
+
+def plain_numbers(cells: pa.Array) -> np.ndarray | None:
+    """The quick way, where every cell is a number as programs write it. NaN stands for missing."""
+    for prepare in (lambda: cells, lambda: _without_missing(cells)):
+        try:
+            # A cast that fails is slow, so a few cells go first.
+            prepared = prepare()
+            prepared[:8].cast(pa.float64(), safe=False)
+            return prepared.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers, NaN where there is none, and a mask of the cells that hold something else.
+
+    `notation` is the decimal mark, or `DATE` for ISO dates, which become days since 1970.
+    """
+    may_be_plain = notation == "." or not is_text(cells)
+    if notation == "," and is_text(cells):
+        may_be_plain = not pc.any(pc.match_substring(cells, ".")).as_py()
+    if may_be_plain and (numbers := plain_numbers(cells)) is not None:
+        return numbers, np.isinf(numbers)
+    texts = _without_missing(cells)
+    parsed = _parse_dates(texts) if notation == DATE else _parse_numbers(folded(texts), notation)
+    numbers = parsed.to_numpy(zero_copy_only=False)
+    return numbers, texts.is_valid().to_numpy(zero_copy_only=False) & ~np.isfinite(numbers)
+
+
+def _without_missing(cells: pa.Array) -> pa.Array:
+    texts = as_texts(cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(texts), NO_NUMBER), None, texts)
+
+
+def _parse_numbers(texts: pa.Array, mark: str) -> pa.Array:
+    grouping = f"[{',' if mark == '.' else '.'} ']"
+    whole = rf"([1-9]\d{{0,2}}({grouping}\d{{3}})+|\d+)"
+    pattern = rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?$"
+    texts = pc.replace_substring_regex(
+        pc.replace_substring(texts, "\u2212", "-"), r"^\p{Sc} ?| ?[\p{Sc}%]$", ""
+    )
+    texts = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+    return pc.replace_substring(pc.replace_substring_regex(texts, grouping, ""), mark, ".").cast(pa.float64())
+
+
+def _parse_dates(texts: pa.Array) -> pa.Array:
+    days = pc.replace_substring_regex(
+        texts, r"^(\d{4})[-/](\d\d?)[-/](\d\d?)([T ]\d\d:\d\d.*)?$", r"\1-\2-\3"
+    )
+    seconds = pc.strptime(days, "%Y-%m-%d", "s", error_is_null=True).cast(pa.int64())
+    return pc.divide(seconds.cast(pa.float64(), safe=False), 86_400)

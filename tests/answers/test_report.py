@@ -1,0 +1,46 @@
+from html.parser import HTMLParser
+
+import pytest
+
+import pgcl_dist
+from pgcl_dist.answers import report
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+    def all(self, wanted):
+        return [attributes for tag, attributes in self.elements if tag == wanted]
+
+
+def test_it_shows_the_prediction_with_users_text_as_text(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MAP_POINTS", 50)
+    result = pgcl_dist.predict(site.encoder, labels=site.truth[20:35], report=tmp_path / "report.html")
+    page, table = Page(result.report), result.to_pandas()
+    assert not any(map(page.all, ("script", "img", "b", "link", "iframe")))
+    assert not any({"src", "href"} & attributes.keys() for _, attributes in page.elements)
+    assert len(page.all("circle")) == 50 + 15
+    for name, size in table["label"].value_counts().items():
+        assert list(filter(None, page.texts[page.texts.index(name) :]))[1] == str(size)
+    least_certain = table.drop(range(20, 35)).sort_values("confidence", kind="stable")[: report.LISTED_ROWS]
+    listed = page.texts[page.texts.index("Least certain") :]
+    assert [text for text in listed if text in site.truth] == list(least_certain["id"])
+    assert site.nodes["name"][least_certain.index[0]] in listed
+
+
+@pytest.mark.parametrize("ids", [["n50"], ["007"], ["n50", "n51"]])
+def test_a_map_of_next_to_nothing_is_still_drawn(site, tmp_path, ids):
+    path = tmp_path / "report.html"
+    pgcl_dist.predict(site.encoder, labels=site.labels(3), ids=ids, min_confidence=1, report=path)
+    circles = Page(path).all("circle")
+    assert len(circles) == len(ids)
+    assert all(0 < float(circle[axis]) < report.MAP_SIZE for circle in circles for axis in ("cx", "cy"))

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pgcl_dist
+from pgcl_dist.answers import suggestion
+from pgcl_dist.answers.suggestion import greedy_cover
+
+
+@given(st.integers(0, 1000), st.integers(1, 30))
+def test_every_pick_has_the_largest_gain_there_is(seed, size):
+    generator = torch.Generator().manual_seed(seed)
+    z = torch.nn.functional.normalize(torch.randn(size, 4, generator=generator))
+    weights, covered = torch.rand(2, size, generator=generator)
+    similarity, covered = z @ z.T, covered - 1
+    picks = greedy_cover(similarity, weights, covered, size)
+    assert sorted(picks) == list(range(size))
+    for pick in picks:
+        totals = weights @ torch.maximum(similarity, covered[:, None])
+        assert totals[pick] >= totals.max() - 1e-4
+        covered = torch.maximum(covered, similarity[:, pick])
+
+
+def test_as_many_suggestions_as_classes_find_every_class(site):
+    sheet = pgcl_dist.suggest(site.encoder, budget=3).to_pandas()
+    assert list(sheet) == ["id", "label", "name"] and sheet["label"].isna().all()
+    assert site.truth[sheet["id"]].nunique() == 3
+    assert list(sheet["name"]) == list(site.nodes.set_index("id")["name"][sheet["id"]])
+    assert pgcl_dist.suggest(site.encoder, budget=10).ids[:3] == list(sheet["id"])
+
+
+def test_labels_of_a_single_class_turn_it_to_the_others(site):
+    known = site.truth[site.truth == site.truth.iloc[0]][:5]
+    found = site.truth[pgcl_dist.suggest(site.encoder, budget=2, labels=known).ids]
+    assert {*found, known.iloc[0]} == set(site.truth)
+
+
+def test_it_keeps_to_unlabelled_ids_of_the_subset_across_samples(site, monkeypatch):
+    monkeypatch.setattr(suggestion, "SAMPLE_ROWS", 16)
+    monkeypatch.setattr(suggestion, "PICKS_PER_SAMPLE", 4)
+    result = pgcl_dist.suggest(
+        site.encoder, budget=500, labels=site.labels(15), ids=list(site.truth.index[:50])
+    )
+    assert sorted(result.ids) == sorted(site.truth.index[15:50])
+    with pytest.raises(pgcl_dist.PGCLError, match="nothing to suggest"):
+        pgcl_dist.suggest(site.encoder, labels=site.labels(15), ids=list(site.truth.index[:15]))
+
+
+def test_a_sheet_of_awkward_text_survives_a_spreadsheet(site, shell):
+    pd.DataFrame({"id": site.truth.index[:9]}).to_csv("odd.csv", index=False)
+    shell.run(f"suggest {site.encoder} --budget 9 --ids odd.csv --out sheet.csv")
+    assert "a spreadsheet would change ids such as" in shell.err
+    cells = shell.read("sheet.csv").to_numpy().ravel()
+    assert "'=1+1" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
+    shell.fill_in("sheet.csv", lambda cell: site.truth[cell.removeprefix("'")])
+    shell.run(f"predict {site.encoder} --labels sheet.csv --out out.parquet")
+    table = pd.read_parquet("out.parquet")
+    assert list(table["id"]) == list(site.truth.index)
+    assert list(table["label"][:9]) == list(site.truth[:9]) and (table["confidence"][:9] == 1).all()
+
+
+def test_graphs_of_a_set_are_suggested_and_predicted(set_encoder):
+    ids = pgcl_dist.suggest(set_encoder, budget=10).ids
+    table = pgcl_dist.predict(set_encoder, labels={graph: int(graph) % 2 for graph in ids}).to_pandas()
+    assert np.mean(table["label"].astype(int) == np.arange(60) % 2) > 0.8
