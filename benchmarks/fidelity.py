@@ -20,7 +20,7 @@ from rich.table import Table
 from benchmarks.step import WORKLOAD
 from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.labels import load_labels

@@ -22,7 +22,7 @@ from rich.table import Table
 import pgcl_dist
 from benchmarks.link_recall import link_recall
 from benchmarks.measure import PeakMemory, in_new_process, now
-from pgcl_dist.embedding.sampled import save_embeddings
+from pgcl_dist.embedding.cache import save_embeddings
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore

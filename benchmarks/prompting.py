@@ -12,7 +12,7 @@ from rich.table import Table
 
 from benchmarks.measure import now
 from pgcl_dist.config import PromptConfig, load_config, with_defaults
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.model.frozen import freeze

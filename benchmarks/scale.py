@@ -19,7 +19,7 @@ import pgcl_dist
 from benchmarks.measure import CPU, PeakMemory, in_new_process, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store

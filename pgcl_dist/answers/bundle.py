@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pgcl_dist.answers.predictions import Predictions
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds, save_ids
 from pgcl_dist.graph.store import MANIFEST, GraphStore

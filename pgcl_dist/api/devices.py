@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from pgcl_dist.config import Config
+from pgcl_dist.embedding.cache import cached_embeddings, embed
 from pgcl_dist.embedding.embeddings import Embeddings
-from pgcl_dist.embedding.sampled import cached_embeddings, embed
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder

@@ -16,7 +16,7 @@ from pgcl_dist.api.sources import Source, split_sources, training_graph
 from pgcl_dist.api.sweep_plan import Plan, plan_sweeps
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
-from pgcl_dist.embedding.sampled import embeddings_folder
+from pgcl_dist.embedding.cache import embeddings_folder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import load_encoder

@@ -12,8 +12,9 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, plan_workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
+from pgcl_dist.embedding.cache import save_embeddings
 from pgcl_dist.embedding.embeddings import Embeddings
-from pgcl_dist.embedding.sampled import embed_rows, save_embeddings
+from pgcl_dist.embedding.sampled import embed_rows
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder

@@ -23,7 +23,7 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
-from pgcl_dist.embedding.sampled import open_embeddings
+from pgcl_dist.embedding.cache import open_embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.views import prepare

@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy.stats import binomtest
 
 import pgcl_dist
-from pgcl_dist.embedding import sampled as embed
+from pgcl_dist.embedding import cache as embed
 from pgcl_dist.storage import arrays
 
 OFF = "tracking.enabled=false"

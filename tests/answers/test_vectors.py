@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import pgcl_dist
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.storage import arrays
 

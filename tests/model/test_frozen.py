@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from pgcl_dist import PGCLError, load_config
-from pgcl_dist.embedding.sampled import embed, embed_rows
+from pgcl_dist.embedding.cache import embed
+from pgcl_dist.embedding.sampled import embed_rows
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.frozen import freeze, load_encoder, save_encoder

@@ -9,7 +9,7 @@ from pgcl_dist import __version__
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.bench.reproduction.cells import Cell, as_lists
 from pgcl_dist.config import Config
-from pgcl_dist.embedding.sampled import embed
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import freeze
 from pgcl_dist.prompting.classification import evaluate_classification
