@@ -1,0 +1,46 @@
+"""Which of this machine's cards torch can run on, and why none."""
+
+import shutil
+from itertools import takewhile
+
+import torch
+
+
+def usable_gpus() -> int:
+    """The cards from `cuda:0` on that torch runs on. `device_count` also counts those that it only sees."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return len(list(takewhile(_has_kernels_for, range(count))))
+
+
+def has_card() -> bool:
+    """Usable or not. A build without CUDA counts none, but the driver's own tool gives them away."""
+    return torch.cuda.device_count() > 0 or shutil.which("nvidia-smi") is not None
+
+
+def why_no_gpu() -> str | None:
+    """None if a card is usable."""
+    if usable_gpus():
+        return None
+    build = f"torch {torch.__version__}"
+    if not torch.backends.cuda.is_built():
+        return f"{build} was built without CUDA"
+    if not torch.cuda.device_count():
+        return f"{build} finds no GPU"
+    if torch.cuda.is_available():
+        return f"{build} has no kernels for the {torch.cuda.get_device_name(0)}; install a build that has"
+    return (
+        f"{build} is built for CUDA {torch.version.cuda}, which does not start on this NVIDIA driver "
+        "(CUDA 13 needs driver 580); update the driver, or install a torch built for an older CUDA"
+    )
+
+
+def _has_kernels_for(card: int) -> bool:
+    """Machine code serves its own generation of cards, and PTX all later ones too."""
+    if torch.version.hip:
+        return True
+    generation = torch.cuda.get_device_capability(card)[0]
+    targets = (name.rstrip("af").split("_") for name in torch.cuda.get_arch_list())  # sm_90a, compute_120
+    return any(
+        int(version[:-1]) == generation or (kind == "compute" and int(version[:-1]) < generation)
+        for kind, version in targets
+    )
