@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import has_id_codes
 from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore, is_store
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops.jit import kernel
@@ -67,6 +68,8 @@ def _write_split(store: GraphStore, seed: int, path: Path) -> None:
             # Structural features would give the held-out edges away, so the writer makes them afresh.
             if not store.has_structural_features:
                 writer.share_features(store)
+            elif has_id_codes(store.path):
+                writer.share_files(store, "ids.*")
             if (store.path / PREPARATION).is_dir():
                 shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
         np.save(folder / "positive.npy", generator.permutation(np.hstack(positives), axis=1))

@@ -1,6 +1,7 @@
 """The user's ids of a store's instances, and the columns that help a person recognise them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -68,23 +69,46 @@ class InstanceIds:
         names = [f"c{position}" for position in positions]
         if not names:
             return []
-        try:
-            with pq.ParquetFile(self._path) as file:
-                table = file.read(names)
-        except (OSError, pa.ArrowException) as error:
-            raise PGCLError(f"{self._path} is missing, truncated or damaged: {error}") from error
+        with _opened(self._path) as file:
+            table = file.read(names)
         if table.shape != (self._count, len(names)):
             raise PGCLError(f"{self._path} is damaged: it does not hold this store's {self._count:,} ids.")
         return [column.cast(pa.large_string()) for column in table.columns]
 
 
-def save_ids(folder: Path, detail_names: Sequence[str], chunks: Iterable[Sequence[Texts]]) -> None:
-    """Each chunk is the ids of the next instances, followed by one array for each detail."""
+def save_ids(
+    folder: Path, detail_names: Sequence[str], chunks: Iterable[Sequence[Texts]], id_codes: bool = False
+) -> None:
+    """Each chunk is the ids of the next instances, followed by one array for each detail.
+
+    With `id_codes`, the random position codes among the store's structural features are drawn from these ids.
+    """
     schema = pa.schema([(f"c{position}", pa.string()) for position in range(1 + len(detail_names))])
     with pq.ParquetWriter(folder / TABLE, schema) as writer:
         for columns in chunks:
             writer.write_table(pa.table(list(columns), names=schema.names).cast(schema))
-    write_manifest(folder / MANIFEST, FORMAT, VERSION, {"details": list(detail_names)})
+    write_manifest(folder / MANIFEST, FORMAT, VERSION, {"details": list(detail_names), "id_codes": id_codes})
+
+
+def has_id_codes(folder: Path) -> bool:
+    """Whether the store in `folder` has position codes that follow its ids, and not the order of its rows."""
+    path = folder / MANIFEST
+    return path.is_file() and read_manifest(path, FORMAT, VERSION).get("id_codes", False)
+
+
+def id_chunks(folder: Path) -> Iterator[pa.LargeStringArray]:
+    """The ids of the store in `folder`, in its order and in the form in which they are compared."""
+    with _opened(folder / TABLE) as file:
+        yield from (_composed(batch[0]) for batch in file.iter_batches(columns=["c0"]))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path) as file:
+            yield file
+    except (OSError, pa.ArrowException) as error:
+        raise PGCLError(f"{path} is missing, truncated or damaged: {error}") from error
 
 
 def _composed(texts: Texts) -> Texts:

@@ -57,7 +57,10 @@ class StoreWriter:
     def share_features(self, store: GraphStore) -> None:
         """Take another store's features, without a copy where both are on one disk."""
         self.num_features, self.is_sparse = store.num_features, store.is_sparse
-        for source in store.path.glob("x*.npy"):
+        self.share_files(store, "x*.npy")
+
+    def share_files(self, store: GraphStore, pattern: str) -> None:
+        for source in store.path.glob(pattern):
             try:
                 (self.folder / source.name).hardlink_to(source)
             except OSError:

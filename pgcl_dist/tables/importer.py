@@ -88,7 +88,8 @@ class Import:
                 writer.write_features(feature_chunks(preparation, nodes, roles, features, report))
             if labels is not None:
                 save_labels(writer.folder, labels.y, labels.class_names)
-            save_ids(writer.folder, _detail_names(nodes.table, roles), _id_chunks(nodes, roles))
+            id_codes = not (preparation.blocks or nodes.is_set)
+            save_ids(writer.folder, _detail_names(nodes.table, roles), _id_chunks(nodes, roles), id_codes)
             save_preparation(preparation, writer.folder)
         self._count_edges(nodes, num_edges, open_array(folder / "indptr.npy"))
         self._describe(preparation, edges, nodes, roles, features)

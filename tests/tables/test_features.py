@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.tables.features.preparation import check_prepared_alike
+from pgcl_dist.tables.features.preparation import check_prepared_alike, weighted_columns
 from pgcl_dist.tables.reading import table as table_module
 from pgcl_dist.tables.reading.values import DATE, as_numbers, as_words
 
@@ -75,6 +75,13 @@ def test_text_is_scikit_learns_tf_idf(imported):
     x = dense(imported(EDGES, nodes, text_method="hashing", text_features=4096).store)
     every_word = TfidfVectorizer(sublinear_tf=True).fit_transform(nodes["story"]).toarray()
     assert x.shape[1] == 4096 and np.abs(x @ x.T - every_word @ every_word.T).mean() < 0.005
+
+
+def test_only_text_columns_carry_idf_weights(imported, sparse_store):
+    store = imported(EDGES, people(), np.ones((60, 2))).store
+    assert np.flatnonzero(~weighted_columns(store)).tolist() == [*range(5), *range(store.num_features)[-2:]]
+    for plain in (imported(EDGES).store, sparse_store):
+        assert weighted_columns(plain).tolist() == [False] * plain.num_features
 
 
 def test_labels_never_reach_the_features(imported):

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.storage.files import read_manifest, write_manifest
-from pgcl_dist.tables.features.blocks import Block
+from pgcl_dist.tables.features.blocks import Block, Text
 
 FORMAT, VERSION, MANIFEST = "feature preparation", 1, "preparation.json"
 
@@ -42,6 +43,13 @@ def load_preparation(folder: Path) -> Preparation:
         return Preparation.model_validate(read_manifest(path, FORMAT, VERSION))
     except ValidationError as error:
         raise PGCLError(f"{path} is damaged: {error.errors()[0]['msg']}") from error
+
+
+def weighted_columns(store: GraphStore) -> np.ndarray:
+    """A mask of the store's columns that already carry IDF weights."""
+    blocks = load_preparation(store.path).blocks if (store.path / PREPARATION).is_dir() else []
+    masks = [np.full(block.width, isinstance(block, Text)) for block in blocks]
+    return np.concatenate(masks) if masks else np.zeros(store.num_features, bool)
 
 
 def check_prepared_alike(preparation: Path | None, store: GraphStore) -> None:
