@@ -1,22 +1,20 @@
-"""Finds an encoder by its address, with the config and the graph to use it on."""
+"""Opens an encoder, with the config and the graph to use it on."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pgcl_dist.api.run_folder import ENCODER
+from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
 from pgcl_dist.api.sources import Source, as_store, open_store, split_sources
-from pgcl_dist.config import Config, DataConfig, TrackingConfig, flatten, load_config, with_defaults
+from pgcl_dist.config import Config, DataConfig, flatten, load_config, with_defaults
+from pgcl_dist.config.compatibility import released_settings
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.model.frozen import FrozenEncoder, is_encoder, load_encoder
+from pgcl_dist.model.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.storage.files import read_manifest, write_manifest
-from pgcl_dist.storage.jobs import existing_path
-from pgcl_dist.storage.remote import fetch_folder, is_remote, without_secrets
-
-Address = str | os.PathLike[str]
+from pgcl_dist.storage.remote import is_remote, without_secrets
 
 FORMAT, VERSION, ORIGIN = "encoder origin", 1, "origin.json"
 FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
@@ -33,31 +31,6 @@ class Opened:
     folder: Path
     run_id: str | None
     """The MLflow run that trained it."""
-
-
-def is_mlflow_address(address: Address) -> bool:
-    return isinstance(address, str) and address.startswith(("runs:/", "models:/"))
-
-
-def find_encoder(address: Address, tracking: TrackingConfig) -> Path:
-    """A local folder with the encoder: `address` is that folder, its run's, or an S3 or MLflow address."""
-    if not isinstance(address, str | os.PathLike):
-        raise PGCLError(
-            f"An encoder is named by its folder or its address, not by a {type(address).__name__}."
-        )
-    if is_mlflow_address(address):
-        from pgcl_dist.tracking.registry import download_encoder
-
-        folder = download_encoder(str(address), tracking)
-    else:
-        folder = fetch_folder(str(address)) if is_remote(address) else existing_path(address).resolve()
-    for candidate in (folder, folder / ENCODER):
-        if is_encoder(candidate):
-            return candidate
-    raise PGCLError(
-        f"There is no encoder at {without_secrets(str(address))}. ENCODER comes first, and is the folder "
-        "that `pgcl pretrain` printed, runs:/ID/encoder or models:/NAME@ALIAS."
-    )
 
 
 def open_encoder(address: Address, *sources: Source, **settings: Any) -> Opened:
@@ -78,9 +51,8 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> Opened:
     inherited = frozen.config.model_dump(include={"task", "prompt"}) if is_same_task else {}
     if "kind" in chosen.prompt.model_fields_set and chosen.prompt.kind != frozen.config.prompt.kind:
         inherited.pop("prompt", None)
-    config = with_defaults(
-        load_config(inherited, chosen, own, data=data), store.num_instances, store.is_graph_set
-    )
+    config = load_config(released_settings(frozen.config), inherited, chosen, own, data=data)
+    config = with_defaults(config, store.num_instances, store.is_graph_set)
     is_local = not (is_mlflow_address(address) or is_remote(address))
     shown = str(folder) if is_local else without_secrets(str(address))
     return Opened(frozen, config, store, shown, folder, read_origin(folder))

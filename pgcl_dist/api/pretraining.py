@@ -67,6 +67,8 @@ def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
 @dataclass(frozen=True)
 class Trained:
     frozen: FrozenEncoder
+    config: Config
+    """As settled by the run's folder. Whatever follows pre-training uses this one."""
     result: PretrainResult
     run: Run
     folder: StagedFolder
@@ -78,10 +80,10 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
     local_device(config)
     if not uses_ray(config):
         load_backend(config.sampler.backend)
-    graph = training_graph(config, store)
     with staged_folder(config.out or default_out(config, store)) as folder:
-        config = load_config(config, out=folder.address)
-        record, path = RunRecord(folder, config, store), folder.path / ENCODER
+        record = RunRecord(folder, load_config(config, out=folder.address), store)
+        config, path = record.config, folder.path / ENCODER
+        graph = training_graph(config, store)
         name = Path(folder.address.partition("?")[0]).name
         with start_run(config.tracking, name, parent, record.run_id, tags={"stage": "pretrain"}) as run:
             record.run_id = run.id or record.run_id
@@ -106,7 +108,7 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
             log_encoder(run, frozen, path)
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))
-            yield Trained(frozen, PretrainResult(address, run.id, summary), run, folder)
+            yield Trained(frozen, config, PretrainResult(address, run.id, summary), run, folder)
 
 
 def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> None:

@@ -4,15 +4,17 @@ import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pgcl_dist.api.addresses import ENCODER
 from pgcl_dist.config import Config, flatten
+from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.storage.files import digest, read_manifest, write_manifest
-from pgcl_dist.storage.remote import StagedFolder, without_secrets
+from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.ledger import Ledger, changed_settings
+from pgcl_dist.storage.remote import StagedFolder
 from pgcl_dist.training.checkpoint import CHECKPOINT
 
-FORMAT, VERSION, MANIFEST = "run", 1, "run.json"
-ENCODER, METRICS = "encoder", "metrics.json"
+FORMAT, MANIFEST, METRICS = "run", "run.json", "metrics.json"
 STEPS = "pretrain.steps"
 # A graph counts by its content, not by where it lies.
 MAY_CHANGE = (
@@ -23,7 +25,8 @@ MAY_CHANGE = (
     "tracking.",
     "cluster.",
     "sweep.",
-    "data.",
+    "data.name",
+    "data.root",
 )
 
 
@@ -36,9 +39,13 @@ class PretrainSummary:
     resumed_from_step: int
 
 
+def folder_name(store: GraphStore) -> str:
+    return re.sub(r"[^\w-]+", "-", store.name.lower()).strip("-")[:40] or "graph"
+
+
 def default_out(config: Config, store: GraphStore) -> str:
-    name = re.sub(r"[^\w-]+", "-", store.name.lower()).strip("-")[:40] or "graph"
-    return f"runs/{name}-{digest(fixed_settings(config), store.fingerprint)[:8]}"
+    settings = without_added_defaults(fixed_settings(config))
+    return f"runs/{folder_name(store)}-{digest(settings, store.fingerprint)[:8]}"
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:
@@ -49,31 +56,20 @@ class RunRecord:
     """`run.json`: what the folder was trained with, how far, and its MLflow run. Opening writes nothing."""
 
     def __init__(self, folder: StagedFolder, config: Config, store: GraphStore) -> None:
-        self._folder, self._store, self._settings = folder, store, fixed_settings(config)
+        self._ledger, self._store = Ledger(folder, MANIFEST, FORMAT), store
+        self.config = config
+        """For a run that an earlier release began, with the settings that it did not know."""
         self.run_id: str | None = None
         self.summary: PretrainSummary | None = None
         """Set once the encoder of `pretrain.steps` is written."""
-        path, where = folder.path / MANIFEST, without_secrets(folder.address)
+        self._settings = fixed_settings(config)
         results = [name for name in (CHECKPOINT, ENCODER, METRICS) if (folder.path / name).exists()]
-        if not path.exists():
-            if results:
-                raise PGCLError(f"{where} holds {results[0]} but no {MANIFEST}. Choose another out.")
-            return
-        earlier = read_manifest(path, FORMAT, VERSION)
-        try:
-            changes = self._changes(earlier)
-            if not changes:
-                self.run_id = earlier["run_id"]
-                if earlier["pretrain"] and earlier["settings"][STEPS] == config.pretrain.steps:
-                    self.summary = PretrainSummary(**earlier["pretrain"])
-        except (KeyError, TypeError) as error:
-            raise PGCLError(f"{MANIFEST} in {where} is damaged: {error!r}") from error
-        if changes and results:
+        changes = self._ledger.read(self._resume)
+        if results and changes is None:
+            raise PGCLError(f"{self._ledger.where} holds {results[0]} but no {MANIFEST}. Choose another out.")
+        if results and changes:
             is_downstream = all(change.startswith(("task.", "prompt.")) for change in changes)
-            raise PGCLError(
-                f"{where} holds a run with other settings: {'; '.join(changes)}. Nothing was overwritten. "
-                "Choose another out" + (", or `pgcl evaluate` its encoder." if is_downstream else ".")
-            )
+            raise self._ledger.refusal(changes, ", or `pgcl evaluate` its encoder" if is_downstream else "")
 
     def save(self) -> None:
         content = {
@@ -82,19 +78,29 @@ class RunRecord:
             "run_id": self.run_id,
             "pretrain": self.summary and asdict(self.summary),
         }
-        write_manifest(self._folder.path / MANIFEST, FORMAT, VERSION, content)
-        self._folder.publish(MANIFEST)
+        self._ledger.write(content)
 
-    def _changes(self, earlier: dict[str, Any]) -> list[str]:
-        changes, graph = [], earlier["graph"]
+    def _resume(
+        self, graph: dict[str, str], settings: dict[str, Any], run_id: str | None, pretrain: dict[str, Any]
+    ) -> list[str]:
+        """Take up the stored run, or return the changes that forbid it."""
+        config, changes = resumed_config(self.config, settings), []
         if graph["fingerprint"] != self._store.fingerprint:
             is_renamed = graph["name"] != self._store.name
-            now = self._store.name if is_renamed else "a graph with other edges or features"
-            changes.append(f"data.name was {graph['name']}, now {now}")
-        for key, value in self._settings.items():
-            before = earlier["settings"].get(key, value)  # a key that a later release added
-            if key == STEPS and value < before:
-                changes.append(f"{key} was {before}, now {value}, and may only grow")
-            elif key != STEPS and value != before:
-                changes.append(f"{key} was {before}, now {value}")
+            name = self._store.name if is_renamed else "a graph with other edges or features"
+            changes.append(f"data.name was {graph['name']}, now {name}")
+        for key, before, now in changed_settings(settings, fixed_settings(config)):
+            if key != STEPS:
+                changes.append(f"{key} was {before}, now {now}")
+            elif now < before:
+                changes.append(f"{key} was {before}, now {now}, and may only grow")
+        if not changes:
+            # The keys that it lacks stay out, so that the same command goes on finding their old values.
+            self.config, self.run_id, self._settings = (
+                config,
+                run_id,
+                {**settings, STEPS: config.pretrain.steps},
+            )
+            if pretrain and settings[STEPS] == config.pretrain.steps:
+                self.summary = PretrainSummary(**pretrain)
         return changes

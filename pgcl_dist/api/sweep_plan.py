@@ -2,18 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pgcl_dist.api.evaluation import set_exam
-from pgcl_dist.api.run_folder import default_out, fixed_settings
+from pgcl_dist.api.run_folder import fixed_settings, folder_name
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.search.journal import stored_identity
 from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
 from pgcl_dist.storage.files import digest
@@ -48,6 +49,12 @@ def plan_sweeps(asked: Config, graph: Any | None) -> list[Plan]:
 
 def _plan(asked: Config, graph: Any | None) -> Plan:
     config, store = open_graph(asked, graph)
+    plan = _checked_plan(asked, config, store)
+    settled = resumed_config(config, stored_identity(plan.out) or plan.identity)
+    return plan if settled == config else replace(_checked_plan(asked, settled, store), out=plan.out)
+
+
+def _checked_plan(asked: Config, config: Config, store: GraphStore) -> Plan:
     try:
         set_exam(config, store)
         space, objective = checked_space(asked, config, store.num_instances), objective_of(config, store)
@@ -65,6 +72,6 @@ def _plan(asked: Config, graph: Any | None) -> Plan:
         "sweep.num_encoders": space.num_encoders,
         **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
     }
-    name = Path(default_out(config, store)).name.rpartition("-")[0]
-    out = child(config.out, name) if config.out else f"runs/{name}-sweep-{digest(identity)[:8]}"
+    name, code = folder_name(store), digest(without_added_defaults(identity))[:8]
+    out = child(config.out, name) if config.out else f"runs/{name}-sweep-{code}"
     return Plan(config, store, space, objective, json.loads(json.dumps(identity)), out)

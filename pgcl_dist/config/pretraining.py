@@ -32,6 +32,9 @@ class SamplerConfig(Section):
     """Neighbours drawn per node at each hop, so its length is the paper's delta; -1 takes all."""
     backend: Literal["native", "pyg-lib", "torch-sparse"] = "native"
     """What draws the neighbours. Only `native` is memory-mapped and independent of the number of workers."""
+    order: Literal["ids", "rows"] = "ids"
+    """Whether an imported graph is worked on in the order of its ids, so that no answer depends on the order
+    of a table's rows."""
 
     @field_validator("num_neighbors")
     @classmethod

@@ -10,15 +10,17 @@ from pathlib import Path
 import safetensors.torch
 from safetensors import SafetensorError
 
-from pgcl_dist.config import Config, load_config
+from pgcl_dist.config import Config
+from pgcl_dist.config.compatibility import identity_of, load_stored_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
+from pgcl_dist.model.encoder_folder import MANIFEST, WEIGHTS, is_encoder
 from pgcl_dist.storage.files import atomic_folder, digest, read_manifest, write_manifest
 from pgcl_dist.tables.features.preparation import check_prepared_alike
 
-FORMAT, VERSION, MANIFEST, WEIGHTS = "frozen encoder", 1, "encoder.json", "weights.safetensors"
+FORMAT, VERSION = "frozen encoder", 1
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class FrozenEncoder:
     def key(self) -> str:
         """Changes whenever the embeddings would."""
         weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(self.encoder))).hexdigest()
-        return digest(VERSION, weights, self.config.model.model_dump(), self.config.sampler.model_dump())
+        return digest(
+            VERSION, weights, identity_of(self.config, "model"), identity_of(self.config, "sampler")
+        )
 
     def check_fits(self, store: GraphStore) -> None:
         check_prepared_alike(self.preparation, store)
@@ -70,10 +74,6 @@ def _preparation(folder: Path) -> Path | None:
     return folder / PREPARATION if (folder / PREPARATION).is_dir() else None
 
 
-def is_encoder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isfile(Path(path).expanduser() / MANIFEST)  # noqa: PTH113
-
-
 def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
     weights = safetensors.torch.save(encoder_tensors(frozen.encoder))
     manifest = {
@@ -101,7 +101,7 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != manifest["weights_sha256"]:
             raise PGCLError(f"{folder / WEIGHTS} is truncated or damaged: its checksum does not match.")
-        config = load_config(manifest["config"])
+        config = load_stored_config(manifest["config"])
         encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
         graph = manifest["graph_name"], manifest["graph_fingerprint"], manifest["is_graph_set"]
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:

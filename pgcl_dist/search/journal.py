@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.search.space import Values
-from pgcl_dist.storage.files import read_manifest, write_manifest
-from pgcl_dist.storage.remote import StagedFolder, without_secrets
+from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.ledger import Ledger, changed_settings
+from pgcl_dist.storage.remote import StagedFolder, is_remote, staged_folder
 
-FORMAT, TRIAL_FORMAT, VERSION = "sweep", "sweep trial", 1
+FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 MANIFEST, TRIALS = "sweep.json", "trials"
 
 
@@ -52,48 +53,40 @@ class State:
     """The last winner with its score on fresh tasks, so that it is scored only once."""
 
 
+def _read_state(folder: StagedFolder) -> State | None:
+    def parse(encoders: list[dict[str, Any]], **state: Any) -> State:
+        return State(encoders=[Candidate(**entry) for entry in encoders], **state)
+
+    return Ledger(folder, MANIFEST, FORMAT).read(parse)
+
+
+def stored_identity(address: str) -> Values | None:
+    """That of the sweep at `address`, if one was begun there. Writes nothing."""
+    if not (is_remote(address) or (lasting_path(address) / MANIFEST).is_file()):
+        return None
+    with staged_folder(address) as folder:
+        state = _read_state(folder)
+    return state.identity if state else None
+
+
 class Journal:
     def __init__(self, folder: StagedFolder, identity: Values) -> None:
-        self._folder = folder
-        self.state = State(identity)
-        self.trials: list[Trial] = []
-        if (folder.path / MANIFEST).is_file():
-            self._read()
-            self._check(identity)
-        elif any(not path.name.startswith(".") for path in folder.path.iterdir()):
-            raise PGCLError(
-                f"{without_secrets(folder.address)} holds other files than a sweep's. Choose another out."
-            )
+        self._folder, self._ledger = folder, Ledger(folder, MANIFEST, FORMAT)
+        stored = _read_state(folder)
+        if stored is None and any(not path.name.startswith(".") for path in folder.path.iterdir()):
+            raise PGCLError(f"{self._ledger.where} holds other files than a sweep's. Choose another out.")
+        if stored and (changes := changed_settings(stored.identity, identity)):
+            raise self._ledger.refusal(f"{key} was {before} and is {now}" for key, before, now in changes[:5])
+        self.state = stored or State(identity)
+        names = sorted(path.name for path in (folder.path / TRIALS).glob("[0-9]*.json"))
+        self.trials = [trial for name in names if (trial := self._trial_ledger(name).read(Trial))]
 
     def save(self) -> None:
-        write_manifest(self._folder.path / MANIFEST, FORMAT, VERSION, asdict(self.state))
-        self._folder.publish(MANIFEST)
+        self._ledger.write(asdict(self.state))
 
     def add(self, trial: Trial) -> None:
-        name = f"{TRIALS}/{trial.number:04d}.json"
-        write_manifest(self._folder.path / name, TRIAL_FORMAT, VERSION, asdict(trial))
-        self._folder.publish(name)
+        self._trial_ledger(f"{trial.number:04d}.json").write(asdict(trial))
         self.trials.append(trial)
 
-    def _read(self) -> None:
-        path = self._folder.path / MANIFEST
-        try:
-            saved = read_manifest(path, FORMAT, VERSION)
-            saved["encoders"] = [Candidate(**entry) for entry in saved["encoders"]]
-            self.state = State(**saved)
-            for path in sorted((self._folder.path / TRIALS).glob("[0-9]*.json")):
-                self.trials.append(Trial(**read_manifest(path, TRIAL_FORMAT, VERSION)))
-        except (KeyError, TypeError) as error:
-            raise PGCLError(f"{path} is damaged: {error!r}") from error
-
-    def _check(self, identity: Values) -> None:
-        before = self.state.identity
-        changed = [key for key in {**before, **identity} if before.get(key) != identity.get(key)]
-        if changed:
-            changes = "; ".join(
-                f"{key} was {before.get(key)} and is {identity.get(key)}" for key in changed[:5]
-            )
-            raise PGCLError(
-                f"{without_secrets(self._folder.address)} holds a sweep with other settings: {changes}. "
-                "Nothing was overwritten. Choose another out."
-            )
+    def _trial_ledger(self, name: str) -> Ledger:
+        return Ledger(self._folder, f"{TRIALS}/{name}", TRIAL_FORMAT)
