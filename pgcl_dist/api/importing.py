@@ -29,7 +29,7 @@ from pgcl_dist.tables.report import COUNTS, Report
 Address = str | os.PathLike[str]
 
 _STORE_ENTRY = re.compile(
-    r"(indptr|indices|graph_ptr|labels|x|x_\w+)\.npy|(store|labels|ids)\.json|ids\.parquet|preparation"
+    r"(indptr|indices|graph_ptr|labels|x|x_\w+)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
 )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import ray
 
 from pgcl_dist.cluster.session import on_this_node
+from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.files import digest
-from pgcl_dist.storage.remote import CHUNK_BYTES, cached_copy, fetch_folder, fetched_from
+from pgcl_dist.storage.remote import CHUNK_BYTES, fetch_folder, fetched_from
 
 
 class SharedFolder:
@@ -23,7 +24,7 @@ class SharedFolder:
             return self._path
         if self._address:
             return fetch_folder(self._address)
-        return cached_copy(digest(self._path, self._files), self._pull)
+        return cached_folder("fetched", digest(self._path, self._files), self._pull)
 
     def _pull(self, folder: Path) -> None:
         for name, size, _ in self._files:

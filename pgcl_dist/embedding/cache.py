@@ -12,9 +12,10 @@ from pgcl_dist.embedding.sampled import embed_rows
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
-from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
+from pgcl_dist.storage.cache import cache_dir, cached_folder, find_cached
+from pgcl_dist.storage.files import digest
 
-VERSION = 1
+KIND, VERSION = "embeddings", 1
 
 
 def embed(frozen: FrozenEncoder, store: GraphStore, device: torch.device | str = "cpu") -> Embeddings:
@@ -25,28 +26,34 @@ def embed(frozen: FrozenEncoder, store: GraphStore, device: torch.device | str =
 
 
 def cached_embeddings(frozen: FrozenEncoder, store: GraphStore) -> Embeddings | None:
-    folder = embeddings_folder(frozen, store)
-    return open_embeddings(folder) if folder.is_dir() else None
+    folder = find_cached(KIND, _key(frozen, store))
+    return open_embeddings(folder) if folder else None
 
 
 def save_embeddings(frozen: FrozenEncoder, store: GraphStore, chunks: Iterable[np.ndarray]) -> Embeddings:
-    """Put the chunks of `embed_rows`, for all instances in order, into the cache."""
-    folder, shape = embeddings_folder(frozen, store), (frozen.encoder.out_channels,)
-    with (
-        atomic_folder(folder) as draft,
-        ArrayAppender(draft / "semantic.npy", np.float32, shape) as semantic,
-        ArrayAppender(draft / "contextual.npy", np.float32, shape) as contextual,
-        progress("Embedding", store.num_instances) as advance,
-    ):
-        for chunk in chunks:
-            semantic.append(chunk[0])
-            contextual.append(chunk[1])
-            advance(chunk.shape[1])
-    return open_embeddings(folder)
+    """Put the chunks of `embed_rows`, for all instances in order, into the cache, unless they are there."""
+    shape = (frozen.encoder.out_channels,)
+
+    def fill(folder: Path) -> None:
+        with (
+            ArrayAppender(folder / "semantic.npy", np.float32, shape) as semantic,
+            ArrayAppender(folder / "contextual.npy", np.float32, shape) as contextual,
+            progress("Embedding", store.num_instances) as advance,
+        ):
+            for chunk in chunks:
+                semantic.append(chunk[0])
+                contextual.append(chunk[1])
+                advance(chunk.shape[1])
+
+    return open_embeddings(cached_folder(KIND, _key(frozen, store), fill))
 
 
 def embeddings_folder(frozen: FrozenEncoder, store: GraphStore) -> Path:
-    return cache_dir("embeddings") / digest(VERSION, frozen.key, store.fingerprint)
+    return cache_dir(KIND) / _key(frozen, store)
+
+
+def _key(frozen: FrozenEncoder, store: GraphStore) -> str:
+    return digest(VERSION, frozen.key, store.fingerprint)
 
 
 def open_embeddings(folder: Path) -> Embeddings:

@@ -14,6 +14,7 @@ from pgcl_dist.graph.csr import write_csr
 from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
 from pgcl_dist.graph.structural import structural_features
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
+from pgcl_dist.storage.checksums import record_checksums
 from pgcl_dist.storage.files import atomic_folder, digest_files, write_manifest
 
 MAX_NODES = 2**31 - 1
@@ -123,6 +124,7 @@ class StoreWriter:
             "fingerprint": digest_files(*content),
         }
         write_manifest(self.folder / MANIFEST, FORMAT, VERSION, manifest)
+        record_checksums(self.folder)
 
 
 @contextmanager

@@ -1,13 +1,17 @@
 """`.npy` files that are written in chunks and read through a memory map."""
 
+import math
+import mmap
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.space import explain_full_disk, reserve
 
 CHUNK_VALUES = 1 << 22
 
@@ -27,8 +31,31 @@ def open_array(path: Path) -> np.ndarray:
 
 
 def create_array(path: Path, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """A writable array of zeros that lives in a file."""
-    return np.asarray(np.lib.format.open_memmap(path, mode="w+", dtype=dtype, shape=shape))
+    """A writable array of zeros that lives in a file, whose space is reserved."""
+    with explain_full_disk(path), path.open("wb+") as file:
+        _write_header(file, shape, dtype)
+        return _map_zeros(file, shape, dtype)
+
+
+def scratch_array(folder: Path | None, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Like `create_array`, in a file without a name, which is gone with the array or the process."""
+    with explain_full_disk(folder or tempfile.gettempdir()), tempfile.TemporaryFile(dir=folder) as file:
+        return _map_zeros(file, shape, dtype)
+
+
+def _map_zeros(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    file.flush()
+    offset = file.tell()
+    size = max(1, offset + math.prod(map(int, shape)) * np.dtype(dtype).itemsize)
+    reserve(file, size)
+    return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size), offset)
+
+
+def _write_header(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    # NumPy pads the header so that the first axis can grow in place.
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(file, header)
 
 
 class ArrayAppender:
@@ -38,25 +65,15 @@ class ArrayAppender:
         self.num_rows = 0
         self._dtype, self._row_shape = np.dtype(dtype), row_shape
         self._file = path.open("wb")
-        self._write_header()
+        _write_header(self._file, (self.num_rows, *self._row_shape), self._dtype)
 
     def append(self, rows: np.ndarray) -> None:
         self._file.write(np.ascontiguousarray(rows, dtype=self._dtype).data)
         self.num_rows += len(rows)
-
-    def _write_header(self) -> None:
-        # NumPy pads the header so that the first axis can grow in place.
-        header = {
-            "descr": self._dtype.str,
-            "fortran_order": False,
-            "shape": (self.num_rows, *self._row_shape),
-        }
-        self._file.seek(0)
-        np.lib.format.write_array_header_1_0(self._file, header)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._file:
-            self._write_header()
+            _write_header(self._file, (self.num_rows, *self._row_shape), self._dtype)

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,8 @@ from pyarrow import ArrowException, fs
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
+from pgcl_dist.storage.cache import cache_dir, cached_folder
+from pgcl_dist.storage.files import clear_abandoned, digest
 from pgcl_dist.storage.jobs import lasting_path
 
 LOCK, OWNER = ".lock", ".owner"
@@ -41,16 +42,6 @@ def without_secrets(address: str) -> str:
     return address.replace(urlsplit(address).netloc, urlsplit(address).netloc.rpartition("@")[2], 1)
 
 
-def cached_copy(key: str, fill: Callable[[Path], object]) -> Path:
-    """A folder in this machine's cache, filled by the first process that asks while the others wait."""
-    path = cache_dir("fetched") / key
-    with FileLock(cache_dir("locks") / key):
-        if not path.is_dir():
-            with atomic_folder(path) as draft:
-                fill(draft)
-    return path
-
-
 def fetch_folder(address: str) -> Path:
     """A local copy of a remote folder, fetched again only when its files change."""
     remote = _RemoteFolder(address)
@@ -60,7 +51,7 @@ def fetch_folder(address: str) -> Path:
     listing = [(info.path, info.size, info.mtime_ns) for info in files]
     # Times are whole seconds, so the manifests tell apart two versions written within one.
     manifests = [remote.read(info.base_name).hex() for info in files if remote.is_manifest(info)]
-    path = cached_copy(digest(str(remote), listing, manifests), partial(remote.download, files))
+    path = cached_folder("fetched", digest(str(remote), listing, manifests), partial(remote.download, files))
     _ORIGINS[path] = address
     return path
 
@@ -119,6 +110,7 @@ def staged_folder(address: str) -> Iterator[StagedFolder]:
                 raise PGCLError(f"out must be a folder, and {path} is a file.")
             path.mkdir(parents=True, exist_ok=True)
             _lock(stack, path / LOCK, str(path))
+            clear_abandoned(path)
             yield StagedFolder(str(path), path)
 
 

@@ -11,8 +11,9 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.files import digest_files
-from pgcl_dist.storage.remote import cached_copy, without_secrets
+from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.records import ENCODER_ARTIFACT, ENCODER_KEY
 from pgcl_dist.tracking.store import client, is_outage, sqlite_file, tracking_uri
 
@@ -37,7 +38,9 @@ def download_encoder(address: str, config: TrackingConfig) -> Path:
         if not folder.is_dir():
             raise PGCLError(f"{problem}: it is a file, not an encoder's folder.")
         key = digest_files(*sorted(path for path in folder.rglob("*") if path.is_file()))
-        return cached_copy(key, lambda target: shutil.copytree(folder, target, dirs_exist_ok=True))
+        return cached_folder(
+            "fetched", key, lambda target: shutil.copytree(folder, target, dirs_exist_ok=True)
+        )
 
 
 def register_encoder(folder: Path, key: str, run_id: str | None, config: TrackingConfig) -> None:
