@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pgcl_dist.answers import predictions
@@ -11,6 +11,7 @@ from pgcl_dist.answers.vectors import ids_beside
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.prompting import fitted
+from pgcl_dist.storage.files import clear_abandoned, contents
 from pgcl_dist.tables.output import check_table_path
 from pgcl_dist.tables.reading.database import open_workspace
 from pgcl_dist.tables.reading.layout import Hints
@@ -24,7 +25,7 @@ _VECTOR_COLUMN = re.compile(r"(semantic|contextual|prompt)_\d+")
 
 
 def table_to_write(out: FilePath, ids: InstanceIds, inputs: Iterable[object]) -> Path:
-    """`inputs` are the command's own tables, of which some may be files."""
+    """`inputs` are the command's own tables, of which some may be files or lists of files."""
     path = check_table_path(out)
     _check_place(path, inputs)
     if _has_content(path):
@@ -61,9 +62,10 @@ def report_to_write(report: FilePath) -> Path:
 def prompt_to_write(save_prompt: FilePath, outputs: Iterable[Path | None]) -> Path:
     """Saving replaces the whole folder, so nothing else may lie in it."""
     folder = Path(save_prompt).expanduser()
+    held = contents(folder)
     fitted.check_prompt_folder(folder)
     _check_parent(folder)
-    others = [path for path in folder.glob("*") if path.name not in (fitted.MANIFEST, fitted.TENSORS)]
+    others = [path for path in held if path.name not in (fitted.MANIFEST, fitted.TENSORS)]
     others += [path for path in outputs if path and path.resolve().is_relative_to(folder.resolve())]
     others = [path for path in others if not path.name.startswith(".")]  # a file manager's leavings
     if others:
@@ -75,9 +77,18 @@ def _check_place(path: Path, inputs: Iterable[object]) -> None:
     if path.is_dir():
         raise PGCLError(f"{path} is a folder; name a file to write.")
     _check_parent(path)
-    for source in (Path(given).expanduser() for given in inputs if isinstance(given, str | os.PathLike)):
-        if path.exists() and source.exists() and path.samefile(source):
+    clear_abandoned(path.parent)
+    for source in _files_among(inputs if path.exists() else []):
+        if os.path.exists(source) and path.samefile(source):  # noqa: PTH110 (false, not an error, if too long)
             raise PGCLError(f"{path} is also an input, so it was not overwritten. Write to another file.")
+
+
+def _files_among(inputs: Iterable[object]) -> Iterator[Path]:
+    for given in inputs:
+        if isinstance(given, str | os.PathLike):
+            yield Path(given).expanduser()
+        elif isinstance(given, list | tuple):
+            yield from _files_among(given)
 
 
 def _check_parent(path: Path) -> None:

@@ -11,7 +11,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.prompting.views import Views
 from pgcl_dist.storage.arrays import ArrayAppender, row_chunks
-from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.tables.output import write_table
 
 VIEWS = ("both", "semantic", "contextual", "prompt")
@@ -53,9 +53,9 @@ class Vectors:
             yield pa.table([self.ids.take(rows), *np.ascontiguousarray(vectors.T)], ["id", *self.columns])
 
     def write_matrix(self, path: Path) -> None:
-        with atomic_file(path) as draft:
+        with atomic_group(path) as draft:
             with ArrayAppender(draft, np.float32, (len(self.columns),)) as matrix:
                 for _, vectors in self.chunks():
                     matrix.append(vectors)
             parts = row_chunks(len(self.rows), 16)
-            write_table(ids_beside(path), ({"id": self.ids.take(self.rows[part])} for part in parts))
+            write_table(ids_beside(draft), ({"id": self.ids.take(self.rows[part])} for part in parts))

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.space import explain_full_disk
 
 app = typer.Typer(
     help="Few-shot learning on graphs: pre-train without labels, freeze, tune a small prompt.",
@@ -48,7 +49,8 @@ def report(work: Callable[[], Result], as_json: bool) -> None:
 
 def launch(arguments: list[str] | None) -> None:
     try:
-        app(arguments, prog_name="pgcl")
+        with explain_full_disk("the output"):
+            app(arguments, prog_name="pgcl")
     except (PGCLError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(2)

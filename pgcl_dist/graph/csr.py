@@ -7,7 +7,7 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.ops.jit import kernel
-from pgcl_dist.storage.arrays import ArrayAppender, create_array, open_array, row_chunks
+from pgcl_dist.storage.arrays import ArrayAppender, create_array, open_array, row_chunks, scratch_array
 
 
 def write_csr(folder: Path, num_nodes: int, chunks: Iterable[np.ndarray]) -> int:
@@ -15,22 +15,20 @@ def write_csr(folder: Path, num_nodes: int, chunks: Iterable[np.ndarray]) -> int
 
     Direction, repeats and self-loops are dropped.
     """
-    spool, scratch = folder / "spool.npy", folder / "scratch.npy"
+    spool = folder / "spool.npy"
     indptr = create_array(folder / "indptr.npy", (num_nodes + 1,), np.int64)
     with ArrayAppender(spool, np.int32, (2,)) as appender:
         for chunk in chunks:
             _check_range(chunk, num_nodes)
             appender.append(chunk[:, chunk[0] != chunk[1]].T)
     _count_degrees(open_array(spool), indptr)
-    unsorted = create_array(scratch, (int(indptr[-1]),), np.int32)
+    unsorted = scratch_array(folder, (int(indptr[-1]),), np.int32)
     _fill_rows(open_array(spool), indptr[:-1].copy(), unsorted)
+    spool.unlink()
     _sort_and_deduplicate(indptr, unsorted)
     with ArrayAppender(folder / "indices.npy", np.int32) as appender:
         for entries in row_chunks(int(indptr[-1])):
             appender.append(unsorted[entries])
-    del unsorted
-    spool.unlink()
-    scratch.unlink()
     return int(indptr[-1]) // 2
 
 

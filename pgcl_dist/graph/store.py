@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.integrity import check_store
 from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.files import read_manifest
 
@@ -40,6 +41,19 @@ class GraphStore:
 
     An *instance* is what gets an embedding and a label: a node, or a graph of a set.
     `x[rows]` gives a NumPy array for dense features and a SciPy CSR array for sparse ones.
+    The arrays are read-only memory maps, so opening a store loads none of them.
+
+    Args:
+        path: A folder that `import_tables` or `generate_graph` wrote.
+
+    Raises:
+        PGCLError: If the folder is no store, or one of its files is damaged.
+
+    Example:
+        >>> store = GraphStore("shop")
+        >>> neighbors = store.indices[store.indptr[7] : store.indptr[8]]
+        >>> features = store.x[neighbors]
+        >>> trained = pgcl_dist.pretrain(store, out="run")
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -57,16 +71,20 @@ class GraphStore:
         except KeyError as error:
             raise PGCLError(f"{self.path / MANIFEST} is damaged: it lacks {error}.") from error
 
-        self.indptr = self._array("indptr", self.num_nodes + 1)
-        self.indices = self._array("indices", 2 * self.num_edges)
-        self.graph_ptr = None if self.num_graphs is None else self._array("graph_ptr", self.num_graphs + 1)
+        self.indptr = self._array("indptr", np.int64, self.num_nodes + 1)
+        self.indices = self._array("indices", np.int32, 2 * self.num_edges)
+        self.graph_ptr = None
+        if self.num_graphs is not None:
+            self.graph_ptr = self._array("graph_ptr", np.int64, self.num_graphs + 1)
         self.x: np.ndarray | SparseFeatures
         if self.is_sparse:
-            indptr = self._array("x_indptr", self.num_nodes + 1)
-            entries = self._array("x_indices", indptr[-1]), self._array("x_values", indptr[-1])
-            self.x = SparseFeatures(indptr, *entries, (self.num_nodes, self.num_features))
+            indptr = self._array("x_indptr", np.int64, self.num_nodes + 1)
+            indices = self._array("x_indices", np.int32, int(indptr[-1]))
+            values = self._array("x_values", np.float32, len(indices))
+            self.x = SparseFeatures(indptr, indices, values, (self.num_nodes, self.num_features))
         else:
-            self.x = self._array("x", self.num_nodes)
+            self.x = self._array("x", np.float32, self.num_nodes, self.num_features)
+        check_store(self.path, self.fingerprint, self.num_features, self.num_instances)
 
     @property
     def is_graph_set(self) -> bool:
@@ -83,11 +101,8 @@ class GraphStore:
         target = self.indices[self.indptr[start] : self.indptr[stop]]
         return np.stack([source, target])[:, source < target]
 
-    def _array(self, name: str, length: int) -> np.ndarray:
-        array = open_array(self.path / f"{name}.npy")
-        if len(array) != length:
-            raise PGCLError(f"{self.path / name}.npy is damaged: it has {len(array)} rows, not {length}.")
-        return array
+    def _array(self, name: str, dtype: type, *shape: int) -> np.ndarray:
+        return open_array(self.path / f"{name}.npy", shape, dtype)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Path]]:
         # Another process maps the files itself, so the graph is never shipped.

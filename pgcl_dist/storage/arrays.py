@@ -5,6 +5,7 @@ import mmap
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Self
 
 import numpy as np
@@ -22,12 +23,18 @@ def row_chunks(num_rows: int, width: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + step, num_rows)) for start in range(0, num_rows, step))
 
 
-def open_array(path: Path) -> np.ndarray:
-    """Read-only, and shared with every process that maps the same file."""
+def open_array(path: Path, shape: tuple[int, ...] | None = None, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Read-only, and shared with every process that maps the same file. With `shape`, it must fit both."""
     try:
-        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
+        array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    # NumPy parses the header as Python, which damage can make fail in many ways.
+    except (OSError, ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError) as error:
         raise PGCLError(f"{path} is missing, truncated or damaged: {error}") from error
+    if shape is not None and (array.shape, array.dtype) != (shape, dtype):
+        raise PGCLError(
+            f"{path} is damaged: it holds {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}."
+        )
+    return array
 
 
 def create_array(path: Path, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:

@@ -16,6 +16,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cache_dir, cached_folder
 from pgcl_dist.storage.files import clear_abandoned, digest
 from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.space import explain_full_disk
 
 LOCK, OWNER = ".lock", ".owner"
 CHUNK_BYTES = 16 << 20
@@ -96,7 +97,7 @@ class _StagedRemoteFolder(StagedFolder):
 @contextmanager
 def staged_folder(address: str) -> Iterator[StagedFolder]:
     """Open a run's folder for writing; refused while another process has it open."""
-    with ExitStack() as stack:
+    with explain_full_disk(without_secrets(address)), ExitStack() as stack:
         if is_remote(address):
             path = cache_dir("staged") / digest(address)
             _lock(stack, cache_dir("locks") / path.name, without_secrets(address))
@@ -150,7 +151,11 @@ class _RemoteFolder:
             return file.read()
 
     def download(self, files: list[fs.FileInfo], folder: Path) -> None:
-        with self._explained("read"), progress(f"Fetching {self}", len(files)) as advance:
+        with (
+            self._explained("read"),
+            explain_full_disk(folder),
+            progress(f"Fetching {self}", len(files)) as advance,
+        ):
             for info in files:
                 target = folder / info.path.removeprefix(f"{self._root}/")
                 if not target.resolve().is_relative_to(folder.resolve()):

@@ -44,10 +44,9 @@ def reserve(file: IO[bytes], size: int) -> None:
 def _lack_of_room(error: BaseException | None) -> BaseException | None:
     """`error`, or the one that led to it, if it says that the disk is full."""
     while error is not None:
-        # Our other messages quote users' text, which may say anything.
-        if isinstance(error, DiskFullError) or (
-            not isinstance(error, PGCLError) and _NO_ROOM.search(str(error))
-        ):
+        # Our other messages quote users' text, which may say anything, as do the later lines of DuckDB's.
+        words = "" if isinstance(error, PGCLError) else str(error).partition("\n")[0]
+        if isinstance(error, DiskFullError) or _NO_ROOM.search(words):
             return error
         error = error.__cause__ or error.__context__
     return None

@@ -20,6 +20,7 @@ from pgcl_dist.graph.labels import load_labels, save_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.prompting.tasks import search_pool
 from pgcl_dist.search.journal import Journal
+from pgcl_dist.storage.checksums import record_checksums
 from tests.cluster.processes import descendants_named
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL, files_in
@@ -118,6 +119,7 @@ def test_labels_outside_the_pool_change_no_trial_and_no_winner(finished, store, 
         generator.shuffle(y[before + 1 : after])
     assert (y != labels.y).mean() > 0.4
     save_labels(shutil.copytree(store.path, tmp_path / "store"), y, labels.class_names)
+    record_checksums(tmp_path / "store")
 
     shuffled = pgcl_dist.sweep(GraphStore(tmp_path / "store"), *SWEEP, UNTRACKED, out=tmp_path).datasets[0]
     assert outcomes(shuffled) == outcomes(finished)
