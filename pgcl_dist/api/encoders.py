@@ -21,7 +21,7 @@ FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedEncoder:
     frozen: FrozenEncoder
     config: Config
     """The encoder's own settings under the caller's."""
@@ -33,7 +33,7 @@ class Opened:
     """The MLflow run that trained it."""
 
 
-def open_encoder(address: Address, *sources: Source, **settings: Any) -> Opened:
+def open_encoder(address: Address, *sources: Source, **settings: Any) -> OpenedEncoder:
     """The encoder on its own graph, or on the one that the arguments name."""
     chosen, graph = split_sources(sources, settings)
     folder = find_encoder(address, chosen.tracking)
@@ -55,7 +55,7 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> Opened:
     config = with_defaults(config, store.num_instances, store.is_graph_set)
     is_local = not (is_mlflow_address(address) or is_remote(address))
     shown = str(folder) if is_local else without_secrets(str(address))
-    return Opened(frozen, config, store, shown, folder, read_origin(folder))
+    return OpenedEncoder(frozen, config, store, shown, folder, read_origin(folder))
 
 
 def write_origin(folder: Path, run_id: str) -> None:

@@ -65,7 +65,7 @@ def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
 
 
 @dataclass(frozen=True)
-class Trained:
+class OpenRun:
     frozen: FrozenEncoder
     config: Config
     """As settled by the run's folder. Whatever follows pre-training uses this one."""
@@ -75,7 +75,7 @@ class Trained:
 
 
 @contextmanager
-def pretraining(config: Config, store: GraphStore, parent: str | None = None) -> Iterator[Trained]:
+def pretraining(config: Config, store: GraphStore, parent: str | None = None) -> Iterator[OpenRun]:
     """Pre-train as far as is still needed. The folder and the MLflow run, under `parent`, stay open."""
     local_device(config)
     if not uses_ray(config):
@@ -108,7 +108,7 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
             log_encoder(run, frozen, path)
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))
-            yield Trained(frozen, config, PretrainResult(address, run.id, summary), run, folder)
+            yield OpenRun(frozen, config, PretrainResult(address, run.id, summary), run, folder)
 
 
 def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> None:
@@ -121,7 +121,9 @@ def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> N
 def _train(
     config: Config, store: GraphStore, graph: GraphStore, folder: StagedFolder, run: Run
 ) -> PretrainSummary:
-    result = train_somewhere(graph, config, folder.path, _Publisher(run, config.pretrain.steps, folder))
+    result = train_somewhere(
+        graph, config, folder.path, _CheckpointUploader(run, config.pretrain.steps, folder)
+    )
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
     frozen = freeze(result.encoder, load_config(own, {"data.name": without_secrets(config.data.name)}), graph)
@@ -131,7 +133,7 @@ def _train(
     return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
 
 
-class _Publisher(Curves):
+class _CheckpointUploader(Curves):
     def __init__(self, run: Run, steps: int, folder: StagedFolder) -> None:
         super().__init__(run, steps)
         self._folder = folder

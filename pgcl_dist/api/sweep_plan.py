@@ -22,7 +22,7 @@ from pgcl_dist.storage.remote import child
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     config: Config
     store: GraphStore
     space: Space
@@ -32,7 +32,7 @@ class Plan:
     out: str
 
 
-def plan_sweeps(asked: Config, graph: Any | None) -> list[Plan]:
+def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
     if graph is not None or "name" in asked.data.model_fields_set or not asked.sweep.datasets:
         plans = [_plan(asked, graph)]
         if asked.sweep.datasets:
@@ -47,14 +47,14 @@ def plan_sweeps(asked: Config, graph: Any | None) -> list[Plan]:
     return plans
 
 
-def _plan(asked: Config, graph: Any | None) -> Plan:
+def _plan(asked: Config, graph: Any | None) -> SweepPlan:
     config, store = open_graph(asked, graph)
     plan = _checked_plan(asked, config, store)
     settled = resumed_config(config, stored_identity(plan.out) or plan.identity)
     return plan if settled == config else replace(_checked_plan(asked, settled, store), out=plan.out)
 
 
-def _checked_plan(asked: Config, config: Config, store: GraphStore) -> Plan:
+def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan:
     try:
         set_exam(config, store)
         space, objective = checked_space(asked, config, store.num_instances), objective_of(config, store)
@@ -74,4 +74,4 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> Plan:
     }
     name, code = folder_name(store), digest(without_added_defaults(identity))[:8]
     out = child(config.out, name) if config.out else f"runs/{name}-sweep-{code}"
-    return Plan(config, store, space, objective, json.loads(json.dumps(identity)), out)
+    return SweepPlan(config, store, space, objective, json.loads(json.dumps(identity)), out)

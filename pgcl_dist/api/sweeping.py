@@ -13,7 +13,7 @@ from pgcl_dist.api.evaluation import score, set_exam
 from pgcl_dist.api.pretraining import pretraining, register
 from pgcl_dist.api.run_folder import ENCODER
 from pgcl_dist.api.sources import Source, split_sources, training_graph
-from pgcl_dist.api.sweep_plan import Plan, plan_sweeps
+from pgcl_dist.api.sweep_plan import SweepPlan, plan_sweeps
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
 from pgcl_dist.embedding.cache import embeddings_folder
@@ -51,7 +51,7 @@ def sweep(*sources: Source, **settings: Any) -> SweepResult:
         return SweepResult([_sweep_dataset(plan, ray_session) for plan in plans])
 
 
-def _sweep_dataset(plan: Plan, ray_session: ExitStack) -> DatasetSweep:
+def _sweep_dataset(plan: SweepPlan, ray_session: ExitStack) -> DatasetSweep:
     with staged_folder(plan.out) as folder:
         journal = Journal(folder, plan.identity)
         tags = {"stage": "sweep", "dataset": plan.store.name, "scored_on": "fresh tasks"}
@@ -65,7 +65,7 @@ def _sweep_dataset(plan: Plan, ray_session: ExitStack) -> DatasetSweep:
 
 
 class _Sweeper:
-    def __init__(self, plan: Plan, folder: StagedFolder, journal: Journal, run: Run) -> None:
+    def __init__(self, plan: SweepPlan, folder: StagedFolder, journal: Journal, run: Run) -> None:
         self._plan, self._folder, self._journal, self._run = plan, folder, journal, run
         self._metric, self._resumed = plan.objective.metric, len(journal.trials)
         self._notes = [*plan.space.notes, *plan.objective.notes]

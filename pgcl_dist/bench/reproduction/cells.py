@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import read_manifest, write_manifest
-
-FORMAT, VERSION = "result cell", 1
+from pgcl_dist.storage.ledger import Ledger
+from pgcl_dist.storage.remote import StagedFolder
 
 
 @dataclass(frozen=True)
@@ -53,16 +51,15 @@ def estimate_mean(scores: np.ndarray) -> Estimate:
 
 class CellFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._folder = StagedFolder(str(path), path)
 
     def get(self, key: str) -> Cell | None:
-        path = self.path / f"{key}.json"
-        if not path.is_file():
-            return None
-        try:
-            return Cell(**read_manifest(path, FORMAT, VERSION)["cell"])
-        except (KeyError, TypeError) as error:
-            raise PGCLError(f"{path} is damaged ({error}). Delete it to measure that cell again.") from error
+        return self._ledger(key).read(
+            lambda name, cell: Cell(**cell), " Delete it to measure that cell again."
+        )
 
     def put(self, key: str, cell: Cell, name: str) -> None:
-        write_manifest(self.path / f"{key}.json", FORMAT, VERSION, {"name": name, "cell": asdict(cell)})
+        self._ledger(key).write({"name": name, "cell": asdict(cell)})
+
+    def _ledger(self, key: str) -> Ledger:
+        return Ledger(self._folder, f"{key}.json", "result cell")

@@ -12,18 +12,19 @@ from pgcl_dist.bench.reproduction.plan import PARTS, Entry, Job
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.prompting.metrics import summarize
-from pgcl_dist.storage.files import digest, read_manifest, write_manifest
+from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.ledger import Ledger
+from pgcl_dist.storage.remote import StagedFolder
 from pgcl_dist.tracking import start_run
-
-FORMAT, VERSION = "reproduction log", 1
 
 
 class Logbook:
     """Remembers the parent run and what it holds, so that a resumed command logs nothing twice."""
 
     def __init__(self, path: Path, config: TrackingConfig) -> None:
-        self._path, self._config = path, config
-        saved = read_manifest(path, FORMAT, VERSION) if path.is_file() else {}
+        folder = StagedFolder(str(path.parent), path.parent)
+        self._ledger, self._config = Ledger(folder, path.name, "reproduction log"), config
+        saved = self._ledger.read(dict) or {}
         self.run_id: str | None = saved.get("run_id")
         self._logged: set[str] = set(saved.get("logged", ()))
 
@@ -52,9 +53,7 @@ class Logbook:
 
     def _save(self) -> None:
         if self.run_id is not None:
-            write_manifest(
-                self._path, FORMAT, VERSION, {"run_id": self.run_id, "logged": sorted(self._logged)}
-            )
+            self._ledger.write({"run_id": self.run_id, "logged": sorted(self._logged)})
 
 
 def measure_missing(
