@@ -8,7 +8,7 @@ from pathlib import Path
 from pgcl_dist.answers import predictions
 from pgcl_dist.answers.sheet import sheet_columns
 from pgcl_dist.answers.vectors import ids_beside
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import DiskFullError, PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.prompting import fitted
 from pgcl_dist.storage.files import clear_abandoned, contents
@@ -113,6 +113,8 @@ def _look_into(path: Path) -> tuple[list[str], bool]:
             label = table.text(table.columns.index("label"))
             with table.reading():
                 return table.columns, bool(workspace.first(f"SELECT 1 FROM {table.rows} WHERE {label} > ''"))
+    except DiskFullError:
+        raise
     except PGCLError:
         return [], False
 

@@ -49,7 +49,7 @@ def report(work: Callable[[], Result], as_json: bool) -> None:
 
 def launch(arguments: list[str] | None) -> None:
     try:
-        with explain_full_disk("the output"):
+        with explain_full_disk("."):
             app(arguments, prog_name="pgcl")
     except (PGCLError, OSError) as error:
         say(f"Error: {error}")

@@ -13,7 +13,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
 from pgcl_dist.storage.cache import cache_dir, cached_folder, find_cached
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 
 KIND, VERSION = "embeddings", 1
 

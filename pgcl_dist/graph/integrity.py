@@ -6,8 +6,8 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.storage.checksums import CHECKSUMS, find_damage, remembered, sha256
-from pgcl_dist.storage.files import digest, read_manifest
+from pgcl_dist.storage.checksums import CHECKSUMS, digest_files, find_damage, remembered
+from pgcl_dist.storage.manifests import read_manifest
 
 _FINGERPRINTED = ("indices", "indptr", "x", "x_indices", "x_indptr", "x_values", "graph_ptr")
 
@@ -23,7 +23,7 @@ def check_store(folder: Path, fingerprint: str, num_features: int, num_instances
 
 def _graph_damage(folder: Path, fingerprint: str, num_features: int) -> str | None:
     paths = [path for name in _FINGERPRINTED if (path := folder / f"{name}.npy").exists()]
-    if digest([sha256(path) for path in paths]) != fingerprint:
+    if digest_files(*paths) != fingerprint:
         return f"{folder} is damaged: its edges and features do not match its fingerprint"
     columns = folder / "x_indices.npy"
     if columns.exists() and int(remembered(columns, _largest)) >= num_features:

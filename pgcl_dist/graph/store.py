@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.integrity import check_store
 from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.storage.files import read_manifest
+from pgcl_dist.storage.manifests import read_manifest
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.

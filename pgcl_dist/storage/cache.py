@@ -6,10 +6,18 @@ from pathlib import Path
 from filelock import FileLock
 
 from pgcl_dist.console import say
+from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import find_damage, record_checksums
-from pgcl_dist.storage.files import atomic_folder, cache_dir
+from pgcl_dist.storage.files import atomic_folder
+from pgcl_dist.storage.space import explain_full_disk
 
-__all__ = ["cache_dir", "cached_folder", "find_cached"]
+
+def cache_dir(name: str) -> Path:
+    """A folder of things that can be made again: under `$PGCL_CACHE`, else the user's cache."""
+    folder = cache_root() / name
+    with explain_full_disk(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
@@ -21,7 +29,7 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     if found := find_cached(kind, key):
         return found
     path, record = cache_dir(kind) / key, _record(kind, key)
-    with FileLock(cache_dir("locks") / f"{kind}-{key}"):
+    with explain_full_disk(path), FileLock(cache_dir("locks") / f"{kind}-{key}"):
         if path.is_dir() and record.is_file():
             if not (damage := find_damage(path, record)):
                 return path
@@ -40,4 +48,4 @@ def find_cached(kind: str, key: str) -> Path | None:
 
 def _record(kind: str, key: str) -> Path:
     # Outside the entry, so that a fetched folder stays an exact copy.
-    return cache_dir("") / "checksums" / f"{kind}-{key}.json"
+    return cache_root() / "checksums" / f"{kind}-{key}.json"

@@ -1,26 +1,38 @@
-"""Checksums of a folder's files. A large file is read again only once it has been touched or moved."""
+"""Hashes of values, files and folders. A large file is read again only once it has been touched or moved."""
 
 import hashlib
 import json
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import xxhash
 
-from pgcl_dist.errors import DiskFullError
-from pgcl_dist.storage.files import cache_dir, digest, read_manifest, write_manifest
+from pgcl_dist.storage.cache_root import cache_root
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 FORMAT, VERSION, CHECKSUMS = "checksum list", 1, "checksums.json"
 REMEMBERED_FROM = 4 << 20  # bytes
+COARSEST_CLOCK_S = 1.0
+
+_NOTES: dict[Path, str] = {}
+
+
+def digest(*parts: object) -> str:
+    """A short stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def digest_files(*paths: Path) -> str:
+    return digest([remembered(path, _sha256) for path in paths])
 
 
 def record_checksums(folder: Path, record: Path | None = None) -> None:
     """Call it last. The list goes to `record`, by default a file in the folder."""
     record = record or folder / CHECKSUMS
     paths = [path for path in sorted(folder.rglob("*")) if path.is_file() and path != record]
-    files = {path.relative_to(folder).as_posix(): [path.stat().st_size, checksum(path)] for path in paths}
+    files = {path.relative_to(folder).as_posix(): [path.stat().st_size, _checksum(path)] for path in paths}
     write_manifest(record, FORMAT, VERSION, {"files": files})
 
 
@@ -34,19 +46,11 @@ def find_damage(folder: Path, record: Path | None = None) -> str | None:
                 return f"{path} is missing"
             if path.stat().st_size != size:
                 return f"{path} is truncated or damaged: it has {path.stat().st_size:,} bytes, not {size:,}"
-            if checksum(path) != expected:
+            if _checksum(path) != expected:
                 return f"{path} is damaged: its checksum does not match"
     except (KeyError, ValueError, TypeError, AttributeError):
         return f"{record} is truncated or damaged"
     return None
-
-
-def checksum(path: Path) -> str:
-    return remembered(path, _xxh3)
-
-
-def sha256(path: Path) -> str:
-    return remembered(path, _sha256)
 
 
 def remembered(path: Path, measure: Callable[[Path], str]) -> str:
@@ -55,20 +59,23 @@ def remembered(path: Path, measure: Callable[[Path], str]) -> str:
     if stat.st_size < REMEMBERED_FROM:
         return measure(path)
     # Not keyed on the path, which changes when a draft's folder takes its name.
-    key = digest(measure.__name__, stat.st_dev, stat.st_ino)
-    return _recall(path, measure, key, digest(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-
-
-@cache
-def _recall(path: Path, measure: Callable[[Path], str], key: str, stamp: str) -> str:
+    note = cache_root() / "verified" / digest(measure.__name__, stat.st_dev, stat.st_ino)
+    stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     with suppress(OSError, ValueError, TypeError):
-        value, seal = json.loads((cache_dir("verified") / key).read_bytes())
+        value, seal = json.loads(_NOTES.get(note) or note.read_bytes())
         if seal == digest(value, stamp):
             return value
     value = measure(path)
-    with suppress(OSError, DiskFullError):  # a full or read-only cache only costs time
-        (cache_dir("verified") / key).write_text(json.dumps([value, digest(value, stamp)]))
+    if time.time() > stat.st_ctime + COARSEST_CLOCK_S:  # else a change may yet get the same times
+        _NOTES[note] = json.dumps([value, digest(value, stamp)])
+        with suppress(OSError):  # with a full or read-only cache, only this process remembers
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(_NOTES[note])
     return value
+
+
+def _checksum(path: Path) -> str:
+    return remembered(path, _xxh3)
 
 
 def _xxh3(path: Path) -> str:

@@ -1,46 +1,22 @@
-"""Writing that is whole or absent, versioned manifests, and the cache folder."""
+"""Writing that is whole or absent, by way of scratch that a kill does not leave behind for long."""
 
 import errno
-import hashlib
-import json
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.space import explain_full_disk
 
 SCRATCH = ".draft-"
 _DRAFTS, _OLD, _READY = ".drafts", ".old", ".ready"
-
-
-def cache_dir(name: str) -> Path:
-    """A folder of things that can be made again: under `$PGCL_CACHE`, else the user's cache."""
-    folder = Path(os.environ.get("PGCL_CACHE") or user_cache_path("pgcl")).expanduser().resolve() / name
-    with explain_full_disk(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def digest(*parts: object) -> str:
-    """A short stable hash of JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def digest_files(*paths: Path) -> str:
-    hashes = []
-    for path in paths:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(hashes)
 
 
 @contextmanager
@@ -146,30 +122,9 @@ def _wind_up(scratch: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_manifest(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
-    with atomic_file(path) as draft:
-        manifest = {"format": kind, "format_version": version, **content}
-        draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-
-
-def parse_manifest(text: str | bytes, source: Path, kind: str, version: int) -> dict[str, Any]:
-    """The manifest's content, once its kind and version are known to be readable."""
-    try:
-        manifest = json.loads(text)
-        found_kind, found_version = manifest.pop("format"), int(manifest.pop("format_version"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise PGCLError(f"{source} is truncated or damaged: {error}") from error
-    if found_kind != kind:
-        raise PGCLError(f"{source} holds a {found_kind}, not a {kind}.")
-    if found_version > version:
-        raise PGCLError(
-            f"{source} has format version {found_version}, newer than this release reads ({version}). "
-            "Upgrade pgcl_dist."
-        )
-    return manifest
-
-
-def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
-    if not path.is_file():
-        raise PGCLError(f"{path.parent} is not a {kind}: it has no {path.name}.")
-    return parse_manifest(path.read_bytes(), path, kind, version)
+def __getattr__(name: str) -> Any:
+    # Until every caller imports these from their own modules.
+    homes = {"cache_dir": "cache", "digest": "checksums", "digest_files": "checksums"}
+    if name not in homes and not name.endswith("_manifest"):
+        raise AttributeError(name)
+    return getattr(import_module(f"{__package__}.{homes.get(name, 'manifests')}"), name)

@@ -1,24 +1,21 @@
-"""Folders at an S3 address. Work happens on a local copy, staged in and out by PyArrow."""
+"""Folders at an S3 address, read and written by PyArrow."""
 
-import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from filelock import FileLock, Timeout
 from pyarrow import ArrowException, fs
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.cache import cache_dir, cached_folder
-from pgcl_dist.storage.files import clear_abandoned, digest
-from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.space import explain_full_disk
 
-LOCK, OWNER = ".lock", ".owner"
 CHUNK_BYTES = 16 << 20
 
 _ORIGINS: dict[Path, str] = {}
@@ -45,7 +42,7 @@ def without_secrets(address: str) -> str:
 
 def fetch_folder(address: str) -> Path:
     """A local copy of a remote folder, fetched again only when its files change."""
-    remote = _RemoteFolder(address)
+    remote = RemoteFolder(address)
     files = remote.files()
     if not files:
         raise PGCLError(f"There is nothing at {remote}.")
@@ -62,69 +59,7 @@ def fetched_from(path: Path) -> str | None:
     return _ORIGINS.get(path)
 
 
-class StagedFolder:
-    """A folder that one process writes to. `path` is the folder itself, or the local copy of a remote one."""
-
-    def __init__(self, address: str, path: Path) -> None:
-        self.address, self.path = address, path
-
-    def publish(self, name: str) -> None:
-        """Make the file or folder `path / name` appear at the address."""
-
-
-class _StagedRemoteFolder(StagedFolder):
-    def __init__(self, address: str, path: Path) -> None:
-        super().__init__(address, path)
-        self._remote, self._token = _RemoteFolder(address), uuid.uuid4().hex.encode()
-        self._is_owner = False
-        self._remote.download(self._remote.files(), path)
-
-    def publish(self, name: str) -> None:
-        # An object store has no locks, so the latest writer takes over and an earlier one stops.
-        if not self._is_owner:
-            (self.path / OWNER).write_bytes(self._token)
-            self._remote.upload(self.path / OWNER, OWNER)
-            self._is_owner = True
-        elif self._remote.read(OWNER) != self._token:
-            raise PGCLError(f"Another process has taken over {self._remote}, so this one stops.")
-        source = self.path / name
-        files = [path for path in source.rglob("*") if path.is_file()] if source.is_dir() else [source]
-        # Manifests go last: a folder without its manifest counts as absent.
-        for path in sorted(files, key=lambda path: (path.suffix == ".json", -len(path.parts))):
-            self._remote.upload(path, path.relative_to(self.path).as_posix())
-
-
-@contextmanager
-def staged_folder(address: str) -> Iterator[StagedFolder]:
-    """Open a run's folder for writing; refused while another process has it open."""
-    with explain_full_disk(without_secrets(address)), ExitStack() as stack:
-        if is_remote(address):
-            path = cache_dir("staged") / digest(address)
-            _lock(stack, cache_dir("locks") / path.name, without_secrets(address))
-            shutil.rmtree(path, ignore_errors=True)
-            path.mkdir()
-            stack.callback(shutil.rmtree, path, ignore_errors=True)
-            yield _StagedRemoteFolder(address, path)
-        else:
-            path = lasting_path(address)
-            if path.is_file():
-                raise PGCLError(f"out must be a folder, and {path} is a file.")
-            path.mkdir(parents=True, exist_ok=True)
-            _lock(stack, path / LOCK, str(path))
-            clear_abandoned(path)
-            yield StagedFolder(str(path), path)
-
-
-def _lock(stack: ExitStack, path: Path, name: str) -> None:
-    try:
-        stack.enter_context(FileLock(path, timeout=0))
-    except Timeout:
-        raise PGCLError(
-            f"Another process is writing to {name}. Wait for it, or choose another out."
-        ) from None
-
-
-class _RemoteFolder:
+class RemoteFolder:
     def __init__(self, address: str) -> None:
         self._address = address
         if urlsplit(address).scheme != "s3":
@@ -180,3 +115,10 @@ class _RemoteFolder:
         except (OSError, ArrowException) as error:
             reason = str(error).replace(self._address, str(self))
             raise PGCLError(f"Could not {action} {self}: {reason}") from None
+
+
+def __getattr__(name: str) -> Any:
+    # Until every caller imports these from their own module.
+    if name not in ("StagedFolder", "staged_folder", "LOCK", "OWNER"):
+        raise AttributeError(name)
+    return getattr(import_module(f"{__package__}.staging"), name)

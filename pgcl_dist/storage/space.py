@@ -29,7 +29,7 @@ def explain_full_disk(path: Path | str, scratch: Path | None = None) -> Iterator
         named = getattr(cause, "filename", None)
         if not isinstance(named, str | Path) or (scratch and Path(named).is_relative_to(scratch)):
             named = path
-        raise DiskFullError(str(named)) from error
+        raise DiskFullError(str(Path(named).absolute())) from error
 
 
 def reserve(file: IO[bytes], size: int) -> None:

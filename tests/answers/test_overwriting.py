@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from pgcl_dist import PGCLError
+from pgcl_dist.answers.overwriting import matrix_to_write
+
 COMMANDS = ["suggest", "predict --labels labels.csv", "links", "embed"]
 
 
@@ -63,3 +66,9 @@ def test_a_report_a_prompt_and_a_matrix_replace_only_their_own_kind(site, shell)
     assert "mine.html" in shell.refused(f"{predict} --out out.csv --report mine.html")
     assert "notes.txt" in shell.refused(f"{predict} --out out.csv --save-prompt prompt")
     assert "features.npy" in shell.refused(f"embed {site.encoder} --out features.npy")
+
+
+def test_each_file_of_a_repeated_option_is_an_input(site, shell):
+    shell.run(f"embed {site.encoder} --out u.npy")
+    with pytest.raises(PGCLError, match=r"u\.ids\.csv is also an input"):
+        matrix_to_write("u.npy", [None, ["n1" * 200, Path("labels.csv"), "u.ids.csv"]])

@@ -78,9 +78,10 @@ def test_checksums_cover_labels_and_ids(dense_store, tmp_path, name):
 
 def test_large_files_are_read_again_only_when_touched(copy_of, monkeypatch):
     monkeypatch.setattr(checksums, "REMEMBERED_FROM", 0)
+    monkeypatch.setattr(checksums, "COARSEST_CLOCK_S", -1)
     path, read, real_hash = copy_of("dense_store"), [], checksums._hash
     monkeypatch.setattr(checksums, "_hash", lambda file, how: read.append(file.name) or real_hash(file, how))
-    checksums._recall.cache_clear()  # as in another process
+    checksums._NOTES.clear()  # as in another process
     GraphStore(path)
     assert read == []
 
@@ -88,3 +89,14 @@ def test_large_files_are_read_again_only_when_touched(copy_of, monkeypatch):
     with pytest.raises(PGCLError, match="damaged"):
         GraphStore(path)
     assert read == ["indices.npy"]
+
+
+def test_a_check_writes_nothing_to_the_store_and_needs_no_cache(copy_of, monkeypatch, tmp_path):
+    path = copy_of("sparse_store")
+    before = {file: file.stat().st_ctime_ns for file in (path, *path.iterdir())}
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path / "file" / "cache"))
+    monkeypatch.setattr(checksums, "REMEMBERED_FROM", 0)
+    monkeypatch.setattr(checksums, "COARSEST_CLOCK_S", -1)
+    GraphStore(path)
+    assert {file: file.stat().st_ctime_ns for file in (path, *path.iterdir())} == before

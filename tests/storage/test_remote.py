@@ -4,7 +4,8 @@ import pytest
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.storage.remote import child, fetch_folder, staged_folder, without_secrets
+from pgcl_dist.storage.remote import child, fetch_folder, without_secrets
+from pgcl_dist.storage.staging import staged_folder
 from tests.runs import SMALL, weights
 from tests.s3 import s3_server, upload
 

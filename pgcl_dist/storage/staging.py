@@ -1,0 +1,83 @@
+"""A folder that one process writes results to: in place, or in a local copy that goes out to S3."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.files import clear_abandoned
+from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.remote import RemoteFolder, is_remote, without_secrets
+from pgcl_dist.storage.space import explain_full_disk
+
+LOCK, OWNER = ".lock", ".owner"
+
+
+class StagedFolder:
+    """A folder that one process writes to. `path` is the folder itself, or the local copy of a remote one."""
+
+    def __init__(self, address: str, path: Path) -> None:
+        self.address, self.path = address, path
+
+    def publish(self, name: str) -> None:
+        """Make the file or folder `path / name` appear at the address."""
+
+
+class _StagedRemoteFolder(StagedFolder):
+    def __init__(self, address: str, path: Path) -> None:
+        super().__init__(address, path)
+        self._remote, self._token = RemoteFolder(address), uuid.uuid4().hex.encode()
+        self._is_owner = False
+        self._remote.download(self._remote.files(), path)
+
+    def publish(self, name: str) -> None:
+        # An object store has no locks, so the latest writer takes over and an earlier one stops.
+        if not self._is_owner:
+            (self.path / OWNER).write_bytes(self._token)
+            self._remote.upload(self.path / OWNER, OWNER)
+            self._is_owner = True
+        elif self._remote.read(OWNER) != self._token:
+            raise PGCLError(f"Another process has taken over {self._remote}, so this one stops.")
+        source = self.path / name
+        files = [path for path in source.rglob("*") if path.is_file()] if source.is_dir() else [source]
+        # Manifests go last: a folder without its manifest counts as absent.
+        for path in sorted(files, key=lambda path: (path.suffix == ".json", -len(path.parts))):
+            self._remote.upload(path, path.relative_to(self.path).as_posix())
+
+
+@contextmanager
+def staged_folder(address: str) -> Iterator[StagedFolder]:
+    """Open a run's folder for writing; refused while another process has it open."""
+    with ExitStack() as stack:
+        if is_remote(address):
+            path = cache_dir("staged") / digest(address)
+            stack.enter_context(explain_full_disk(path))
+            _lock(stack, cache_dir("locks") / path.name, without_secrets(address))
+            shutil.rmtree(path, ignore_errors=True)
+            path.mkdir()
+            stack.callback(shutil.rmtree, path, ignore_errors=True)
+            yield _StagedRemoteFolder(address, path)
+        else:
+            path = lasting_path(address)
+            stack.enter_context(explain_full_disk(path))
+            if path.is_file():
+                raise PGCLError(f"out must be a folder, and {path} is a file.")
+            path.mkdir(parents=True, exist_ok=True)
+            _lock(stack, path / LOCK, str(path))
+            clear_abandoned(path)
+            yield StagedFolder(str(path), path)
+
+
+def _lock(stack: ExitStack, path: Path, name: str) -> None:
+    try:
+        stack.enter_context(FileLock(path, timeout=0))
+    except Timeout:
+        raise PGCLError(
+            f"Another process is writing to {name}. Wait for it, or choose another out."
+        ) from None
