@@ -10,7 +10,7 @@ import pyarrow as pa
 from rich.text import Text
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import atomic_folder
+from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.tables.output import write_table
 
 NUM_PRODUCTS, NUM_NEW, PAIRS_PER_PRODUCT, SAME_DEPARTMENT, OWN_WORDS = 600, 60, 3, 0.7, 0.25
@@ -51,9 +51,17 @@ class ExampleResult:
 
 
 def example(out: str | os.PathLike[str]) -> ExampleResult:
-    """Write the tutorial's tables, which are always the same, to the folder `out`."""
+    """Write the tutorial's tables, which are always the same, to the folder `out`.
+
+    Args:
+        out: A new or empty folder.
+
+    Example:
+        >>> pgcl_dist.example("shop")
+        >>> pgcl_dist.import_tables("shop/bought_together.csv", "shop/products.csv", out="january")
+    """
     folder = Path(out).expanduser()
-    if folder.is_file() or any(folder.glob("*")) or folder.resolve() == Path.cwd():
+    if folder.is_file() or contents(folder) or folder.resolve() == Path.cwd():
         raise PGCLError(f"{folder} is in use. Name a new folder.")
     generator, total = np.random.default_rng(0), NUM_PRODUCTS + NUM_NEW
     departments = generator.choice(list(DEPARTMENTS), total, p=SHARES)

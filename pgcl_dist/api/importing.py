@@ -1,6 +1,5 @@
 """`import_tables`: a user's own tables as a graph store."""
 
-import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -10,24 +9,29 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
+from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
-from pgcl_dist.storage.files import atomic_folder, cache_dir, digest, digest_files
+from pgcl_dist.model.encoder_folder import is_encoder
+from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.checksums import CHECKSUMS
+from pgcl_dist.storage.files import atomic_folder, cache_dir, contents, digest, digest_files
 from pgcl_dist.storage.jobs import existing_path, lasting_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 from pgcl_dist.tables.features.preparation import MANIFEST as PREPARATION_MANIFEST
-from pgcl_dist.tables.features.preparation import Preparation, load_preparation
+from pgcl_dist.tables.features.preparation import Preparation, Range, load_preparation
+from pgcl_dist.tables.features.ranges import ranges_of_store
 from pgcl_dist.tables.importer import Import
 from pgcl_dist.tables.options import ImportOptions
-from pgcl_dist.tables.reading.database import open_workspace
+from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.from_networkx import is_networkx, tables_of
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS, Report
 
-Address = str | os.PathLike[str]
-
+USUAL_DEVIATIONS = 5
 _STORE_ENTRY = re.compile(
     r"(indptr|indices|graph_ptr|labels|x|x_\w+)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
 )
@@ -94,9 +98,25 @@ def import_tables(
 ) -> ImportResult:
     """Write a graph store, at `out` or else in the cache.
 
-    `edges` and `nodes` are files or DataFrames; `edges` may instead be a NetworkX graph, or a list of them.
-    `features` is a matrix, a dict from id to feature ids, or a file of either. `like` is a store or an
-    encoder whose fitted preparation is used again. `options` are those of `pgcl import`, with underscores.
+    Args:
+        edges: A file, a DataFrame, or a list of those; or a NetworkX graph, or a list of them as a set.
+        nodes: The ids, feature columns and perhaps labels: a file, a DataFrame, or a list of `Path`s or
+            DataFrames with the same columns. Without it, the nodes are those that the edges name.
+        features: A matrix with a row for each node, a dict from id to feature ids, a file of either,
+            or a list of such files.
+        out: The folder of the new store.
+        like: A store or an encoder whose fitted preparation is used again.
+        overwrite: Replace the store at `out`.
+        **options: Those of `pgcl import`, with underscores, such as `label_column="churned"`.
+
+    Returns:
+        The `store`, and a `report` of what each column was taken for and what was merged or dropped.
+
+    Example:
+        >>> january = pgcl_dist.import_tables("follows.csv", "users.csv", out="january")
+        >>> june = pgcl_dist.import_tables(["a.csv", "b.csv"], "june.csv", like=january, out="june")
+        >>> june.store.num_features == january.store.num_features
+        True
     """
     known = [field.name for field in fields(ImportOptions)]
     for option in options.keys() - known:
@@ -111,20 +131,20 @@ def import_tables(
 
     # Scratch files and the draft lie on the store's own disk, and no folder is made until all is well.
     near = cache_dir("stores") if path is None else next(filter(Path.is_dir, path.parents))
-    with open_workspace(near, settings.memory) as workspace:
-        job, draft = Import(workspace, settings, preparation), workspace.folder / "store"
+    with open_database(near, settings.memory, path) as database:
+        job, draft = Import(database, settings, preparation), database.folder / "store"
         job.run(draft, "graph" if path is None else path.name, edges, nodes, features)
-        if path is None:
-            described = [
-                file for file in sorted(draft.rglob("*.*")) if not file.name.startswith(("x", "ind"))
-            ]
-            destination = near / digest("tables", digest_files(*described))
-        else:
-            destination = _check_out(path, overwrite)
-        with atomic_folder(destination, replace=path is not None) as folder:
+
+        def move_to(folder: Path) -> None:
             for entry in draft.iterdir():
                 entry.rename(folder / entry.name)
-    return ImportResult(GraphStore(destination), job.report)
+
+        if path is None:
+            path = cached_folder("stores", digest("tables", digest_files(draft / CHECKSUMS)), move_to)
+        else:
+            with atomic_folder(_check_out(path, overwrite), replace=True) as folder:
+                move_to(folder)
+    return ImportResult(GraphStore(path), job.report)
 
 
 def _check_out(out: Address, overwrite: bool) -> Path:
@@ -133,7 +153,7 @@ def _check_out(out: Address, overwrite: bool) -> Path:
     path = lasting_path(out)
     if path.is_file():
         raise PGCLError(f"--out must be a folder, and {path} is a file.")
-    entries = sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
+    entries = [entry.name for entry in contents(path)]
     if is_store(path) and not overwrite:
         raise PGCLError(f"There is already a store at {path}. Choose another --out, or pass --overwrite.")
     foreign = [name for name in entries if not (is_store(path) and _STORE_ENTRY.fullmatch(name))]
@@ -149,15 +169,29 @@ def _check_out(out: Address, overwrite: bool) -> Path:
 
 
 def _preparation_of(like: Address | GraphStore) -> Preparation:
-    if isinstance(like, GraphStore):
-        return load_preparation(like.path)
+    like = like.path if isinstance(like, GraphStore) else like
     folder = fetch_folder(str(like)) if is_remote(like) else existing_path(like)
     if not any((folder / name).exists() for name in (PREPARATION, PREPARATION_MANIFEST, STORE_MANIFEST)):
-        # A run's folder or an MLflow address. Finding those loads torch, so it is left to last.
-        from pgcl_dist.api.encoders import find_encoder, is_mlflow_address
-        from pgcl_dist.config import TrackingConfig
-
         if not (folder.exists() or is_mlflow_address(like)):
             raise PGCLError(f"There is no store or encoder at {like}, which --like names.")
-        folder = find_encoder(like, TrackingConfig())
-    return load_preparation(folder)
+        folder = find_encoder(like, TrackingConfig())  # a run's folder or an MLflow address
+    preparation = load_preparation(folder)
+    if preparation.ranges is None and len(preparation.measured_columns):
+        preparation.ranges = _recovered_ranges(preparation, folder)
+    return preparation
+
+
+def _recovered_ranges(preparation: Preparation, folder: Path) -> list[Range] | None:
+    """Release 0.1 recorded none, but a store has its features, and an encoder may know their spread."""
+    if is_store(folder):
+        return ranges_of_store(preparation, GraphStore(folder))
+    if not is_encoder(folder):
+        return None
+    from pgcl_dist.model.frozen import load_encoder  # it loads torch
+
+    scaler, columns = load_encoder(folder).encoder.scaler, preparation.measured_columns
+    mean, reach = scaler.shift[columns], USUAL_DEVIATIONS / scaler.scale[columns]
+    is_standardised = scaler.shift.any()
+    return (
+        list(zip((mean - reach).tolist(), (mean + reach).tolist(), strict=True)) if is_standardised else None
+    )

@@ -3,17 +3,12 @@
 from importlib import import_module
 
 from pgcl_dist.cli.app import app, launch
+from pgcl_dist.cli.calling import StrictCommand
 
-_COMMAND_MODULES = [
-    "core",
-    "importing",
-    "predicting",
-    "sweeping",
-    "reproduction",
-]
-
-for _name in _COMMAND_MODULES:
+for _name in ("core", "importing", "predicting", "sweeping", "reproduction"):
     import_module(f"{__name__}.{_name}")
+for _command in app.registered_commands:
+    _command.cls = StrictCommand
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,38 +1,32 @@
 """`pgcl suggest`, `predict`, `links`, `embed` and `example`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
-import pgcl_dist
-from pgcl_dist.cli.app import EncoderAddress, Json, Settings, app, report
+from pgcl_dist.cli.app import EncoderAddress, Json, Settings, app
+from pgcl_dist.cli.calling import call
+from pgcl_dist.cli.options import DropUnknown, Encoding, KeepLabel, column, files
 
 Out = Annotated[
     Path, Option(metavar="FILE", help="The table to write: .csv, .tsv, either gzipped, or .parquet.")
 ]
-Labels = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="A table of ids and labels; blanks are fine. May be repeated."),
-]
-Ids = Annotated[Path | None, Option(metavar="FILE", help="A table or list of ids: keep to these.")]
-IdColumn = Annotated[str | None, Option(metavar="COLUMN", help="The ids in --labels.")]
-LabelColumn = Annotated[str | None, Option(metavar="COLUMN", help="The labels in --labels.")]
-Encoding = Annotated[str, Option(metavar="NAME", help="Of the tables that are read.")]
-DropUnknown = Annotated[bool, Option("--drop-unknown", help="Drop and count rows with an unknown id.")]
+Labels = Annotated[list[Path] | None, files("A table of ids and labels; blanks are fine.")]
+Ids = Annotated[list[Path] | None, files("A table or list of ids: keep to these.")]
+IdColumn = Annotated[str | None, column("The ids in --labels.")]
+LabelColumn = Annotated[str | None, column("The labels in --labels.")]
 
 
-def _call(context: Context) -> None:
-    """Each command's options are the keywords of the function that has its name."""
-    options = dict(context.params)
-    as_json, sources = options.pop("as_json"), options.pop("settings", None) or ()
-    arguments = [options.pop("encoder"), *sources] if "encoder" in options else []
-    report(lambda: getattr(pgcl_dist, str(context.command.name))(*arguments, **options), as_json)
+def _keeping_labels(options: dict[str, Any]) -> dict[str, Any]:
+    from pgcl_dist.tables.lists import LabelFile
+
+    kept = options.pop("keep_label") or ()
+    return options | {"labels": options["labels"] and [LabelFile(path, kept) for path in options["labels"]]}
 
 
 @app.command()
 def suggest(
-    context: Context,
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
@@ -41,17 +35,17 @@ def suggest(
     ids: Ids = None,
     id_column: IdColumn = None,
     label_column: LabelColumn = None,
+    keep_label: KeepLabel = None,
     encoding: Encoding = "utf-8",
     drop_unknown: DropUnknown = False,
     as_json: Json = False,
 ) -> None:
     """Write the nodes or graphs most worth labelling, as a table to fill in."""
-    _call(context)
+    call("suggest", _keeping_labels(locals()))
 
 
 @app.command()
 def predict(
-    context: Context,
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
@@ -69,40 +63,39 @@ def predict(
     ] = None,
     id_column: IdColumn = None,
     label_column: LabelColumn = None,
+    keep_label: KeepLabel = None,
     encoding: Encoding = "utf-8",
     drop_unknown: DropUnknown = False,
     as_json: Json = False,
 ) -> None:
     """Write a label and a confidence for every node or graph, from a few labels."""
-    _call(context)
+    call("predict", _keeping_labels(locals()))
 
 
 @app.command()
 def links(
-    context: Context,
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
     top: Annotated[int | None, Option(metavar="K", help="Missing links for each node. Default: 10.")] = None,
-    pairs: Annotated[Path | None, Option(metavar="FILE", help="Score these pairs instead.")] = None,
+    pairs: Annotated[list[Path] | None, files("Score these pairs instead.")] = None,
     ids: Ids = None,
     exact: Annotated[bool, Option("--exact", help="Score every pair, even on a large graph.")] = False,
     probes: Annotated[
         int | None, Option(metavar="N", help="Cells of the approximate index that a node reads. Default: 16.")
     ] = None,
-    source_column: Annotated[str | None, Option(metavar="COLUMN", help="One end in --pairs.")] = None,
-    target_column: Annotated[str | None, Option(metavar="COLUMN", help="The other end.")] = None,
+    source_column: Annotated[str | None, column("One end in --pairs.")] = None,
+    target_column: Annotated[str | None, column("The other end.")] = None,
     encoding: Encoding = "utf-8",
     drop_unknown: DropUnknown = False,
     as_json: Json = False,
 ) -> None:
     """Write each node's best missing links, or score given pairs."""
-    _call(context)
+    call("links", locals())
 
 
 @app.command()
 def embed(
-    context: Context,
     encoder: EncoderAddress,
     out: Annotated[
         Path, Option(metavar="FILE", help=".parquet, .csv, .tsv, or .npy with its ids beside it.")
@@ -117,14 +110,13 @@ def embed(
     as_json: Json = False,
 ) -> None:
     """Write the embeddings with their ids."""
-    _call(context)
+    call("embed", locals())
 
 
 @app.command()
 def example(
-    context: Context,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     as_json: Json = False,
 ) -> None:
     """Write the small made-up tables that the tutorial uses."""
-    _call(context)
+    call("example", locals())

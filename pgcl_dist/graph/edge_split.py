@@ -9,11 +9,12 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import has_id_codes
-from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore, is_store
+from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.storage.arrays import open_array, row_chunks
-from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
+from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.files import digest
 
 VAL_SHARE, TEST_SHARE = 0.05, 0.10
 MIN_EDGES = 20  # so that 5% is at least one
@@ -35,16 +36,15 @@ class EdgeSplit:
 
 
 def split_edges(store: GraphStore, seed: int) -> EdgeSplit:
-    path = cache_dir("splits") / digest(VERSION, store.name, store.fingerprint, seed, VAL_SHARE, TEST_SHARE)
-    if not is_store(path / "train"):
-        _write_split(store, seed, path)
+    key = digest(VERSION, store.name, store.fingerprint, seed, VAL_SHARE, TEST_SHARE)
+    path = cached_folder("splits", key, lambda folder: _write_split(store, seed, folder))
     positive, negative = (np.array(open_array(path / f"{name}.npy")) for name in ("positive", "negative"))
     val, test = slice(int(store.num_edges * VAL_SHARE)), slice(int(store.num_edges * VAL_SHARE), None)
     held_out = (HeldOutEdges(positive[:, part], negative[:, part]) for part in (val, test))
     return EdgeSplit(GraphStore(path / "train"), *held_out)
 
 
-def _write_split(store: GraphStore, seed: int, path: Path) -> None:
+def _write_split(store: GraphStore, seed: int, folder: Path) -> None:
     if store.num_edges < MIN_EDGES:
         raise PGCLError(f"{store.name} has {store.num_edges} edges; a link task needs at least {MIN_EDGES}.")
     generator = np.random.default_rng([seed, 0x5B117])
@@ -62,18 +62,17 @@ def _write_split(store: GraphStore, seed: int, path: Path) -> None:
             yield np.delete(edges, held_out[first:last] - offset, axis=1)
             offset += edges.shape[1]
 
-    with atomic_folder(path) as folder:
-        with write_store(folder / "train", store.name, store.num_nodes) as writer:
-            writer.write_edges(training_edges())
-            # Structural features would give the held-out edges away, so the writer makes them afresh.
-            if not store.has_structural_features:
-                writer.share_features(store)
-            elif has_id_codes(store.path):
-                writer.share_files(store, "ids.*")
-            if (store.path / PREPARATION).is_dir():
-                shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
-        np.save(folder / "positive.npy", generator.permutation(np.hstack(positives), axis=1))
-        np.save(folder / "negative.npy", negative)
+    with write_store(folder / "train", store.name, store.num_nodes) as writer:
+        writer.write_edges(training_edges())
+        # Structural features would give the held-out edges away, so the writer makes them afresh.
+        if not store.has_structural_features:
+            writer.share_features(store)
+        elif has_id_codes(store.path):
+            writer.share_files(store, "ids.*")
+        if (store.path / PREPARATION).is_dir():
+            shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
+    np.save(folder / "positive.npy", generator.permutation(np.hstack(positives), axis=1))
+    np.save(folder / "negative.npy", negative)
 
 
 def sample_non_edges(store: GraphStore, count: int, generator: np.random.Generator) -> np.ndarray:

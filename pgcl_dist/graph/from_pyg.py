@@ -2,18 +2,21 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch_geometric.data import Batch, Data, Dataset
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.labels import UNLABELLED, save_labels
-from pgcl_dist.graph.store import VERSION, GraphStore, is_store, suits_sparse
-from pgcl_dist.graph.writer import write_store
+from pgcl_dist.graph.labels import UNLABELLED, looks_measured, save_labels, save_why_unusable
+from pgcl_dist.graph.store import VERSION, GraphStore, suits_sparse
+from pgcl_dist.graph.writer import StoreWriter
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.storage.files import cache_dir, digest
+from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.files import digest
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:
@@ -26,25 +29,34 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
         [_edges(graph, sizes[i], i if is_set else None) + graph_ptr[i] for i, graph in enumerate(graphs)]
     )
     x = _features(graphs)
-    y = _labels(graphs, len(graphs) if is_set else sizes[0])
+    y, unusable = None, []
+    try:
+        y = _labels(graphs, name, sizes)
+    except PGCLError as error:
+        unusable = [str(error)]
+        say(f"Warning: the labels of {name} were left out, which pre-training does not mind. {error}")
 
     arrays = [graph_ptr, edges, y, *([x.indptr, x.indices, x.data] if isinstance(x, sp.csr_array) else [x])]
     hashes = [None if a is None else (a.shape, hashlib.sha256(a.ravel().data).hexdigest()) for a in arrays]
-    path = cache_dir("stores") / digest(VERSION, name, hashes, None if x is None else x.shape)
-    if not is_store(path):
-        with write_store(path, name, graph_ptr[-1]) as writer:
-            writer.write_edges([edges])
-            if is_set:
-                writer.write_graph_ptr(graph_ptr)
-            if x is not None:
-                writer.write_features(_feature_chunks(x))
-            if y is not None:
-                is_known = y >= 0
-                classes, index = np.unique(y[is_known], return_inverse=True)
-                compact = np.full(len(y), UNLABELLED)
-                compact[is_known] = index
-                save_labels(writer.folder, compact, [str(value) for value in classes])
-    return GraphStore(path)
+    key = digest(VERSION, name, hashes, None if x is None else x.shape, *unusable)
+
+    def write(folder: Path) -> None:
+        writer = StoreWriter(folder, name, int(graph_ptr[-1]))
+        writer.write_edges([edges])
+        if is_set:
+            writer.write_graph_ptr(graph_ptr)
+        if x is not None:
+            writer.write_features(_feature_chunks(x))
+        if y is not None:
+            classes = np.unique(y[y >= 0])
+            save_labels(
+                folder, np.where(y >= 0, classes.searchsorted(y), UNLABELLED), list(map(str, classes))
+            )
+        if unusable:
+            save_why_unusable(folder, *unusable)
+        writer.finish()
+
+    return GraphStore(cached_folder("stores", key, write))
 
 
 def _as_graphs(source: Data | Iterable[Data]) -> list[Data]:
@@ -113,10 +125,47 @@ def _feature_chunks(x: np.ndarray | sp.csr_array) -> Iterator[np.ndarray | sp.cs
             yield chunk.toarray() if isinstance(chunk, sp.csr_array) else chunk
 
 
-def _labels(graphs: list[Data], num_instances: int) -> np.ndarray | None:
-    """One class per instance, negative where unknown. Other targets are left out: pre-training needs none."""
-    if any(graph.y is None for graph in graphs):
+def _labels(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray | None:
+    """One class per instance, negative where unknown. Any other target is an error."""
+    if all(graph.y is None for graph in graphs):
         return None
-    y = torch.cat([torch.as_tensor(graph.y).detach().cpu().reshape(-1) for graph in graphs])
-    y = y.double().nan_to_num(UNLABELLED)
-    return y.long().numpy() if len(y) == num_instances and (y == y.round()).all() else None
+    y = _targets(graphs, sizes)
+    is_missing = np.isnan(y)
+    y = np.where(is_missing, UNLABELLED, y)
+    if not np.isfinite(y).all() or (y != y.round()).any():
+        example = y[~np.isfinite(y) | (y != y.round())][0]
+        raise PGCLError(f"y holds measurements, such as {example:g}. Group them into a few classes.")
+    if y.shape[1] > 1:
+        y = np.where(is_missing, 0, y)
+        if not np.isin(y, (0, 1)).all() or (y.sum(axis=1) > 1).any():
+            raise PGCLError(
+                f"y is multi-label: its {y.shape[1]} columns are not one-hot. Choose one, as in y[:, 0]."
+            )
+        return np.where(y.any(axis=1), y.argmax(axis=1), UNLABELLED)
+    distinct = np.unique(y[~is_missing])
+    negative, classes = distinct[distinct < 0], distinct[distinct >= 0]
+    if len(negative) > 1 or (len(negative) and len(classes) == 1):
+        say(f"Warning: a negative y, such as {negative[0]:g} in {name}, is no label. Count classes from 0.")
+    if looks_measured(classes):
+        say(f"Warning: the y of {name} became {len(classes):,} classes, but looks like measurements.")
+    return y[:, 0].astype(np.int64)
+
+
+def _targets(graphs: list[Data], sizes: list[int]) -> np.ndarray:
+    """`y` with one row for each instance."""
+    if any(graph.y is None for graph in graphs):
+        raise PGCLError("Only some of the graphs have a y. Give the others -1, which is no label.")
+    try:
+        given = [torch.as_tensor(graph.y).detach().cpu().to_dense().double().numpy() for graph in graphs]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise PGCLError("y does not hold numbers. Number the classes from 0.") from error
+    if len(graphs) == 1:
+        y, count = given[0], sizes[0]
+        if y.size and (y.size == count or y.shape[:-1] == (count,)):
+            return y.reshape(count, -1)
+        raise PGCLError(f"y has the shape {list(y.shape)}, and not one row for each of {count:,} nodes.")
+    widths = {y.size for y in given}
+    is_per_node = [y.shape[:1] for y in given] == [(size,) for size in sizes]
+    if widths != {1} and (is_per_node or len(widths) > 1 or widths == {0}):
+        raise PGCLError("A set of graphs needs one y for each graph, and not one for each node.")
+    return np.stack([y.ravel() for y in given])

@@ -12,7 +12,9 @@ from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.files import read_manifest, write_manifest
 
 FORMAT, VERSION = "label set", 1
+UNUSABLE_FORMAT, UNUSABLE = "note on labels", "unusable_labels.json"
 UNLABELLED = -1
+FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ def has_labels(store: GraphStore) -> bool:
 
 def load_labels(store: GraphStore) -> Labels:
     if not has_labels(store):
-        raise PGCLError(f"{store.name} has no class labels to score against. Give yours to `pgcl predict`.")
+        note, why = store.path / UNUSABLE, "Give yours to `pgcl predict`."
+        why = read_manifest(note, UNUSABLE_FORMAT, VERSION)["why"] if note.is_file() else why
+        raise PGCLError(f"{store.name} has no class labels to score against. {why}")
     class_names = read_manifest(store.path / "labels.json", FORMAT, VERSION)["class_names"]
     return Labels(open_array(store.path / "labels.npy"), class_names)
 
@@ -36,3 +40,17 @@ def load_labels(store: GraphStore) -> Labels:
 def save_labels(folder: Path, y: np.ndarray, class_names: Sequence[str]) -> None:
     np.save(folder / "labels.npy", y.astype(np.int32, copy=False))
     write_manifest(folder / "labels.json", FORMAT, VERSION, {"class_names": list(class_names)})
+
+
+def save_why_unusable(folder: Path, why: str) -> None:
+    """Pre-training needs no labels, so unusable ones are an error only for whoever asks for them."""
+    write_manifest(folder / UNUSABLE, UNUSABLE_FORMAT, VERSION, {"why": why})
+
+
+def looks_measured(distinct: np.ndarray) -> bool:
+    """Whether numeric labels are quantities. Codes of classes are whole, and few or counted from 0 or 1."""
+    if (distinct != distinct.round()).any():
+        return len(distinct) > 2
+    return len(distinct) > FEW_CLASSES and not (
+        -1 <= distinct.min() <= 1 and distinct.max() < 2 * len(distinct)
+    )

@@ -1,6 +1,5 @@
 """Features for graphs that have none, from their edges alone."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.propagation import propagate
 from pgcl_dist.ops.randomness import mix
 from pgcl_dist.storage.arrays import create_array, row_chunks
+from pgcl_dist.storage.files import scratch_folder
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])
 POSITION_CHANNELS, POSITION_ROUNDS = 96, 4
@@ -27,10 +27,8 @@ def structural_features(
     alike. They mean nothing from one graph of a set to the next, so sets go without.
     """
     num_nodes, buckets = len(indptr) - 1, len(DEGREE_BOUNDS) + 1
-    with tempfile.TemporaryDirectory(dir=store_folder) as folder:
-        degree, around = (
-            create_array(Path(folder, f"degree{i}.npy"), (num_nodes, buckets)) for i in range(2)
-        )
+    with scratch_folder(store_folder) as folder:
+        degree, around = (create_array(folder / f"degree{i}.npy", (num_nodes, buckets)) for i in range(2))
         for rows in row_chunks(num_nodes, buckets):
             bucket = np.searchsorted(DEGREE_BOUNDS, indptr[1:][rows] - indptr[:-1][rows], side="right")
             degree[rows] = bucket[:, None] == np.arange(buckets)
@@ -39,7 +37,7 @@ def structural_features(
             codes = (
                 _id_codes(id_chunks(store_folder)) if has_id_codes(store_folder) else _row_codes(num_nodes)
             )
-            blocks.append(_smoothed(indptr, indices, codes, Path(folder)))
+            blocks.append(_smoothed(indptr, indices, codes, folder))
         for rows in row_chunks(num_nodes, sum(block.shape[1] for block in blocks)):
             yield np.hstack([b[rows] / np.linalg.norm(b[rows], axis=1, keepdims=True) for b in blocks])
 

@@ -27,9 +27,20 @@ def generate_graph(
 ) -> GraphStore:
     """A Chung-Lu graph whose degrees follow `degree ** -exponent`, with one community a class.
 
-    `num_edges` are drawn; the few that repeat or are loops are merged away. An edge stays inside its
-    community with chance `homophily`, and otherwise goes anywhere. Features are standard normal noise about
-    class means whose entries have the standard deviation `signal`.
+    Args:
+        out: A new folder for the store.
+        num_nodes: Each has a label.
+        num_edges: How many are drawn; the few that repeat or are loops are merged away.
+        num_features: They are standard normal noise about the class's mean.
+        num_classes: They are equally large.
+        homophily: The chance that an edge stays inside its community. Otherwise it goes anywhere.
+        exponent: Above 2; the lower, the larger the hubs.
+        signal: The standard deviation of the entries of the class means.
+        seed: The same arguments give the same graph.
+
+    Example:
+        >>> store = pgcl_dist.generate_graph("large", num_nodes=1_000_000, num_edges=10_000_000)
+        >>> pgcl_dist.pretrain(store, out="run")
     """
     if not (2 <= num_classes <= num_nodes and num_edges >= 0 and num_features >= 1):
         raise PGCLError("A generated graph needs a feature, two classes, and a node for each class.")

@@ -1,5 +1,6 @@
 """From the edge table's ids to pairs of node indices, as a streaming join."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,8 +12,8 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.ends import unknown_id
 from pgcl_dist.tables.escaping import FORMULA, unescape
 from pgcl_dist.tables.nodes import Nodes, key_of
+from pgcl_dist.tables.reading.stacked import stack_columns
 from pgcl_dist.tables.reading.table import Table, shown
-from pgcl_dist.tables.report import Report
 
 MAX_SEARCHED_COLUMNS = 30
 
@@ -46,12 +47,27 @@ class Edges:
         return sorted({row[end] for row in self.table.sample for end in (self.source, self.target)} - {""})
 
 
-def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, report: Report) -> Iterator[np.ndarray]:
-    """`[2, E]` chunks in any order. The counts reach `report` as they are read."""
+def stack_edges(files: list[Edges]) -> Edges:
+    """The edges of several tables as one."""
+    first = files[0]
+    for other in files:
+        if (other.graph is None) != (first.graph is None):
+            raise PGCLError(
+                f"Only one of {first.table.name} and {other.table.name} has a graph column. "
+                "Give it to both, or leave it out with --ignore."
+            )
+    if len(files) == 1:
+        return first
+    table = stack_columns([(edges.table, list(edges.roles())) for edges in files])
+    return Edges(table, *range(len(table.columns)))
+
+
+def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, counts: Counter[str]) -> Iterator[np.ndarray]:
+    """`[2, E]` chunks in any order. `counts` grows as they are read."""
     graph_ptr = nodes.graph_ptr() if nodes.is_set and edges.graph is None else None
     sql = f"SELECT coalesce(s.idx, -1)::INTEGER, coalesce(t.idx, -1)::INTEGER FROM {_joined(edges)}"
     bar = progress("Reading edges", edges.table.estimate_rows())
-    with nodes.workspace.joining_in_written_order(), bar as advance:
+    with nodes.database.joining_in_written_order(), bar as advance:
         batches = edges.table.batches(sql)
         for batch in batches:
             pairs = np.stack([column.to_numpy() for column in batch.columns])
@@ -64,13 +80,13 @@ def edge_chunks(edges: Edges, nodes: Nodes, drop_unknown: bool, report: Report) 
             if graph_ptr is not None and np.diff(graph_ptr.searchsorted(pairs, "right"), axis=0).any():
                 batches.close()
                 raise _first_crossing(edges)
-            report.counts["edge_rows"] += batch.num_rows
-            report.counts["unknown_edges"] += batch.num_rows - pairs.shape[1]
-            report.counts["self_loops"] += int((pairs[0] == pairs[1]).sum())
+            counts["edge_rows"] += batch.num_rows
+            counts["unknown_edges"] += batch.num_rows - pairs.shape[1]
+            counts["self_loops"] += int((pairs[0] == pairs[1]).sum())
             advance(batch.num_rows)
             yield pairs
-        if report.counts["unknown_edges"] == report.counts["edge_rows"] > 0:
-            raise PGCLError(f"No edge would be left. {_first_unknown(edges, nodes)}")
+        if counts["unknown_edges"] == counts["edge_rows"] > 0:
+            raise _first_unknown(edges, nodes)
 
 
 def prepare_join(edges: Edges, nodes: Nodes, drop_unknown: bool) -> None:
@@ -85,16 +101,16 @@ def _count_known(edges: Edges, nodes: Nodes) -> int:
     spellings = "FROM (SELECT unnest(?::VARCHAR[]) AS given, unnest(?::VARCHAR[]) AS unescaped)"
     is_known = (f"{key_of(name)} IN (SELECT {key_of('id')} FROM nodes)" for name in ("given", "unescaped"))
     sql = f"SELECT count(*) {spellings} WHERE {' OR '.join(is_known)}"
-    return nodes.workspace.value(sql, sample.to_pylist(), unescape(sample).to_pylist())
+    return nodes.database.value(sql, sample.to_pylist(), unescape(sample).to_pylist())
 
 
 def _list_keys(edges: Edges, nodes: Nodes) -> None:
     # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
     escaped = key_of("'''' || id", None if edges.graph is None else "graph")
     found = f"SELECT {escaped} AS key, idx, instance FROM nodes WHERE regexp_matches(id, ?)"
-    nodes.workspace.run(f"CREATE TABLE escaped AS {found}", FORMULA)
-    nodes.workspace.run("DELETE FROM escaped WHERE key IN (SELECT key FROM nodes)")
-    nodes.workspace.run("CREATE VIEW keys AS SELECT key, idx, instance FROM nodes UNION ALL FROM escaped")
+    nodes.database.run(f"CREATE TABLE escaped AS {found}", FORMULA)
+    nodes.database.run("DELETE FROM escaped WHERE key IN (SELECT key FROM nodes)")
+    nodes.database.run("CREATE VIEW keys AS SELECT key, idx, instance FROM nodes UNION ALL FROM escaped")
 
 
 def _joined(edges: Edges, numbered: bool = False) -> str:
@@ -107,14 +123,16 @@ def _joined(edges: Edges, numbered: bool = False) -> str:
 
 def _first_unknown(edges: Edges, nodes: Nodes) -> PGCLError:
     with edges.table.reading():
-        found = nodes.workspace.first(
+        found = nodes.database.first(
             "SELECT ordinal, CASE WHEN s.idx IS NULL THEN source ELSE target END, graph "
             f"FROM {_joined(edges, numbered=True)} WHERE s.idx IS NULL OR t.idx IS NULL ORDER BY ordinal"
         )
+        known = nodes.database.first(f"SELECT 1 FROM {_joined(edges)} WHERE s.idx + t.idx IS NOT NULL")
     assert found is not None
     ordinal, node, graph = found
     home = nodes.home if edges.graph is None else f"graph {shown(graph)} in {nodes.home}"
-    return unknown_id(edges.table.where(ordinal), node, home, _likely_cause(edges, nodes, ordinal, node))
+    hint = _likely_cause(edges, nodes, ordinal, node)
+    return unknown_id(edges.table.where(ordinal), node, home, bool(known), hint)
 
 
 def _likely_cause(edges: Edges, nodes: Nodes, ordinal: int, node: str | None) -> str:
@@ -127,13 +145,14 @@ def _likely_cause(edges: Edges, nodes: Nodes, ordinal: int, node: str | None) ->
         for column, found in zip(columns, table.count_held(columns, sample), strict=True):
             if found == len(sample) > known:
                 return f" The edges seem to refer to {table.listing([column])}: name it with --id-column."
-    if ordinal == 1 and not edges.table.has_header:
+    part, row = edges.table.origin(ordinal)
+    if row == 1 and not part.has_header:
         return " If that row is a header, say so with --edges-header."
     return ""
 
 
 def _first_crossing(edges: Edges) -> PGCLError:
-    found = edges.table.workspace.first(
+    found = edges.table.database.first(
         f"SELECT ordinal, source, target FROM {_joined(edges, numbered=True)} "
         "WHERE s.instance <> t.instance ORDER BY ordinal"
     )

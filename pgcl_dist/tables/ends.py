@@ -6,6 +6,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import Table, shown
 
+ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _REMEDY = "Name them with --source-column and --target-column."
 
 
@@ -40,8 +41,12 @@ def find_ends(
     return (ends[1], ends[0]) if is_reversed else ends
 
 
-def unknown_id(where: str, value: str | None, home: str, hint: str = "") -> PGCLError:
-    if value and re.fullmatch(r"\d[.,]\d+E\+\d+", value):
+def unknown_id(where: str, value: str | None, home: str, any_known: bool, hint: str = "") -> PGCLError:
+    """`any_known` is whether some row would be left if those with an unknown id were dropped."""
+    if value and ROUNDED_ID.fullmatch(value):
         hint = " A spreadsheet seems to have rounded it: open the id column as text."
     problem = f"the id {shown(value)} is unknown: it is not in {home}" if value else "an id is empty"
-    return PGCLError(f"{where}: {problem}.{hint} --drop-unknown drops such rows and counts them.")
+    remedy = "--drop-unknown drops such rows and counts them."
+    if not any_known:
+        remedy = "Every row has an unknown id, so check that the file and its id columns are the right ones."
+    return PGCLError(f"{where}: {problem}.{hint} {remedy}")

@@ -1,8 +1,8 @@
 """Reads the tables that refer to a store's instances: labels, lists of ids, and pairs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,26 @@ import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
-from pgcl_dist.tables.classes import NO_LABEL, check_classes, two_labels
+from pgcl_dist.tables.classes import check_classes, missing_signs, two_labels
 from pgcl_dist.tables.ends import find_ends, unknown_id
 from pgcl_dist.tables.escaping import unescape
-from pgcl_dist.tables.reading import names
-from pgcl_dist.tables.reading.database import open_workspace
+from pgcl_dist.tables.reading import names, values
+from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import Source, open_table
+from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
+from pgcl_dist.tables.reading.stacked import PART_SPAN, stack_columns
 from pgcl_dist.tables.reading.table import Table
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """A file of labels in which some that usually mean "missing", such as `NA`, are classes."""
+
+    path: Path
+    kept_labels: Sequence[str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 @dataclass(frozen=True)
@@ -40,15 +52,35 @@ class IdRows:
 
 
 @dataclass(frozen=True)
-class _Sheet:
-    """One table's labelled rows whose ids are known."""
+class _Listing:
+    """Some columns of one table or more, in memory."""
 
     table: Table
     ordinals: np.ndarray
-    index: np.ndarray
-    labels: Texts
-    listed: np.ndarray
-    num_dropped: int
+    columns: list[Texts]
+
+    def unescaped(self, column: int) -> Texts:
+        is_text = np.array([bool(part.separator) for part in self.table.parts])[self.ordinals // PART_SPAN]
+        return pc.if_else(is_text, unescape(self.columns[column]), self.columns[column])
+
+    def find(self, ids: InstanceIds, column: int) -> np.ndarray:
+        index = ids.find(self.unescaped(column))
+        # In a file that we did not write, an id may really begin with an apostrophe.
+        (missed,) = np.nonzero(index == UNKNOWN)
+        if len(missed):
+            index[missed] = ids.find(self.columns[column].take(missed))
+        return index
+
+    def known_rows(
+        self, ids: InstanceIds, index: np.ndarray, rows: np.ndarray, drop_unknown: bool
+    ) -> np.ndarray:
+        """Those of `rows` whose ids are all known. `index` is what `find` gave for each column of ids."""
+        is_known = (index[:, rows] != UNKNOWN).all(axis=0)
+        if not (is_known.all() or (drop_unknown and is_known.any())):
+            row = int(rows[is_known.argmin()])
+            value = self.columns[index[:, row].argmin()][row].as_py()
+            raise unknown_id(self.table.where(int(self.ordinals[row])), value, ids.store_name, is_known.any())
+        return rows[is_known]
 
 
 def read_labels(
@@ -63,45 +95,32 @@ def read_labels(
     min_classes: int = 2,
 ) -> LabelRows:
     """A row with a blank label is not yet labelled. `more` are further tables, read as one with `source`."""
-    sheets = []
-    for each in (source, *more):
-        with _opened(each, "the label table", ids, encoding, (id_column, label_column), 2) as table:
-            sheets.append(_read_sheet(table, ids, id_column, label_column, drop_unknown))
-    index = np.concatenate([sheet.index for sheet in sheets])
-    labels = pa.chunked_array([chunk for sheet in sheets for chunk in sheet.labels.chunks], pa.string())
+
+    def choose(table: Table) -> list[int]:
+        label = None if label_column is None else table.named(label_column, "--label-column")
+        key = _id_column(table, id_column, label)
+        return [key, _label_column(table, key) if label is None else label]
+
+    sources = [source, *more]
+    listing = _read(sources, "the label table", ids, encoding, (id_column, label_column), choose)
+    table, index = listing.table, listing.find(ids, 0)
+    labels = pc.utf8_normalize(listing.unescaped(1).fill_null(values.NULL), "NFC")
+    counts = {found["values"]: found["counts"] for found in pc.value_counts(labels).to_pylist()}
+    kept = [label for each in sources if isinstance(each, LabelFile) for label in each.kept_labels]
+    no_label = pa.array([values.NULL, *missing_signs(table, counts, kept)])
+    (labelled,) = np.nonzero(~pc.is_in(labels, no_label).to_numpy())
+    known = listing.known_rows(ids, index[None], labelled, drop_unknown)
+    labels, ordinals = labels.take(known), listing.ordinals[known].tolist()
     class_names = sorted(pc.unique(labels).to_pylist())
     y = pc.index_in(labels, pa.array(class_names, pa.string())).to_numpy().astype(np.int64)
 
-    def origin(position: int) -> tuple[Table, int, str]:
-        for sheet in sheets:
-            if position < len(sheet.index):
-                return sheet.table, int(sheet.ordinals[position]), sheet.labels[position].as_py()
-            position -= len(sheet.index)
-        return sheets[0].table, 0, ""
-
-    rows, first, group = np.unique(index, return_index=True, return_inverse=True)
+    rows, first, group = np.unique(index[known], return_index=True, return_inverse=True)
     for clash in np.flatnonzero(y != y[first][group])[:1]:
-        instance = ids.take(index[[clash]])[0].as_py()
-        raise two_labels(instance, origin(int(first[group[clash]])), origin(int(clash)))
-    table, ordinal, _ = origin(0)
-    check_classes(table, class_names, ordinal, min_classes)
-    blank_rows = np.setdiff1d(np.concatenate([sheet.listed for sheet in sheets]), rows)
-    return LabelRows(rows, y[first], class_names, blank_rows, sum(sheet.num_dropped for sheet in sheets))
-
-
-def _read_sheet(
-    table: Table, ids: InstanceIds, id_column: str | None, label_column: str | None, drop_unknown: bool
-) -> _Sheet:
-    label = None if label_column is None else table.named(label_column, "--label-column")
-    key = _id_column(table, id_column, label)
-    ordinals, (given, labels) = _fetch(table, [key, _label_column(table, key) if label is None else label])
-    has_label = pc.not_equal(labels.fill_null(NO_LABEL), NO_LABEL).to_numpy()
-    index = _find(table, ids, given)
-    _check_known(table, ids, ordinals[has_label], given.filter(has_label), index[has_label], drop_unknown)
-    (kept,) = np.nonzero(has_label & (index != UNKNOWN))
-    labels = pc.utf8_normalize(_as_typed(table, labels.take(kept)), "NFC")
-    num_dropped = int(has_label.sum()) - len(kept)
-    return _Sheet(table, ordinals[kept], index[kept], labels, index[index != UNKNOWN], num_dropped)
+        earlier, later = ((ordinals[row], class_names[y[row]]) for row in (first[group[clash]], clash))
+        raise two_labels(table, ids.take(rows[group[[clash]]])[0].as_py(), earlier, later)
+    check_classes(table, class_names, min(ordinals, default=0), min_classes)
+    blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
+    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known))
 
 
 def read_ids(
@@ -112,10 +131,12 @@ def read_ids(
     encoding: str = "utf-8",
     drop_unknown: bool = False,
 ) -> IdRows:
-    if hasattr(source, "iloc") and source.ndim == 1:
-        source = source.to_numpy()
-    with _opened(source, "the id list", ids, encoding, (id_column,), 1) as table:
-        (index,), num_dropped = _known_rows(table, ids, [_id_column(table, id_column)], drop_unknown)
+    """`source` may be a list of `Path`s or DataFrames, read as one. A list of strings is a list of ids."""
+    sources = [
+        each.to_numpy() if hasattr(each, "iloc") and each.ndim == 1 else each for each in each_source(source)
+    ]
+    listing = _read(sources, "the id list", ids, encoding, (id_column,), lambda t: [_id_column(t, id_column)])
+    (index,), num_dropped = _known_ids(listing, ids, drop_unknown)
     return IdRows(index[np.sort(np.unique(index, return_index=True)[1])], num_dropped)
 
 
@@ -128,22 +149,43 @@ def read_pairs(
     encoding: str = "utf-8",
     drop_unknown: bool = False,
 ) -> IdRows:
-    with _opened(source, "the pair table", ids, encoding, (source_column, target_column), 2) as table:
-        ends = find_ends(table, source_column, target_column)
-        return IdRows(*_known_rows(table, ids, list(ends), drop_unknown))
+    """`source` may be a list of `Path`s or DataFrames, read as one."""
+    named = source_column, target_column
+    listing = _read(
+        each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named)
+    )
+    return IdRows(*_known_ids(listing, ids, drop_unknown))
 
 
-@contextmanager
-def _opened(
-    source: Source, what: str, ids: InstanceIds, encoding: str, given: tuple[str | None, ...], width: int
-) -> Iterator[Table]:
+def _read(
+    sources: list[Source],
+    what: str,
+    ids: InstanceIds,
+    encoding: str,
+    named: tuple[str | None, ...],
+    choose: Callable[[Table], Sequence[int]],
+) -> _Listing:
+    """`named` is what the user calls each wanted column, and `choose` finds those columns in a table."""
+
     def holds_id(cells: list[str]) -> bool:
         return bool((ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
 
-    given_names = tuple(str(name) for name in given if name is not None)
-    hints = Hints(None, encoding, given_names, holds_id, min_columns=width, allow_short_rows=True)
-    with open_workspace() as workspace:
-        yield open_table(workspace, source, what, hints)
+    given_names = tuple(str(name) for name in named if name is not None)
+    hints = Hints(None, encoding, given_names, holds_id, min_columns=len(named), allow_short_rows=True)
+    with open_database() as database:
+        tables = [open_table(database, source, name, hints) for source, name in numbered_names(what, sources)]
+        table = stack_columns([(part, choose(part)) for part in tables])
+        schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(named)))])
+        batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
+    ordinals, *columns = pa.Table.from_batches(batches, schema).columns
+    return _Listing(table, ordinals.to_numpy(), columns)
+
+
+def _known_ids(listing: _Listing, ids: InstanceIds, drop_unknown: bool) -> tuple[np.ndarray, int]:
+    listing.table.check_has_rows()
+    index = np.stack([listing.find(ids, column) for column in range(len(listing.columns))])
+    known = listing.known_rows(ids, index, np.arange(index.shape[1]), drop_unknown)
+    return index[:, known], index.shape[1] - len(known)
 
 
 def _id_column(table: Table, given: str | None, label: int | None = None) -> int:
@@ -174,50 +216,3 @@ def _label_column(table: Table, key: int) -> int:
             f"could be the label. {remedy}"
         )
     return others[0]
-
-
-def _fetch(table: Table, columns: list[int]) -> tuple[np.ndarray, list[pa.ChunkedArray]]:
-    cells = ", ".join(f"CAST({table.text(column)} AS VARCHAR)" for column in columns)
-    batches = list(table.batches(f"SELECT ordinal, {cells} FROM {table.numbered_rows}"))
-    schema = pa.schema([("ordinal", pa.int64()), *((f"c{column}", pa.string()) for column in columns)])
-    ordinals, *texts = pa.Table.from_batches(
-        [b.rename_columns(schema.names) for b in batches], schema
-    ).columns
-    return ordinals.to_numpy(), texts
-
-
-def _as_typed(table: Table, texts: Texts) -> Texts:
-    return texts if table.separator is None else unescape(texts)
-
-
-def _find(table: Table, ids: InstanceIds, given: Texts) -> np.ndarray:
-    index = ids.find(_as_typed(table, given))
-    # In a file that we did not write, an id may really begin with an apostrophe.
-    (missed,) = np.nonzero(index == UNKNOWN)
-    if len(missed):
-        index[missed] = ids.find(given.take(missed))
-    return index
-
-
-def _check_known(
-    table: Table, ids: InstanceIds, ordinals: np.ndarray, given: Texts, index: np.ndarray, drop_unknown: bool
-) -> None:
-    (unknown,) = np.nonzero(index == UNKNOWN)
-    if len(unknown) and not drop_unknown:
-        value = given[int(unknown[0])].as_py()
-        raise unknown_id(table.where(int(ordinals[unknown[0]])), value, ids.store_name)
-
-
-def _known_rows(
-    table: Table, ids: InstanceIds, columns: list[int], drop_unknown: bool
-) -> tuple[np.ndarray, int]:
-    ordinals, texts = _fetch(table, columns)
-    if not len(ordinals):
-        raise PGCLError(f"{table.name} is empty: it has no rows of data.")
-    index = np.stack([_find(table, ids, given) for given in texts])
-    for given, found in zip(texts, index, strict=True):
-        _check_known(table, ids, ordinals, given, found, drop_unknown)
-    is_known = (index != UNKNOWN).all(axis=0)
-    if not is_known.any():
-        raise PGCLError(f"No row of {table.name} has ids that are in {ids.store_name}.")
-    return index[:, is_known], int((~is_known).sum())

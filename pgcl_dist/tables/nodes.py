@@ -4,8 +4,7 @@
 The two differ only where the rows of one graph of a set were not together.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +12,10 @@ import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import UNLABELLED, Labels
-from pgcl_dist.tables.classes import MAX_CLASSES, NO_LABEL, check_classes, two_labels
-from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.classes import MAX_CLASSES, check_classes, missing_signs, two_labels
+from pgcl_dist.tables.ends import ROUNDED_ID
+from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import Table, shown
 
 
@@ -31,13 +32,18 @@ class NodeColumns:
 
 
 class Nodes:
-    def __init__(self, workspace: Workspace, home: str, is_set: bool, table: Table | None = None) -> None:
-        self.workspace, self.home, self.is_set, self.table = workspace, home, is_set, table
-        self.count: int = workspace.value("SELECT count(*) FROM nodes")
-        self.is_reordered = is_set and bool(workspace.first("SELECT 1 FROM nodes WHERE idx <> position"))
+    def __init__(
+        self, database: ScratchDatabase, home: str, is_set: bool, table: Table | None = None
+    ) -> None:
+        self.database, self.home, self.is_set, self.table = database, home, is_set, table
+        self.count: int = database.value("SELECT count(*) FROM nodes")
+        self.is_reordered = is_set and bool(database.first("SELECT 1 FROM nodes WHERE idx <> position"))
 
     def holds(self, cells: list[str]) -> bool:
-        return bool(self.workspace.first("SELECT 1 FROM nodes WHERE list_contains(?::VARCHAR[], id)", cells))
+        return bool(self.database.first("SELECT 1 FROM nodes WHERE list_contains(?::VARCHAR[], id)", cells))
+
+    def id_at(self, idx: int) -> str:
+        return self.database.value("SELECT id FROM nodes WHERE idx = ?", int(idx))
 
     def positions(self) -> np.ndarray | None:
         """For each node of the store, its row in the node table; None if the two orders are the same."""
@@ -48,15 +54,15 @@ class Nodes:
 
     def instance_ids(self) -> Iterator[list[pa.Array]]:
         sql = "SELECT arg_min(graph, idx) FROM nodes GROUP BY instance ORDER BY instance"
-        for batch in self.workspace.batches(sql if self.is_set else "SELECT id FROM nodes"):
+        for batch in self.database.batches(sql if self.is_set else "SELECT id FROM nodes"):
             yield batch.columns
 
     def labels(self, min_classes: int) -> Labels | None:
         """One for each node, or for each graph of a set; None if the label column is empty."""
-        table, workspace = self.table, self.workspace
+        table, database = self.table, self.database
         assert table is not None
         labelled = "FROM nodes WHERE label IS NOT NULL"
-        found = workspace.run(f"SELECT label, min(ordinal) {labelled} GROUP BY 1 LIMIT {MAX_CLASSES + 1}")
+        found = database.run(f"SELECT label, min(ordinal) {labelled} GROUP BY 1 LIMIT {MAX_CLASSES + 1}")
         if not found:
             return None
         class_names = sorted(label for label, _ in found)
@@ -65,8 +71,8 @@ class Nodes:
         if self.is_set:
             self._check_one_label_a_graph(table)
         classes = f"SELECT label, row_number() OVER (ORDER BY label) - 1 AS y {labelled} GROUP BY label"
-        y = np.full(workspace.value("SELECT max(instance) + 1 FROM nodes"), UNLABELLED, np.int32)
-        for batch in workspace.batches(f"SELECT instance, y FROM nodes JOIN ({classes}) USING (label)"):
+        y = np.full(database.value("SELECT max(instance) + 1 FROM nodes"), UNLABELLED, np.int32)
+        for batch in database.batches(f"SELECT instance, y FROM nodes JOIN ({classes}) USING (label)"):
             y[batch["instance"].to_numpy()] = batch["y"].to_numpy()
         return Labels(y, class_names)
 
@@ -75,40 +81,45 @@ class Nodes:
             "SELECT instance, min(ordinal) AS first_ordinal, arg_min(label, ordinal) AS first_label "
             "FROM nodes WHERE label IS NOT NULL GROUP BY 1"
         )
-        clash = self.workspace.first(
+        clash = self.database.first(
             f"SELECT graph, first_ordinal, first_label, ordinal, label FROM nodes JOIN ({firsts}) "
             "USING (instance) WHERE label <> first_label ORDER BY ordinal"
         )
         if clash:
-            raise two_labels(clash[0], (table, clash[1], clash[2]), (table, clash[3], clash[4]))
+            raise two_labels(table, clash[0], clash[1:3], clash[3:5])
 
     def _array(self, sql: str) -> np.ndarray:
-        return np.concatenate([batch[0].to_numpy() for batch in self.workspace.batches(sql)])
+        return np.concatenate([batch[0].to_numpy() for batch in self.database.batches(sql)])
 
 
-def nodes_from_table(table: Table, columns: NodeColumns, ids_within_graph: bool) -> Nodes:
-    workspace, is_set = table.workspace, columns.graph is not None
+def nodes_from_table(
+    table: Table, columns: NodeColumns, ids_within_graph: bool, kept_labels: Collection[str]
+) -> Nodes:
+    database, is_set = table.database, columns.graph is not None
+    table.check_has_rows()
     label, graph = ("NULL::VARCHAR" if c is None else table.text(c) for c in (columns.label, columns.graph))
     cells = f"SELECT ordinal, {table.text(columns.id)} AS id, {graph} AS graph, {label} AS label"
     with table.reading():
-        workspace.run(
+        database.run(
             f"CREATE TABLE listed AS SELECT ordinal, row_number() OVER () - 1 AS position, id, graph, "
             f"{key_of('id', 'graph' if ids_within_graph else None)} AS key, "
-            f"nfc_normalize(nullif(label, '{NO_LABEL}')) AS label FROM ({cells} FROM {table.numbered_rows})"
+            f"nfc_normalize(nullif(label, '{values.NULL}')) AS label "
+            f"FROM ({cells} FROM {table.numbered_rows})"
         )
-    if not workspace.first("SELECT 1 FROM listed"):
-        raise PGCLError(f"{table.name} is empty: it has no rows of data.")
     for name, column in (("id", columns.id), ("graph", columns.graph)):
         if column is not None and (
-            gap := workspace.value(f"SELECT min(ordinal) FROM listed WHERE {name} IS NULL")
+            gap := database.value(f"SELECT min(ordinal) FROM listed WHERE {name} IS NULL")
         ):
             raise PGCLError(f"{table.where(gap)}: the {name} in {table.listing([column])} is empty.")
     _check_distinct(table, columns, ids_within_graph)
-    _put_in_order(workspace, is_set)
-    return Nodes(workspace, f"column {table.listing([columns.id])} of {table.name}", is_set, table)
+    doubtful = "SELECT label, count(*) FROM listed WHERE list_contains(?, lower(label)) GROUP BY 1"
+    for sign in missing_signs(table, dict(database.run(doubtful, values.NO_NUMBER)), kept_labels):
+        database.run("UPDATE listed SET label = NULL WHERE label = ?", sign)
+    _put_in_order(database, is_set)
+    return Nodes(database, f"column {table.listing([columns.id])} of {table.name}", is_set, table)
 
 
-def nodes_from_ids(workspace: Workspace, mentions: str, home: str, is_set: bool) -> Nodes:
+def nodes_from_ids(database: ScratchDatabase, mentions: str, home: str, is_set: bool) -> Nodes:
     """`mentions` is SQL for (id, graph), with repeats. The order of its rows does not change the result."""
     distinct = (
         f"SELECT {key_of('id', 'graph' if is_set else None)} AS key, min(id) AS id, min(graph) AS graph "
@@ -116,15 +127,15 @@ def nodes_from_ids(workspace: Workspace, mentions: str, home: str, is_set: bool)
     )
     # Shorter ids come first, so that whole numbers count up.
     in_order = f"{distinct} ORDER BY length(min(graph)), min(graph), length(key), key"
-    workspace.run(
+    database.run(
         f"CREATE OR REPLACE TABLE listed AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})"
     )
-    _put_in_order(workspace, is_set)
-    return Nodes(workspace, home, is_set)
+    _put_in_order(database, is_set)
+    return Nodes(database, home, is_set)
 
 
 def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) -> None:
-    repeat = table.workspace.first(
+    repeat = table.database.first(
         "SELECT min(id), min(ordinal, 2) AS ordinals FROM listed WHERE key IN "
         "(SELECT key FROM listed GROUP BY key HAVING count(*) > 1) GROUP BY key ORDER BY ordinals[2]"
     )
@@ -134,17 +145,17 @@ def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) 
     remedy = "Keep one row for each node, or name the ids with --id-column."
     if columns.graph is not None and not ids_within_graph:
         remedy = "Ids may repeat from graph to graph only if the edges have a graph column too."
-    elif re.fullmatch(r"\d[.,]\d+E\+\d+", node):
+    elif ROUNDED_ID.fullmatch(node):
         remedy = "A spreadsheet seems to have rounded the ids: open the id column as text."
     raise PGCLError(
         f"{table.where(second)}: the node id {shown(node)} in {table.listing([columns.id])} is repeated "
-        f"from row {table.row_number(first)}. {remedy}"
+        f"from {table.where(first, seen_from=second)}. {remedy}"
     )
 
 
-def _put_in_order(workspace: Workspace, is_set: bool) -> None:
+def _put_in_order(database: ScratchDatabase, is_set: bool) -> None:
     if not is_set:
-        workspace.run(
+        database.run(
             "CREATE OR REPLACE VIEW nodes AS SELECT *, position AS idx, position AS instance FROM listed"
         )
         return
@@ -152,7 +163,7 @@ def _put_in_order(workspace: Workspace, is_set: bool) -> None:
         "SELECT nfc_normalize(graph) AS name, row_number() OVER (ORDER BY min(position)) - 1 AS instance "
         "FROM listed GROUP BY 1"
     )
-    workspace.run(
+    database.run(
         "CREATE OR REPLACE TABLE nodes AS SELECT listed.*, instance, "
         "row_number() OVER (ORDER BY instance, position) - 1 AS idx "
         f"FROM listed JOIN ({graphs}) ON nfc_normalize(graph) = name ORDER BY idx"

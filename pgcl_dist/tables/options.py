@@ -27,6 +27,7 @@ class ImportOptions:
     text: Columns = ()
     ignore: Columns = ()
     show: Columns = ()
+    keep_label: str | Sequence[str] = ()
     text_method: Literal["tfidf", "hashing"] = "tfidf"
     text_features: int = TEXT_FEATURES
     edges_header: bool | None = None

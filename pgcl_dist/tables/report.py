@@ -4,6 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from pgcl_dist.tables.edges import Edges
+from pgcl_dist.tables.features.block import ColumnBlock
+from pgcl_dist.tables.features.inputs import FeatureInputs
+from pgcl_dist.tables.features.preparation import Preparation
+from pgcl_dist.tables.features.roles import Roles
+from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.table import Table
 
 COUNTS = {
@@ -17,7 +23,9 @@ COUNTS = {
     "missing_values": "missing feature values filled in",
     "unseen_categories": "categories that the preparation had not seen, left as zeros",
     "unseen_feature_ids": "feature ids that the preparation had not seen, dropped",
+    "far_numbers": "numbers far outside the range that the preparation was fitted on, kept",
 }
+NOTATIONS = {",": ", decimal comma", values.DATE: ", from a date"}
 MAX_LISTED = 6
 
 
@@ -27,17 +35,56 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
-    def add_table(self, table: Table, roles: dict[int, str]) -> None:
+    def add_edges(self, edges: Edges, header_is_guess: bool) -> None:
+        table = edges.table
+        self._add_table(table, dict.fromkeys(table.used_columns, "left out") | edges.roles())
+        ends = [table.columns[end] for end in (edges.source, edges.target)]
+        is_unusual = any(ends) and not names.HEADER_WORDS.intersection(map(names.plain, ends))
+        if header_is_guess and table.separator and is_unusual:
+            self.notes.append(
+                f"{table.where(0)} was taken for a header. If it is an edge, pass --no-edges-header."
+            )
+
+    def add_features(self, inputs: FeatureInputs, preparation: Preparation, is_like: bool) -> None:
+        table, roles, file = inputs.nodes.table, inputs.roles, inputs.file
+        if table is not None:
+            self._add_table(table, _roles_in_words(table, roles, preparation))
+        if not is_like and preparation.roles and not roles.columns("label"):
+            self.notes.append(
+                "No column was taken for a label. If one is, keep it out of the features with --label-column."
+            )
+        if file is not None:
+            self._add_column(file.name, f"{preparation.blocks[-1].width:,} features", file.description)
+        if not preparation.blocks:
+            self.notes.append("There are no features, so the nodes get structural ones, made from the edges.")
+
+    def _add_table(self, table: Table, roles: dict[int, str]) -> None:
         for role, run in groupby(sorted(roles), key=roles.__getitem__):
             titles = [table.title(column) for column in run]
             if len(titles) > MAX_LISTED:
                 titles = [f"{titles[0]} to {titles[-1]} ({len(titles):,} columns)"]
             for title in titles:
-                self.add_column(table.name, title, role)
-        if table.title_rows:
-            self.notes.append(f"{table.name}: passed over {table.title_rows} row(s) of text above the table.")
-        if not table.has_header:
-            self.notes.append(f"{table.name}: no header; the first row is data.")
+                self._add_column(table.name, title, role)
+        for part in table.parts:
+            if part.title_rows:
+                self.notes.append(
+                    f"{part.name}: passed over {part.title_rows} row(s) of text above the table."
+                )
+            if not part.has_header:
+                self.notes.append(f"{part.name}: no header; the first row is data.")
 
-    def add_column(self, source: str, column: str, role: str) -> None:
+    def _add_column(self, source: str, column: str, role: str) -> None:
         self.columns.append({"file": source, "column": column, "role": role})
+
+
+def _roles_in_words(table: Table, roles: Roles, preparation: Preparation) -> dict[int, str]:
+    words = {
+        column: role for column, role in roles.of.items() if column not in table.added_columns or role == "id"
+    }
+    for block in preparation.blocks:
+        if isinstance(block, ColumnBlock):
+            for title, detail in zip(block.titles, block.describe(), strict=True):
+                column = table.titled(title)
+                assert column is not None
+                words[column] = block.role + detail + NOTATIONS.get(roles.notations.get(column, ""), "")
+    return words

@@ -1,16 +1,20 @@
 """How tables became features, kept so that later tables get the same columns with the same meaning."""
 
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.storage.files import read_manifest, write_manifest
-from pgcl_dist.tables.features.blocks import Block, Text
+from pgcl_dist.tables.features.block import Block, ColumnBlock
+from pgcl_dist.tables.features.kinds import AnyBlock
 
 FORMAT, VERSION, MANIFEST = "feature preparation", 1, "preparation.json"
+
+Range = tuple[float, float]
 
 
 class Preparation(BaseModel):
@@ -19,12 +23,30 @@ class Preparation(BaseModel):
     details: list[str]
     is_graph_set: bool
     is_sparse: bool
-    blocks: list[Block]
+    blocks: list[Annotated[AnyBlock, Field(discriminator="kind")]]
     """In the order of the store's columns. With none, the features are structural."""
+    ranges: list[Range] | None = None
+    """The least and the greatest fitted value of each of `measured_columns`. Release 0.1 recorded none."""
 
     @property
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The title of each column of the node table that becomes features, and its kind."""
+        blocks = [block for block in self.blocks if isinstance(block, ColumnBlock)]
+        return {title: block.role for block in blocks for title in block.titles}
+
+    @property
+    def measured(self) -> list[tuple[Block, int]]:
+        """For each of `measured_columns`, its block and its place in that."""
+        return [(block, place) for block in self.blocks if block.is_measured for place in range(block.width)]
+
+    @property
+    def measured_columns(self) -> np.ndarray:
+        """The store's columns that hold the user's numbers."""
+        return np.flatnonzero([block.is_measured for block in self.blocks for _ in range(block.width)])
 
 
 def save_preparation(preparation: Preparation, store_folder: Path) -> None:
@@ -48,7 +70,7 @@ def load_preparation(folder: Path) -> Preparation:
 def weighted_columns(store: GraphStore) -> np.ndarray:
     """A mask of the store's columns that already carry IDF weights."""
     blocks = load_preparation(store.path).blocks if (store.path / PREPARATION).is_dir() else []
-    masks = [np.full(block.width, isinstance(block, Text)) for block in blocks]
+    masks = [np.full(block.width, block.has_idf) for block in blocks]
     return np.concatenate(masks) if masks else np.zeros(store.num_features, bool)
 
 

@@ -3,18 +3,20 @@
 import re
 from dataclasses import dataclass, field
 
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.tables.features.kinds import COLUMN_KINDS
+from pgcl_dist.tables.features.numbers import Numbers
+from pgcl_dist.tables.features.preparation import Preparation
 from pgcl_dist.tables.features.survey import TextSurvey, settle_notations, survey_columns, survey_texts
+from pgcl_dist.tables.features.text import Text
 from pgcl_dist.tables.nodes import NodeColumns
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading.table import Table, shown
 
-NUMBER, CATEGORY, TEXT = "number", "category", "text"
+NUMBER, TEXT = Numbers.role, Text.role
 IGNORED, IDENTIFYING = "left out: ignored", "not a feature: identifies the node"
 MAX_DETAILS = 5
-MIN_WORDS_OF_TEXT = 3
-FEW_VALUES = 50
 
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$")
 _ROW_NUMBER_NAME = re.compile(r"|index|unnamed: 0", re.IGNORECASE)
@@ -46,7 +48,7 @@ def select(table: Table, given: Columns, option: str) -> list[int]:
 def given_roles(table: Table, options: ImportOptions) -> dict[int, str]:
     roles: dict[int, str] = {}
     single = {"id": options.id_column, "label": options.label_column, "graph": options.graph_column}
-    several = {NUMBER: "numbers", CATEGORY: "categories", TEXT: "text", IGNORED: "ignore"}
+    several = {kind.role: kind.option for kind in COLUMN_KINDS if kind.option} | {IGNORED: "ignore"}
     wishes = [
         (role, [table.named(name, f"--{role}-column")]) for role, name in single.items() if name is not None
     ]
@@ -108,9 +110,8 @@ def _ends_in_class_names(table: Table, free: list[int]) -> bool:
 
     def has_words(column: int) -> bool:
         cells = {row[column] for row in table.sample} - {"", values.NULL}
-        return any(re.search(r"[^\W\d_eE]", cell) and cell.lower() not in missing for cell in cells)
+        return any(re.search(r"[^\W\d_eE]", cell) and cell.lower() not in values.NO_NUMBER for cell in cells)
 
-    missing = values.NO_NUMBER.to_pylist()
     if len(free) < 2 or free[-1] != table.used_columns[-1] or any(map(has_words, free[:-1])):
         return False
     last = [row[free[-1]] for row in table.sample]
@@ -148,15 +149,41 @@ def find_roles(table: Table, keys: NodeColumns, given: dict[int, str], options: 
 
 
 def _role_of_text(title: str, survey: TextSurvey) -> str:
-    name = names.plain(title)
-    repeats = 2 * survey.distinct <= survey.filled or survey.distinct < min(survey.filled, FEW_VALUES)
     if survey.looks_like_dates:
         return "left out: dates not written as 2024-01-31"
-    if name in names.DESCRIPTION - {"title"}:
+    if names.plain(title) in names.DESCRIPTION - {"title"}:
         return IDENTIFYING
-    if name in names.TEXT or survey.mean_words >= MIN_WORDS_OF_TEXT:
-        return TEXT
-    return CATEGORY if repeats else IDENTIFYING
+    return next((kind.role for kind in reversed(COLUMN_KINDS) if kind.suits(title, survey)), IDENTIFYING)
+
+
+def prepared_roles(table: Table, preparation: Preparation, given: dict[int, str]) -> dict[int, str]:
+    """`given`, and the columns that the preparation reads."""
+    roles = dict(given)
+    for title, role in preparation.roles.items():
+        column = table.titled(title)
+        if column is None:
+            raise PGCLError(
+                f"{table.name} has no column {shown(title)}, which the preparation reads as {role}."
+                f"{did_you_mean(title, table.columns)} Add it, even if empty."
+            )
+        if column in given:
+            raise PGCLError(
+                f"{table.name}: {table.listing([column])} is a feature of the preparation, so it can "
+                "have no other use. Import without --like, and pre-train again."
+            )
+        roles[column] = role
+    return roles
+
+
+def roles_like(table: Table, keys: NodeColumns, preparation: Preparation, options: ImportOptions) -> Roles:
+    details = [column for title in preparation.details if (column := table.titled(title)) is not None]
+    roles = Roles(dict.fromkeys(range(len(table.columns)), "left out: not in the preparation"))
+    roles.of |= dict.fromkeys(details, IDENTIFYING) | prepared_roles(table, preparation, {}) | key_roles(keys)
+    # The same numbers may be written another way this time.
+    surveys = survey_columns(table, roles.columns(NUMBER))
+    roles.notations = settle_notations(table, surveys, options.decimal, "")
+    roles.details = find_details(table, keys, options, details)
+    return roles
 
 
 def find_details(table: Table, keys: NodeColumns, options: ImportOptions, usual: list[int]) -> list[int]:

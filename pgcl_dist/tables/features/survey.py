@@ -71,7 +71,7 @@ def _first(ordinals: np.ndarray, cells: pa.Array, mask: np.ndarray) -> tuple[int
 
 def survey_columns(table: Table, columns: Sequence[int]) -> dict[int, ColumnSurvey]:
     surveys = {column: ColumnSurvey() for column in columns}
-    for ordinals, cells in table.read(columns, "Reading the columns") if columns else ():
+    for ordinals, cells in table.read(columns, "Reading the columns"):
         for column, survey in surveys.items():
             survey.add(ordinals, cells[column])
     return surveys
@@ -130,7 +130,7 @@ class TextSurvey:
 
 def survey_texts(table: Table, columns: Sequence[int]) -> Iterator[tuple[int, TextSurvey]]:
     samples: dict[int, list[pa.Array]] = {column: [pa.array([], pa.string())] for column in columns}
-    for _, cells in table.read(columns, "Reading the text") if columns else ():
+    for _, cells in table.read(columns, "Reading the text"):
         wanting = [column for column in columns if sum(map(len, samples[column])) < SAMPLE_VALUES]
         if not wanting:
             break

@@ -1,7 +1,7 @@
 """A private DuckDB that spills to a scratch folder, so that tables need not fit in memory."""
 
+import glob
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -12,12 +12,13 @@ import duckdb
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.files import scratch_folder
 
 MEMORY_LIMIT = "2GB"
 MAX_THREADS = 8  # each holds buffers of its own, all within the one limit
 
 
-class Workspace:
+class ScratchDatabase:
     """Users' text reaches SQL as data or as a bound value only: columns are `c0`, `c1`, ... inside it."""
 
     def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection) -> None:
@@ -26,6 +27,12 @@ class Workspace:
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
+
+    def file_name(self, path: Path) -> str:
+        """SQL for the name of this very file, whatever characters it holds."""
+        variable = self.new_name()
+        self.run(f"SET VARIABLE {variable} = ?", glob.escape(str(path.resolve())))
+        return f"getvariable('{variable}')"
 
     def run(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, values or None).fetchall()
@@ -52,11 +59,13 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -> Iterator[Workspace]:
-    """Scratch files go in the folder `near`, or else with the system's temporary files."""
-    with tempfile.TemporaryDirectory(prefix=".pgcl-scratch-", dir=near) as folder:
+def open_database(
+    near: Path | None = None, memory_limit: str = MEMORY_LIMIT, purpose: Path | None = None
+) -> Iterator[ScratchDatabase]:
+    """Scratch files go in the folder `near`, as for `scratch_folder`."""
+    with scratch_folder(near, purpose) as folder:
         config: dict[str, Any] = {
-            "temp_directory": str(Path(folder, "spill")),
+            "temp_directory": str(folder / "spill"),
             "threads": min(os.cpu_count() or 1, MAX_THREADS),
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
@@ -68,7 +77,7 @@ def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -
             except duckdb.Error as error:
                 raise PGCLError(f"'{memory_limit}' is not an amount of memory, such as 2GB.") from error
             try:
-                yield Workspace(Path(folder), connection)
+                yield ScratchDatabase(folder, connection)
             except (RuntimeError, duckdb.InterruptException) as error:
                 if "interrupted" in str(error).lower():  # DuckDB's word for Ctrl-C
                     raise KeyboardInterrupt from error
@@ -76,5 +85,8 @@ def open_workspace(near: Path | None = None, memory_limit: str = MEMORY_LIMIT) -
             except duckdb.OutOfMemoryException as error:
                 raise PGCLError(
                     f"The tables need more than {memory_limit} of memory, or more scratch space in "
-                    f"{Path(folder).parent}. Raise --memory. ({str(error).splitlines()[0]})"
+                    f"{folder.parent}. Raise --memory. ({str(error).splitlines()[0]})"
                 ) from error
+
+
+open_workspace = open_database  # as answers/overwriting.py calls it

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from pgcl_dist.tables.reading import names
-from pgcl_dist.tables.reading.typed import as_array, as_text
+from pgcl_dist.tables.reading.frames import as_array
+from pgcl_dist.tables.reading.typed import as_text
 
 
 def is_networkx(source: object) -> bool:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.storage.arrays import CHUNK_VALUES
-from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.names import plain
 
 MAX_COLUMNS = 10_000
@@ -45,13 +45,13 @@ class Table(ABC):
     separator: str | None = None
     added_columns: tuple[int, ...] = ()
 
-    def __init__(self, workspace: Workspace, name: str, columns: list[str]) -> None:
+    def __init__(self, database: ScratchDatabase, name: str, columns: list[str]) -> None:
         if len(columns) > MAX_COLUMNS:
             raise PGCLError(
                 f"{name} has {len(columns):,} columns; the limit is {MAX_COLUMNS:,}. "
                 "Give wide features as a .npy matrix or a JSON map, with --features."
             )
-        self.workspace, self.name, self.columns = workspace, name, columns
+        self.database, self.name, self.columns = database, name, columns
 
     @property
     @abstractmethod
@@ -72,10 +72,15 @@ class Table(ABC):
     def text(self, column: int) -> str:
         """SQL for a column as trimmed text, NULL where it is empty."""
 
+    def check_has_rows(self) -> None:
+        for part in self.parts:
+            if not part.sample:
+                raise PGCLError(f"{part.name} is empty: it has no rows of data.")
+
     def estimate_rows(self) -> int:
         """For progress bars."""
         with self.reading():
-            return self.workspace.value(f"SELECT count(*) FROM {self.scan}")
+            return self.database.value(f"SELECT count(*) FROM {self.scan}")
 
     def row_number(self, ordinal: int) -> int:
         return ordinal
@@ -93,10 +98,22 @@ class Table(ABC):
         numbered = f"SELECT row_number() OVER () AS ordinal, * FROM {self.scan}"
         return f"(SELECT * FROM ({numbered}) WHERE {self.is_filled})"
 
-    def where(self, ordinal: int) -> str:
-        """Ordinal 0 is the header."""
-        number = self.row_number(ordinal)
-        return f"{self.name}, row {number}" if number else self.name
+    @property
+    def parts(self) -> list["Table"]:
+        """The tables as the user gave them."""
+        return [self]
+
+    def origin(self, ordinal: int) -> tuple["Table", int]:
+        """The part that a row is from, and its ordinal there."""
+        return self, ordinal
+
+    def where(self, ordinal: int, seen_from: int | None = None) -> str:
+        """Ordinal 0 is the header. The file goes unnamed if the row `seen_from` is in it too."""
+        part, own = self.origin(ordinal)
+        number = part.row_number(own)
+        if seen_from is not None and self.origin(seen_from)[0] is part:
+            return f"row {number}"
+        return f"{part.name}, row {number}" if number else part.name
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -109,7 +126,7 @@ class Table(ABC):
     def batches(self, sql: str, rows: int = 1 << 20) -> Generator[pa.RecordBatch, None, None]:
         with self.reading():
             try:
-                yield from self.workspace.batches(sql, rows)
+                yield from self.database.batches(sql, rows)
             except (OSError, pa.ArrowInvalid) as error:  # how DuckDB's errors arrive through Arrow
                 if "Out of Memory" in str(error):
                     raise duckdb.OutOfMemoryException(str(error)) from error
@@ -119,6 +136,8 @@ class Table(ABC):
         self, columns: Sequence[int], doing: str, order: str = ""
     ) -> Iterator[tuple[np.ndarray, dict[int, pa.Array]]]:
         """Batches of a few million cells as they were given, with their rows' ordinals."""
+        if not columns:
+            return
         cells = ", ".join(f"c{column}" for column in columns)
         sql = f"SELECT ordinal, {cells} FROM {self.numbered_rows} {order}"
         with progress(doing, self.estimate_rows()) as advance:
@@ -131,7 +150,7 @@ class Table(ABC):
         held = (f"count(DISTINCT {self.text(c)}) FILTER ({self.text(c)} IN (FROM wanted))" for c in columns)
         sql = f"WITH wanted AS (SELECT unnest(?::VARCHAR[])) SELECT {', '.join(held)} FROM {self.rows}"
         with self.reading():
-            return self.workspace.run(sql, texts)[0]
+            return self.database.run(sql, texts)[0]
 
     @cached_property
     def used_columns(self) -> list[int]:

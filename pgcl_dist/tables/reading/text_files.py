@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import glob
 import gzip
 import re
 import zlib
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.layout import Hints, Row, find_layout, records
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown, trimmed
 
@@ -73,11 +72,11 @@ def first_lines(path: Path, encoding: str) -> list[str]:
 
 
 class TextTable(Table):
-    def __init__(self, workspace: Workspace, path: Path, hints: Hints) -> None:
+    def __init__(self, database: ScratchDatabase, path: Path, hints: Hints) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_ROW_LENGTH))
         self._path, self._hints = path, hints
         self._layout = layout = find_layout(first_lines(path, hints.encoding), hints)
-        super().__init__(workspace, str(path), layout.header or [""] * layout.width)
+        super().__init__(database, str(path), layout.header or [""] * layout.width)
         self.has_header, self.title_rows = layout.header is not None, layout.title_rows
         self.separator = layout.separator
         # Spare columns take trailing separators; a value in one is an error.
@@ -91,7 +90,7 @@ class TextTable(Table):
     def _copy(self) -> tuple[Path, bool, int]:
         """The rows of data as a file of their own, whether it holds quotes, and its number of lines."""
         # DuckDB reads a copy: UTF-8, with one kind of line end and no title, which its threads can share.
-        layout, copy = self._layout, self.workspace.folder / f"{self.workspace.new_name()}.csv"
+        layout, copy = self._layout, self.database.folder / f"{self.database.new_name()}.csv"
         has_quotes, num_lines = False, 0
         with open_text(self._path, self._hints.encoding) as file, copy.open("wb") as out:
             list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
@@ -110,12 +109,11 @@ class TextTable(Table):
     @cached_property
     def scan(self) -> str:
         layout, (copy, has_quotes, _) = self._layout, self._copy
-        self.workspace.run(f"SET VARIABLE {copy.stem} = ?", glob.escape(str(copy)))
         columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(self._num_cells))
         quote = '"' if has_quotes else ""
         # No cell is a lone carriage return any more, so NULL means that a row was too short.
         return (
-            f"read_csv(getvariable('{copy.stem}'), auto_detect = false, header = false, "
+            f"read_csv({self.database.file_name(copy)}, auto_detect = false, header = false, "
             f"columns = {{{columns}}}, delim = '{layout.separator}', quote = '{quote}', escape = '{quote}', "
             f"null_padding = true, nullstr = chr(13), parallel = {not has_quotes}, hive_partitioning = false)"
         )

@@ -1,25 +1,19 @@
-"""Tables whose columns have names and types: Parquet files and DataFrames."""
+"""Tables whose columns have names and types, which `parquet.py` and `frames.py` open."""
 
-import glob
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.reading.database import Workspace
+from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import MAX_COLUMNS, SAMPLE_ROWS, Table, shown, trimmed
 
 
 class TypedTable(Table):
     """Numbers stay numbers, a list of numbers becomes one column for each, and all else becomes text."""
 
-    def __init__(self, workspace: Workspace, name: str, source: str, schema: pa.Schema) -> None:
-        super().__init__(workspace, name, schema.names)
+    def __init__(self, database: ScratchDatabase, name: str, source: str, schema: pa.Schema) -> None:
+        super().__init__(database, name, schema.names)
         if not schema.names:
             raise PGCLError(f"{name} is empty.")
         source += f" AS given({', '.join(f'g{column}' for column in range(len(schema)))})"
@@ -31,7 +25,7 @@ class TypedTable(Table):
                 cells += [(f"{title}[{i}]", f"g{column}[{i}]", field.type.value_type) for i in positions]
             else:
                 cells.append((title, f"g{column}", field.type))
-        super().__init__(workspace, name, [title for title, _, _ in cells])
+        super().__init__(database, name, [title for title, _, _ in cells])
         self._types = [kind for _, _, kind in cells]
         selected = (
             f"{sql if _is_number(kind) else f'CAST({sql} AS VARCHAR)'} AS c{column}"
@@ -41,7 +35,7 @@ class TypedTable(Table):
 
     def _list_length(self, source: str, column: int) -> int:
         with self.reading():
-            ((least, most),) = self.workspace.run(
+            ((least, most),) = self.database.run(
                 f"SELECT min(len(g{column})), max(len(g{column})) FROM {source}"
             )
         if least != most:
@@ -58,7 +52,7 @@ class TypedTable(Table):
     @cached_property
     def sample(self) -> list[list[str]]:
         with self.reading():
-            rows = self.workspace.run(f"SELECT * FROM {self.rows} LIMIT {SAMPLE_ROWS}")
+            rows = self.database.run(f"SELECT * FROM {self.rows} LIMIT {SAMPLE_ROWS}")
         return [["" if cell is None else as_text(cell).strip() for cell in row] for row in rows]
 
     @cached_property
@@ -77,48 +71,9 @@ class TypedTable(Table):
         return f"CAST({cell} AS VARCHAR)" if _is_number(kind) else trimmed(cell)
 
 
-def parquet_table(workspace: Workspace, path: Path) -> TypedTable:
-    try:
-        schema = pq.read_schema(path)
-    except (pa.ArrowException, duckdb.Error, OSError) as error:
-        raise PGCLError(f"{path} is empty, damaged or not Parquet: {error}") from error
-    name = workspace.new_name()
-    workspace.run(f"SET VARIABLE {name} = ?", glob.escape(str(path.resolve())))
-    source = f"read_parquet(getvariable('{name}'), hive_partitioning = false)"
-    return TypedTable(workspace, str(path), source, schema)
-
-
-def memory_table(workspace: Workspace, name: str, titles: list[str], columns: list[Any]) -> TypedTable:
-    """Each column is anything that Arrow can read as an array."""
-    arrays = [as_array(column) for column in columns]
-    schema = pa.schema(zip(titles, (array.type for array in arrays), strict=True))
-    view = workspace.new_name()
-    if arrays:
-        workspace.connection.register(view, pa.table(arrays, names=[f"g{i}" for i in range(len(arrays))]))
-    return TypedTable(workspace, name, view, schema)
-
-
 def as_text(value: object) -> str:
     """The text that a Python value has as an id or a label."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def as_array(column: Any) -> pa.Array | pa.ChunkedArray:
-    try:
-        array = (
-            column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column, from_pandas=True)
-        )
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed kinds of value
-        import pandas as pd
-
-        is_missing = (pd.isna(value) is True for value in column)
-        cells = (None if skip else as_text(value) for value, skip in zip(column, is_missing, strict=True))
-        return pa.array(cells, pa.string())
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
-    if pa.types.is_boolean(array.type):
-        return pc.if_else(array, "True", "False")
-    return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
 
 
 def _is_number(kind: pa.DataType) -> bool:

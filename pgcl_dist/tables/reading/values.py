@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pgcl_dist.tables.reading.table import SPACES
 
 NULL = "\\N"
-NO_NUMBER = pa.array(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."])
+NO_NUMBER = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
 DATE = "date"
 OTHER_DATE = r"^\d{1,2}([./-]\d{1,2}[./-]|[ -]\pL{3,9}[ -])\d{2,4}\b"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
@@ -81,7 +81,7 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _without_missing(cells: pa.Array) -> pa.Array:
     texts = as_texts(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(texts), NO_NUMBER), None, texts)
+    return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(NO_NUMBER)), None, texts)
 
 
 def _parse_numbers(texts: pa.Array, mark: str) -> pa.Array:

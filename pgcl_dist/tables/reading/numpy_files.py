@@ -1,0 +1,20 @@
+"""Matrices in `.npy` and `.npz` files."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.arrays import open_array
+
+
+def read_matrix(path: Path) -> np.ndarray | sp.sparray:
+    if path.suffix.lower() == ".npy":
+        return open_array(path)
+    try:
+        return sp.load_npz(path)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise PGCLError(f"{path} is not a sparse matrix that SciPy saved: {error}") from error

@@ -1,0 +1,103 @@
+"""Several tables read as one, each below the last. Messages still name the file and row of a cell."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.reading.table import Table
+
+PART_SPAN = 1 << 40  # the ordinals of each part begin at a multiple of this
+
+
+class StackedTable(Table):
+    """Each part is a table, and which of its columns go under `names`. All cells are text."""
+
+    is_filled = "true"
+
+    def __init__(self, parts: Sequence[tuple[Table, Sequence[int | None]]], names: list[str]) -> None:
+        self._parts, first = parts, parts[0][0]
+        super().__init__(first.database, " + ".join(dict.fromkeys(part.name for part in self.parts)), names)
+        self.has_header = first.has_header
+        self.separator = next((part.separator for part in self.parts if part.separator), None)
+
+    @property
+    def parts(self) -> list[Table]:
+        return [part for part, _ in self._parts]
+
+    def origin(self, ordinal: int) -> tuple[Table, int]:
+        return self.parts[ordinal // PART_SPAN], ordinal % PART_SPAN
+
+    @cached_property
+    def _cells(self) -> list[str]:
+        return [
+            ", ".join(
+                f"{'NULL::VARCHAR' if c is None else part.text(c)} AS s{i}" for i, c in enumerate(columns)
+            )
+            for part, columns in self._parts
+        ]
+
+    @property
+    def scan(self) -> str:
+        return self._union([f"{self._cells[i]} FROM {part.rows}" for i, part in enumerate(self.parts)])
+
+    @property
+    def numbered_rows(self) -> str:
+        selections = [
+            f"ordinal + {i * PART_SPAN} AS place, {self._cells[i]} FROM {part.numbered_rows}"
+            for i, part in enumerate(self.parts)
+        ]
+        return self._union(selections, "ordinal")
+
+    def _union(self, selections: list[str], *leading: str) -> str:
+        names = ", ".join([*leading, *(f"c{column}" for column in range(len(self.columns)))])
+        return f"(FROM (SELECT {' UNION ALL SELECT '.join(selections)}) AS stacked({names}))"
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        rows = ((row, columns) for part, columns in self._parts for row in part.sample)
+        return [["" if column is None else row[column] for column in columns] for row, columns in rows]
+
+    def text(self, column: int) -> str:
+        return f"c{column}"
+
+    def estimate_rows(self) -> int:
+        return sum(part.estimate_rows() for part in self.parts)
+
+    def explain(self, error: Exception) -> PGCLError:
+        # DuckDB does not say which part failed, so each is read alone.
+        for part in self.parts:
+            with part.reading():
+                self.database.run(f"SELECT max(COLUMNS(*)) FROM {part.rows}")
+        return super().explain(error)
+
+
+def stack_columns(parts: Sequence[tuple[Table, Sequence[int]]]) -> StackedTable:
+    """The chosen columns of each table, under the titles that they have in the first."""
+    first, columns = parts[0]
+    return StackedTable(parts, [first.title(column) for column in columns])
+
+
+def stack_alike(tables: Sequence[Table]) -> Table:
+    """Tables with the same columns, in any order; or in the first's order, where one has no header."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    stacked = StackedTable([(table, _columns_like(first, table)) for table in tables], first.columns)
+    stacked.added_columns = first.added_columns
+    return stacked
+
+
+def _columns_like(first: Table, table: Table) -> Sequence[int | None]:
+    if not table.has_header and len(table.columns) == len(first.columns):
+        return range(len(first.columns))
+    columns = [table.titled(first.title(column)) for column in range(len(first.columns))]
+    # A DataFrame's index is no column that the user gave.
+    lacking = [c for c in first.used_columns if columns[c] is None and c not in first.added_columns]
+    extra = sorted(set(table.used_columns) - set(columns) - set(table.added_columns))
+    for holder, own, other in ((first, lacking, table), (table, extra, first)):
+        if own:
+            raise PGCLError(
+                f"{holder.name} has {holder.listing(own)} and {other.name} does not. Several tables are read "
+                "one below the other, so they need the same columns. To add columns, join the tables first."
+            )
+    return columns
