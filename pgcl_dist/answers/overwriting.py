@@ -13,7 +13,7 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.prompting import fitted
 from pgcl_dist.storage.files import clear_abandoned, contents
 from pgcl_dist.tables.output import check_table_path
-from pgcl_dist.tables.reading.database import open_workspace
+from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.sources import open_table
 
@@ -106,13 +106,13 @@ def _has_content(path: Path) -> bool:
 def _look_into(path: Path) -> tuple[list[str], bool]:
     """The file's columns, and whether its `label` column has anything in it. No columns if it is no table."""
     try:
-        with open_workspace() as workspace:
-            table = open_table(workspace, path, str(path), Hints(header=True))
+        with open_database() as database:
+            table = open_table(database, path, str(path), Hints(header=True))
             if "label" not in table.columns:
                 return table.columns, False
             label = table.text(table.columns.index("label"))
             with table.reading():
-                return table.columns, bool(workspace.first(f"SELECT 1 FROM {table.rows} WHERE {label} > ''"))
+                return table.columns, bool(database.first(f"SELECT 1 FROM {table.rows} WHERE {label} > ''"))
     except DiskFullError:
         raise
     except PGCLError:

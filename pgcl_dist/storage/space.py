@@ -13,6 +13,7 @@ from pgcl_dist.errors import DiskFullError, PGCLError
 # Arrow, DuckDB and safetensors quote the system's words and drop its number. sqlite and NumPy have their own.
 _NO_ROOM = re.compile(
     f"{os.strerror(errno.ENOSPC)}|{os.strerror(errno.EDQUOT)}|database or disk is full"
+    "|^Out of Memory Error: failed to offload data block"  # DuckDB stops short of filling the disk
     r"|^\d+ requested and \d+ written|^Not enough free space to write"
 )
 

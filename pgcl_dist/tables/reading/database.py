@@ -87,6 +87,3 @@ def open_database(
                     f"The tables need more than {memory_limit} of memory, or more scratch space in "
                     f"{folder.parent}. Raise --memory. ({str(error).splitlines()[0]})"
                 ) from error
-
-
-open_workspace = open_database  # as answers/overwriting.py calls it
