@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+device ?= cuda
 
-.PHONY: install demo test test-slow lint docs
+.PHONY: install demo test test-slow lint docs check-gpu
 
 install: $(VENV)/installed
 
@@ -29,3 +30,7 @@ lint: install
 
 docs: install
 	$(BIN)/python -m pgcl_dist.config.reference docs/configuration.md
+
+# Installs nothing, so that it runs on a GPU machine as that comes.
+check-gpu:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -u -m benchmarks.check_gpu --device $(device)

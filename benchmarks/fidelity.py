@@ -25,14 +25,14 @@ from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.model.frozen import freeze
 from pgcl_dist.prompting.classification import evaluate_classification
 from pgcl_dist.prompting.tasks import final_tasks
 from pgcl_dist.prompting.views import prepare
-from pgcl_dist.sampling.loader import Augmentation
+from pgcl_dist.sampling.batch import Augmentation
 from pgcl_dist.sampling.sparse_batch import edges_of
-from pgcl_dist.training import batches
 from pgcl_dist.training.loop import train
 
 SETTINGS = {
@@ -58,7 +58,6 @@ def train_textbook(store: GraphStore, config: Config, device: torch.device) -> E
         item = PlainBatch.of(batch, device)
         x = stepper.x[item.n_id]
         augmented = x * batch.kept_columns.to(device), edges_of(batch.dropped_adjacency).to(device)
-        stepper.optimizer.zero_grad()
         stepper.backward(stepper.losses(item, x, *augmented))
         stepper.optimizer.step()
     for layer, conv in zip(encoder.layers, stepper.model.convs, strict=True):
@@ -70,7 +69,7 @@ def train_textbook(store: GraphStore, config: Config, device: torch.device) -> E
 def trained(way: str, store: GraphStore, config: Config, device: torch.device) -> Encoder:
     if way == "textbook":
         return train_textbook(store, config, device)
-    with patch.object(batches, "uses_tiles", return_value=way == "bfloat16" or device.type == "cuda"):
+    with patch.object(sampled, "uses_tiles", return_value=way == "bfloat16" or device.type == "cuda"):
         return train(store, config, None, device).encoder
 
 

@@ -26,7 +26,8 @@ from pgcl_dist.graph.writer import write_store
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.ops.randomness import step_keys
-from pgcl_dist.sampling.loader import EgoLoader, Request
+from pgcl_dist.sampling.batch import Request
+from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.training.step import Stepper
 
 FEATURES, EDGES_PER_NODE = 128, 10
@@ -80,8 +81,8 @@ def _sampling_around_hubs(folder: Path, degree: int) -> Callable[[], object]:
         writer.write_edges([np.array([[0], [1]]), *spokes])
         writer.write_features([np.ones((degree + 2, 1))])
     store, request = GraphStore(folder), Request(leaves[:512], step_keys(0, 0))
-    loader = EgoLoader(store, FeatureScaler.fit(store, "none"), Config().sampler, lambda _: request, range(0))
-    return lambda: loader.build(request)
+    sampler = HostSampler(store, FeatureScaler.fit(store, "none"), Config().sampler)
+    return lambda: sampler.build(request)
 
 
 def _large_batch(store: GraphStore) -> str:

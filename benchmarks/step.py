@@ -64,7 +64,6 @@ class Contender:
         """Seconds a step."""
         start = now(self.device)
         for _ in range(self.steps):
-            self.stepper.optimizer.zero_grad()
             self.stepper.backward(self.stepper.forward(next(self.items)))
             self.stepper.optimizer.step()
         return (now(self.device) - start) / self.steps
@@ -77,9 +76,8 @@ class Contender:
     def phases(self) -> dict[str, float]:
         """Each one alone, and sampling on one thread."""
         stepper, items, phases = self.stepper, self.items, Phases(self.device)
-        if self.name == "ours" and self.device.type == "cpu":
-            loader = stepper.inputs(range(0))
-            items = (loader.build(stepper.request(step)) for step in range(self.steps))
+        if self.name == "ours" and not stepper.encoder.uses_tiles:
+            items = (stepper.encoder.sampler.build(stepper.request(step)) for step in range(self.steps))
         for _ in range(self.steps):
             with phases("sampling"):
                 item = next(items)
@@ -89,7 +87,6 @@ class Contender:
                 stepper.backward(losses)
             with phases("optimiser"):
                 stepper.optimizer.step()
-                stepper.optimizer.zero_grad()
         return {key: total / self.steps for key, total in phases.seconds.items()}
 
 

@@ -16,7 +16,8 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.model.reference import ReferenceEncoder
 from pgcl_dist.ops.randomness import centres_of_step, step_keys
-from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
+from pgcl_dist.sampling.batch import Augmentation, Request
+from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 
@@ -41,7 +42,7 @@ def run_batches(
         centres = centres_of_step(config.seed, step, store.num_nodes, config.pretrain.batch_size)
         return Request(centres, step_keys(config.seed, step))
 
-    return iter(EgoLoader(store, encoder.scaler, config.sampler, request, range(count), augmentation))
+    return HostSampler(store, encoder.scaler, config.sampler, augmentation).inputs(map(request, range(count)))
 
 
 class TextbookStepper:
@@ -64,6 +65,7 @@ class TextbookStepper:
         return self.losses(item, x, x_masked, edges_dropped)
 
     def losses(self, item: PlainBatch, x: Tensor, x_masked: Tensor, edges_dropped: Tensor) -> Tensor:
+        self.optimizer.zero_grad()
         settings = self.config.pretrain
         views = self.model(x, item.edge_index, item.batch, item.seeds, x_masked, edges_dropped)
         rows, columns = F.normalize(views, dim=-1).chunk(2)

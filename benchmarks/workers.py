@@ -47,9 +47,16 @@ def measure(store: GraphStore, configs: list[Config], device: torch.device) -> l
     results = []
     for config in configs:
         with PeakMemory() as memory:
-            train(store, load_config(config, {"pretrain.steps": STEPS // 10}), None, device)
+            train(
+                store,
+                load_config(config, {"pretrain.steps": STEPS // 10}),
+                None,
+                device,
+                None,
+                dist.group.WORLD,
+            )
         clock = Clock()  # a second pass, which the memory meter does not disturb
-        train(store, config, None, device, clock)
+        train(store, config, None, device, clock, dist.group.WORLD)
         peak = torch.tensor(memory.peak / dist.get_world_size())
         dist.all_reduce(peak)
         results.append((config.pretrain.batch_size / median(clock.seconds), float(peak)))

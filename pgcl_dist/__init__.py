@@ -12,6 +12,7 @@ _EXPORTS = {
     "Config": "config",
     "load_config": "config",
     "GraphStore": "graph.store",
+    "EgoLoader": "api.loader",
     "generate_graph": "graph.synthetic",
     "import_tables": "api.importing",
     "run": "api.evaluation",

@@ -1,21 +1,18 @@
 """Where the work runs: in this process, or on Ray workers. Ray is imported only for the latter."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
 from pgcl_dist.config import Config
 from pgcl_dist.embedding.cache import cached_embeddings, embed
 from pgcl_dist.embedding.embeddings import Embeddings
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.jobs import cluster_address, in_ray_job
+from pgcl_dist.training import loop
+from pgcl_dist.training.devices import has_card, settle_for_cpu, why_no_gpu
 from pgcl_dist.training.observer import Observer
-
-if TYPE_CHECKING:
-    from pgcl_dist.training.loop import TrainResult
 
 
 def uses_ray(config: Config) -> bool:
@@ -27,20 +24,18 @@ def local_device(config: Config) -> torch.device:
     is_driver = uses_ray(config) and cluster_address(config.cluster) is not None
     if config.device == "cpu" or is_driver:
         return torch.device("cpu")
-    if config.device == "cuda" and not torch.cuda.is_available():
-        reason = "finds no GPU" if torch.version.cuda else "was built without CUDA"
-        raise PGCLError(f"device=cuda, but torch {torch.__version__} {reason}. Set device=cpu or auto.")
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    reason = why_no_gpu()
+    if reason and (config.device == "cuda" or has_card()):
+        settle_for_cpu(config.device, reason)
+    return torch.device("cpu" if reason else "cuda")
 
 
-def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: Observer) -> "TrainResult":
+def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: Observer) -> loop.TrainResult:
     if uses_ray(config) and config.pretrain.steps:
         from pgcl_dist.cluster.pretraining import train_on_cluster
 
         return train_on_cluster(store, config, folder, observer)
-    from pgcl_dist.training.loop import train
-
-    return train(store, config, folder, local_device(config), observer)
+    return loop.train(store, config, folder, local_device(config), observer)
 
 
 def embeddings_of(frozen: FrozenEncoder, store: GraphStore, config: Config) -> Embeddings:

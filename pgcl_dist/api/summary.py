@@ -22,6 +22,7 @@ from pgcl_dist.storage.files import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 from pgcl_dist.tracking.records import versions
+from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 
 if TYPE_CHECKING:
     from pgcl_dist.tracking.viewer import Viewer
@@ -85,10 +86,10 @@ def _is_encoder(address: str | os.PathLike[str]) -> bool:
 def _installation_facts(config: Config) -> dict[str, Any]:
     from pgcl_dist.graph.datasets import data_root
 
-    gpus = {f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())}
+    gpus = {f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(usable_gpus())}
     return {
         "versions": versions(),
-        "devices": {"cpu": f"{torch.get_num_threads()} threads", **gpus},
+        "devices": {"cpu": f"{torch.get_num_threads()} threads", **gpus, "no_gpu": why_no_gpu()},
         "backends": usable_backends(),
         "folders": {"data": str(data_root(config.data)), "cache": str(cache_dir(""))},
     }

@@ -15,7 +15,7 @@ import ray
 import torch
 import torch.distributed as dist
 
-from pgcl_dist.cluster.relay import News, Relay
+from pgcl_dist.cluster.relay import Relay, Updates
 from pgcl_dist.cluster.session import connect, on_this_node
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.trainer import WorkerGroup
@@ -43,8 +43,8 @@ def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: 
         )
         try:
             with progress("Pre-training", config.pretrain.steps) as advance:
-                listener = _Listener(path, observer, config.pretrain.steps, advance)
-                with _listening(relay, listener, group):
+                monitor = _Monitor(path, observer, config.pretrain.steps, advance)
+                with _polling(relay, monitor, group):
                     resumed_from = group.run(partial(_work, SharedFolder(store.path), config, relay))
         finally:
             ray.kill(relay)
@@ -58,9 +58,10 @@ def _work(graph: SharedFolder, config: Config, relay: Any, device: torch.device)
             Path(scratch, CHECKPOINT).write_bytes(content)
         observer = _Reporter(relay) if dist.get_rank() == 0 else None
         try:
-            return train(GraphStore(graph.local()), config, Path(scratch), device, observer).resumed_from_step
+            store = GraphStore(graph.local())
+            return train(store, config, Path(scratch), device, observer, dist.group.WORLD).resumed_from_step
         except PGCLError as error:
-            ray.get(relay.post_refusal.remote(str(error).replace(f"{scratch}/", "")))
+            ray.get(relay.post_error.remote(str(error).replace(f"{scratch}/", "")))
             return 0
 
 
@@ -76,28 +77,28 @@ class _Reporter(Observer):
         ray.get(self._relay.post_checkpoint.remote(step, path.read_bytes()))
 
 
-class _Listener:
+class _Monitor:
     """Does in the driver what the loop does when it runs alone: shows progress and writes checkpoints."""
 
     def __init__(self, path: Path, observer: Observer, steps: int, advance: Callable[[int], None]) -> None:
         self._path, self._observer, self._steps, self._advance = path, observer, steps, advance
         self._step, self._has_started, self._last_line = 0, False, time.monotonic()
 
-    def hear(self, news: News) -> None:
-        for workers in news.starts:
+    def apply(self, updates: Updates) -> None:
+        for workers in updates.starts:
             verb = "A worker was lost. Resuming" if self._has_started else "Pre-training"
             say(f"{verb} on {workers} Ray Train worker{'s' * (workers > 1)}.")
             self._has_started, self._last_line = True, time.monotonic()
-        if news.records:
-            self._observer.on_steps(news.records)
-            self._show(news.records[-1])
-        if news.checkpoint:
-            step, content = news.checkpoint
+        if updates.records:
+            self._observer.on_steps(updates.records)
+            self._show(updates.records[-1])
+        if updates.checkpoint:
+            step, content = updates.checkpoint
             with atomic_file(self._path) as draft:
                 draft.write_bytes(content)
             self._observer.on_checkpoint(self._path, step)
-        if news.refusal:
-            raise PGCLError(news.refusal)
+        if updates.error:
+            raise PGCLError(updates.error)
 
     def _show(self, record: StepRecord) -> None:
         self._advance(record.step - self._step)
@@ -108,23 +109,23 @@ class _Listener:
 
 
 @contextmanager
-def _listening(relay: Any, listener: _Listener, group: WorkerGroup) -> Iterator[None]:
-    """Pass the news on from a thread. What it raises stops the workers, and is raised here."""
+def _polling(relay: Any, monitor: _Monitor, group: WorkerGroup) -> Iterator[None]:
+    """Apply the relay's updates from a thread. What it raises stops the workers, and is raised here."""
     is_over = threading.Event()
 
-    def listen() -> None:
+    def poll() -> None:
         try:
             while not is_over.wait(POLL_EVERY_S):
-                listener.hear(ray.get(relay.take_news.remote()))
+                monitor.apply(ray.get(relay.take_updates.remote()))
         except Exception:
             group.abort()
             raise
-        listener.hear(ray.get(relay.take_news.remote()))
+        monitor.apply(ray.get(relay.take_updates.remote()))
 
-    with ThreadPoolExecutor(1, "pgcl-listener") as pool:
-        listening = pool.submit(listen)
+    with ThreadPoolExecutor(1, "pgcl-monitor") as pool:
+        polling = pool.submit(poll)
         try:
             yield
         finally:
             is_over.set()
-            listening.result()
+            polling.result()

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import ray
 import torch
 from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pgcl_dist.cluster.session import is_private
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.training.devices import settle_for_cpu, why_no_gpu
 
 PROMPT_START_S = 2.0
 
@@ -42,8 +44,20 @@ def plan_workers(config: Config) -> Workers:
     if cpus is None:
         cores = min(int(total.get("CPU", 0)), torch.get_num_threads())
         cpus = max(1, cores // config.workers) if is_private() else 1
-    uses_gpu = config.device == "cuda" or (config.device == "auto" and total.get("GPU", 0) > 0)
-    return Workers(config.workers, cpus, int(uses_gpu))
+    return Workers(config.workers, cpus, int(config.device != "cpu" and _takes_gpus(config.device)))
+
+
+def _takes_gpus(setting: str) -> bool:
+    """Ray counts every card that is plugged in, so torch is asked on each node that has one."""
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+    ask = ray.remote(num_cpus=0, max_calls=1)(why_no_gpu)  # it reserves no card, and sees all of its node's
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
+    reasons = ray.get([ask.options(scheduling_strategy=place).remote() for place in places])
+    for node, reason in zip(nodes, reasons, strict=True):
+        if reason:
+            settle_for_cpu(setting, f"on node {node['NodeManagerAddress']}, {reason}")
+            return False
+    return setting == "cuda" or bool(nodes)  # an autoscaler may bring the cards that were asked for
 
 
 def wait_for(workers: Workers, seconds: float) -> None:

@@ -71,18 +71,18 @@ def contrastive_losses(
     temperature: float,
     soft_share: float = 0.0,
     cross_view: bool = False,
+    group: dist.ProcessGroup | None = None,
 ) -> Tensor:
-    """This worker's part of the semantic and contextual loss; the parts of all workers sum to the means.
+    """This worker's part of the semantic and contextual loss; the parts of `group` sum to the means.
 
     `views` is the encoder's output for rows `offset` onwards of a global batch of `batch_size`.
     """
     rows, columns = F.normalize(views.float(), dim=-1).chunk(2)
     if cross_view:
         rows = rows[1:].expand_as(rows)
-    if dist.is_initialized() and dist.get_world_size() > 1:
-        columns = _SumOverWorkers.apply(
-            F.pad(columns, (0, 0, offset, batch_size - offset - columns.shape[1]))
-        )
+    if group is not None:
+        padding = 0, 0, offset, batch_size - offset - columns.shape[1]
+        columns = _SumOverWorkers.apply(F.pad(columns, padding), group)
     return nt_xent(rows, columns, offset, temperature, soft_share) / batch_size
 
 
@@ -90,11 +90,11 @@ class _SumOverWorkers(torch.autograd.Function):
     """Summing zero-padded shares gathers them, and unlike `all_gather` lets them be unequal or empty."""
 
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        total = tensor.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total)
+    def forward(ctx: Any, tensor: Tensor, group: dist.ProcessGroup) -> Tensor:
+        ctx.group, total = group, tensor.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total, group=group)
         return total
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        return _SumOverWorkers.forward(ctx, grads[0])
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return _SumOverWorkers.forward(ctx, grads[0], ctx.group), None

@@ -1,14 +1,16 @@
-"""What the encoder needs of a batch, whichever way the batch is laid out."""
+"""What decides a batch, and what the encoder needs of it, whichever way it is laid out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.config.pretraining import Readout
+from pgcl_dist.ops.randomness import StepKeys
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda h: h,
@@ -16,6 +18,23 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "elu": F.elu,
 }
+
+
+class Request(NamedTuple):
+    """All that decides a batch."""
+
+    centres: np.ndarray
+    keys: StepKeys
+
+
+class Augmentation(NamedTuple):
+    feature_mask: float
+    edge_drop: float
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, so that the copy does not hold the host up."""
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 class Pooling(NamedTuple):

@@ -3,6 +3,7 @@
 Meant for GPUs and not yet run on one; the tests run the same code on the CPU.
 """
 
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from operator import mul
 
@@ -15,7 +16,7 @@ from pgcl_dist.config import SamplerConfig
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import below, edge_key, mix, survives, to_threshold
-from pgcl_dist.sampling.loader import Augmentation
+from pgcl_dist.sampling.batch import Augmentation, Request, upload
 from pgcl_dist.sampling.tiles import TileBatch
 from pgcl_dist.storage.arrays import row_chunks
 
@@ -60,6 +61,7 @@ class DeviceSampler(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.fan_outs, self.tile = config.num_neighbors, tile_size(config.num_neighbors)
+        self.device = device
         self.thresholds = None if augmentation is None else tuple(map(to_threshold, augmentation))
         self.search_rounds = int(np.diff(store.indptr).max()).bit_length()
 
@@ -79,6 +81,11 @@ class DeviceSampler(torch.nn.Module):
         tensors["counters"] = torch.arange(max([store.num_features, *self.fan_outs]))
         for name, tensor in {**tensors, "pairs": pairs, "pair_of_cell": pair_of_cell}.items():
             self.register_buffer(name, tensor.to(device), persistent=False)
+
+    def inputs(self, requests: Iterable[Request]) -> Iterator[tuple[Tensor, ...]]:
+        """The arguments of `forward`."""
+        for request in requests:
+            yield tuple(upload(torch.tensor(part, dtype=torch.long), self.device) for part in request)
 
     def forward(self, centres: Tensor, keys: Tensor) -> TileBatch:
         """`keys` holds the `StepKeys`."""

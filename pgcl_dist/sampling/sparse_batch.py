@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pgcl_dist.ops.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
 from pgcl_dist.ops.linear import linear
-from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected
+from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected, upload
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,10 @@ class SparseBatch:
         return linear(x, weight), None if kept is None else linear(x[:rows], weight * kept[:, None])
 
     def to(self, device: torch.device) -> "SparseBatch":
-        """From pinned memory, so that the copy does not hold the host up."""
-
         def move(value: Any) -> Any:
             if isinstance(value, Csr):
                 return Csr(*map(move, value))
-            if value is None:
-                return None
-            return (value.pin_memory() if device.type == "cuda" else value).to(device, non_blocking=True)
+            return None if value is None else upload(value, device)
 
         return replace(self, **{field.name: move(getattr(self, field.name)) for field in fields(self)})
 
@@ -91,6 +87,7 @@ def edges_of(adjacency: Csr) -> Tensor:
 
 
 def _maximum(h: Tensor, ptr: Tensor, rows: Tensor) -> Tensor:
+    h = h.float()  # CUDA has no backward pass for this in bfloat16
     return F.embedding_bag(rows, h, ptr, mode="max", include_last_offset=True) if len(h) else h
 
 

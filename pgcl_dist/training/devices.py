@@ -1,9 +1,15 @@
-"""Which of this machine's cards torch can run on, and why none."""
+"""Which of this machine's cards torch can run on, why none, and what to do when memory runs out."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from itertools import takewhile
 
 import torch
+
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
 
 
 def usable_gpus() -> int:
@@ -34,6 +40,14 @@ def why_no_gpu() -> str | None:
     )
 
 
+@cache  # so that it is said once
+def settle_for_cpu(setting: str, reason: str) -> None:
+    """`device=auto` says why it takes the CPU, and `device=cuda` is refused."""
+    if setting == "cuda":
+        raise PGCLError(f"device=cuda, but {reason}. Set device=cpu or auto to go without.")
+    say(f"Running on the CPU: {reason}.")
+
+
 def _has_kernels_for(card: int) -> bool:
     """Machine code serves its own generation of cards, and PTX all later ones too."""
     if torch.version.hip:
@@ -44,3 +58,14 @@ def _has_kernels_for(card: int) -> bool:
         int(version[:-1]) == generation or (kind == "compute" and int(version[:-1]) < generation)
         for kind, version in targets
     )
+
+
+@contextmanager
+def explain_out_of_memory(settings: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU torch raises a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise PGCLError(f"Out of memory. Lower {settings}.") from error
+        raise

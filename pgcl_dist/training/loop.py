@@ -19,10 +19,10 @@ from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.ops.buffers import release_buffers
-from pgcl_dist.training.batches import explain_out_of_memory
 from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
+from pgcl_dist.training.devices import explain_out_of_memory
 from pgcl_dist.training.observer import Observer, StepRecord
-from pgcl_dist.training.step import Stepper, rank_and_world_size
+from pgcl_dist.training.step import Stepper
 
 READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
 
@@ -44,14 +44,17 @@ def train(
     folder: Path | None = None,
     device: torch.device | str = "cpu",
     observer: Observer | None = None,
+    group: dist.ProcessGroup | None = None,
 ) -> TrainResult:
-    """Train up to `pretrain.steps`, from the checkpoint in `folder` if there is one."""
+    """Train up to `pretrain.steps`, from the checkpoint in `folder` if there is one.
+
+    The ranks of `group` share each batch. Without one it trains alone, whatever groups this process is in.
+    """
     settings, observer = config.pretrain, observer or Observer()
-    rank, world_size = rank_and_world_size()
     if settings.steps and store.num_instances < 2:
         raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
     encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
-    stepper = Stepper(encoder, store, config, torch.device(device))
+    stepper = Stepper(encoder, store, config, torch.device(device), group)
 
     path = None if folder is None else folder / CHECKPOINT
     last: StepRecord | None = None
@@ -66,8 +69,8 @@ def train(
     pending: list[Tensor] = []
     began = time.perf_counter()
     with (
-        _deferred_interrupt(world_size == 1) as interrupted,
-        progress("Pre-training", settings.steps, first_step, show=rank == 0) as advance,
+        _deferred_interrupt(stepper.group is None) as interrupted,
+        progress("Pre-training", settings.steps, first_step, show=stepper.rank == 0) as advance,
     ):
         for step, item in enumerate(stepper.inputs(range(first_step, settings.steps)), first_step + 1):
             pending.append(stepper(item))
@@ -76,16 +79,16 @@ def train(
             is_due = step % settings.checkpoint_every == 0 or step == settings.steps or is_stopping
             if not is_due and len(pending) < READ_LOSSES_EVERY:
                 continue
-            losses = _read_losses(pending, encoder, step, saved_step)
+            losses = _read_losses(pending, stepper, step, saved_step)
             rate = (step - first_step) * stepper.batch_size / (time.perf_counter() - began)
             records = [StepRecord(i, *row, rate) for i, row in enumerate(losses, step - len(losses) + 1)]
             pending, last = [], records[-1]
             observer.on_steps(records)
             if is_due and path is not None:
-                if rank == 0:
+                if stepper.rank == 0:
                     save_checkpoint(path, encoder, stepper.optimizer, last, store.fingerprint)
-                if world_size > 1:
-                    dist.barrier()
+                if stepper.group is not None:
+                    dist.barrier(stepper.group)
                 saved_step = step
                 observer.on_checkpoint(path, step)
             if is_stopping:
@@ -97,14 +100,14 @@ def train(
 
 
 def _read_losses(
-    pending: list[Tensor], encoder: Encoder, step: int, saved_step: int
+    pending: list[Tensor], stepper: Stepper, step: int, saved_step: int
 ) -> list[tuple[float, float, float]]:
     """The global batch's losses. Stops the run if they or the weights are not finite."""
     losses = torch.stack(pending)
-    if dist.is_initialized():
-        dist.all_reduce(losses)
+    if stepper.group is not None:
+        dist.all_reduce(losses, group=stepper.group)
     is_finite = losses.isfinite().all(1).tolist()
-    if not all(is_finite) or not all(weight.detach().sum().isfinite() for weight in encoder.parameters()):
+    if not all(is_finite) or not all(w.detach().sum().isfinite() for w in stepper.model.parameters()):
         failed = step if all(is_finite) else step - len(pending) + 1 + is_finite.index(False)
         kept = f" The checkpoint of step {saved_step} is kept." if saved_step else ""
         raise PGCLError(

@@ -1,28 +1,25 @@
 """One optimiser step of pre-training (eq. 16), alone or as one rank of several."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
 from pgcl_dist.config import Config
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.model.loss import contrastive_losses
+from pgcl_dist.model.sampled import SamplingEncoder
 from pgcl_dist.ops.randomness import centres_of_step, step_keys
-from pgcl_dist.sampling.loader import Augmentation, Request
-from pgcl_dist.training.batches import Pipeline
+from pgcl_dist.sampling.batch import Augmentation, Request
+from pgcl_dist.training.compiled import CompiledOrEager
 
 # Compiling takes in the order of a minute. An estimate: it has not been measured on a GPU.
 COMPILE_ABOVE_SEEDS = 4_000_000
-
-
-def rank_and_world_size() -> tuple[int, int]:
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
 
 
 def _dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -33,27 +30,36 @@ def _dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 class Stepper:
-    def __init__(self, encoder: Encoder, store: GraphStore, config: Config, device: torch.device) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        store: GraphStore,
+        config: Config,
+        device: torch.device,
+        group: ProcessGroup | None = None,
+    ) -> None:
         self.store, self.config = store, config
+        self.rank, self.world_size = (0, 1) if group is None else (group.rank(), group.size())
+        self.group = group if self.world_size > 1 else None
         settings = config.pretrain
         self.batch_size = min(settings.batch_size, store.num_instances)
-        rank, self.world_size = rank_and_world_size()
-        self.share = slice(*(self.batch_size * r // self.world_size for r in (rank, rank + 1)))
+        self.share = slice(*(self.batch_size * r // self.world_size for r in (self.rank, self.rank + 1)))
 
         augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
         dtype = _dtype(settings.precision, device)
-        self.pipeline = Pipeline(encoder, store, config.sampler, augmentation, device, dtype)
+        self.encoder = SamplingEncoder(encoder, store, config.sampler, augmentation, device, dtype)
         is_long = settings.steps * self.batch_size >= COMPILE_ABOVE_SEEDS * self.world_size
         wants_compile = settings.compile == "always" or (settings.compile == "auto" and is_long)
-        self.is_compiled = wants_compile and self.pipeline.sampler is not None
-        if self.is_compiled:
-            self.pipeline.compile(mode="reduce-overhead", dynamic=False)
-        self.model: nn.Module = self.pipeline
-        if self.world_size > 1:
+        self.model: nn.Module = self.encoder
+        if wants_compile and self.encoder.uses_tiles:
+            self.model = CompiledOrEager(self.encoder, device)
+        if self.group is not None:
             # All ranks start from one seed or checkpoint, and the graph's buffers must not be sent around.
             # Newer torch deprecates the argument, but its successor is missing from the older ones.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
-                self.model = DistributedDataParallel(self.pipeline, broadcast_buffers=False, init_sync=False)
+                self.model = DistributedDataParallel(
+                    self.model, process_group=group, broadcast_buffers=False, init_sync=False
+                )
         self.optimizer = torch.optim.Adam(
             encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
@@ -62,13 +68,12 @@ class Stepper:
         centres = centres_of_step(self.config.seed, step, self.store.num_instances, self.batch_size)
         return Request(centres[self.share], step_keys(self.config.seed, step))
 
-    def inputs(self, steps: range) -> Iterable[Any]:
-        return self.pipeline.inputs(self.request, steps)
+    def inputs(self, steps: range) -> Iterator[Any]:
+        return self.encoder.inputs(map(self.request, steps))
 
     def forward(self, item: Any) -> Tensor:
-        """This rank's part of the total, semantic and contextual loss."""
-        if self.is_compiled:
-            torch.compiler.cudagraph_mark_step_begin()
+        """Begins a step. Returns this rank's part of the total, semantic and contextual loss."""
+        self.optimizer.zero_grad()  # first, since a captured step writes over the last one's gradients
         settings = self.config.pretrain
         losses = contrastive_losses(
             self.model(item),
@@ -77,6 +82,7 @@ class Stepper:
             settings.temperature,
             settings.soft_positives,
             settings.cross_view,
+            self.group,
         )
         return torch.stack([losses[0] + settings.contextual_weight * losses[1], *losses])
 
@@ -84,7 +90,6 @@ class Stepper:
         (losses[0] * self.world_size).backward()  # DDP averages the ranks' gradients, and we need their sum
 
     def __call__(self, item: Any) -> Tensor:
-        self.optimizer.zero_grad()
         losses = self.forward(item)
         self.backward(losses)
         self.optimizer.step()

@@ -11,7 +11,7 @@ from pgcl_dist import PGCLError
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import plan_workers
-from tests.cluster.on_workers import gradients_and_parameters
+from tests.cluster.on_workers import both_ways, gradients_and_parameters
 from tests.cluster.processes import descendants_named
 from tests.runs import SMALL, logged_steps, relative_error, wait_until, weights
 
@@ -42,7 +42,10 @@ def test_workers_give_the_gradients_and_parameters_of_one_process(
             batch = {"pretrain": {"batch_size": sum(shares), "steps": 10}}
             cases[model, layout] = open_graph(pgcl_dist.load_config(*SMALL, settings, batch), store)[::-1]
     config = pgcl_dist.load_config(FITS_ANYWHERE, "cluster.max_failures=0", workers=workers, device="cpu")
-    ranks = WorkerGroup(plan_workers(config), config.cluster).run(partial(gradients_and_parameters, cases))
+    store, settings = cases["node", "odd"]
+    compiled = {"compiled": (store, pgcl_dist.load_config(settings, "pretrain.compile=always"))}
+    group = WorkerGroup(plan_workers(config), config.cluster)
+    ranks, fallen_back = group.run(partial(both_ways, cases, compiled))
 
     (alone,) = gradients_and_parameters(cases, torch.device("cpu"))
     for case, (gradients, parameters, _) in alone.items():
@@ -50,6 +53,9 @@ def test_workers_give_the_gradients_and_parameters_of_one_process(
         for rank in ranks:
             assert relative_error(rank[case][0], gradients) < 1e-4, case
             assert relative_error(rank[case][1], parameters) < 1e-4, case
+    for rank in fallen_back:
+        assert relative_error(rank["compiled"][1], alone["node", "odd"][1]) < 1e-4
+        assert (rank["compiled"][1] == fallen_back[0]["compiled"][1]).all()
 
 
 def test_a_killed_worker_ends_at_the_unbroken_result(dense_store, tmp_path):

@@ -13,8 +13,9 @@ from pgcl_dist.model.reference import ReferenceEncoder
 from pgcl_dist.ops import fused, kernels, linear
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.sampling import sparse_batch
+from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler
-from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
+from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import edges_of
 
 SAMPLER, AUGMENTATION, KEYS = SamplerConfig(num_neighbors=[3, 2]), Augmentation(0.4, 0.4), step_keys(1, 2)
@@ -35,10 +36,7 @@ def make_encoder(store, **settings):
 
 
 def sample(store, encoder, centres, augmentation=AUGMENTATION):
-    loader = EgoLoader(
-        store, encoder.scaler, SAMPLER, lambda _: Request(centres, KEYS), range(1), augmentation
-    )
-    return next(iter(loader))
+    return HostSampler(store, encoder.scaler, SAMPLER, augmentation).build(Request(centres, KEYS))
 
 
 def assert_matches_reference(store, encoder, centres, layout="kernels"):

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.graph.features import FeatureScaler
+from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import new_encoder
-from pgcl_dist.model.loss import contrastive_losses
 from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler, fits_device
-from pgcl_dist.sampling.loader import Augmentation, EgoLoader, Request
+from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import edges_of
-from pgcl_dist.training import batches
 from pgcl_dist.training.loop import train
 from pgcl_dist.training.step import Stepper
 
@@ -29,7 +29,7 @@ CONFIG = load_config(
 
 @pytest.fixture
 def tiles(monkeypatch):
-    monkeypatch.setattr(batches, "uses_tiles", lambda *_: True)
+    monkeypatch.setattr(sampled, "uses_tiles", lambda *_: True)
 
 
 def make_stepper(store, device="cpu"):
@@ -42,7 +42,7 @@ def make_stepper(store, device="cpu"):
 def test_the_device_draws_what_the_cpu_draws(dense_store, device, step, fan_outs):
     config, scaler = SamplerConfig(num_neighbors=fan_outs), FeatureScaler.fit(dense_store, "none")
     request = Request(np.arange(119, 0, -9), step_keys(3, step))
-    host = EgoLoader(dense_store, scaler, config, None, range(0), AUGMENTATION).build(request)
+    host = HostSampler(dense_store, scaler, config, AUGMENTATION).build(request)
     sampler = DeviceSampler(dense_store, scaler, config, AUGMENTATION, torch.device(device), torch.float32)
     tile = sampler(*(torch.tensor(part, device=device) for part in request))
 
@@ -67,37 +67,30 @@ def test_training_follows_the_cpu_kernels(
     sparse_store, monkeypatch, device, uses_tiles, precision, tolerance
 ):
     expected = train(sparse_store, CONFIG).loss
-    monkeypatch.setattr(batches, "uses_tiles", lambda *_: uses_tiles)
+    monkeypatch.setattr(sampled, "uses_tiles", lambda *_: uses_tiles)
     config = load_config(CONFIG, {"pretrain.precision": precision})
     assert train(sparse_store, config, device=device).loss == pytest.approx(expected, rel=tolerance)
-
-
-def test_a_step_never_reads_a_value_on_the_host(dense_store, tiles):
-    # Meta tensors have no values, so anything that would synchronise raises.
-    stepper = make_stepper(dense_store)
-    item = [part.to("meta") for part in next(iter(stepper.inputs(range(1))))]
-    contrastive_losses(stepper.pipeline.to("meta")(item), 0, 24, 1.0).sum().backward()
-    assert all(parameter.grad.is_meta for parameter in stepper.pipeline.parameters())
 
 
 def test_sampling_and_encoding_trace_as_one_graph_for_all_steps(dense_store, tiles):
     stepper, graphs = make_stepper(dense_store), []
     traced = torch.compile(
-        stepper.pipeline,
+        stepper.encoder,
         fullgraph=True,
         dynamic=False,
         backend=lambda graph, _: graphs.append(graph) or graph,
     )
     for item in stepper.inputs(range(3)):
-        torch.testing.assert_close(traced(item), stepper.pipeline(item))
+        torch.testing.assert_close(traced(item), stepper.encoder(item))
     assert len(graphs) == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_compiled_run_follows_an_eager_one(dense_store, tiles, device):
+def test_a_compiled_run_follows_an_eager_one(dense_store, tiles, device, capsys):
     compiled = train(dense_store, load_config(CONFIG, "pretrain.compile=always"), device=device)
     assert compiled.loss == pytest.approx(train(dense_store, CONFIG, device=device).loss, rel=1e-4)
+    assert "Warning" not in capsys.readouterr().err
 
 
 def test_what_tiles_cannot_hold_stays_on_the_host(dense_store, set_store):

@@ -2,6 +2,8 @@ import signal
 
 import pytest
 import torch
+import torch.distributed as dist
+from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch_geometric.data import Data
 
 from pgcl_dist import PGCLError, load_config
@@ -87,6 +89,17 @@ def test_a_checkpoint_that_is_cut_or_of_other_data_is_refused(dense_store, tmp_p
 def test_a_batch_larger_than_a_graph_without_edges():
     store = store_from_pyg(Data(x=torch.arange(15.0).view(5, 3).cos()))
     assert_same(train(store, configure(store, batch_size=999)), train(store, configure(store, batch_size=5)))
+
+
+def test_the_callers_process_group_is_left_alone(dense_store, tmp_path):
+    alone = train(dense_store, configure(dense_store))
+    dist.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
+    try:
+        assert_same(train(dense_store, configure(dense_store), tmp_path), alone)
+        assert (tmp_path / CHECKPOINT).exists()
+        assert dist.get_rank() == 1
+    finally:
+        dist.destroy_process_group()
 
 
 def test_one_node_is_too_few():

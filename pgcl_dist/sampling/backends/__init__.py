@@ -1,8 +1,13 @@
-"""Chooses what turns centres into node sets."""
+"""Chooses what turns centres into node sets.
+
+A back end is a file here with a class `Sampler(graph, num_neighbors)` that is a `NodeSampler`, and the file's
+name among the choices of `SamplerConfig.backend`.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -11,34 +16,41 @@ from pgcl_dist.config import SamplerConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 
+
+class Adjacency(NamedTuple):
+    """All that sampling reads of a store: sorted, symmetric CSR without loops."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    graph_ptr: np.ndarray | None = None
+
+
+Graph = GraphStore | Adjacency
 NodeSampler = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """(centres, key) -> (ptr, nodes): set `i` is `nodes[ptr[i]:ptr[i + 1]]`, centre first, no repeats."""
 
-_BACKENDS = {
-    "native": ("native", "NativeSampler", None),
-    "pyg-lib": ("pyg_lib", "PygLibSampler", "pyg-lib"),
-    "torch-sparse": ("torch_sparse", "TorchSparseSampler", "pytorch_sparse"),
-}
+WITH_EXTENSIONS = (
+    "conda create -n pgcl -c conda-forge python=3.11 'pytorch=2.7.1=cpu_mkl*' pyg-lib pytorch_sparse "
+    "numba pip"
+)
 
 
-def load_backend(name: str) -> Callable[[GraphStore, list[int]], NodeSampler]:
-    module, sampler, conda_package = _BACKENDS[name]
+def load_backend(name: str) -> Callable[[Graph, list[int]], NodeSampler]:
     try:
-        return getattr(import_module(f"pgcl_dist.sampling.backends.{module}"), sampler)
+        return import_module(f"{__name__}.{name.replace('-', '_')}").Sampler
     except (ImportError, OSError, RuntimeError) as error:  # the last two: built for another torch
-        if conda_package is None:
+        if name == "native":
             raise
         raise PGCLError(
-            f"sampler.backend={name} is missing or does not load ({error}). Install a build for torch "
-            f"{torch.__version__}: `conda install -c conda-forge {conda_package}`, or `pip install {name} "
-            "-f WHEEL_PAGE` with the wheel page that PyG's installation guide gives for your torch. "
-            "sampler.backend=native needs nothing."
+            f"sampler.backend={name} is missing or does not load with torch {torch.__version__} ({error}). "
+            f"It needs the torch that it was built for: `{WITH_EXTENSIONS}` makes an environment with both, "
+            "into which pgcl_dist installs with pip. sampler.backend=native needs nothing."
         ) from error
 
 
 def usable_backends() -> dict[str, bool]:
-    usable = dict.fromkeys(_BACKENDS, True)
-    for name in _BACKENDS:
+    usable = dict.fromkeys(get_args(SamplerConfig.model_fields["backend"].annotation), True)
+    for name in usable:
         try:
             load_backend(name)
         except PGCLError:
@@ -46,11 +58,11 @@ def usable_backends() -> dict[str, bool]:
     return usable
 
 
-def node_sampler(store: GraphStore, config: SamplerConfig) -> NodeSampler:
+def node_sampler(graph: Graph, config: SamplerConfig) -> NodeSampler:
     backend = load_backend(config.backend)
-    if store.graph_ptr is not None:
-        return partial(_whole_graphs, store.graph_ptr)
-    return backend(store, config.num_neighbors)
+    if graph.graph_ptr is not None:
+        return partial(_whole_graphs, graph.graph_ptr)
+    return backend(graph, config.num_neighbors)
 
 
 def _whole_graphs(graph_ptr: np.ndarray, graphs: np.ndarray, _key: int) -> tuple[np.ndarray, np.ndarray]:

@@ -7,14 +7,14 @@ from threading import Lock
 import numpy as np
 import torch
 
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.sampling.backends import Graph
 
 _GENERATOR_LOCK = Lock()
 
 
 class ExtensionSampler:
-    def __init__(self, store: GraphStore, num_neighbors: list[int]) -> None:
-        self.rowptr, self.col = torch.tensor(store.indptr), torch.tensor(store.indices, dtype=torch.long)
+    def __init__(self, graph: Graph, num_neighbors: list[int]) -> None:
+        self.rowptr, self.col = torch.tensor(graph.indptr), torch.tensor(graph.indices, dtype=torch.long)
         self.num_neighbors = num_neighbors
 
     @staticmethod

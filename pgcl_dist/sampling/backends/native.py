@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import below, mix
+from pgcl_dist.sampling.backends import Graph
 from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
 
 _SLACK = 4
 
 
-class NativeSampler:
-    def __init__(self, store: GraphStore, num_neighbors: list[int]) -> None:
-        self.store, self.fan_outs = store, np.array(num_neighbors, np.int64)
+class Sampler:
+    def __init__(self, graph: Graph, num_neighbors: list[int]) -> None:
+        self.graph, self.fan_outs = graph, np.array(num_neighbors, np.int64)
 
     def __call__(self, centres: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
-        return _sample(self.store.indptr, self.store.indices, centres, self.fan_outs, key)
+        return _sample(self.graph.indptr, self.graph.indices, centres, self.fan_outs, key)
 
 
 @kernel

@@ -7,7 +7,7 @@ from pyg_lib.sampler import neighbor_sample
 from pgcl_dist.sampling.backends.extension import ExtensionSampler, seeded
 
 
-class PygLibSampler(ExtensionSampler):
+class Sampler(ExtensionSampler):
     def __call__(self, centres: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
         with seeded(key ^ int(centres[0])):
             sample = neighbor_sample(

@@ -12,7 +12,7 @@ from torch import Tensor
 from pgcl_dist.sampling.backends.extension import ExtensionSampler, seeded
 
 
-class TorchSparseSampler(ExtensionSampler):
+class Sampler(ExtensionSampler):
     """A pair (owner, node) is held as one number, `owner * num_nodes + node`."""
 
     def __call__(self, centres: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,28 +1,25 @@
-"""A NeighborLoader that yields one induced ego subgraph per seed (eq. 3-4), or whole graphs."""
+"""Builds the encoder's batches on the host, ahead of their use. The kernels free the GIL for its threads."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.loader import NeighborLoader
-from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
 
 from pgcl_dist.config import SamplerConfig
 from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.fused import Csr
-from pgcl_dist.ops.randomness import StepKeys, embedding_keys, kept_columns, to_threshold
-from pgcl_dist.sampling.backends import node_sampler
-from pgcl_dist.sampling.induce import distinct_nodes, drop_edges, induce, normalised_csr, slots_by_node
+from pgcl_dist.ops.randomness import kept_columns, to_threshold
+from pgcl_dist.sampling.batch import Augmentation, Request
+from pgcl_dist.sampling.induce import distinct_nodes, drop_edges, normalised_csr, slots_by_node
+from pgcl_dist.sampling.sampler import EgoSampler
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 DENSE_ABOVE = 0.4  # the share of non-zeros in a batch's rows at which a dense first layer is the faster
@@ -30,79 +27,25 @@ MAX_THREADS = 8
 BATCHES_PER_PAUSE = 2  # for each thread
 
 
-class Request(NamedTuple):
-    """All that decides a batch."""
-
-    centres: np.ndarray
-    keys: StepKeys
-
-
-class Augmentation(NamedTuple):
-    feature_mask: float
-    edge_drop: float
-
-
-class EgoSampler(BaseSampler):
-    """No back end induces a subgraph per seed, so they supply node sets and the edges are found here.
-
-    In its output `row` and `col` hold each edge once, and `metadata` ends with the subgraphs' `ptr`.
-    """
-
-    def __init__(self, store: GraphStore, config: SamplerConfig) -> None:
-        self.store, self.sample_nodes = store, node_sampler(store, config)
-
-    def sample_from_nodes(self, index: NodeSamplerInput, key: int | None = None) -> SamplerOutput:
-        centres = index.node.numpy()
-        ptr, nodes = np.zeros(1, np.int64), centres
-        if len(centres):
-            ptr, nodes = self.sample_nodes(centres, embedding_keys().neighbors if key is None else key)
-        row, col = torch.from_numpy(induce(self.store.indptr, self.store.indices, ptr, nodes)).T
-        batch = torch.from_numpy(np.repeat(np.arange(len(centres)), np.diff(ptr)))
-        return SamplerOutput(torch.from_numpy(nodes), row, col, None, batch, metadata=(index.input_id, ptr))
-
-    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
-        raise NotImplementedError("A link is scored from the embeddings of its two nodes.")
-
-
-class EgoLoader(NeighborLoader):
-    """Yields a `SparseBatch` for `request(n)`, for each `n` in `numbers`.
-
-    The loader's index is a batch number rather than a list of seeds: stock shuffling costs O(N) and never
-    tells the sampler the step. Batches are built ahead on threads, which the kernels leave the GIL to.
-    """
-
+class HostSampler:
     def __init__(
         self,
         store: GraphStore,
         scaler: FeatureScaler,
         config: SamplerConfig,
-        request: Callable[[int], Request],
-        numbers: range,
         augmentation: Augmentation | None = None,
         device: torch.device | str = "cpu",
     ) -> None:
         self.store, self.scaler, self.augmentation = store, scaler, augmentation
-        self.request, self.numbers, self.device = request, numbers, torch.device(device)
-        super().__init__(
-            Data(edge_index=torch.empty(2, 0, dtype=torch.long), num_nodes=store.num_nodes),
-            config.num_neighbors,
-            input_nodes=torch.zeros(1, dtype=torch.long).expand(len(numbers)),
-            neighbor_sampler=EgoSampler(store, config),
-            batch_size=None,
-            filter_per_worker=True,
-            generator=torch.Generator(),
-        )
+        self.sample, self.device = EgoSampler(store, config), torch.device(device)
 
-    def collate_fn(self, index: int) -> Request:
-        return self.request(self.numbers[index])
-
-    def __iter__(self) -> Iterator[SparseBatch]:
-        requests, threads = super().__iter__(), sampling_threads(self.device)
+    def inputs(self, requests: Iterable[Request]) -> Iterator[SparseBatch]:
+        requests, threads = iter(requests), sampling_threads(self.device)
         return self._beside_steps(requests, threads) if threads else self._between_steps(requests)
 
     def _beside_steps(self, requests: Iterator[Request], threads: int) -> Iterator[SparseBatch]:
         with ThreadPoolExecutor(threads, "pgcl-sampler") as pool:
-            ahead: deque[Any] = deque()
+            ahead: deque[Future[SparseBatch]] = deque()
             for request in requests:
                 ahead.append(pool.submit(self.build, request))
                 if len(ahead) > threads:
@@ -119,22 +62,19 @@ class EgoLoader(NeighborLoader):
 
     def build(self, request: Request) -> SparseBatch:
         centres, keys = np.array(request.centres, np.int64), request.keys
-        seeds = NodeSamplerInput(input_id=None, node=torch.from_numpy(centres))
-        sample = self.node_sampler.sample_from_nodes(seeds, keys.neighbors)
-        nodes, ptr = sample.node.numpy(), sample.metadata[-1]
-        pairs = np.stack([sample.row.numpy(), sample.col.numpy()], axis=1)
+        ptr, nodes, subgraph, pairs = self.sample(centres, keys.neighbors)
         n_id, slot_node = distinct_nodes(ptr, nodes)
         batch = SparseBatch(
             n_id=torch.from_numpy(n_id),
             x=_features(self.scaler.rows(self.store, n_id)),
             ptr=torch.from_numpy(ptr),
-            batch=sample.batch,
+            batch=torch.from_numpy(subgraph),
             slot_node=torch.from_numpy(slot_node),
             adjacency=_csr(*normalised_csr(pairs, len(nodes))),
         )
         if self.augmentation is not None:
             mask, drop = map(to_threshold, self.augmentation)
-            kept_pairs = drop_edges(pairs, nodes, centres[sample.batch.numpy()], keys.edges, drop)
+            kept_pairs = drop_edges(pairs, nodes, centres[subgraph], keys.edges, drop)
             batch = replace(
                 batch,
                 dropped_adjacency=_csr(*normalised_csr(kept_pairs, len(nodes))),
