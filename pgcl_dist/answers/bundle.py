@@ -8,7 +8,6 @@ import numpy as np
 
 from pgcl_dist.answers.predictions import Predictions
 from pgcl_dist.embedding.cache import embed
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds, save_ids
 from pgcl_dist.graph.store import MANIFEST, GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder, save_encoder
@@ -25,10 +24,7 @@ def tied_to(frozen: FrozenEncoder, prompt: FittedPrompt) -> FittedPrompt:
 
 def load_prompt_of(frozen: FrozenEncoder, folder: Path) -> FittedPrompt:
     prompt = load_prompt(folder)
-    if prompt.encoder_key not in (None, frozen.key):
-        raise PGCLError(
-            f"The prompt in {folder} was tuned on another encoder. Use that one, or give --labels."
-        )
+    frozen.check_tuned_on(prompt.encoder_key, folder)
     return prompt
 
 

@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.storage.jobs import existing_path
-from pgcl_dist.storage.remote import fetch_folder, is_remote, without_secrets
+from pgcl_dist.storage.remote import fetch_folder, fetched_from, is_remote, without_secrets
 
 Address = str | os.PathLike[str]
 
@@ -37,3 +38,13 @@ def find_encoder(address: Address, tracking: TrackingConfig) -> Path:
         f"There is no encoder at {without_secrets(str(address))}. ENCODER comes first, and is the folder "
         "that `pgcl pretrain` printed, runs:/ID/encoder or models:/NAME@ALIAS."
     )
+
+
+def seen_from(folder: Path, way: str) -> str:
+    """The address that the relative path `way` leads to from a found encoder's, on disk or on S3."""
+    for fetched in (folder, folder.parent):
+        if address := fetched_from(fetched):
+            parts = urlsplit(address)
+            path = Path("/", parts.path, folder.relative_to(fetched), way)
+            return parts._replace(path=os.path.normpath(path)).geturl()
+    return os.path.normpath(folder / way)

@@ -1,22 +1,21 @@
 """Opens an encoder, with the config and the graph to use it on."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
+from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address, seen_from
+from pgcl_dist.api.own_graph import find_own_graph, is_trained_on
 from pgcl_dist.api.sources import Source, as_store, open_store, split_sources
 from pgcl_dist.config import Config, DataConfig, flatten, load_config, with_defaults
 from pgcl_dist.config.compatibility import released_settings
 from pgcl_dist.console import say
-from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.store import GraphStore, is_store
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model.encoder_folder import Origin, is_encoder, read_origin
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder
-from pgcl_dist.storage.files import read_manifest, write_manifest
 from pgcl_dist.storage.remote import is_remote, without_secrets
 
-FORMAT, VERSION, ORIGIN = "encoder origin", 1, "origin.json"
 FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
 
 
@@ -37,9 +36,17 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> OpenedE
     """The encoder on its own graph, or on the one that the arguments name."""
     chosen, graph = split_sources(sources, settings)
     folder = find_encoder(address, chosen.tracking)
-    frozen = load_encoder(folder)
+    origin = read_origin(folder)
+    frozen = replace(load_encoder(folder), earlier=_earlier_encoders(address, folder, origin))
     graph = None if graph is None else as_store(graph, frozen.preparation)
-    data, store = open_store(_data_settings(frozen, chosen.data, graph is not None), graph)
+    is_chosen = graph is not None or "name" in chosen.data.model_fields_set
+    own_graph = None if is_chosen else find_own_graph(frozen, address, folder, chosen.tracking)
+    data, store = open_store(_data_settings(frozen.config.data, chosen.data, own_graph), graph)
+    if own_graph and not is_trained_on(frozen, store):
+        say(
+            f"Warning: {without_secrets(data.name)} is not the graph that the encoder was trained on: its "
+            "edges or features differ. If it is the one you mean, name it in data.name."
+        )
     frozen.check_fits(store)
 
     own = frozen.config.model_dump(include=FROZEN_SETTINGS)
@@ -55,31 +62,21 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> OpenedE
     config = with_defaults(config, store.num_instances, store.is_graph_set)
     is_local = not (is_mlflow_address(address) or is_remote(address))
     shown = str(folder) if is_local else without_secrets(str(address))
-    return OpenedEncoder(frozen, config, store, shown, folder, read_origin(folder))
+    return OpenedEncoder(frozen, config, store, shown, folder, origin.run_id)
 
 
-def write_origin(folder: Path, run_id: str) -> None:
-    write_manifest(folder / ORIGIN, FORMAT, VERSION, {"run_id": run_id})
-
-
-def read_origin(folder: Path) -> str | None:
-    return (
-        read_manifest(folder / ORIGIN, FORMAT, VERSION).get("run_id") if (folder / ORIGIN).exists() else None
-    )
-
-
-def _data_settings(frozen: FrozenEncoder, chosen: DataConfig, has_graph: bool) -> DataConfig:
-    own, is_own_graph = frozen.config.data, not has_graph and "name" not in chosen.model_fields_set
-    if is_own_graph and Path(own.name).is_absolute() and not is_store(own.name):
-        raise PGCLError(
-            f"The encoder's graph, {frozen.graph_name}, is no longer at {own.name}. Set data.name."
-        )
+def _data_settings(own: DataConfig, chosen: DataConfig, own_graph: str | None) -> DataConfig:
     # The encoder may come from another machine, whose folders mean nothing here.
     has_root = bool(own.root) and Path(str(own.root)).is_dir()
-    keeps_root = has_root and (is_own_graph or "PGCL_DATA" not in os.environ)
-    return DataConfig(
-        name=own.name if is_own_graph else chosen.name, root=chosen.root or (own.root if keeps_root else None)
-    )
+    keeps_root = has_root and (own_graph or "PGCL_DATA" not in os.environ)
+    return DataConfig(name=own_graph or chosen.name, root=chosen.root or (own.root if keeps_root else None))
+
+
+def _earlier_encoders(address: Address, folder: Path, origin: Origin) -> tuple[str, ...]:
+    if is_mlflow_address(address):
+        return tuple(f"runs:/{origin.run_id}/{name}" for name in origin.earlier)
+    beside = (without_secrets(seen_from(folder, f"../{name}")) for name in origin.earlier)
+    return tuple(place for place in beside if is_remote(place) or is_encoder(place))
 
 
 def _name_ignored(chosen: dict[str, Any], own: dict[str, Any]) -> None:

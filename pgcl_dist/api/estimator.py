@@ -24,7 +24,7 @@ from pgcl_dist.api.suggesting import suggest
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
-from pgcl_dist.model.frozen import is_encoder
+from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.prompting.fitted import fit_prompt
 from pgcl_dist.storage.files import cache_dir, digest
 from pgcl_dist.tables.reading.from_networkx import is_networkx
@@ -128,7 +128,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         data = self._data(self.graph, self.nodes, None, label_column)
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
-        config = load_config(config.model_dump(exclude={"prompt"}))
+        config = load_config(config.model_dump(exclude={"prompt"}, exclude_unset=True))
         cached = cache_dir("encoders") / digest(default_out(config, store), store.path)
         is_ready = config.out is None and is_encoder(cached / ENCODER)
         trained = cached if is_ready else pretrain(config, store, out=config.out or cached)

@@ -9,18 +9,22 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
+from pgcl_dist.api.addresses import ENCODER
 from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
-from pgcl_dist.api.encoders import FROZEN_SETTINGS, read_origin, write_origin
-from pgcl_dist.api.run_folder import ENCODER, PretrainSummary, RunRecord, default_out
+from pgcl_dist.api.encoders import FROZEN_SETTINGS
+from pgcl_dist.api.own_graph import keep_graph
+from pgcl_dist.api.run_encoders import add_encoder, record_encoders, register
+from pgcl_dist.api.run_folder import PretrainSummary, RunRecord, default_out
 from pgcl_dist.api.sources import Source, open_graph, split_sources, training_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
 from pgcl_dist.graph.store import PREPARATION, GraphStore
-from pgcl_dist.model.frozen import FrozenEncoder, freeze, is_encoder, load_encoder, save_encoder
+from pgcl_dist.model.encoder_folder import is_encoder
+from pgcl_dist.model.frozen import FrozenEncoder, freeze, load_encoder
 from pgcl_dist.sampling.backends import load_backend
 from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
 from pgcl_dist.tracking import Run, start_run
-from pgcl_dist.tracking.records import Curves, log_config, log_encoder
+from pgcl_dist.tracking.records import Curves, log_config
 from pgcl_dist.training.checkpoint import CHECKPOINT
 
 
@@ -58,7 +62,17 @@ def addresses(encoder: str, run_id: str | None) -> list[Text]:
 def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
     """Pre-train an encoder without labels, or resume doing so, and freeze it.
 
-    Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
+    Args:
+        *sources: What `load_config` takes, and at most one graph: a PyG `Data` or dataset, a NetworkX graph,
+            a DataFrame of edges or a `GraphStore`. Without one, `data.name` is used.
+        **settings: Top-level keys such as `out`, or sections as mappings. `data` may also be the graph.
+
+    Returns:
+        The `encoder`'s address, the MLflow `run_id` and a summary, `pretrain`. It serves as that address.
+
+    Example:
+        >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
+        >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
     """
     with pretraining(*open_graph(*split_sources(sources, settings))) as trained:
         return trained.result
@@ -82,8 +96,8 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
         load_backend(config.sampler.backend)
     with staged_folder(config.out or default_out(config, store)) as folder:
         record = RunRecord(folder, load_config(config, out=folder.address), store)
-        config, path = record.config, folder.path / ENCODER
-        graph = training_graph(config, store)
+        graph = training_graph(record.config, store)
+        config, path = keep_graph(folder, record.config), folder.path / ENCODER
         name = Path(folder.address.partition("?")[0]).name
         with start_run(config.tracking, name, parent, record.run_id, tags={"stage": "pretrain"}) as run:
             record.run_id = run.id or record.run_id
@@ -92,44 +106,33 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
             if record.summary and is_encoder(path):
                 say(f"{without_secrets(folder.address)} is already trained.")
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)
-                if (
-                    summary.loss is not None and run.last_step("loss") < summary.steps
-                ):  # MLflow was off or away
-                    final = {"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}
-                    run.log_metrics(final, summary.steps)
+                _log_last_step(run, summary)
             else:
                 summary = record.summary = _train(config, store, graph, folder, run)
-                folder.publish(ENCODER)
                 record.save()
-            if run.id and read_origin(path) != run.id:
-                write_origin(path, run.id)
-                folder.publish(ENCODER)
             frozen = load_encoder(path)
-            log_encoder(run, frozen, path)
+            record_encoders(folder, frozen, config, run)
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))
             yield OpenRun(frozen, config, PretrainResult(address, run.id, summary), run, folder)
 
 
-def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> None:
-    if config.tracking.register_as:
-        from pgcl_dist.tracking.registry import register_encoder
-
-        register_encoder(folder, frozen.key, run.id, config.tracking)
+def _log_last_step(run: Run, summary: PretrainSummary) -> None:
+    if summary.loss is not None and run.last_step("loss") < summary.steps:  # MLflow was off or away
+        run.log_metrics({"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}, summary.steps)
 
 
 def _train(
     config: Config, store: GraphStore, graph: GraphStore, folder: StagedFolder, run: Run
 ) -> PretrainSummary:
-    result = train_somewhere(
-        graph, config, folder.path, _CheckpointUploader(run, config.pretrain.steps, folder)
-    )
+    observer = _CheckpointUploader(run, config.pretrain.steps, folder)
+    result = train_somewhere(graph, config, folder.path, observer)
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
     frozen = freeze(result.encoder, load_config(own, {"data.name": without_secrets(config.data.name)}), graph)
-    if (store.path / PREPARATION).is_dir():  # a link task's training graph has none of its own
+    if (store.path / PREPARATION).is_dir():  # a link task's training graph may have none of its own
         frozen = replace(frozen, preparation=store.path / PREPARATION)
-    save_encoder(frozen, folder.path / ENCODER)
+    add_encoder(folder, frozen)
     return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
 
 

@@ -10,13 +10,13 @@ import torch
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.api.encoders import find_encoder, is_mlflow_address, read_origin
-from pgcl_dist.api.run_folder import ENCODER
+from pgcl_dist.api.addresses import ENCODER, find_encoder, is_mlflow_address
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, ConfigSource, flatten, load_config
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import is_encoder, load_encoder
+from pgcl_dist.model.encoder_folder import is_encoder, read_origin
+from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.sampling.backends import usable_backends
 from pgcl_dist.storage.files import cache_dir
 from pgcl_dist.storage.jobs import existing_path
@@ -124,7 +124,7 @@ def _encoder_facts(address: str | os.PathLike[str], config: Config) -> dict[str,
     frozen = load_encoder(folder)
     return {
         "key": frozen.key,
-        "run_id": read_origin(folder),
+        "run_id": read_origin(folder).run_id,
         "graph": {"name": frozen.graph_name, "fingerprint": frozen.graph_fingerprint},
         "num_features": frozen.encoder.in_channels,
         "out_channels": frozen.encoder.out_channels,

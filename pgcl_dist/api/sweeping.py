@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pgcl_dist.api.devices import embeddings_of
 from pgcl_dist.api.encoders import find_encoder
 from pgcl_dist.api.evaluation import score, set_exam
+from pgcl_dist.api.own_graph import keep_graph
 from pgcl_dist.api.pretraining import pretraining, register
 from pgcl_dist.api.run_folder import ENCODER
 from pgcl_dist.api.sources import Source, split_sources, training_graph
@@ -59,6 +61,7 @@ def _sweep_dataset(plan: SweepPlan, ray_session: ExitStack) -> DatasetSweep:
         with start_run(plan.config.tracking, name, resume=journal.state.run_id, tags=tags) as run:
             journal.state.run_id = run.id or journal.state.run_id
             journal.save()
+            plan = replace(plan, config=keep_graph(folder, plan.config))
             sweeper = _Sweeper(plan, folder, journal, run)
             sweeper.search(ray_session)
             return sweeper.conclude()

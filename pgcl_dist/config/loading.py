@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from pgcl_dist.config.relocation import relocated
 from pgcl_dist.config.tree import Config
 from pgcl_dist.errors import PGCLError, did_you_mean
 
@@ -16,10 +17,20 @@ ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def load_config(*sources: ConfigSource, **settings: Any) -> Config:
-    """Layer the sources, later over earlier, then the keywords.
+    """Layer settings into one checked `Config`.
 
-    A source is a YAML path, a `key=value` word, a mapping (nested, or with dotted keys) or a `Config`.
-    A `Config` contributes only the keys that were set in it, so defaults never mask a choice.
+    Args:
+        *sources: YAML paths, `key=value` words, mappings (nested, or with dotted keys) or `Config`s. Later
+            ones win. A `Config` gives only the keys that were set in it, so defaults never mask a choice.
+        **settings: Top-level keys, or sections as mappings. They win over all sources.
+
+    Raises:
+        PGCLError: For an unknown key or a bad value, which it names.
+
+    Example:
+        >>> config = load_config("pretrain.steps=200", {"task.shots": 5}, seed=1)
+        >>> config.pretrain.steps, config.task.shots, config.seed
+        (200, 5, 1)
     """
     tree: dict[str, Any] = {}
     for source in (*sources, settings):
@@ -37,7 +48,7 @@ def flatten(tree: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, 
     flat = {}
     for key, value in tree.items():
         flat.update(
-            flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+            flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
         )
     return flat
 
@@ -70,6 +81,9 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     tree = _parse_yaml(path.read_bytes(), str(path)) or {}
     if not isinstance(tree, Mapping):
         raise PGCLError(f"{path} must hold `key: value` lines.")
+    settings = flatten(tree)
+    if "sweep.labels_read" in settings and isinstance(settings.get("data.name"), str):  # a sweep wrote it
+        return {**tree, "data.name": relocated(settings["data.name"], path)}
     return tree
 
 

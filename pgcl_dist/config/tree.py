@@ -12,6 +12,20 @@ from pgcl_dist.config.services import ClusterConfig, TrackingConfig
 
 
 class Config(Section):
+    """All settings, as one immutable tree. `load_config` makes one from files and `key=value` words.
+
+    Args:
+        seed, device, workers, out: The run's own settings.
+        data, sampler, model, pretrain: What decides the encoder.
+        task, prompt: What is predicted with it, and how.
+        sweep, tracking, cluster: The search, MLflow and Ray. Any section may be given as a mapping.
+
+    Example:
+        >>> config = Config(seed=1, model={"hidden_channels": 64})
+        >>> config.model.hidden_channels, config.model.backbone
+        (64, 'gcn')
+    """
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     seed: int = Field(0, ge=0, lt=2**32)

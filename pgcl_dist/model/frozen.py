@@ -16,11 +16,12 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
-from pgcl_dist.model.encoder_folder import MANIFEST, WEIGHTS, is_encoder
-from pgcl_dist.storage.files import atomic_folder, digest, read_manifest, write_manifest
+from pgcl_dist.model.encoder_folder import MANIFEST, WEIGHTS
+from pgcl_dist.storage.files import atomic_group, digest, read_manifest, write_manifest
 from pgcl_dist.tables.features.preparation import check_prepared_alike
 
 FORMAT, VERSION = "frozen encoder", 1
+KEY_IN_NAME = 8  # characters
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class FrozenEncoder:
     is_graph_set: bool
     preparation: Path | None = None
     """How the training graph's tables became features, if it was imported."""
+    earlier: tuple[str, ...] = ()
+    """The addresses of what its run had trained before it went further. A name holds its key's start."""
 
     @cached_property
     def key(self) -> str:
@@ -40,6 +43,15 @@ class FrozenEncoder:
         weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(self.encoder))).hexdigest()
         return digest(
             VERSION, weights, identity_of(self.config, "model"), identity_of(self.config, "sampler")
+        )
+
+    def check_tuned_on(self, key: str | None, prompt: Path) -> None:
+        """`key` is that of the encoder under which the prompt was tuned."""
+        if key is None or key == self.key:
+            return
+        found = next((address for address in self.earlier if key[:KEY_IN_NAME] in address), "that one")
+        raise PGCLError(
+            f"The prompt in {prompt} was tuned on another encoder. Use {found}, or give --labels."
         )
 
     def check_fits(self, store: GraphStore) -> None:
@@ -75,6 +87,7 @@ def _preparation(folder: Path) -> Path | None:
 
 
 def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
+    """Replaces the files of an encoder in `folder`, and leaves all others there."""
     weights = safetensors.torch.save(encoder_tensors(frozen.encoder))
     manifest = {
         # A tracking address can hold a password, and encoders get passed around.
@@ -85,13 +98,12 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
         "num_features": frozen.encoder.in_channels,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
-    with atomic_folder(folder, replace=is_encoder(folder)) as draft:
-        if folder.is_dir() and any(folder.iterdir()) and not is_encoder(folder):
-            raise PGCLError(f"{folder} holds other files than an encoder's, so it was not overwritten.")
-        (draft / WEIGHTS).write_bytes(weights)
-        if frozen.preparation is not None:
-            shutil.copytree(frozen.preparation, draft / PREPARATION)
-        write_manifest(draft / MANIFEST, FORMAT, VERSION, manifest)
+    with atomic_group(folder / MANIFEST) as draft:
+        write_manifest(draft, FORMAT, VERSION, manifest)
+        draft.with_name(WEIGHTS).write_bytes(weights)
+        # The new folder takes the old one's place, so it starts with what that holds.
+        for source in filter(None, (_preparation(folder), frozen.preparation)):
+            shutil.copytree(source, draft.with_name(PREPARATION), dirs_exist_ok=True)
 
 
 def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:

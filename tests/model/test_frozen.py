@@ -67,10 +67,10 @@ def test_another_feature_width_is_refused(folder, sparse_store):
         embed(load_encoder(folder), sparse_store)
 
 
-def test_other_files_are_not_overwritten(folder, tmp_path):
-    with pytest.raises(PGCLError, match="not overwritten"):
-        save_encoder(load_encoder(folder), tmp_path)
-    assert load_encoder(folder).graph_name == "dense"
+def test_other_files_stay(folder, sparse_store):
+    (folder / "notes.txt").write_text("mine")
+    save_encoder(trained(sparse_store), folder)
+    assert (load_encoder(folder).graph_name, (folder / "notes.txt").read_text()) == ("sparse", "mine")
 
 
 def test_only_a_splits_own_encoder_may_score_it(dense_store):
