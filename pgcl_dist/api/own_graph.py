@@ -14,7 +14,8 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.model.encoder_folder import MANIFEST, read_origin
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.storage.files import atomic_folder, cache_dir, digest
+from pgcl_dist.storage.checksums import CHECKSUMS, find_damage
+from pgcl_dist.storage.files import atomic_group, cache_dir, digest
 from pgcl_dist.storage.remote import StagedFolder, child, fetch_folder, is_remote
 
 
@@ -24,9 +25,9 @@ def keep_graph(folder: StagedFolder, config: Config) -> Config:
     if not _is_cached(source):
         return config
     name = f"graph-{digest(source.relative_to(cache_dir('')))[:8]}"
-    if not _files_in(source) <= _files_in(folder.path / name):  # an upload may have been cut short
-        with atomic_folder(folder.path / name, replace=True) as draft:
-            shutil.copytree(source, draft, copy_function=_link_or_copy, dirs_exist_ok=True)
+    if find_damage(folder.path / name):  # or it is absent, or its upload was cut short
+        with atomic_group(folder.path / name / CHECKSUMS) as draft:
+            shutil.copytree(source, draft.parent, copy_function=_link_or_copy, dirs_exist_ok=True)
         folder.publish(name)
     return load_config(config, {"data.name": child(folder.address, name)})
 
@@ -75,10 +76,6 @@ def _holds_store(address: str) -> bool:
     with suppress(PGCLError):  # there is nothing at that S3 address
         return is_store(fetch_folder(address) if is_remote(address) else address)
     return False
-
-
-def _files_in(folder: Path) -> set[Path]:
-    return {path.relative_to(folder) for path in folder.rglob("*")}
 
 
 def _link_or_copy(source: str, target: str) -> None:

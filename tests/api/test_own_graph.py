@@ -7,7 +7,6 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
@@ -115,11 +114,7 @@ def test_a_graph_from_python_outlives_the_cache(graph):
     assert graph_of("alone") == kept.as_posix()
 
 
-def test_the_graph_is_not_uploaded_and_a_named_dataset_is_not_copied():
-    run_id = pgcl_dist.pretrain(community_graph(), *QUICK, "tracking.enabled=true", out="run").run_id
-    uploaded = Path(MlflowClient().download_artifacts(run_id, "", "."))
-    assert (uploaded / "encoder/encoder.json").is_file()
-    assert not list(uploaded.glob("encoder/**/*.npy")) + list(uploaded.glob("graph*"))
+def test_a_named_dataset_is_not_copied():
     pgcl_dist.pretrain(*QUICK, out="demo")
     assert not list(Path("demo").glob("graph-*"))
 

@@ -37,7 +37,8 @@ def train(dense_store):
 
 
 def tune(encoder, prompt):
-    return pgcl_dist.predict(encoder, labels=LABELS, save_prompt=prompt).to_pandas()
+    pgcl_dist.predict(encoder, labels=LABELS, save_prompt=prompt)
+    return pgcl_dist.predict(encoder, prompt=prompt).to_pandas()
 
 
 def assert_leads_to_the_same_answers(encoder, prompt, expected):
@@ -61,7 +62,10 @@ def test_earlier_encoders_go_on_serving_their_prompts(train):
     for address in (f"runs:/{run_id}/encoder", "models:/further/1"):
         assert assert_leads_to_the_same_answers(address, "first", first).startswith(f"runs:/{run_id}/")
     Path("uploaded").mkdir()
-    assert not list(Path(MlflowClient().download_artifacts(run_id, "", "uploaded")).rglob("notes.txt"))
+    uploaded = {
+        path.name for path in Path(MlflowClient().download_artifacts(run_id, "", "uploaded")).rglob("*")
+    }
+    assert uploaded & {"encoder.json", "notes.txt", "store.json"} == {"encoder.json"}
 
 
 def test_a_kill_at_any_rename_loses_nothing(train):
