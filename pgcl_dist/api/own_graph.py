@@ -16,7 +16,8 @@ from pgcl_dist.model.encoder_folder import MANIFEST, read_origin
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.checksums import CHECKSUMS, find_damage
 from pgcl_dist.storage.files import atomic_group, cache_dir, digest
-from pgcl_dist.storage.remote import StagedFolder, child, fetch_folder, is_remote
+from pgcl_dist.storage.remote import child, fetch_folder, is_remote
+from pgcl_dist.storage.staging import StagedFolder
 
 
 def keep_graph(folder: StagedFolder, config: Config) -> Config:

@@ -22,7 +22,8 @@ from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.model.frozen import FrozenEncoder, freeze, load_encoder
 from pgcl_dist.sampling.backends import load_backend
-from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.storage.remote import child, without_secrets
+from pgcl_dist.storage.staging import StagedFolder, staged_folder
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.records import Curves, log_config
 from pgcl_dist.training.checkpoint import CHECKPOINT

@@ -12,7 +12,8 @@ from pgcl_dist.model.encoder_folder import ORIGIN, Origin, is_encoder, own_files
 from pgcl_dist.model.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.files import digest_files
-from pgcl_dist.storage.remote import StagedFolder, child
+from pgcl_dist.storage.remote import child
+from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tracking import Run
 from pgcl_dist.tracking.records import log_encoder
 

@@ -11,7 +11,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.files import digest
 from pgcl_dist.storage.ledger import Ledger, changed_settings
-from pgcl_dist.storage.remote import StagedFolder
+from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.training.checkpoint import CHECKPOINT
 
 FORMAT, MANIFEST, METRICS = "run", "run.json", "metrics.json"

@@ -9,7 +9,7 @@ import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.api import pretraining
 from pgcl_dist.storage.jobs import lasting_path
-from pgcl_dist.storage.remote import staged_folder
+from pgcl_dist.storage.staging import staged_folder
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL, files_in, logged_steps, weights
 

@@ -15,8 +15,8 @@ import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.api.run_encoders import add_encoder
 from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.storage import remote
-from pgcl_dist.storage.remote import fetch_folder, staged_folder
+from pgcl_dist.storage.remote import RemoteFolder, fetch_folder
+from pgcl_dist.storage.staging import staged_folder
 from tests.runs import SMALL
 from tests.s3 import s3_server
 
@@ -110,7 +110,7 @@ def killed_after(renames, run, frozen):
 
 @pytest.mark.parametrize("cut_at", [r"encoder-step.*/encoder\.json", r"encoder/encoder\.json"])
 def test_on_s3_an_upload_that_is_cut_short_loses_nothing(train, monkeypatch, cut_at):
-    upload = remote._RemoteFolder.upload
+    upload = RemoteFolder.upload
 
     def upload_until_cut(self, source, name):
         if re.fullmatch(cut_at, name):
@@ -122,7 +122,7 @@ def test_on_s3_an_upload_that_is_cut_short_loses_nothing(train, monkeypatch, cut
         first = tune(train(1, out, OFF).encoder, "first")
         s3.put_object(Bucket="graphs", Key=f"cut-{len(cut_at)}/encoder/notes.txt", Body=b"mine")
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(remote._RemoteFolder, "upload", upload_until_cut)
+            patch.setattr(RemoteFolder, "upload", upload_until_cut)
             train(2, out, OFF)
         latest = train(2, out, OFF).encoder
         assert assert_leads_to_the_same_answers(latest, "first", first).startswith(f"{out}/encoder-step1-")

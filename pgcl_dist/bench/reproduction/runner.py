@@ -14,7 +14,7 @@ from pgcl_dist.console import say
 from pgcl_dist.prompting.metrics import summarize
 from pgcl_dist.storage.files import digest
 from pgcl_dist.storage.ledger import Ledger
-from pgcl_dist.storage.remote import StagedFolder
+from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tracking import start_run
 
 
