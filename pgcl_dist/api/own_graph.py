@@ -14,8 +14,9 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.model.encoder_folder import MANIFEST, read_origin
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.storage.checksums import CHECKSUMS, find_damage
-from pgcl_dist.storage.files import atomic_group, cache_dir, digest
+from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.checksums import CHECKSUMS, digest, find_damage
+from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.storage.remote import child, fetch_folder, is_remote
 from pgcl_dist.storage.staging import StagedFolder
 

@@ -11,7 +11,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder_folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
 from pgcl_dist.model.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.files import digest_files
+from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import child
 from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tracking import Run

@@ -9,7 +9,7 @@ from pgcl_dist.config import Config, flatten
 from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.ledger import Ledger, changed_settings
 from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.training.checkpoint import CHECKPOINT

@@ -17,7 +17,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.search.journal import stored_identity
 from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import child
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION
-from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 MANIFEST, WEIGHTS, ORIGIN = "encoder.json", "weights.safetensors", "origin.json"
 ORIGIN_FORMAT, VERSION = "encoder origin", 1

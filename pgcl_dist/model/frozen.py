@@ -17,7 +17,9 @@ from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
 from pgcl_dist.model.encoder_folder import MANIFEST, WEIGHTS
-from pgcl_dist.storage.files import atomic_group, digest, read_manifest, write_manifest
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.files import atomic_group
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.tables.features.preparation import check_prepared_alike
 
 FORMAT, VERSION = "frozen encoder", 1

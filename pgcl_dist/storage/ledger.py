@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pgcl_dist.config.compatibility import keys_added_since
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.remote import child, without_secrets
 from pgcl_dist.storage.staging import StagedFolder
 

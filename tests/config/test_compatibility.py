@@ -18,7 +18,7 @@ from pgcl_dist.config.compatibility import ADDED_KEYS, released_settings
 from pgcl_dist.config.defaults import TASK_DEFAULTS
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.search.journal import Journal
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.staging import staged_folder
 
 RELEASED = {

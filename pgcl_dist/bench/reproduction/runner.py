@@ -12,7 +12,7 @@ from pgcl_dist.bench.reproduction.plan import PARTS, Entry, Job
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.prompting.metrics import summarize
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.ledger import Ledger
 from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tracking import start_run
