@@ -136,7 +136,7 @@ def _labels(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray | Non
         example = y[~np.isfinite(y) | (y != y.round())][0]
         raise PGCLError(f"y holds measurements, such as {example:g}. Group them into a few classes.")
     if y.shape[1] > 1:
-        y = np.where(is_missing, 0, y)
+        y = np.where(is_missing.all(axis=1, keepdims=True), 0, y)
         if not np.isin(y, (0, 1)).all() or (y.sum(axis=1) > 1).any():
             raise PGCLError(
                 f"y is multi-label: its {y.shape[1]} columns are not one-hot. Choose one, as in y[:, 0]."

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import Labels, save_labels
@@ -19,14 +18,7 @@ from pgcl_dist.tables.features.inputs import FeatureInputs, check_inputs_fit, op
 from pgcl_dist.tables.features.kinds import COLUMN_KINDS
 from pgcl_dist.tables.features.preparation import Preparation, save_preparation
 from pgcl_dist.tables.features.ranges import RangeMeter
-from pgcl_dist.tables.features.roles import (
-    Roles,
-    find_keys,
-    find_roles,
-    given_roles,
-    prepared_roles,
-    roles_like,
-)
+from pgcl_dist.tables.features.roles import Roles, find_keys, find_roles, given_roles, roles_like
 from pgcl_dist.tables.nodes import Nodes, nodes_from_ids, nodes_from_table
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import names
@@ -53,9 +45,7 @@ class Import:
     ) -> None:
         options, counts, like = self.options, self.report.counts, self.like
         self._check_options(node_source is not None)
-        file = (
-            None if feature_source is None else open_features(self.database, feature_source, options.encoding)
-        )
+        file = open_features(self.database, feature_source, options.encoding)
         if like is not None:
             check_inputs_fit(like, node_source is not None, file)
         edge_tables, inputs, labels = self._open_tables(edge_source, node_source, file)
@@ -85,7 +75,7 @@ class Import:
             save_ids(writer.folder, _detail_names(inputs), _id_chunks(inputs), id_codes)
             save_preparation(like or preparation.model_copy(update={"ranges": meter.ranges()}), writer.folder)
         self._count_edges(nodes, num_edges, open_array(folder / "indptr.npy"))
-        self._warn_of_far_numbers(meter, preparation, inputs)
+        counts["far_numbers"] = meter.warn(nodes)
         for table in edge_tables:
             self.report.add_edges(table, header_is_guess=options.edges_header is None and nodes.table is None)
         self.report.add_features(inputs, preparation, is_like=like is not None)
@@ -179,11 +169,9 @@ class Import:
         hints = replace(hints, holds_id=lambda cells: any(cell in edge_ids for cell in cells[:1]))
         sources = numbered_names("the node table", each_source(source))
         table = stack_alike([open_table(self.database, *each, hints, with_index=True) for each in sources])
-        named = {f"{role}_column": self._column(role, table) for role in ("id", "label", "graph")}
+        named = {role: self._column(role, table) for role in ("id", "label", "graph")}
         ignore = _not_only_of(edges.table.parts, table, options.ignore)
-        given = given_roles(table, replace(options, ignore=ignore, **named))  # type: ignore[arg-type]
-        if self.like is not None:
-            given = prepared_roles(table, self.like, given)
+        given = given_roles(table, named, replace(options, ignore=ignore), self.like)
         keys = find_keys(table, given, edge_ids, self._may_be_set)
         if edges.graph is not None and keys.graph is None:
             raise PGCLError(
@@ -194,7 +182,7 @@ class Import:
         labels = None if keys.label is None else nodes.labels(min_classes=2 if self.like is None else 1)
         if self.like is None:
             return nodes, find_roles(table, keys, given, options), labels
-        return nodes, roles_like(table, keys, self.like, options), labels
+        return nodes, roles_like(table, keys, given, self.like, options), labels
 
     def _fit(self, edges: Edges, inputs: FeatureInputs) -> Preparation:
         nodes, roles = inputs.nodes, inputs.roles
@@ -221,22 +209,6 @@ class Import:
                 f"{nodes.table.name}: the last row, {shown(last)}, became a node. "
                 "If it is a totals row, delete it."
             )
-
-    def _warn_of_far_numbers(
-        self, meter: RangeMeter, preparation: Preparation, inputs: FeatureInputs
-    ) -> None:
-        if meter.example is None:
-            return
-        self.report.counts["far_numbers"] = count = int(meter.num_far.sum())
-        (node, column), others = meter.example, np.count_nonzero(meter.num_far) - 1
-        block, place = preparation.measured[column]
-        title = shown(block.titles[place]) if block.titles else f"column {place + 1} of the matrix"
-        more = f", and some in {others:,} other column(s)" if others else ""
-        say(
-            f"Warning: {count:,} number(s) lie far outside the range that the preparation was fitted on: "
-            f"{meter.num_far[column]:,} in {title}, first for {shown(inputs.nodes.id_at(node))}"
-            f"{more}. Check the units; answers for such nodes may be wrong however confident."
-        )
 
 
 def _not_only_of(edge_tables: list[Table], node_table: Table, ignored: Columns) -> list[str]:

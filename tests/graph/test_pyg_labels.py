@@ -22,6 +22,7 @@ def test_one_hot_rows_are_classes():
     [
         (graph([[1, 1], [0, 1]]), "multi-label"),
         ([graph([[1, 1]], 3), graph([[0, 1]], 2)], "multi-label"),
+        (graph([[1, torch.nan], [torch.nan, 1]]), "multi-label"),
         (graph([0.5, 1, 2]), "measurements, such as 0.5"),
         (graph([torch.inf, 1, 2]), "measurements, such as inf"),
         ([graph([1.25], 2), graph([2.0], 2)], "measurements, such as 1.25"),

@@ -21,7 +21,9 @@ from pgcl_dist.tables.reading.sources import Source, each_source, existing_file,
 from pgcl_dist.tables.reading.table import shown
 
 
-def open_features(database: ScratchDatabase, source: Source, encoding: str) -> FeatureFile:
+def open_features(database: ScratchDatabase, source: Source, encoding: str) -> FeatureFile | None:
+    if source is None:
+        return None
     sources = each_source(source, text_is_path=True)
     kinds = set(map(_kind_of_file, sources))
     if len(kinds) > 1:
@@ -74,11 +76,10 @@ class FeatureInputs:
         """The store's rows."""
         # A chunk is as dense as its widest dense block, whatever the store will be.
         width = max(64, len(preparation.measured_columns) if preparation.is_sparse else preparation.width)
+        blocks: Sequence[Block] = preparation.blocks
         for rows, cells in self._batches(list(preparation.roles), width):
             from_file = self.file and self.file.rows(rows)
-            parts = [
-                block.transform(cells if block.titles else from_file, counts) for block in preparation.blocks
-            ]
+            parts = [block.transform(cells if block.titles else from_file, counts) for block in blocks]
             if preparation.is_sparse:
                 yield sp.hstack([sp.csr_array(part) for part in parts], format="csr")
             else:

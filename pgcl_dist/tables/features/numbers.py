@@ -106,7 +106,8 @@ class Numbers(ColumnBlock):
     @property
     def usual_reach(self) -> float:
         # Ten standard deviations, if the centred columns had all the length that this block can have.
-        return 10 * (min(self.width / MIN_SHARERS, 1) / max(np.count_nonzero(self.shift), 1)) ** 0.5
+        num_centred = sum(shift != 0 for shift in self.shift)
+        return 10 * (min(self.width / MIN_SHARERS, 1) / max(num_centred, 1)) ** 0.5
 
     def describe(self) -> list[str]:
         return [", log scale" if is_log else "" for is_log in self.is_log]

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import scipy.sparse as sp
 
+from pgcl_dist.console import say
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.features.block import Matrix
 from pgcl_dist.tables.features.preparation import Preparation, Range
+from pgcl_dist.tables.nodes import Nodes
+from pgcl_dist.tables.reading.table import shown
 
 MARGIN = 0.5  # of a range's width; for normal numbers, far is then about six standard deviations
 
@@ -17,11 +20,11 @@ class RangeMeter:
     """Watches the store's rows go by. With `is_fitted` it counts what is far outside the fitted ranges."""
 
     def __init__(self, preparation: Preparation, is_fitted: bool) -> None:
-        self._columns = preparation.measured_columns
+        self._columns, self._places = preparation.measured_columns, preparation.measured
         self._low, self._high = np.full(len(self._columns), np.inf), np.full(len(self._columns), -np.inf)
-        self._non_zeros, self.num_far = np.zeros((2, len(self._columns)), np.int64)
+        self._non_zeros, self._num_far = np.zeros((2, len(self._columns)), np.int64)
         self._num_rows = 0
-        self.example: tuple[int, int] | None = None
+        self._example: tuple[int, int] | None = None
         """The node and the measured column of the first far number."""
         self._limits = _limits(preparation) if is_fitted else None
 
@@ -40,10 +43,25 @@ class RangeMeter:
             self._non_zeros += (x != 0).sum(axis=0)
         else:
             nodes, columns = _outside(x, *self._limits)
-            self.num_far += np.bincount(columns, minlength=len(self._columns))
-            if self.example is None and len(nodes):
-                self.example = self._num_rows + int(nodes[0]), int(columns[0])
+            self._num_far += np.bincount(columns, minlength=len(self._columns))
+            if self._example is None and len(nodes):
+                self._example = self._num_rows + int(nodes[0]), int(columns[0])
         self._num_rows += x.shape[0]
+
+    def warn(self, nodes: Nodes) -> int:
+        """Says where the far numbers are, and returns their count."""
+        count, others = int(self._num_far.sum()), np.count_nonzero(self._num_far) - 1
+        if self._example is not None:
+            node, column = self._example
+            block, place = self._places[column]
+            title = shown(block.titles[place]) if block.titles else f"column {place + 1} of the matrix"
+            more = f", and some in {others:,} other column(s)" if others else ""
+            say(
+                f"Warning: {count:,} number(s) lie far outside the range that the preparation was fitted on: "
+                f"{self._num_far[column]:,} in {title}, first for {shown(nodes.id_at(node))}{more}. "
+                "Check the units; answers for such nodes may be wrong however confident."
+            )
+        return count
 
     def ranges(self) -> list[Range]:
         low, high = self._low, self._high

@@ -45,9 +45,11 @@ def select(table: Table, given: Columns, option: str) -> list[int]:
     return columns
 
 
-def given_roles(table: Table, options: ImportOptions) -> dict[int, str]:
+def given_roles(
+    table: Table, single: dict[str, str | None], options: ImportOptions, like: Preparation | None
+) -> dict[int, str]:
+    """What the options and the preparation say. `single` names the id, label and graph columns."""
     roles: dict[int, str] = {}
-    single = {"id": options.id_column, "label": options.label_column, "graph": options.graph_column}
     several = {kind.role: kind.option for kind in COLUMN_KINDS if kind.option} | {IGNORED: "ignore"}
     wishes = [
         (role, [table.named(name, f"--{role}-column")]) for role, name in single.items() if name is not None
@@ -60,7 +62,24 @@ def given_roles(table: Table, options: ImportOptions) -> dict[int, str]:
                     f"{table.name}: the options make {table.listing([column])} both {roles[column]} and "
                     f"{several.get(role, role)}. A column has one use."
                 )
+    for title, role in like.roles.items() if like else ():
+        roles[_prepared_column(table, title, role, roles)] = role
     return roles
+
+
+def _prepared_column(table: Table, title: str, role: str, taken: dict[int, str]) -> int:
+    column = table.titled(title)
+    if column is None:
+        raise PGCLError(
+            f"{table.name} has no column {shown(title)}, which the preparation reads as {role}."
+            f"{did_you_mean(title, table.columns)} Add it, even if empty."
+        )
+    if column in taken:
+        raise PGCLError(
+            f"{table.name}: {table.listing([column])} is a feature of the preparation, so it can "
+            "have no other use. Import without --like, and pre-train again."
+        )
+    return column
 
 
 def find_keys(
@@ -156,29 +175,13 @@ def _role_of_text(title: str, survey: TextSurvey) -> str:
     return next((kind.role for kind in reversed(COLUMN_KINDS) if kind.suits(title, survey)), IDENTIFYING)
 
 
-def prepared_roles(table: Table, preparation: Preparation, given: dict[int, str]) -> dict[int, str]:
-    """`given`, and the columns that the preparation reads."""
-    roles = dict(given)
-    for title, role in preparation.roles.items():
-        column = table.titled(title)
-        if column is None:
-            raise PGCLError(
-                f"{table.name} has no column {shown(title)}, which the preparation reads as {role}."
-                f"{did_you_mean(title, table.columns)} Add it, even if empty."
-            )
-        if column in given:
-            raise PGCLError(
-                f"{table.name}: {table.listing([column])} is a feature of the preparation, so it can "
-                "have no other use. Import without --like, and pre-train again."
-            )
-        roles[column] = role
-    return roles
-
-
-def roles_like(table: Table, keys: NodeColumns, preparation: Preparation, options: ImportOptions) -> Roles:
-    details = [column for title in preparation.details if (column := table.titled(title)) is not None]
+def roles_like(
+    table: Table, keys: NodeColumns, given: dict[int, str], like: Preparation, options: ImportOptions
+) -> Roles:
+    details = [column for title in like.details if (column := table.titled(title)) is not None]
     roles = Roles(dict.fromkeys(range(len(table.columns)), "left out: not in the preparation"))
-    roles.of |= dict.fromkeys(details, IDENTIFYING) | prepared_roles(table, preparation, {}) | key_roles(keys)
+    prepared = {column: role for column, role in given.items() if role != IGNORED}
+    roles.of |= dict.fromkeys(details, IDENTIFYING) | prepared | key_roles(keys)
     # The same numbers may be written another way this time.
     surveys = survey_columns(table, roles.columns(NUMBER))
     roles.notations = settle_notations(table, surveys, options.decimal, "")

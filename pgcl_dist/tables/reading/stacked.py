@@ -27,30 +27,22 @@ class StackedTable(Table):
     def origin(self, ordinal: int) -> tuple[Table, int]:
         return self.parts[ordinal // PART_SPAN], ordinal % PART_SPAN
 
-    @cached_property
-    def _cells(self) -> list[str]:
-        return [
-            ", ".join(
-                f"{'NULL::VARCHAR' if c is None else part.text(c)} AS s{i}" for i, c in enumerate(columns)
-            )
-            for part, columns in self._parts
-        ]
-
     @property
     def scan(self) -> str:
-        return self._union([f"{self._cells[i]} FROM {part.rows}" for i, part in enumerate(self.parts)])
+        return self._union(numbered=False)
 
     @property
     def numbered_rows(self) -> str:
-        selections = [
-            f"ordinal + {i * PART_SPAN} AS place, {self._cells[i]} FROM {part.numbered_rows}"
-            for i, part in enumerate(self.parts)
-        ]
-        return self._union(selections, "ordinal")
+        return self._union(numbered=True)
 
-    def _union(self, selections: list[str], *leading: str) -> str:
-        names = ", ".join([*leading, *(f"c{column}" for column in range(len(self.columns)))])
-        return f"(FROM (SELECT {' UNION ALL SELECT '.join(selections)}) AS stacked({names}))"
+    def _union(self, numbered: bool) -> str:
+        selections = []
+        for position, (part, columns) in enumerate(self._parts):
+            texts = ("NULL::VARCHAR" if column is None else part.text(column) for column in columns)
+            cells = ", ".join(f"{text} AS c{column}" for column, text in enumerate(texts))
+            with_ordinal = f"ordinal + {position * PART_SPAN} AS ordinal, {cells} FROM {part.numbered_rows}"
+            selections.append(with_ordinal if numbered else f"{cells} FROM {part.rows}")
+        return f"(SELECT {' UNION ALL SELECT '.join(selections)})"
 
     @cached_property
     def sample(self) -> list[list[str]]:
