@@ -8,31 +8,29 @@ from typing import Any
 
 import psutil
 import ray
-from ray.train._internal.base_worker_group import BaseWorkerGroup
+import torch.distributed as dist
 from ray.train.torch import TorchConfig
-from ray.train.torch.config import _set_torch_distributed_env_vars, _setup_torch_process_group, _TorchBackend
 
 
 class ProcessGroupConfig(TorchConfig):
     @property
-    def backend_cls(self) -> type[_TorchBackend]:
+    def backend_cls(self) -> type["_Backend"]:
         return _Backend
 
 
-class _Backend(_TorchBackend):
-    def on_start(self, worker_group: BaseWorkerGroup, backend_config: Any) -> None:
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
         if len(set(worker_group.execute(_use_rays_interface))) > 1:
             return super().on_start(worker_group, backend_config)
         # Torch's TCP rendezvous listens on every interface and asks DNS. On one node a file does the job.
-        worker_group.execute(_set_torch_distributed_env_vars)
-        address, size = worker_group.execute_single(0, _rendezvous_file), len(worker_group)
-        joining: list[Any] = [
-            worker_group.execute_single_async(
-                rank, _setup_torch_process_group, backend_config.backend, rank, size, address
-            )
-            for rank in range(size)
-        ]
-        ray.get(joining)
+        worker_group.execute(_join, backend_config.backend, worker_group.execute_single(0, _rendezvous_file))
+
+
+def _join(backend: str, address: str) -> None:
+    context = ray.train.get_context()
+    dist.init_process_group(
+        backend, address, rank=context.get_world_rank(), world_size=context.get_world_size()
+    )
 
 
 def _use_rays_interface() -> str:

@@ -1,25 +1,25 @@
 """Joins a Ray cluster, or starts a private one that keeps to loopback."""
 
 import logging
-import os
 import signal
 import socket
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import ray
-import torch
 from ray._private import ray_constants
-from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.process import environment, keeping_handler
 from pgcl_dist.storage.jobs import cluster_address
+from pgcl_dist.training.devices import usable_gpus
 
 PRIVATE_LABEL = "pgcl-private"
+CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
 # By default Ray reports its usage, and asks the network for the address to listen on.
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,15 +34,15 @@ def connect(config: ClusterConfig) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        stack.callback(ray.shutdown)
-        if address := cluster_address(config):
-            _join(address)
-        else:
-            _start_private()
-        yield
+    with keeping_handler(signal.SIGTERM), TemporaryDirectory(prefix="pgcl-ray-") as scratch:
+        try:
+            if address := cluster_address(config):
+                _join(address)
+            else:
+                _start_private(Path(scratch))
+            yield
+        finally:
+            ray.shutdown()
 
 
 def is_private() -> bool:
@@ -55,19 +55,6 @@ def on_this_node() -> dict[str, str]:
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set these for the block. `patch.dict` would empty the whole environment under running threads."""
-    with ExitStack() as stack:
-        for name, value in variables.items():
-            if name in os.environ:
-                stack.callback(os.environ.update, {name: os.environ[name]})
-            else:
-                stack.callback(os.environ.pop, name, None)
-            os.environ[name] = value
-        yield
-
-
 def _join(address: str) -> None:
     try:
         host, _, port = address.rpartition(":")
@@ -78,17 +65,29 @@ def _join(address: str) -> None:
         raise PGCLError(f"Could not join the Ray cluster at {address}: {error}") from error
 
 
-def _start_private() -> None:
-    with (
-        environment(LOOPBACK_ONLY),  # for the processes that Ray starts
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # this one read it on import
-        # Even with the dashboard and usage statistics off, that process probes cloud metadata addresses.
-        patch.object(Node, "start_api_server"),
-    ):
+def _start_private(home: Path) -> None:
+    _mirror_home(home)
+    with environment({**LOOPBACK_ONLY, "HOME": str(home)}), ExitStack() as stack:
+        # Ray's processes read the switch from the environment. This one read it as Ray was imported.
+        stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+        ray_constants.ENABLE_RAY_CLUSTER = False
         ray.init(
             "local",
-            num_gpus=torch.cuda.device_count(),
+            num_gpus=usable_gpus(),
             labels={PRIVATE_LABEL: "true"},
             include_dashboard=False,
             logging_level=logging.WARNING,
         )
+
+
+def _mirror_home(mirror: Path) -> None:
+    """Ray probes cloud metadata addresses, even with usage reports off, unless its home has a cluster config.
+
+    All else links to the user's home, where the workers find the token, the cache and credentials.
+    """
+    (mirror / CLUSTER_CONFIG).write_text("{}")
+    with suppress(OSError):  # a container's user may have a home that is read-only, or none
+        (Path.home() / ".ray").mkdir(exist_ok=True)
+    for path in Path.home().glob("*"):
+        if path.name != CLUSTER_CONFIG:
+            (mirror / path.name).symlink_to(path)

@@ -33,7 +33,8 @@ class SharedFolder:
                 file.writelines(self._chunks(name, size))
 
     def _chunks(self, name: str, size: int) -> Iterator[bytes]:
-        read = ray.remote(num_cpus=0, label_selector=self._home)(_read_chunk)
+        # Without a strategy the task would inherit a trial's placement group, which lies on this node.
+        read = ray.remote(num_cpus=0, label_selector=self._home, scheduling_strategy="DEFAULT")(_read_chunk)
         for start in range(0, size, CHUNK_BYTES):
             yield ray.get(read.remote(self._path / name, start))
 

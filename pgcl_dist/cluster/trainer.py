@@ -17,11 +17,11 @@ from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
 from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from pgcl_dist.cluster.process_group import ProcessGroupConfig
-from pgcl_dist.cluster.session import environment
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.process import environment
 
 T = TypeVar("T")
 

@@ -4,21 +4,20 @@ The search's own journal is what a sweep resumes from, so Tune keeps nothing and
 """
 
 import io
-import logging
 import signal
-import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
-from pgcl_dist.cluster.session import environment
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
@@ -26,12 +25,15 @@ from pgcl_dist.console import say
 from pgcl_dist.embedding.cache import open_embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.process import environment, keeping_handler, log_level
 from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import REDUCTION, Objective, Progress
 from pgcl_dist.search.prompt_search import PromptSearch
 
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other
+CHECK_EVERY_S = 1.0
+RESUME_HINT = "Finished trials are kept; repeat the command to resume."
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
@@ -45,14 +47,16 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
     worker = Workers(1, config.cluster.cpus_per_worker or 1, 0)
     wait_for(worker, config.cluster.wait_seconds)
     concurrency = config.sweep.concurrency or max(1, min(worker.capacity(), search.remaining // MIN_ROUNDS))
-    shared = _Shared(SharedFolder(store.path), SharedFolder(embeddings), config, search.objective, worker)
+    inputs = _TrialInputs(
+        SharedFolder(store.path), SharedFolder(embeddings), config, search.objective, worker
+    )
     searcher = _Searcher(search)
-    with TemporaryDirectory() as scratch, _quiet_tune():
+    with TemporaryDirectory() as scratch, _quiet_tune(), keeping_handler(signal.SIGINT):
         results = tune.Tuner(
-            tune.with_resources(tune.with_parameters(_PromptTrial, shared=shared), {"cpu": worker.cpus}),
+            tune.with_resources(tune.with_parameters(_PromptTrial, inputs=inputs), {"cpu": worker.cpus}),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=_Halving(search, searcher),
+                scheduler=_ResumableASHA(search, searcher),
                 num_samples=search.remaining + config.cluster.max_failures,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
@@ -61,6 +65,7 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                callbacks=[_WorkerTimeout(worker.cpus, config.cluster.wait_seconds)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 failure_config=tune.FailureConfig(max_failures=config.cluster.max_failures),
             ),
@@ -69,16 +74,14 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
         raise searcher.error
     if searcher.has_crashed:
         cause = getattr(results.errors[-1], "cause", None) or results.errors[-1]
-        raise PGCLError(
-            f"A trial kept crashing: {cause!r}. Finished trials are kept; repeat the command to resume."
-        )
+        raise PGCLError(f"A trial kept crashing: {cause!r}. {RESUME_HINT}")
     if searcher.running or searcher.lost or search.has_more():
-        say("Finished trials are kept; repeat the command to resume.")
+        say(RESUME_HINT)
         raise KeyboardInterrupt  # Tune caught it, in order to free its workers
 
 
 @dataclass(frozen=True)
-class _Shared:
+class _TrialInputs:
     """What each worker gets once. The graph and the embeddings are mapped, not copied."""
 
     graph: SharedFolder
@@ -91,10 +94,10 @@ class _Shared:
 class _PromptTrial(tune.Trainable):
     """One worker runs trial after trial, and keeps the views that they share."""
 
-    def setup(self, config: dict[str, Any], shared: _Shared) -> None:  # type: ignore[override]
-        shared.worker.enter()
-        store, embeddings = GraphStore(shared.graph.local()), open_embeddings(shared.embeddings.local())
-        self._views, self._objective = prepare(store, embeddings, shared.config), shared.objective
+    def setup(self, config: dict[str, Any], inputs: _TrialInputs) -> None:  # type: ignore[override]
+        inputs.worker.enter()
+        store, embeddings = GraphStore(inputs.graph.local()), open_embeddings(inputs.embeddings.local())
+        self._views, self._objective = prepare(store, embeddings, inputs.config), inputs.objective
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -156,7 +159,7 @@ class _Searcher(tune.search.Searcher):
         return {}  # Tune pickles its searcher for a restore that never comes, and a search holds open files
 
 
-class _Halving(ASHAScheduler):
+class _ResumableASHA(ASHAScheduler):
     """ASHA that knows the trials of earlier runs, and never stops an anchor."""
 
     def __init__(self, search: PromptSearch, searcher: _Searcher) -> None:
@@ -175,15 +178,41 @@ class _Halving(ASHAScheduler):
         return TrialScheduler.CONTINUE if self._running[trial.trial_id].is_anchor else decision
 
 
+class _WorkerTimeout(tune.Callback):
+    """Ends a sweep that has had no room on any node for `seconds`. Tune itself would wait for ever."""
+
+    def __init__(self, cpus: float, seconds: float) -> None:
+        self._cpus, self._seconds, self._other_groups = cpus, seconds, _placed_groups()
+        self._next_check = 0.0
+        self._deadline: float | None = None
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        if (now := time.monotonic()) < self._next_check:
+            return
+        self._next_check = now + CHECK_EVERY_S
+        # Not the trials' states: one that is still fetching a large graph is pending too.
+        if _placed_groups() - self._other_groups:
+            self._deadline = None
+        elif self._deadline is None:
+            self._deadline = now + self._seconds
+            if ray.available_resources().get("CPU", 0) < self._cpus:  # else Tune is only about to ask
+                say(f"No node has room for a trial. Waiting up to {self._seconds:g} s.")
+        elif now > self._deadline:
+            raise PGCLError(
+                f"No node has had room for a trial for {self._seconds:g} s (cluster.wait_seconds): "
+                f"the cluster's workers are lost or busy. {RESUME_HINT}"
+            )
+
+
+def _placed_groups() -> set[str]:
+    """This job's placement groups that hold resources. A group's id ends in its job's."""
+    job, groups = ray.get_runtime_context().get_job_id(), ray.util.placement_group_table()
+    return {id for id, group in groups.items() if group["state"] == "CREATED" and id.endswith(job)}
+
+
 @contextmanager
 def _quiet_tune() -> Iterator[None]:
-    """Tune's messages advise `Tuner.restore`, and it leaves its Ctrl-C handler behind."""
-    logger = logging.getLogger("ray.tune")
-    with ExitStack() as stack:
-        stack.enter_context(environment(TUNE_SETTINGS))
-        stack.enter_context(redirect_stdout(io.StringIO()))  # it prints tables even at verbose=0
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+    """Tune's messages advise `Tuner.restore`."""
+    # It prints tables even at verbose=0.
+    with environment(TUNE_SETTINGS), log_level("ray.tune", "CRITICAL"), redirect_stdout(io.StringIO()):
         yield
