@@ -1,9 +1,7 @@
 """`sweep`: search the settings on each dataset, then score the winner once on fresh tasks."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,8 +18,7 @@ from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
 from pgcl_dist.embedding.cache import embeddings_folder
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.model.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.search.importance_plot import importance_plot
 from pgcl_dist.search.journal import Candidate, Journal, Trial
 from pgcl_dist.search.prompt_search import PromptSearch, best_first, choose_winner, next_encoder
@@ -32,15 +29,20 @@ from pgcl_dist.search.results import (
     RECIPE,
     DatasetSweep,
     SweepResult,
+    description,
     leaderboard,
     recipe,
+    shown,
     words,
 )
 from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
 from pgcl_dist.tables.output import write_table
-from pgcl_dist.tracking import Run, start_run
+from pgcl_dist.tracking import Run, TrialRecord, start_run
 from pgcl_dist.tracking.records import encoder_tags, log_config
+from pgcl_dist.tracking.run import DESCRIPTION
+
+SCORES_RECEIPT = "uploaded.scores"
 
 
 def sweep(*sources: Source, **settings: Any) -> SweepResult:
@@ -62,66 +64,79 @@ def _sweep_dataset(plan: SweepPlan, ray_session: ExitStack) -> DatasetSweep:
             journal.state.run_id = run.id or journal.state.run_id
             journal.save()
             plan = replace(plan, config=keep_graph(folder, plan.config))
-            sweeper = _Sweeper(plan, folder, journal, run)
-            sweeper.search(ray_session)
-            return sweeper.conclude()
+            search = _DatasetSearch(plan, folder, journal, run)
+            search.run_trials(ray_session)
+            return search.result()
 
 
-class _Sweeper:
+class _DatasetSearch:
+    """Each encoder in turn is pre-trained and its prompts searched. Then the winner is scored."""
+
     def __init__(self, plan: SweepPlan, folder: StagedFolder, journal: Journal, run: Run) -> None:
         self._plan, self._folder, self._journal, self._run = plan, folder, journal, run
         self._metric, self._resumed = plan.objective.metric, len(journal.trials)
         self._notes = [*plan.space.notes, *plan.objective.notes]
 
-    def search(self, ray_session: ExitStack) -> None:
+    def run_trials(self, ray_session: ExitStack) -> None:
         plan, encoders = self._plan, self._journal.state.encoders
         kept = f", {self._resumed} of them already done" if self._resumed else ""
         say(f"{plan.store.name}: {plan.config.sweep.num_samples} trials{kept}.")
-        with self._trial_log() as log_trial:
-            for trial in self._journal.trials:
-                log_trial(trial)  # the store may have been away when it ended
-            for number in range(plan.space.num_encoders):
-                if number == len(encoders):
-                    if (values := next_encoder(plan.config, plan.space, self._journal, self._metric)) is None:
-                        break
-                    encoders.append(Candidate(values))
-                    self._journal.save()
-                config, size = self._config(number), plan.store.num_instances
-                search = PromptSearch(config, plan.space, plan.objective, self._journal, number, size)
-                if search.has_more():
-                    self._search_prompts(search, number, ray_session, log_trial)
+        for trial in self._journal.trials:
+            self._log_trial(trial)  # the store may have been away when it ended
+        for number in range(plan.space.num_encoders):
+            if number == len(encoders):
+                if (values := next_encoder(plan.config, plan.space, self._journal, self._metric)) is None:
+                    break
+                encoders.append(Candidate(values))
+                self._journal.save()
+            config, size = self._config(number), plan.store.num_instances
+            search = PromptSearch(config, plan.space, plan.objective, self._journal, number, size)
+            if search.has_more():
+                self._search_prompts(search, number, ray_session)
+            elif self._run.id:
+                self._pretrain(number)  # trains nothing, but sends what the store lacks
 
-    def _search_prompts(
-        self, search: PromptSearch, number: int, ray_session: ExitStack, log_trial: Callable[[Trial], None]
-    ) -> None:
+    def _search_prompts(self, search: PromptSearch, number: int, ray_session: ExitStack) -> None:
         from pgcl_dist.cluster.session import connect
         from pgcl_dist.cluster.tuning import run_trials
+        from pgcl_dist.cluster.workers import plan_workers
 
-        ray_session.enter_context(connect(search.config.cluster))
-        graph = training_graph(search.config, self._plan.store)
+        config = search.config
+        ray_session.enter_context(connect(config.cluster))
+        graph = training_graph(config, self._plan.store)
         try:
-            embeddings = self._pretrain_and_embed(number, graph)
+            frozen = self._pretrain(number)
+            embeddings_of(frozen, graph, config)
         except PGCLError as error:
-            if number == 0:
+            # An encoder is skipped for its own settings only, not because the cluster has lost nodes.
+            if number == 0 or plan_workers(config).capacity() < config.workers:
                 raise
-            self._notes.append(
-                f"No trial ran on {words(self._journal.state.encoders[number].values)}: {error}"
-            )
+            values = self._journal.state.encoders[number].values
+            self._notes.append(f"No trial ran on {words(values)}: {error}")
             return
         with progress(f"Searching {self._plan.store.name}", search.remaining) as advance:
-            search.listeners += [log_trial, lambda _: advance(1)]
-            run_trials(search, graph, embeddings)
+            search.listeners += [self._log_trial, lambda _: advance(1)]
+            run_trials(search, graph, embeddings_folder(frozen, graph))
 
-    def _pretrain_and_embed(self, number: int, graph: GraphStore) -> Path:
+    def _pretrain(self, number: int) -> FrozenEncoder:
         unregistered = {"tracking.register_as": None}  # that is for the winner's encoder
         config = load_config(self._config(number), unregistered, out=self._encoder_out(number))
         with pretraining(config, self._plan.store, parent=self._run.id) as trained:
             self._journal.state.encoders[number].tags = encoder_tags(trained.frozen, trained.run.id)
         self._journal.save()
-        embeddings_of(trained.frozen, graph, config)
-        return embeddings_folder(trained.frozen, graph)
+        return trained.frozen
 
-    def conclude(self) -> DatasetSweep:
+    def _log_trial(self, trial: Trial) -> None:
+        tags = {"dataset": self._plan.store.name, "scored_on": "search pool", "trial.state": trial.state}
+        tags |= self._journal.state.encoders[trial.encoder].tags
+        if trial.error:
+            tags["trial.error"] = trial.error
+        params = {key: shown(value) for key, value in trial.searched.items()}
+        metrics = dict(zip(self._plan.objective.tasks_seen, trial.curve, strict=False))
+        record = TrialRecord(trial.number, params, metrics, tags, trial.seconds, bool(trial.error))
+        self._run.log_trial(record)
+
+    def result(self) -> DatasetSweep:
         plan, trials = self._plan, best_first(self._journal.trials, self._metric)
         winner = choose_winner(trials, self._metric, plan.config.sweep.margin)
         settings = self._journal.state.encoders[winner.encoder].values | winner.values
@@ -161,10 +176,11 @@ class _Sweeper:
         folder = find_encoder(encoder, config.tracking)
         frozen = load_encoder(folder)
         # A store that was away, or is a new one, gets the same scores again.
-        is_logged = not self._run.id or self._run.has_tag("sweep.winner", str(winner.number))
+        is_logged = not self._run.id or self._run.has_tag(SCORES_RECEIPT, str(winner.number))
         if state.final.get("trial") != winner.number or not is_logged:
-            log_config(self._run, config, store)
-            evaluation = score(frozen, set_exam(config, store), store, config, self._run)
+            with self._run.receipt(SCORES_RECEIPT, str(winner.number)):
+                log_config(self._run, config, store)
+                evaluation = score(frozen, set_exam(config, store), store, config, self._run)
             self._run.set_tags({**state.encoders[winner.encoder].tags, "sweep.winner": winner.number})
             transductive = ["Transductive: prototypes were refined on the unlabelled instances."]
             notes = evaluation.notes + transductive * evaluation.transductive
@@ -187,28 +203,12 @@ class _Sweeper:
                 figure.savefig(draft)
             self._folder.publish(IMPORTANCE)
             self._run.log_figure(figure, IMPORTANCE)
-        if self._run.id:
-            from pgcl_dist.tracking.trials import describe_sweep
-
-            facts = {"metric": result.metric, "num_samples": len(rows), "labels_read": result.labels_read}
-            self._run.log_params(flatten(facts, "sweep."))
-            describe_sweep(self._run, result)
+        facts = {"metric": result.metric, "num_samples": len(rows), "labels_read": result.labels_read}
+        self._run.log_params(flatten(facts, "sweep."))
+        self._run.set_tags({DESCRIPTION: description(result)})
 
     def _config(self, encoder: int) -> Config:
         return load_config(self._plan.config, self._journal.state.encoders[encoder].values)
 
     def _encoder_out(self, encoder: int) -> str:
         return child(self._folder.address, f"pretrain-{encoder}")
-
-    @contextmanager
-    def _trial_log(self) -> Iterator[Callable[[Trial], None]]:
-        plan, encoders = self._plan, self._journal.state.encoders
-        if not self._run.id:
-            yield lambda _: None
-            return
-        from pgcl_dist.tracking.trials import TrialLog
-
-        tags = {"dataset": plan.store.name, "scored_on": "search pool"}
-        log = TrialLog(plan.config.tracking, self._run.id, plan.objective.tasks_seen)
-        with closing(log):
-            yield lambda trial: log.add(trial, tags | encoders[trial.encoder].tags)

@@ -10,12 +10,11 @@ from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from pgcl_dist.process import log_level
 from pgcl_dist.search.space import Axis, Values
 
 RANDOM_STARTS = 6
 REDRAWS = 300  # with this many repeats in a row, the space counts as used up
-
-optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Proposer:
@@ -79,7 +78,8 @@ def importances(axes: Mapping[str, Axis], scored: Sequence[tuple[Values, float]]
 
 
 def _new_study(sampler: BaseSampler | None = None) -> optuna.Study:
-    return optuna.create_study(direction="maximize", sampler=sampler)
+    with log_level("optuna", "WARNING"):  # it announces every study
+        return optuna.create_study(direction="maximize", sampler=sampler)
 
 
 def _suggest(trial: optuna.Trial, key: str, axis: Axis) -> Any:

@@ -135,6 +135,20 @@ class SweepResult:
         return table
 
 
+def description(sweep: DatasetSweep) -> str:
+    """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
+    read = f"{sweep.labels_read:,} {'validation edges' if sweep.is_link else 'labels'}"
+    summary = (
+        f"Trial {sweep.winner} won, of {len(sweep.trials)}. This run has its scores on fresh tasks. "
+        f"The best trials by `{sweep.metric}` on the {read} that the search read:"
+    )
+    leaders = [
+        f"{rank}. **{trial.scores(sweep.metric)[-1]:.1f}** trial {trial.number}: `{words(trial.searched)}`"
+        for rank, trial in enumerate(sweep.leaders, 1)
+    ]
+    return "\n".join([summary, "", *leaders])
+
+
 def _best_trials(sweep: DatasetSweep) -> Table:
     table = Table("Trial", TITLES[sweep.metric], "Settings", title="Best trials", title_justify="left")
     for trial in sweep.leaders:

@@ -2,22 +2,23 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from mlflow import MlflowClient, entities
-from mlflow.exceptions import MlflowException
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_SOURCE_NAME
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
+from pgcl_dist.tracking.failures import is_outage, reason
+from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities, our_settings, transfer_timeout
 from pgcl_dist.tracking.outbox import Outbox
-from pgcl_dist.tracking.run import Run
-from pgcl_dist.tracking.store import client, experiment_id, is_outage, tracking_uri
+from pgcl_dist.tracking.run import INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
+from pgcl_dist.tracking.store import client, experiment_id, tracking_uri
+from pgcl_dist.tracking.trials import TrialRuns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,9 +29,10 @@ METRICS_PER_REQUEST = 1000  # MLflow's limit
 class MlflowRun(Run):
     id: str
 
-    def __init__(self, store: MlflowClient, run_id: str, earlier: entities.RunData | None = None) -> None:
-        self.id, self._store = run_id, store
-        self._earlier = earlier or entities.RunData()
+    def __init__(self, store: MlflowClient, run_id: str, found: entities.Run | None) -> None:
+        """`found` is the run as the store has it, unless the store is away."""
+        self.id, self._store, self._trials = run_id, store, TrialRuns(store, run_id)
+        self._earlier = found.data if found else entities.RunData()
         self._open_batch: list[entities.Metric] | None = None
         self._batch_lock = threading.Lock()
         self._outbox = Outbox(
@@ -60,13 +62,23 @@ class MlflowRun(Run):
         self._outbox.put(partial(self._store.log_batch, self.id, tags=batch))
 
     def log_text(self, text: str, name: str) -> None:
-        self._outbox.put(partial(self._store.log_text, self.id, text, name))
+        self._outbox.put(partial(transfer_timeout(self._store.log_text), self.id, text, name), name)
 
     def log_figure(self, figure: "Figure", name: str) -> None:
-        self._outbox.put(partial(self._store.log_figure, self.id, figure, name))
+        self._outbox.put(partial(transfer_timeout(self._store.log_figure), self.id, figure, name), name)
 
     def log_folder(self, folder: Path, name: str) -> None:
-        self._outbox.put(partial(self._store.log_artifacts, self.id, str(folder), name))
+        self._outbox.put(partial(upload_folder, self._store, self.id, folder, name), f"{name}/")
+
+    def log_trial(self, trial: TrialRecord) -> None:
+        self._outbox.put(partial(self._trials.send, trial, int(1000 * time.time())))
+
+    @contextmanager
+    def receipt(self, key: str, value: str) -> Iterator[None]:
+        self.set_tags({key: INCOMPLETE})
+        self._outbox.put(self._outbox.refused.clear)
+        yield
+        self._outbox.put(lambda: self._outbox.refused or self._store.set_tag(self.id, key, value))
 
     def send_now(self) -> None:
         self._outbox.wake()
@@ -93,26 +105,44 @@ class MlflowRun(Run):
         self._store.log_batch(self.id, params=new, tags=changed)
 
 
-def open_run(
+@contextmanager
+def tracked_run(
     config: TrackingConfig, name: str, parent: str | None, resume: str | None, tags: Mapping[str, object]
-) -> Run:
-    store, address = client(config), without_secrets(tracking_uri(config))
-    try:
-        if earlier := _find(store, resume):
-            return MlflowRun(store, earlier.info.run_id, earlier.data)
-        experiment = experiment_id(config)
-        all_tags = {MLFLOW_SOURCE_NAME: "pgcl", **{key: str(value) for key, value in tags.items()}}
-        # The UI hides a run whose parent is in another experiment.
-        if (parent_run := _find(store, parent)) and parent_run.info.experiment_id == experiment:
-            all_tags[MLFLOW_PARENT_RUN_ID] = parent_run.info.run_id
-        return MlflowRun(store, store.create_run(experiment, tags=all_tags, run_name=name).info.run_id)
-    except MlflowException as error:
-        if not is_outage(error):
-            raise PGCLError(f"MLflow at {address} refused to start a run: {error}") from error
-    if resume:
-        return MlflowRun(store, resume)
-    say(f"Warning: MLflow at {address} does not answer. Work goes on untracked.")
-    return Run()
+) -> Iterator[Run]:
+    with our_settings:
+        store, address = client(config), without_secrets(tracking_uri(config))
+        try:
+            found = _find(store, resume) or _create(store, experiment_id(config), name, parent, tags)
+        except MlflowException as error:
+            if not is_outage(error):
+                raise PGCLError(f"Could not start a run in MLflow at {address}: {reason(error)}") from error
+            found = None
+        if run_id := found.info.run_id if found else resume:
+            run: Run = MlflowRun(store, run_id, found)
+        else:
+            say(f"Warning: MLflow at {address} does not answer. Work goes on untracked.")
+            run = Run()
+        status = "KILLED"
+        try:
+            if found:
+                check_bucket(store, found.info)
+            yield run
+            status = "FINISHED"
+        except Exception:
+            status = "FAILED"
+            raise
+        finally:
+            run.end(status)
+
+
+def _create(
+    store: MlflowClient, experiment: str, name: str, parent: str | None, tags: Mapping[str, object]
+) -> entities.Run:
+    all_tags = SOURCE_TAGS | {key: str(value) for key, value in tags.items()}
+    # The UI hides a run whose parent is in another experiment.
+    if (parent_run := _find(store, parent)) and parent_run.info.experiment_id == experiment:
+        all_tags[PARENT] = parent_run.info.run_id
+    return store.create_run(experiment, tags=all_tags, run_name=name)
 
 
 def _find(store: MlflowClient, run_id: str | None) -> entities.Run | None:

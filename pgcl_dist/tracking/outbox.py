@@ -5,24 +5,25 @@ from collections import deque
 from collections.abc import Callable
 
 from pgcl_dist.console import say
-from pgcl_dist.tracking.store import is_outage
+from pgcl_dist.tracking.failures import is_outage, reason
 
 SEND_EVERY_S = 2.0
 
 
 class Outbox:
-    def __init__(self, destination: str, probe: Callable[[], object] | None = None) -> None:
-        """`probe` is a request that fails only when the store is away. Without one, the error tells."""
+    def __init__(self, destination: str, probe: Callable[[], object]) -> None:
+        """`probe` is a request that fails only when the store takes nothing at all."""
+        self.refused: set[str] = set()
         self._destination, self._probe = destination, probe
         self._warned: set[str] = set()
-        self._waiting: deque[Callable[[], object]] = deque()
+        self._waiting: deque[tuple[Callable[[], object], str]] = deque()
         self._wake = threading.Event()
         self._is_closing = False
         self._thread = threading.Thread(target=self._keep_sending, name="pgcl-tracking", daemon=True)
         self._thread.start()
 
-    def put(self, send: Callable[[], object]) -> None:
-        self._waiting.append(send)
+    def put(self, send: Callable[[], object], what: str = "a record") -> None:
+        self._waiting.append((send, what))
 
     def wake(self) -> None:
         self._wake.set()
@@ -33,7 +34,7 @@ class Outbox:
         self._wake.set()
         self._thread.join()
         if self._waiting:
-            say(f"Warning: {self._destination} is still away, so it lacks the end of this run.")
+            say(f"Warning: {self._destination} lacks the end of this run. Repeating the command sends it.")
 
     def _keep_sending(self) -> None:
         is_last_round = False
@@ -45,13 +46,15 @@ class Outbox:
 
     def _send_waiting(self, count: int) -> None:
         for _ in range(count):
-            if error := _attempt(self._waiting[0]):
+            send, what = self._waiting[0]
+            if _attempt(send):
+                if error := _attempt(self._probe):
+                    problem = "does not answer." if is_outage(error) else f"takes nothing: {reason(error)}"
+                    return self._warn(f"{problem} Work goes on; logging will retry.")
                 # A server can fail one record for good, and that must not hold back the others.
-                silence = _attempt(self._probe) if self._probe else error
-                if silence and is_outage(silence):
-                    return self._warn("does not answer. Work goes on; logging will retry.")
-                if refusal := _attempt(self._waiting[0]):
-                    self._warn(f"refused a record: {refusal}")
+                if error := _attempt(send):
+                    self.refused.add(what)
+                    self._warn(f"refused {what}: {reason(error)} Repeating the command tries again.")
             self._waiting.popleft()
 
     def _warn(self, problem: str) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ENCODER_ARTIFACT = "encoder"
 ENCODER_KEY = "encoder.key"
+ENCODER_RECEIPT = "uploaded.encoder"
 CURVE_POINTS = 2000
 LIBRARIES = ("torch", "torch_geometric", "numba", "numpy", "ray", "mlflow", "optuna")
 
@@ -59,9 +60,10 @@ def encoder_tags(frozen: "FrozenEncoder", run_id: str | None) -> dict[str, str]:
 
 
 def log_encoder(run: Run, frozen: "FrozenEncoder", folder: Path) -> None:
-    if not run.has_tag(ENCODER_KEY, frozen.key):
-        run.log_folder(folder, ENCODER_ARTIFACT)
-        run.set_tags(encoder_tags(frozen, run.id))  # sent in order, so the tag vouches for the upload
+    run.set_tags(encoder_tags(frozen, run.id))
+    if not run.has_tag(ENCODER_RECEIPT, frozen.key):
+        with run.receipt(ENCODER_RECEIPT, frozen.key):
+            run.log_folder(folder, ENCODER_ARTIFACT)
 
 
 def log_evaluation(run: Run, evaluation: "Evaluation", step: int) -> None:

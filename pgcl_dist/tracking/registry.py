@@ -4,37 +4,42 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow.artifacts import download_artifacts
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.utils.models import get_model_name_and_version
-
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.files import digest_files
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.tracking.records import ENCODER_ARTIFACT, ENCODER_KEY
-from pgcl_dist.tracking.store import client, is_outage, sqlite_file, tracking_uri
+from pgcl_dist.tracking.artifacts import upload_folder
+from pgcl_dist.tracking.failures import is_outage, reason
+from pgcl_dist.tracking.library import (
+    MlflowClient,
+    MlflowException,
+    get_model_name_and_version,
+    mlflow,
+    our_settings,
+    transfer_timeout,
+)
+from pgcl_dist.tracking.records import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT
+from pgcl_dist.tracking.run import INCOMPLETE
+from pgcl_dist.tracking.store import client, sqlite_file, tracking_uri
 
 
+@our_settings
 def download_encoder(address: str, config: TrackingConfig) -> Path:
     """A local folder with the encoder at `address`."""
     uri = tracking_uri(config)
     problem = f"Could not load {address} from MLflow at {without_secrets(uri)}"
     if (database := sqlite_file(uri)) and not database.is_file():
         raise PGCLError(f"{problem}: there is no such file. Point tracking.uri at the encoder's store.")
-    store, source = client(config), address.rstrip("/")
+    store = client(config)
     with TemporaryDirectory() as scratch:
         try:
-            if source.startswith("models:"):
-                # MLflow would look the name up in its global registry, not in ours.
-                source = store.get_model_version_download_uri(*get_model_name_and_version(store, source))
-            elif source.count("/") == 1:
-                source += f"/{ENCODER_ARTIFACT}"
-            folder = Path(download_artifacts(source, dst_path=scratch, tracking_uri=uri))
-        except (MlflowException, OSError, TypeError, ValueError) as error:
-            raise PGCLError(f"{problem}: {error}") from error
+            source = _source(store, address.rstrip("/"))
+            with transfer_timeout:
+                folder = Path(mlflow.artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
+        except Exception as error:  # each cloud's library has its own
+            raise PGCLError(f"{problem}: {reason(error)}") from error
         if not folder.is_dir():
             raise PGCLError(f"{problem}: it is a file, not an encoder's folder.")
         key = digest_files(*sorted(path for path in folder.rglob("*") if path.is_file()))
@@ -43,32 +48,57 @@ def download_encoder(address: str, config: TrackingConfig) -> Path:
         )
 
 
+def _source(store: MlflowClient, address: str) -> str:
+    if address.startswith("models:"):
+        # MLflow would look the name up in its global registry, not in ours.
+        return store.get_model_version_download_uri(*get_model_name_and_version(store, address))
+    run_id, _, artifact = address.removeprefix("runs:").lstrip("/").partition("/")
+    artifact = artifact or ENCODER_ARTIFACT
+    if artifact == ENCODER_ARTIFACT and store.get_run(run_id).data.tags.get(ENCODER_RECEIPT) == INCOMPLETE:
+        raise PGCLError("its upload did not finish. Repeat the command that trained it.")
+    return f"runs:/{run_id}/{artifact}"
+
+
 def register_encoder(folder: Path, key: str, run_id: str | None, config: TrackingConfig) -> None:
     """Make the encoder a version of `tracking.register_as`, once, and point the alias at it."""
+    # A copy of its own: training the run for more steps replaces the run's encoder.
+    address = register_version(folder, f"registered/{key}", run_id, config, encoder_key=key)
     name, _, alias = str(config.register_as).partition("@")
-    unreachable = f"Warning: MLflow does not answer, so {name} is not registered. Repeat the command later."
+    if address is None:
+        say(f"Warning: MLflow does not answer, so {name} is not registered. Repeat the command later.")
+    else:
+        say(f"Registered {address}" + (f" as models:/{name}@{alias}." if alias else "."))
+
+
+@our_settings
+def register_version(
+    folder: Path, artifact: str, run_id: str | None, config: TrackingConfig, encoder_key: str | None = None
+) -> str | None:
+    """The address of a new version of `register_as`, or of the one with this key. None if MLflow is away."""
     if run_id is None:
-        return say(unreachable)
-    store = client(config)
+        return None
+    store, (name, _, alias) = client(config), str(config.register_as).partition("@")
+    tags = {ENCODER_KEY: encoder_key} if encoder_key else {}
     try:
-        try:
-            store.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        versions = list(store.search_model_versions(f"name = '{name}' and tags.`{ENCODER_KEY}` = '{key}'"))
+        _create_model(store, name)
+        query = f"name = '{name}' and tags.`{ENCODER_KEY}` = '{encoder_key}'"
+        versions = list(store.search_model_versions(query)) if encoder_key else []
         if not versions:
-            # A copy of its own: training the run for more steps replaces the run's encoder.
-            store.log_artifacts(run_id, str(folder), f"registered/{key}")
-            source = f"{store.get_run(run_id).info.artifact_uri}/registered/{key}"
-            versions = [store.create_model_version(name, source, run_id, tags={ENCODER_KEY: key})]
+            upload_folder(store, run_id, folder, artifact)
+            source = f"{store.get_run(run_id).info.artifact_uri}/{artifact}"
+            versions = [store.create_model_version(name, source, run_id, tags)]
         if alias:
             store.set_registered_model_alias(name, alias, versions[0].version)
-    except (MlflowException, OSError) as error:
-        if not is_outage(error):
-            raise PGCLError(f"MLflow refused to register {config.register_as}: {error}") from error
-        return say(unreachable)
-    say(
-        f"Registered models:/{name}/{versions[0].version}"
-        + (f" as models:/{name}@{alias}." if alias else ".")
-    )
+    except Exception as error:  # each cloud's library has its own
+        if is_outage(error):
+            return None
+        raise PGCLError(f"MLflow refused to register {config.register_as}: {reason(error)}") from error
+    return f"models:/{name}/{versions[0].version}"
+
+
+def _create_model(store: MlflowClient, name: str) -> None:
+    try:
+        store.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise

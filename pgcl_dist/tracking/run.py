@@ -1,11 +1,28 @@
 """What can be logged. This run keeps nothing; it stands in when tracking is off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
+SOURCE_TAGS = {"mlflow.source.name": "pgcl"}
+INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    number: int
+    params: Mapping[str, str]
+    metrics: Mapping[int, Mapping[str, float]]
+    """By step."""
+    tags: Mapping[str, str]
+    seconds: float
+    has_failed: bool
 
 
 class Run:
@@ -36,6 +53,14 @@ class Run:
 
     def log_folder(self, folder: Path, name: str) -> None:
         """`folder` must stay in place until the run ends."""
+
+    def log_trial(self, trial: TrialRecord) -> None:
+        """As a run nested under this one."""
+
+    @contextmanager
+    def receipt(self, key: str, value: str) -> Iterator[None]:
+        """Sets this tag once all that the block logs has arrived. Until then the tag is `INCOMPLETE`."""
+        yield
 
     def send_now(self) -> None:
         """Start sending what is queued, without waiting for it."""

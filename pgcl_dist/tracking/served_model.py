@@ -6,13 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import mlflow.pyfunc
 import numpy as np
 import pandas as pd
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -27,8 +22,17 @@ from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.prompting.fitted import FittedPrompt
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tracking import start_run
+from pgcl_dist.tracking.library import (
+    ColSpec,
+    MlflowException,
+    ModelSignature,
+    ParamSchema,
+    ParamSpec,
+    Schema,
+    mlflow,
+)
 from pgcl_dist.tracking.records import encoder_tags
-from pgcl_dist.tracking.store import client
+from pgcl_dist.tracking.registry import register_version
 
 MODEL_ARTIFACT = "model"
 NOT_FOR_SERVING = ("ray", "optuna", "faiss-cpu")
@@ -75,11 +79,9 @@ def log_model(
     metrics: Mapping[str, float],
 ) -> str:
     """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
-    name, _, alias = str(config.register_as).partition("@")
+    name = str(config.register_as).partition("@")[0]
     tags = {"stage": "predict", "dataset": store.name, **encoder_tags(frozen, encoder_run)}
     with TemporaryDirectory() as scratch, start_run(config, name, tags=tags) as run:
-        if run.id is None:
-            raise PGCLError(f"MLflow does not answer, so {name} was not logged. Repeat the command later.")
         run.log_metrics(metrics)
         bundle, model = Path(scratch, "bundle"), Path(scratch, MODEL_ARTIFACT)
         save_bundle(bundle, frozen, prompt, store)
@@ -92,23 +94,10 @@ def log_model(
             signature=SIGNATURE,
             input_example=InstanceIds(store).details(slice(1)).select(["id"]).to_pandas(),
         )
-        try:
-            number = _register(client(config), run.id, model, name, alias)
-        except (MlflowException, OSError) as error:
-            raise PGCLError(f"Could not log {name} to MLflow: {error}") from error
-    return f"models:/{name}/{number}"
-
-
-def _register(tracker: MlflowClient, run_id: str, model: Path, name: str, alias: str) -> str:
-    # Through the client, since `mlflow.pyfunc.log_model` would change the caller's active run and store.
-    tracker.log_artifacts(run_id, str(model), MODEL_ARTIFACT)
-    if not tracker.search_registered_models(f"name = '{name}'"):
-        tracker.create_registered_model(name)
-    source = f"{tracker.get_run(run_id).info.artifact_uri}/{MODEL_ARTIFACT}"
-    number = tracker.create_model_version(name, source, run_id).version
-    if alias:
-        tracker.set_registered_model_alias(name, alias, number)
-    return number
+        # Not `mlflow.pyfunc.log_model`, which would change the caller's active run and store.
+        if not (address := register_version(model, MODEL_ARTIFACT, run.id, config)):
+            raise PGCLError(f"MLflow does not answer, so {name} was not logged. Repeat the command later.")
+    return address
 
 
 def _requirements() -> list[str]:

@@ -5,14 +5,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.library import MlflowClient, MlflowException
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "mlruns"  # beside a sqlite file
@@ -65,14 +64,6 @@ def experiment_id(config: TrackingConfig) -> str:
             f"restore -x {experiment.experiment_id}`, or set tracking.experiment to another name."
         )
     return experiment.experiment_id
-
-
-def is_outage(error: Exception) -> bool:
-    """Whether asking again later may succeed, unlike after a refusal."""
-    if isinstance(error, MlflowException):
-        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
-    # The errors of `requests` are OSErrors without a number; a local disk's have one.
-    return isinstance(error, OSError) and error.errno is None
 
 
 def _create_once(path: Path) -> None:

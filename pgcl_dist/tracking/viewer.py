@@ -8,11 +8,11 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mlflow.exceptions import MlflowException
-
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.failures import is_outage, reason
+from pgcl_dist.tracking.library import MlflowException, our_settings
 from pgcl_dist.tracking.store import ARTIFACTS, experiment_id, is_server, sqlite_file, tracking_uri
 
 HOST = "127.0.0.1"
@@ -56,12 +56,14 @@ class Viewer:
         )
 
 
+@our_settings
 def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     uri = tracking_uri(config)
     try:
         experiment = experiment_id(config)  # creates a local store safely, where the server would race
     except MlflowException as error:
-        raise PGCLError(f"MLflow at {without_secrets(uri)} does not answer, or refuses.") from error
+        problem = "does not answer." if is_outage(error) else f"refuses: {reason(error)}"
+        raise PGCLError(f"MLflow at {without_secrets(uri)} {problem}") from error
     if is_server(uri):
         return Viewer(without_secrets(uri).rstrip("/"), without_secrets(uri), experiment)
     try:
@@ -75,7 +77,8 @@ def start_viewer(config: TrackingConfig, port: int) -> Viewer:
         command += ["--artifacts-destination", str(database.parent / ARTIFACTS)]
     # One worker and no job runner take 0.4 GB; MLflow's defaults take 2.5 GB.
     environment = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    process = subprocess.Popen(command, env={**os.environ, **environment}, stdout=sys.__stderr__)
+    quiet = {"MLFLOW_LOGGING_LEVEL": "WARNING"}
+    process = subprocess.Popen(command, env={**quiet, **os.environ, **environment}, stdout=sys.__stderr__)
     viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), experiment, process)
     try:
         while not _is_listening(port):

@@ -159,6 +159,29 @@ def test_a_finished_sweep_only_reports_again(finished, store, capsys):
     assert len(trial_runs(finished)) == 12
 
 
+def test_a_repeat_sends_the_uploads_that_were_refused(ray_cluster, store, tmp_path, capsys):
+    blocked = tmp_path / "artifacts"
+    blocked.write_text("A file, so that nothing can be written under it.")
+    MlflowClient().create_experiment("blocked", blocked.as_uri())
+    settings = (store, *QUICK, "sweep.num_samples=1", "tracking.experiment=blocked")
+    pgcl_dist.sweep(*settings, out=tmp_path / "out")
+    assert "refused evaluation.json" in capsys.readouterr().err
+    blocked.unlink()
+    pgcl_dist.sweep(*settings, out=tmp_path / "out")
+    assert {"evaluation.json", "best.yaml", "weights.safetensors"} <= {
+        path.name for path in files_in(blocked)
+    }
+
+
+def test_missing_workers_stop_a_sweep_rather_than_skip_an_encoder(ray_cluster, store, tmp_path, monkeypatch):
+    space = {"sweep": {"space": {"pretrain.learning_rate": [0.05]}, "num_samples": 2}}
+    after_trial(monkeypatch, 1, (tmp_path / "absent").read_text)  # ends the sweep between its two encoders
+    with pytest.raises((OSError, PGCLError), match="absent"):
+        pgcl_dist.sweep(store, *QUICK, UNTRACKED, space, out=tmp_path)
+    with pytest.raises(PGCLError, match="workers=10000"):
+        pgcl_dist.sweep(store, *QUICK, UNTRACKED, space, workers=10_000, out=tmp_path)
+
+
 def test_the_outer_level_searches_encoders_and_registers_the_winners(ray_cluster, tmp_path):
     space = {"pretrain.learning_rate": [0.05, 1e30], "prompt.shrinkage": {"low": 0.1, "high": 5}}
     settings = {"sweep": {"space": space, "num_samples": 8}, "tracking.register_as": "set@best"}

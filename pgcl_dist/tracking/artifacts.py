@@ -1,0 +1,41 @@
+"""Uploads to a run's artifacts."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.remote import is_remote, without_secrets
+from pgcl_dist.tracking.failures import is_outage, reason
+from pgcl_dist.tracking.library import MlflowClient, entities, transfer_timeout
+
+WRITE_CHECK = "write-check.txt"
+
+
+@transfer_timeout
+def upload_folder(store: MlflowClient, run_id: str, folder: Path, name: str) -> None:
+    """Looks for the files afterwards, since MLflow takes a login page for the answer to an upload."""
+    store.log_artifacts(run_id, str(folder), name)
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    sizes = {Path(name, path.relative_to(folder)): path.stat().st_size for path in files}
+    for parent in {path.parent for path in sizes}:
+        stored = {Path(info.path): info.file_size for info in store.list_artifacts(run_id, parent.as_posix())}
+        for path, size in sizes.items():
+            if path.parent == parent and stored.get(path) != size:
+                raise PGCLError(f"{path} did not arrive. A proxy or a login page may have taken the upload.")
+
+
+def check_bucket(store: MlflowClient, run: entities.RunInfo) -> None:
+    """Where artifacts go to a bucket, this process writes them itself, with its own library and keys."""
+    address = run.artifact_uri
+    if not is_remote(address) or urlsplit(address).scheme in ("file", "http", "https", "mlflow-artifacts"):
+        return
+    try:
+        store.log_text(run.run_id, "Shows, before the work starts, that artifacts can be kept.", WRITE_CHECK)
+        store.list_artifacts(run.run_id)
+    except Exception as error:  # each cloud's library has its own
+        if not is_outage(error):
+            raise PGCLError(
+                f"MLflow keeps artifacts at {without_secrets(address)}, and this process cannot write there: "
+                f"{reason(error)} Give it the library and the credentials (for S3, boto3 and AWS_*), or use "
+                "an experiment whose artifacts go through the server."
+            ) from error
