@@ -3,8 +3,10 @@
 import logging
 import signal
 import socket
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -86,8 +88,9 @@ def _mirror_home(mirror: Path) -> None:
     All else links to the user's home, where the workers find the token, the cache and credentials.
     """
     (mirror / CLUSTER_CONFIG).write_text("{}")
-    with suppress(OSError):  # a container's user may have a home that is read-only, or none
-        (Path.home() / ".ray").mkdir(exist_ok=True)
+    if not (Path.home() / ".ray/auth_token").exists():  # Ray would not create it through a link
+        command = [sys.executable, "-m", "ray.scripts.scripts", "get-auth-token", "--generate"]
+        subprocess.run(command, capture_output=True)  # if there is still no token, `ray.init` says why
     for path in Path.home().glob("*"):
         if path.name != CLUSTER_CONFIG:
             (mirror / path.name).symlink_to(path)

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import re
+import site
 import subprocess
 import sys
 import tempfile
@@ -34,8 +35,9 @@ def test_two_workers_and_mlflow_keep_to_loopback(dense_store, tmp_path):
     settings = [f"data.name={dense_store.path}", *SMALL, "pretrain.steps=4", "task.num_tasks=2", "workers=2"]
     # None of the switches that the tests or the shell have set: the product must set its own.
     environment = {
-        name: os.environ[name] for name in ("PATH", "PGCL_CACHE", "HOME", "PYTHONPATH") if name in os.environ
+        name: os.environ[name] for name in ("PATH", "PGCL_CACHE", "PYTHONPATH") if name in os.environ
     }
+    environment |= {"HOME": str(tmp_path), "PYTHONUSERBASE": site.getuserbase()}  # a user new to Ray
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         done = subprocess.run(
             [
@@ -51,6 +53,8 @@ def test_two_workers_and_mlflow_keep_to_loopback(dense_store, tmp_path):
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["run_id"]
     assert "on 2 Ray Train workers" in done.stderr
+    assert (tmp_path / ".ray/auth_token").is_file()
+    assert not (tmp_path / "ray_bootstrap_config.yaml").exists()
 
     trace = (tmp_path / "trace").read_text()
     dialled = re.findall(r'port=htons\((\d+)\).*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace)
