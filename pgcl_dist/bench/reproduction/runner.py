@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Logbook:
     def __init__(self, path: Path, config: TrackingConfig) -> None:
         folder = StagedFolder(str(path.parent), path.parent)
         self._ledger, self._config = Ledger(folder, path.name, "reproduction log"), config
-        saved = self._ledger.read(dict) or {}
+        saved: dict[str, Any] = self._ledger.read(dict) or {}
         self.run_id: str | None = saved.get("run_id")
         self._logged: set[str] = set(saved.get("logged", ()))
 
