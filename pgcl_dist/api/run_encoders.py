@@ -43,8 +43,8 @@ def record_encoders(folder: StagedFolder, frozen: FrozenEncoder, config: Config,
     if run.id:
         for name in earlier:
             if not run.has_tag(name, "uploaded"):
-                run.log_folder(_for_upload(folder.path / name), name)
-                run.set_tags({name: "uploaded"})
+                with run.receipt(name, "uploaded"):
+                    run.log_folder(_for_upload(folder.path / name), name)
         log_encoder(run, frozen, _for_upload(folder.path / ENCODER))
 
 
