@@ -10,9 +10,12 @@ import tempfile
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import numpy as np
+
 from pgcl_dist import PGCLError
 from pgcl_dist.cli import app, main
 from pgcl_dist.storage.arrays import create_array, scratch_array
+from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.tables.reading.database import open_database
 
 PAGE = 4096
@@ -24,7 +27,13 @@ def spill():
         database.run("CREATE TABLE numbers AS SELECT hash(range) FROM range(2_000_000)")
 
 
+def save():
+    with atomic_file(Path("saved.npy")) as draft:
+        np.save(draft, np.ones(1 << 14))
+
+
 CALLS = {
+    "save": save,
     "spill": spill,
     "create_array": lambda: create_array(Path("array.npy").absolute(), (1 << 14,)).fill(1),
     "scratch_array": lambda: scratch_array(Path.cwd(), (1 << 14,)).fill(1),

@@ -15,6 +15,7 @@ from tests.runs import REPOSITORY, SMALL
 
 PRETRAIN = f"pretrain data.name=store pretrain.steps=2 {' '.join(map(repr, SMALL))}"
 LINES = {
+    "np.save": "save",
     "create_array": "create_array",
     "scratch_array": "scratch_array",
     "import": "import --edges {tables}/edges.csv --out store",
