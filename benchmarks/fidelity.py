@@ -9,6 +9,7 @@ GPU's tile code on any device.
 """
 
 import argparse
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -22,17 +23,15 @@ from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
 from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.datasets import open_dataset
-from pgcl_dist.graph.features import FeatureScaler
-from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.model.frozen import freeze
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.tasks import final_tasks
-from pgcl_dist.prompting.views import prepare
+from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.sampling.batch import Augmentation
 from pgcl_dist.sampling.sparse_batch import edges_of
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.training.loop import train
 
 SETTINGS = {
@@ -50,7 +49,7 @@ WAYS: dict[str, dict[str, Any]] = {
 
 
 def train_textbook(store: GraphStore, config: Config, device: torch.device) -> Encoder:
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
     stepper = TextbookStepper(encoder, store, config, device)
     augmentation = Augmentation(config.pretrain.feature_mask, config.pretrain.edge_drop)
     for batch in run_batches(encoder, store, config, config.pretrain.steps, augmentation):
@@ -74,9 +73,9 @@ def trained(way: str, store: GraphStore, config: Config, device: torch.device) -
 
 
 def accuracy(encoder: Encoder, store: GraphStore, config: Config, device: torch.device) -> float:
-    views = prepare(store, embed(freeze(encoder, config, store), store, device), config)
-    tasks = final_tasks(load_labels(store), config.task)
-    return evaluate_classification(views, tasks, config.prompt, references=False).metrics["accuracy"]
+    task = task_of(config, store)
+    pipeline = Pipeline(freeze(encoder, config, store), task, store, partial(embed, device=device))
+    return pipeline.evaluate(task.test_split(), references=False).metrics["accuracy"]
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.output import write_table
 
@@ -50,7 +50,7 @@ def embedded_graph(folder: Path, num_nodes: int) -> None:
     trained = pgcl_dist.pretrain(store, "pretrain.steps=0", "tracking.enabled=false", out=folder / "run")
     frozen, generator = load_encoder(trained), np.random.default_rng(0)
     semantic = store.x[:] @ generator.standard_normal((FEATURES, frozen.encoder.out_channels), np.float32)
-    contextual = propagate(store.indptr, store.indices, semantic)
+    contextual = Adjacency(store.indptr, store.indices).propagate(semantic)
     parts = row_chunks(num_nodes, semantic.shape[1])
     save_embeddings(frozen, store, (np.stack([semantic[part], contextual[part]]) for part in parts))
 

@@ -12,13 +12,11 @@ from rich.table import Table
 
 from benchmarks.measure import now
 from pgcl_dist.config import PromptConfig, load_config, with_defaults
-from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.datasets import open_dataset
-from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.model.frozen import freeze
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.tasks import Tasks, final_tasks
-from pgcl_dist.prompting.views import Views, prepare
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tasks.episodes import Episodes
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.training.loop import train
 
 PROMPTS = {
@@ -29,8 +27,8 @@ PROMPTS = {
 }
 
 
-def accuracies(views: Views, groups: list[Tasks], prompt: PromptConfig) -> np.ndarray:
-    results = [evaluate_classification(views, tasks, prompt, references=False) for tasks in groups]
+def accuracies(pipeline: Pipeline, groups: list[Episodes], prompt: PromptConfig) -> np.ndarray:
+    results = [pipeline.evaluate(tasks, prompt, references=False) for tasks in groups]
     return np.concatenate([result.per_task["accuracy"] for result in results])
 
 
@@ -52,15 +50,15 @@ def main() -> None:
     config = load_config({"data.name": arguments.dataset})
     store = open_dataset(config.data)
     config = with_defaults(config, store.num_instances, store.is_graph_set)
-    views = prepare(store, embed(freeze(train(store, config).encoder, config, store), store), config)
-    tasks = final_tasks(load_labels(store), config.task)
+    pipeline = Pipeline(freeze(train(store, config).encoder, config, store), task_of(config, store), store)
+    tasks = pipeline.task.test_split()
     singles = [tasks[index : index + 1] for index in range(len(tasks))]
 
     table = Table("Prompt", "Batched (s)", "One by one (s)", "Speed-up", "Gap in mean accuracy")
     for name, prompt in PROMPTS.items():
-        accuracies(views, singles[:1], prompt)  # builds the views, which both sides then share
-        batched, together = best_time(accuracies, views, [tasks], prompt, repeats=arguments.repeats)
-        looped, alone = best_time(accuracies, views, singles, prompt, repeats=arguments.repeats)
+        accuracies(pipeline, singles[:1], prompt)  # builds the views, which both sides then share
+        batched, together = best_time(accuracies, pipeline, [tasks], prompt, repeats=arguments.repeats)
+        looped, alone = best_time(accuracies, pipeline, singles, prompt, repeats=arguments.repeats)
         gap = abs(together.mean() - alone.mean())
         table.add_row(name, f"{batched:.3f}", f"{looped:.2f}", f"{looped / batched:.1f}x", f"{gap:.3f}")
     table.title = f"{store.name}: tuning and scoring {len(tasks)} tasks"

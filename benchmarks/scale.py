@@ -20,12 +20,12 @@ from benchmarks.measure import CPU, PeakMemory, in_new_process, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.embedding.cache import embed
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Request
 from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.training.step import Stepper
@@ -56,7 +56,7 @@ def memory(num_nodes: int, steps: int) -> None:
 
 def _stepping(store: GraphStore, config: Config) -> Callable[[], object]:
     config = with_defaults(config, store.num_instances, store.is_graph_set)
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
     stepper = Stepper(encoder, store, config, CPU)
     items = iter(stepper.inputs(range(1000)))
     return lambda: stepper(next(items))
@@ -81,7 +81,7 @@ def _sampling_around_hubs(folder: Path, degree: int) -> Callable[[], object]:
         writer.write_edges([np.array([[0], [1]]), *spokes])
         writer.write_features([np.ones((degree + 2, 1))])
     store, request = GraphStore(folder), Request(leaves[:512], step_keys(0, 0))
-    sampler = HostSampler(store, FeatureScaler.fit(store, "none"), Config().sampler)
+    sampler = HostSampler(store, FeatureScaler.fit(store.x, "none"), Config().sampler)
     return lambda: sampler.build(request)
 
 

@@ -18,12 +18,12 @@ from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart,
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
 from pgcl_dist.graph.datasets import open_dataset
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.graph.synthetic import generate_graph
 from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.backends import usable_backends
-from pgcl_dist.storage.files import cache_dir
+from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.training.step import Stepper
 
 WORKLOAD = {
@@ -55,7 +55,7 @@ class Contender:
 
     def __init__(self, name: str, store: GraphStore, config: Config, device: torch.device) -> None:
         self.name, self.device, self.steps = name, device, 16 if name == "ours" else 2
-        scaler = FeatureScaler.fit(store, config.model.feature_scaling)
+        scaler = FeatureScaler.fit(store.x, config.model.feature_scaling)
         encoder = new_encoder(config.model, scaler, config.seed)
         self.stepper = CONTENDERS[name](encoder, store, config, device)
         self.items = iter(self.stepper.inputs(range((WARM_UP + ROUNDS + 3) * self.steps)))
@@ -104,7 +104,7 @@ def measure(
 
 
 def floor_seconds(store: GraphStore, config: Config, dtype: torch.dtype, rates: tuple[float, float]) -> float:
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, "none"), config.seed)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, "none"), config.seed)
     work = step_work(next(run_batches(encoder, store, config, 1)), config.model, dtype.itemsize)
     return max(amount / rate for amount, rate in zip(work, rates, strict=True))
 

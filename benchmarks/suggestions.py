@@ -17,13 +17,12 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from pgcl_dist.answers.predictions import Predictions
 from pgcl_dist.answers.suggestion import SAMPLE_ROWS, suggest_rows
-from pgcl_dist.api.applying import Applied
+from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.api.pretraining import pretrain
 from pgcl_dist.console import track
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.prompting.fitted import fit_prompt
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.lists import LabelRows
 
 CITATION = ["Cora", "CiteSeer", "PubMed", "DBLP"]
@@ -45,7 +44,9 @@ def answers(rows: np.ndarray, truth: np.ndarray) -> LabelRows:
     return LabelRows(rows, y, [str(index) for index in classes], rows[:0], 0)
 
 
-def choices(job: Applied, truth: np.ndarray, budget: int, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+def choices(
+    pipeline: Pipeline, truth: np.ndarray, budget: int, seed: int
+) -> Iterator[tuple[str, np.ndarray]]:
     generator, nodes = np.random.default_rng([seed, budget]), np.arange(len(truth))
     for _ in range(RANDOM_DRAWS):
         yield "random", generator.choice(nodes, budget, replace=False)
@@ -56,21 +57,20 @@ def choices(job: Applied, truth: np.ndarray, budget: int, seed: int) -> Iterator
     # On a graph that fits in one sample, `suggest` draws no random number.
     for draw in range(SAMPLE_DRAWS if len(nodes) > SAMPLE_ROWS else 1):
         sample_seed = seed * SAMPLE_DRAWS + draw
-        rows = suggest_rows(job.views, job.config.prompt, budget, nodes, None, sample_seed)
+        rows = suggest_rows(pipeline.bank, budget, nodes, None, sample_seed)
         yield "suggested", rows
         first = answers(rows[: budget // 2], truth)
-        second = suggest_rows(job.views, job.config.prompt, budget // 2, nodes, first, sample_seed)
+        second = suggest_rows(pipeline.bank, budget // 2, nodes, first, sample_seed)
         yield "two rounds", np.concatenate([first.rows, second])
 
 
-def outcome(job: Applied, truth: np.ndarray, rows: np.ndarray) -> tuple[float, float, float]:
+def outcome(pipeline: Pipeline, truth: np.ndarray, rows: np.ndarray) -> tuple[float, float, float]:
     """Accuracy on the scored nodes without a label, and how far the estimate and confidence exceed it."""
     labels, test = answers(rows, truth), np.setdiff1d(scored_nodes(len(truth)), rows)
     classes = np.unique(truth[rows])
     if len(classes) == 1:
         return 100 * np.mean(truth[test] == classes[0]), np.nan, np.nan
-    prompt = fit_prompt(job.views, labels.rows, labels.y, labels.class_names, job.config.prompt)
-    predictions = Predictions(prompt, job.views, job.ids, test, labels)
+    predictions = pipeline.predict(pipeline.fit(labels), test, labels)
     accuracy = 100 * np.mean(classes[predictions.classes] == truth[test])
     estimate = predictions.estimate.accuracy if predictions.estimate else np.nan
     return accuracy, estimate - accuracy, 100 * predictions.confidence.mean() - accuracy
@@ -81,11 +81,13 @@ def measure(dataset: str) -> np.ndarray:
     outcomes = defaultdict(list)
     for seed in track(ENCODER_SEEDS, dataset, len(ENCODER_SEEDS)):
         with TemporaryDirectory() as out:
-            job = Applied(pretrain("tracking.enabled=false", data=dataset, seed=seed, out=out), [], {})
-        truth = np.array(load_labels(job.store).y)
+            _, pipeline = open_pipeline(
+                pretrain("tracking.enabled=false", data=dataset, seed=seed, out=out), [], {}
+            )
+        truth = np.array(load_labels(pipeline.graph).y)
         for budget in BUDGETS:
-            for method, rows in choices(job, truth, budget, seed):
-                outcomes[seed, budget, method].append(outcome(job, truth, rows))
+            for method, rows in choices(pipeline, truth, budget, seed):
+                outcomes[seed, budget, method].append(outcome(pipeline, truth, rows))
     means = [np.ma.masked_invalid(runs).mean(0).filled(np.nan) for runs in outcomes.values()]
     return np.reshape(means, (len(ENCODER_SEEDS), len(BUDGETS), len(METHODS), 3))
 

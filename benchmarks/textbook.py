@@ -50,7 +50,7 @@ class TextbookStepper:
 
     def __init__(self, encoder: Encoder, store: GraphStore, config: Config, device: torch.device) -> None:
         self.encoder, self.store, self.config, self.device = encoder, store, config, device
-        self.x = torch.from_numpy(encoder.scaler.dense_rows(store, np.arange(store.num_nodes))).to(device)
+        self.x = torch.from_numpy(encoder.scaler.dense_rows(store.x, np.arange(store.num_nodes))).to(device)
         self.model = ReferenceEncoder(encoder).to(device)
         self.optimizer = torch.optim.Adam(self.model.parameters(), config.pretrain.learning_rate)
 

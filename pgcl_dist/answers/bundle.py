@@ -1,25 +1,16 @@
 """An encoder, its prompt and their graph in one folder, which is all that a served model needs."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from pgcl_dist.answers.predictions import Predictions
-from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.ids import InstanceIds, save_ids
 from pgcl_dist.graph.store import MANIFEST, GraphStore
+from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder, save_encoder
-from pgcl_dist.prompting.fitted import FittedPrompt, load_prompt
 from pgcl_dist.storage.arrays import row_chunks
 
 ENCODER, PROMPT, GRAPH = "encoder", "prompt", "graph"
 GRAPH_FILES = (MANIFEST, "indptr.npy", "indices.npy", "graph_ptr.npy", "x*.npy")
-
-
-def tied_to(frozen: FrozenEncoder, prompt: FittedPrompt) -> FittedPrompt:
-    return replace(prompt, encoder_key=frozen.key)
 
 
 def load_prompt_of(frozen: FrozenEncoder, folder: Path) -> FittedPrompt:
@@ -40,9 +31,6 @@ def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store
     save_ids(folder / GRAPH, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)))
 
 
-def bundle_predictions(folder: Path) -> Predictions:
-    """For every instance, in the store's order."""
-    frozen, store = load_encoder(folder / ENCODER), GraphStore(folder / GRAPH)
-    prompt = load_prompt_of(frozen, folder / PROMPT)
-    views = prompt.views_of(store, embed(frozen, store))
-    return Predictions(prompt, views, InstanceIds(store), np.arange(store.num_instances))
+def load_bundle(folder: Path) -> tuple[FrozenEncoder, FittedPrompt, GraphStore]:
+    frozen = load_encoder(folder / ENCODER)
+    return frozen, load_prompt_of(frozen, folder / PROMPT), GraphStore(folder / GRAPH)

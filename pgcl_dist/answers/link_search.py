@@ -10,8 +10,8 @@ import torch
 from pgcl_dist.console import progress
 from pgcl_dist.graph.edge_split import has_edges
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.prompting.link_prompts import LinkPrompt
-from pgcl_dist.prompting.workspace import sample_ids
+from pgcl_dist.heads.base import LinkScorer
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 
 MAX_TOP, MAX_PROBES = 1000, 4096
@@ -33,7 +33,7 @@ def wants_index(num_sources: int, num_nodes: int) -> bool:
 
 
 def best_links(
-    prompt: LinkPrompt, store: GraphStore, sources: np.ndarray, top: int, exact: bool, probes: int = PROBES
+    prompt: LinkScorer, store: GraphStore, sources: np.ndarray, top: int, exact: bool, probes: int = PROBES
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of `[2, n]` pairs and their scores: the sources in order, and each one's best target first."""
     search = ExactSearch(prompt, store) if exact else IndexSearch(prompt, store, probes)
@@ -51,7 +51,7 @@ class ExactSearch:
 
     source_cost = 2048
 
-    def __init__(self, prompt: LinkPrompt, store: GraphStore) -> None:
+    def __init__(self, prompt: LinkScorer, store: GraphStore) -> None:
         self.prompt, self.store = prompt, store
 
     def rank(self, sources: np.ndarray, top: int) -> Ranking:
@@ -80,7 +80,7 @@ class ExactSearch:
 class IndexSearch:
     """An inverted file of half-precision rows. Cells have one size on any graph, and so a query one cost."""
 
-    def __init__(self, prompt: LinkPrompt, store: GraphStore, probes: int) -> None:
+    def __init__(self, prompt: LinkScorer, store: GraphStore, probes: int) -> None:
         import faiss
 
         faiss.omp_set_num_threads(torch.get_num_threads())

@@ -10,7 +10,7 @@ from pgcl_dist.answers.sheet import sheet_columns
 from pgcl_dist.answers.vectors import ids_beside
 from pgcl_dist.errors import DiskFullError, PGCLError
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.prompting import fitted
+from pgcl_dist.heads import fitted
 from pgcl_dist.storage.files import clear_abandoned, contents
 from pgcl_dist.tables.output import check_table_path
 from pgcl_dist.tables.reading.database import open_database

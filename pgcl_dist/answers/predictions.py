@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.prompting.fitted import FittedPrompt
-from pgcl_dist.prompting.views import Views
+from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.views.bank import Bank
 
 COLUMNS, PROBABILITY_PREFIX = ["id", "label", "confidence"], "p_"
 DECIMALS = 4
@@ -38,10 +38,12 @@ class Estimate:
 
 def estimate_accuracy(prompt: FittedPrompt, labels: LabelRows) -> Estimate | None:
     """None with too few labels, or where most are the only one of their class and so cannot be held out."""
-    count = len(prompt.held_out_positions)
+    assert prompt.calibration is not None
+    positions, predicted = prompt.calibration.held_out_positions, prompt.calibration.held_out_predictions
+    count = len(positions)
     if count < max(MIN_HELD_OUT, len(labels.y) / 2):
         return None
-    share = float(np.mean(prompt.held_out_predictions == labels.y[prompt.held_out_positions]))
+    share = float(np.mean(predicted == labels.y[positions]))
     pull = Z_95**2 / count
     middle, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
     low, high = ((middle + sign * reach) / (1 + pull) for sign in (-1, 1))
@@ -54,13 +56,13 @@ class Predictions:
     def __init__(
         self,
         prompt: FittedPrompt,
-        views: Views,
+        bank: Bank,
         ids: InstanceIds,
         rows: np.ndarray,
         labels: LabelRows | None = None,
         min_confidence: float = 0.0,
     ) -> None:
-        self.prompt, self.views, self.ids, self.rows = prompt, views, ids, rows
+        self.prompt, self.bank, self.ids, self.rows = prompt, bank, ids, rows
         self.labels, self.min_confidence = labels, min_confidence
         self.class_names = prompt.class_names
         self.estimate = estimate_accuracy(prompt, labels) if labels else None
@@ -82,7 +84,7 @@ class Predictions:
         rows, is_given = self.rows[positions], self.is_given[positions]
         if not len(rows):
             return np.zeros((0, len(self.class_names)), np.float32)
-        probabilities = np.concatenate(list(self.prompt.predict_proba(self.views, rows)))
+        probabilities = np.concatenate(list(self.prompt.predict_proba(self.bank, rows)))
         if self.labels:
             probabilities[is_given] = 0
             probabilities[is_given, self.labels.y[np.searchsorted(self.labels.rows, rows[is_given])]] = 1

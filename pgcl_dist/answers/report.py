@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.manifold import TSNE
 
 from pgcl_dist.answers.predictions import Predictions
-from pgcl_dist.prompting.workspace import sample_ids
+from pgcl_dist.ops.pca import plane
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.files import atomic_file
 
 MAP_POINTS, MAP_LABELS, MAP_SIZE, MAP_MARGIN = 1500, 200, 600, 12
@@ -64,8 +65,8 @@ def write_report(path: Path, predictions: Predictions) -> None:
     )
     templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "short": _short}
     page = templates.get_template("report.html").render(
-        graph=predictions.views.store.name,
-        noun="graphs" if predictions.views.store.is_graph_set else "nodes",
+        graph=predictions.bank.store.name,
+        noun=f"{predictions.prompt.settings.task}s",
         predictions=predictions,
         num_abstained=int(predictions.is_abstained.sum()),
         classes=classes,
@@ -99,7 +100,7 @@ def _points(predictions: Predictions, rank_of: np.ndarray) -> list[_Point]:
     )
     rows, prompt = predictions.rows[positions], predictions.prompt
     tuned = np.array([prompt.view_weights[view] for view in prompt.settings.views])
-    places = _layout(replace(predictions.views.bank(prompt.settings), prior=tuned).weighted_rows(rows))
+    places = _layout(replace(predictions.bank, prior=tuned).weighted_rows(rows))
     facts = (
         rank_of[predictions.classes],
         predictions.confidence,
@@ -112,8 +113,7 @@ def _points(predictions: Predictions, rank_of: np.ndarray) -> list[_Point]:
 
 def _layout(z: np.ndarray) -> np.ndarray:
     """`[n, 2]` places on the map: t-SNE, which starts from the principal components."""
-    z = np.pad(z - z.mean(0), ((0, 0), (0, 1))).astype(np.float64)
-    places = z @ np.linalg.eigh(z.T @ z).eigenvectors[:, :-3:-1]
+    places = plane(z)
     if len(z) >= MIN_FOR_TSNE and places.std() > 1e-6:
         start, perplexity = 1e-4 * places / places.std(), min(30, len(z) // 4)
         places = TSNE(perplexity=perplexity, init=start, max_iter=500, angle=0.7).fit_transform(z)

@@ -4,12 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgcl_dist.config import PromptConfig
 from pgcl_dist.console import progress
-from pgcl_dist.prompting.fitted import fit_prompt
-from pgcl_dist.prompting.views import Bank, Views
+from pgcl_dist.heads.fitted import fit_prompt
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.views.bank import Bank
 
 MAX_BUDGET = 10_000
 SAMPLE_ROWS, PICKS_PER_SAMPLE = 4096, 512
@@ -17,27 +16,22 @@ DOUBT_POWER, LEAST_WEIGHT = 4, 1e-6
 
 
 def suggest_rows(
-    views: Views,
-    prompt: PromptConfig,
-    budget: int,
-    candidates: np.ndarray,
-    labels: LabelRows | None = None,
-    seed: int = 0,
+    bank: Bank, budget: int, candidates: np.ndarray, labels: LabelRows | None = None, seed: int = 0
 ) -> np.ndarray:
     """Up to `budget` unlabelled `candidates`, the most useful first."""
-    bank, generator = views.bank(prompt), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     labelled = labels.rows if labels else np.zeros(0, np.int64)
     fitted = None
     if labels and len(labels.class_names) > 1:
-        fitted = fit_prompt(views, labels.rows, labels.y, labels.class_names, prompt)
-    free = candidates[~np.isin(candidates, labelled)]
+        fitted = fit_prompt(bank, labels.rows, labels.y, labels.class_names)
+    free = np.setdiff1d(candidates, labelled)
     budget, picks = min(budget, len(free)), labelled[:0]
     with progress("Choosing", budget) as advance:
         while len(picks) < budget:
             sample = np.sort(generator.choice(free, min(len(free), SAMPLE_ROWS), replace=False))
             weights = torch.ones(len(sample))
             if fitted:
-                weights = _doubt(np.concatenate(list(fitted.predict_proba(views, sample))))
+                weights = _doubt(np.concatenate(list(fitted.predict_proba(bank, sample))))
             z = torch.from_numpy(bank.weighted_rows(sample))
             covered = _nearest_similarity(bank, z, np.concatenate([labelled, picks]))
             count = min(budget - len(picks), PICKS_PER_SAMPLE)

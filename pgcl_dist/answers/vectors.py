@@ -1,15 +1,13 @@
 """Embeddings as a table, or as a `.npy` matrix with its ids in a file beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.config import PromptConfig
 from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.prompting.views import Views
 from pgcl_dist.storage.arrays import ArrayAppender, row_chunks
 from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.tables.output import write_table
@@ -26,17 +24,12 @@ def ids_beside(matrix: Path) -> Path:
 
 
 class Vectors:
-    """The rows of one view for the instances `rows`."""
+    """The rows that each of the named `parts` gives for the instances `rows`, side by side."""
 
     def __init__(
-        self, views: Views, prompt: PromptConfig, view: str, ids: InstanceIds, rows: np.ndarray
+        self, parts: Mapping[str, Callable[[np.ndarray], np.ndarray]], ids: InstanceIds, rows: np.ndarray
     ) -> None:
-        self.ids, self.rows = ids, rows
-        if view == "prompt":
-            self._parts = {"prompt": views.bank(prompt).weighted_rows}
-        else:
-            names = ("semantic", "contextual") if view == "both" else (view,)
-            self._parts = {name: getattr(views.embeddings, name).__getitem__ for name in names}
+        self._parts, self.ids, self.rows = parts, ids, rows
         self.columns = [
             f"{name}_{index}" for name, read in self._parts.items() for index in range(read(rows[:1]).size)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,59 +10,50 @@ import pyarrow as pa
 from rich.text import Text
 
 from pgcl_dist.answers.overwriting import table_to_write
-from pgcl_dist.api.devices import embeddings_of
-from pgcl_dist.api.encoders import Address, open_encoder
+from pgcl_dist.api.devices import pipeline_of
+from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.console import say
-from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.prompting.views import Views, prepare
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.lists import LabelRows, read_ids, read_labels
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tables.reading.sources import Source, is_path
+from pgcl_dist.tasks.registry import task_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Applied:
-    """An encoder on a graph. Nothing is embedded until it is needed, so bad input is refused first."""
+def open_pipeline(
+    encoder: Address, sources: Sequence[Any], settings: Mapping[str, Any], for_links: bool = False
+) -> tuple[OpenedEncoder, Pipeline]:
+    """The encoder on the whole of its own graph, or of the one that the arguments name."""
+    opened = open_encoder(encoder, *sources, **settings)
+    if opened.config.task.kind == ("node" if for_links else "link"):
+        # The prompt settings that the encoder carries are for the other kind of task.
+        kind = {"task.kind": "link" if for_links else "node"}
+        opened = open_encoder(opened.folder, *sources, **{**settings, **kind})
+    task = task_of(opened.config, opened.store)
+    return opened, pipeline_of(opened.frozen, task, task.store)
 
-    def __init__(
-        self, encoder: Address, sources: Sequence[Any], settings: Mapping[str, Any], for_links: bool = False
-    ) -> None:
-        opened = open_encoder(encoder, *sources, **settings)
-        if not opened.store.is_graph_set and for_links != (opened.config.task.kind == "link"):
-            # The prompt settings that the encoder carries are for the other kind of task.
-            kind = {"task.kind": "link" if for_links else "node"}
-            opened = open_encoder(opened.folder, *sources, **{**settings, **kind})
-        self.opened, self.frozen, self.config, self.store = opened, opened.frozen, opened.config, opened.store
-        self.ids = InstanceIds(self.store)
-        self.noun = "graphs" if self.store.is_graph_set else "nodes"
 
-    @cached_property
-    def embeddings(self) -> Embeddings:
-        return embeddings_of(self.frozen, self.store, self.config)
+def table_path(pipeline: Pipeline, out: Address | None, *inputs: Source) -> Path | None:
+    return None if out is None else table_to_write(out, pipeline.ids, inputs)
 
-    @cached_property
-    def views(self) -> Views:
-        return prepare(self.store, self.embeddings, self.config)
 
-    def table_path(self, out: Address | None, *inputs: Source) -> Path | None:
-        return None if out is None else table_to_write(out, self.ids, inputs)
+def chosen_rows(pipeline: Pipeline, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
+    """The instances that `ids` lists, in its order; or all."""
+    if ids is None:
+        return pipeline.task.listed_rows
+    listed = read_ids(ids, pipeline.ids, encoding=encoding, drop_unknown=drop_unknown)
+    say_dropped(listed.num_dropped, "the id list")
+    return listed.rows
 
-    def subset(self, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
-        """The instances that `ids` lists, in its order; or all."""
-        if ids is None:
-            return np.arange(self.store.num_instances)
-        listed = read_ids(ids, self.ids, encoding=encoding, drop_unknown=drop_unknown)
-        say_dropped(listed.num_dropped, "the id list")
-        return listed.rows
 
-    def labels(self, tables: list[Source], **options: Any) -> LabelRows:
-        labels = read_labels(tables[0], self.ids, more=tables[1:], **options)
-        say_dropped(labels.num_dropped, "the labels")
-        return labels
+def given_labels(pipeline: Pipeline, tables: list[Source], **options: Any) -> LabelRows:
+    labels = read_labels(tables[0], pipeline.ids, more=tables[1:], **options)
+    say_dropped(labels.num_dropped, "the labels")
+    return labels
 
 
 def label_tables(labels: Source) -> list[Source]:

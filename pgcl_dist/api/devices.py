@@ -1,6 +1,8 @@
 """Where the work runs: in this process, or on Ray workers. Ray is imported only for the latter."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -9,7 +11,9 @@ from pgcl_dist.embedding.cache import cached_embeddings, embed
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.jobs import cluster_address, in_ray_job
+from pgcl_dist.tasks.base import Task
 from pgcl_dist.training import loop
 from pgcl_dist.training.devices import has_card, settle_for_cpu, why_no_gpu
 from pgcl_dist.training.observer import Observer
@@ -41,10 +45,13 @@ def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: O
 def embeddings_of(frozen: FrozenEncoder, store: GraphStore, config: Config) -> Embeddings:
     """From the cache if they are there. A large graph is spread over the workers, if there are any."""
     device = local_device(config)
-    frozen.check_fits(store)
     is_large = store.num_nodes >= config.cluster.spread_embedding_from
     if uses_ray(config) and is_large and not cached_embeddings(frozen, store):
         from pgcl_dist.cluster.embedding import embed_on_cluster
 
         return embed_on_cluster(frozen, store, config)
     return embed(frozen, store, device)
+
+
+def pipeline_of(frozen: FrozenEncoder, task: Task[Any], graph: GraphStore) -> Pipeline:
+    return Pipeline(frozen, task, graph, partial(embeddings_of, config=task.config))

@@ -1,5 +1,6 @@
 """`embed`: the embeddings with their ids, for other tools."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from rich.console import Group
 
 from pgcl_dist.answers.overwriting import matrix_to_write
 from pgcl_dist.answers.vectors import VIEWS, Vectors, ids_beside, is_matrix
-from pgcl_dist.api.applying import Applied, Output, TableResult, line
+from pgcl_dist.api.applying import Output, TableResult, chosen_rows, line, open_pipeline, table_path
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
 
 
@@ -46,17 +48,32 @@ def embed(
 ) -> EmbedResult:
     """The encoder's `semantic` or `contextual` view, `both` side by side, or all that the `prompt` sees.
 
-    `sources` and `settings` are those of `evaluate`, so they may name another graph.
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address.
+        *sources, **settings: As for `evaluate`, so they may name another graph.
+        out: A table or a `.npy` file to write. Without one, the result holds the vectors.
+        view: `both`, `semantic`, `contextual` or `prompt`.
+        ids: Keep to these, in this order. `encoding` and `drop_unknown` say how they are read.
+
+    Example:
+        >>> vectors = embed("model", view="contextual").to_numpy()
     """
     if view not in VIEWS:
         raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")
-    job = Applied(encoder, sources, settings)
+    _, pipeline = open_pipeline(encoder, sources, settings)
     matrix = matrix_to_write(out, [ids]) if out is not None and is_matrix(Path(out)) else None
-    path = matrix or job.table_path(out, ids)
-    rows = job.subset(ids, encoding, drop_unknown)
-    vectors = Vectors(job.views, job.config.prompt, view, job.ids, rows)
+    path = matrix or table_path(pipeline, out, ids)
+    rows = chosen_rows(pipeline, ids, encoding, drop_unknown)
+    vectors = Vectors(_parts(pipeline, view), pipeline.ids, rows)
     if matrix:
         vectors.write_matrix(matrix)
     if matrix or not path:
         return EmbedResult(Output(path, len(rows), vectors.tables), vectors, matrix and ids_beside(matrix))
     return EmbedResult(Output.of(vectors.tables, path), vectors, None)
+
+
+def _parts(pipeline: Pipeline, view: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    if view == "prompt":
+        return {view: pipeline.bank.weighted_rows}
+    names = ("semantic", "contextual") if view == "both" else (view,)
+    return {name: getattr(pipeline.embeddings, name).__getitem__ for name in names}

@@ -10,11 +10,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pgcl_dist.answers.bundle import tied_to
 from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.answers.predictions import estimate_accuracy
-from pgcl_dist.api.applying import Applied, label_tables
-from pgcl_dist.api.encoders import Address, find_encoder
+from pgcl_dist.api.applying import given_labels, label_tables, open_pipeline
+from pgcl_dist.api.encoders import Address, OpenedEncoder, find_encoder
 from pgcl_dist.api.importing import import_tables
 from pgcl_dist.api.predicting import log_prompt, model_tracking
 from pgcl_dist.api.pretraining import pretrain
@@ -25,8 +24,9 @@ from pgcl_dist.config import Config, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.model.encoder_folder import is_encoder
-from pgcl_dist.prompting.fitted import fit_prompt
-from pgcl_dist.storage.files import cache_dir, digest
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.tables.reading.from_networkx import is_networkx
 from pgcl_dist.tables.reading.sources import is_path
 from pgcl_dist.tables.reading.table import shown
@@ -36,9 +36,16 @@ from pgcl_dist.tables.reading.typed import as_text
 class PGCLClassifier(ClassifierMixin, BaseEstimator):
     """Classifies the nodes of one graph, or the graphs of a set. The samples `X` are their ids.
 
-    `graph` is an edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
-    ids are positions; a store; or a dataset's name. `import_options` are those of `import_tables`.
-    Without an `encoder`, one is pre-trained under `settings` and cached, so clones and refits share it.
+    Args:
+        graph: An edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
+            ids are positions; a store; or a dataset's name.
+        encoder: Without one, an encoder is pre-trained and cached, so that clones and refits share it.
+        settings: What `load_config` takes.
+        import_options: Those of `import_tables`.
+
+    Example:
+        >>> model = PGCLClassifier(edges, nodes).fit(["P1000", "P1001"], ["garden", "office"])
+        >>> model.predict(["P1002"])
     """
 
     def __init__(
@@ -55,17 +62,19 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` holds a label or None for each id in `X`. Without `y`, `X` is a table of ids and labels."""
-        job = self._open(_column_of(X if y is None else y, self.nodes))
+        opened, pipeline = self._open(_column_of(X if y is None else y, self.nodes))
         if y is None and isinstance(X, Mapping | pd.Series):
             X, y = list(X.keys()), [label for _, label in X.items()]
         if y is None:
-            labels = job.labels(label_tables(X))
+            labels = given_labels(pipeline, label_tables(X))
             self.classes_, classes = np.array(labels.class_names, object), labels.y
         else:
-            rows, values = _rows_of(X, job), _flat(y)
+            rows, values = _rows_of(X, pipeline), _flat(y)
             if len(rows) != len(values):
                 raise PGCLError(f"X has {len(rows):,} ids, but y has {len(values):,} labels.")
-            labels = job.labels([pd.DataFrame({"id": job.ids.take(rows).to_pylist(), "label": values})])
+            labels = given_labels(
+                pipeline, [pd.DataFrame({"id": pipeline.ids.take(rows).to_pylist(), "label": values})]
+            )
             # Labels are compared as text, but come back as the values that were given.
             value_of = {
                 row: value for row, value in zip(rows, values, strict=True) if pd.notna(value) and value != ""
@@ -74,21 +83,22 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
             self.classes_, order = np.unique([value_of[row] for row in examples], return_inverse=True)
             classes = order[labels.y]
         labels = replace(labels, y=classes, class_names=[as_text(value) for value in self.classes_.tolist()])
-        fitted = fit_prompt(job.views, labels.rows, labels.y, labels.class_names, job.config.prompt)
-        self._job, self._labels = job, labels
-        self.encoder_, self.prompt_ = job.opened.folder, tied_to(job.frozen, fitted)
-        self.estimate_ = estimate_accuracy(fitted, labels)
-        self.ids_ = np.array(job.ids.take().to_pylist(), object)
+        self.encoder_, self.prompt_ = opened.folder, pipeline.fit(labels)
+        self._opened, self._pipeline, self._labels = opened, pipeline, labels
+        self.estimate_ = estimate_accuracy(self.prompt_, labels)
+        self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
         return self
 
     def predict_proba(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
         """`[ids, classes_]`. Without `X`, for all of `ids_`. `graph` is another graph to score."""
         check_is_fitted(self)
-        job, views = self._job, self._job.views
+        pipeline = self._pipeline
         if graph is not None:
-            job = Applied(self.encoder_, [self.settings], self._data(graph, nodes, self.encoder_))
-            views = self.prompt_.views_of(job.store, job.embeddings)
-        chunks = self.prompt_.predict_proba(views, None if X is None else _rows_of(X, job))
+            _, pipeline = open_pipeline(
+                self.encoder_, [self.settings], self._data(graph, nodes, self.encoder_)
+            )
+        rows = pipeline.task.listed_rows if X is None else _rows_of(X, pipeline)
+        chunks = self.prompt_.predict_proba(pipeline.bank_of(self.prompt_), rows)
         return np.concatenate([np.zeros((0, len(self.classes_))), *chunks])
 
     def predict(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
@@ -97,15 +107,17 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
 
     def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
         """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit."""
-        job, labels = (self._job, self._labels) if hasattr(self, "prompt_") else (self._open(), None)
-        given = labels and {"id": job.ids.take(labels.rows).to_pylist(), "label": labels.y}
+        is_fitted = hasattr(self, "prompt_")
+        opened, pipeline = (self._opened, self._pipeline) if is_fitted else self._open()
+        labels = self._labels if is_fitted else None
+        given = labels and {"id": pipeline.ids.take(labels.rows).to_pylist(), "label": labels.y}
         return suggest(
-            job.opened.folder,
-            job.store,
+            opened.folder,
+            opened.store,
             self.settings,
             budget=budget,
             labels=given and pd.DataFrame(given),
-            ids=None if X is None else job.ids.take(_rows_of(X, job)).to_pylist(),
+            ids=None if X is None else pipeline.ids.take(_rows_of(X, pipeline)).to_pylist(),
         ).to_pandas()
 
     def save_prompt(self, folder: Address) -> None:
@@ -116,13 +128,14 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
     def log_model(self, name: str) -> str:
         """Log and register an MLflow model as `NAME` or `NAME@ALIAS`, and return its address."""
         check_is_fitted(self)
-        return log_prompt(self._job, self.prompt_, model_tracking(self._job.config, name), self.estimate_)
+        tracking = model_tracking(self._opened.config, name)
+        return log_prompt(self._pipeline, self.prompt_, tracking, self._opened.run_id, self.estimate_)
 
-    def _open(self, label_column: str | None = None) -> Applied:
+    def _open(self, label_column: str | None = None) -> tuple[OpenedEncoder, Pipeline]:
         settings = load_config(self.settings)
         if self.encoder is not None:
             encoder = find_encoder(self.encoder, settings.tracking)
-            return Applied(encoder, [settings], self._data(self.graph, self.nodes, encoder))
+            return open_pipeline(encoder, [settings], self._data(self.graph, self.nodes, encoder))
         if self.graph is None:
             raise PGCLError("PGCLClassifier needs a graph, or an encoder, which knows its own.")
         data = self._data(self.graph, self.nodes, None, label_column)
@@ -132,7 +145,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         cached = cache_dir("encoders") / digest(default_out(config, store), store.path)
         is_ready = config.out is None and is_encoder(cached / ENCODER)
         trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
-        return Applied(trained, [settings, store], {})
+        return open_pipeline(trained, [settings, store], {})
 
     def _data(
         self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None
@@ -166,12 +179,12 @@ def _flat(values: Any) -> list[Any]:
     return array.ravel().tolist()
 
 
-def _rows_of(X: Any, job: Applied) -> np.ndarray:
+def _rows_of(X: Any, pipeline: Pipeline) -> np.ndarray:
     """`X` holds ids, or is a mask over all instances, as PyG's `train_mask` is."""
     values = [X] if isinstance(X, str | int) else _flat(X)
-    if len(values) == len(job.ids) and all(isinstance(value, bool) for value in values):
-        return np.flatnonzero(values)
-    rows = job.ids.find([as_text(value).strip() for value in values])
+    if len(values) == len(pipeline.ids) and all(isinstance(value, bool) for value in values):
+        return pipeline.task.listed_rows[np.flatnonzero(values)]
+    rows = pipeline.ids.find([as_text(value).strip() for value in values])
     for position in np.flatnonzero(rows == UNKNOWN)[:1]:
-        raise PGCLError(f"X[{position}]: {job.store.name} has no id {shown(values[position])}.")
+        raise PGCLError(f"X[{position}]: {pipeline.graph.name} has no id {shown(values[position])}.")
     return rows

@@ -5,26 +5,23 @@ from typing import Any
 
 from rich.console import Group
 
-from pgcl_dist.api.devices import embeddings_of, local_device
+from pgcl_dist.api.devices import local_device, pipeline_of
 from pgcl_dist.api.encoders import Address, open_encoder
 from pgcl_dist.api.pretraining import PretrainResult, addresses, pretraining, register
+from pgcl_dist.api.records import encoder_tags, log_config, log_evaluation
 from pgcl_dist.api.run_folder import METRICS
 from pgcl_dist.api.sources import Source, open_graph, split_sources
 from pgcl_dist.config import Config
-from pgcl_dist.graph.edge_split import EdgeSplit, split_edges
-from pgcl_dist.graph.labels import has_labels, load_labels
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.config.compatibility import identity_of
+from pgcl_dist.graph.labels import has_labels
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.evaluation import Evaluation
-from pgcl_dist.prompting.links import evaluate_links
-from pgcl_dist.prompting.settings import resolve
-from pgcl_dist.prompting.tasks import Tasks, final_tasks
-from pgcl_dist.prompting.views import prepare
-from pgcl_dist.storage.files import digest, write_manifest
-from pgcl_dist.storage.remote import StagedFolder, staged_folder
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.manifests import write_manifest
+from pgcl_dist.storage.staging import StagedFolder, staged_folder
+from pgcl_dist.tasks.base import Task
+from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking import Run, start_run
-from pgcl_dist.tracking.records import encoder_tags, log_config, log_evaluation
 
 FORMAT, VERSION = "evaluation", 1
 
@@ -60,62 +57,63 @@ class RunResult(PretrainResult):
 def run(*sources: Source, **settings: Any) -> RunResult:
     """Pre-train, then evaluate, as one MLflow run. With no arguments, on the embedded demo.
 
-    Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
+    Args:
+        *sources, **settings: What `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore`, by
+            position or as `data=`.
+
+    Example:
+        >>> run("data.name=Cora", task={"shots": 5}).metrics["accuracy"]
     """
     config, store = open_graph(*split_sources(sources, settings))
-    exam = set_exam(config, store)  # first, so that missing labels cost no pre-training
+    task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
     with pretraining(config, store) as trained:
-        evaluation = score(trained.frozen, exam, store, config, trained.run)
-        _write(evaluation, trained.frozen, config, trained.folder, METRICS)
+        evaluation = score(trained.frozen, trained.task, trained.run)
+        _write(evaluation, trained.frozen, trained.task.config, trained.folder, METRICS)
     done = trained.result
     return RunResult(done.encoder, done.run_id, done.pretrain, evaluation.metrics, evaluation)
 
 
 def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateResult:
-    """Score a frozen encoder: on its own graph and task, unless the arguments, as for `run`, name others."""
+    """Score a frozen encoder: on its own graph and task, unless the arguments name others.
+
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address.
+        *sources, **settings: As for `run`. The encoder keeps its `seed`, `sampler`, `model` and `pretrain`.
+
+    Example:
+        >>> evaluate("models:/cora@best", "task.shots=5").metrics["accuracy"]
+    """
     opened = open_encoder(encoder, *sources, **settings)
     frozen, config, store = opened.frozen, opened.config, opened.store
     local_device(config)
-    exam = set_exam(config, store)
-    if isinstance(exam, EdgeSplit):
-        frozen.check_unseen(exam)
-    task = "links" if config.task.kind == "link" else f"{config.task.shots}-shot"
+    task = task_of(config, store)
+    task.test_split()  # these refuse before a run is begun
+    task.check_unseen(frozen)
     tags = {"stage": "evaluate", "encoder.address": opened.address, **encoder_tags(frozen, opened.run_id)}
-    with start_run(config.tracking, f"{store.name} {task}", parent=opened.run_id, tags=tags) as tracked:
+    with start_run(config.tracking, f"{store.name} {task.title}", parent=opened.run_id, tags=tags) as tracked:
         log_config(tracked, config, store)
-        evaluation = score(frozen, exam, store, config, tracked)
+        evaluation = score(frozen, task, tracked)
         register(frozen, opened.folder, tracked, config)
         if config.out:
-            scored = digest(frozen.key, store.fingerprint, config.model_dump(include={"task", "prompt"}))
+            scored = digest(
+                frozen.key,
+                store.fingerprint,
+                {name: identity_of(config, name) for name in ("task", "prompt")},
+            )
             with staged_folder(config.out) as folder:
                 _write(evaluation, frozen, config, folder, f"evaluation-{scored[:8]}.json")
     return EvaluateResult(opened.address, tracked.id, evaluation.metrics, evaluation)
 
 
-def set_exam(config: Config, store: GraphStore) -> Tasks | EdgeSplit:
-    """The tasks or held-out edges to score on. Raises if they or the prompt do not suit the graph."""
-    resolve(config.prompt, config.task.kind, store.num_instances, config.pretrain.contextual_weight)
-    if config.task.kind == "link":
-        return split_edges(store, config.task.split_seed)
-    return final_tasks(load_labels(store), config.task)
-
-
-def score(
-    frozen: FrozenEncoder, exam: Tasks | EdgeSplit, store: GraphStore, config: Config, tracked: Run
-) -> Evaluation:
-    graph = exam.train if isinstance(exam, EdgeSplit) else store
-    embeddings = embeddings_of(frozen, graph, config)
-    views = prepare(graph, embeddings, config)
-    if isinstance(exam, EdgeSplit):
-        evaluation = evaluate_links(views, exam, config.prompt)
-    else:
-        evaluation = evaluate_classification(views, exam, config.prompt)
+def score(frozen: FrozenEncoder, task: Task[Any], tracked: Run) -> Evaluation:
+    pipeline = pipeline_of(frozen, task, task.training_graph)
+    evaluation = pipeline.evaluate(task.test_split())
     if tracked.id:
-        from pgcl_dist.tracking.plots import confusion_plot, embedding_plot
+        from pgcl_dist.answers.plots import confusion_plot, embedding_plot
 
-        log_evaluation(tracked, evaluation, config.pretrain.steps)
-        labels = load_labels(store) if has_labels(store) else None
-        tracked.log_figure(embedding_plot(embeddings, labels), "embeddings.png")
+        log_evaluation(tracked, evaluation, task.config.pretrain.steps)
+        labels = task.labels if has_labels(task.given) else None
+        tracked.log_figure(embedding_plot(pipeline.embeddings, labels), "embeddings.png")
         if evaluation.confusion is not None:
             tracked.log_figure(confusion_plot(evaluation.confusion, evaluation.class_names), "confusion.png")
     return evaluation

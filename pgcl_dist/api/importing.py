@@ -16,9 +16,9 @@ from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
 from pgcl_dist.model.encoder_folder import is_encoder
-from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.checksums import CHECKSUMS
-from pgcl_dist.storage.files import atomic_folder, cache_dir, contents, digest, digest_files
+from pgcl_dist.storage.cache import cache_dir, cached_folder
+from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files
+from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.jobs import existing_path, lasting_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 from pgcl_dist.tables.features.preparation import MANIFEST as PREPARATION_MANIFEST

@@ -11,11 +11,19 @@ from rich.console import Group
 from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP, PROBES, best_links, wants_index
 from pgcl_dist.answers.overwriting import LINK_COLUMNS
 from pgcl_dist.answers.predictions import rounded
-from pgcl_dist.api.applying import Applied, Output, TableResult, check_count, line, say_dropped
+from pgcl_dist.api.applying import (
+    Output,
+    TableResult,
+    check_count,
+    chosen_rows,
+    line,
+    open_pipeline,
+    say_dropped,
+    table_path,
+)
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.prompting.link_prompts import score_pairs
-from pgcl_dist.prompting.links import fit_link_prompt
+from pgcl_dist.heads.triplets import score_pairs
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import read_pairs
 from pgcl_dist.tables.reading.sources import Source
@@ -52,7 +60,16 @@ def links(
 ) -> LinksResult:
     """The `top` (10) best targets of every node, or of those in `ids`; or else a score for each of `pairs`.
 
-    The prompt is tuned on the graph's own edges. `sources` and `settings` are those of `evaluate`.
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address. The prompt is tuned on the graph's edges.
+        *sources, **settings: As for `evaluate`, so they may name another graph.
+        out: A table to write. Without one, the result holds it.
+        exact: Score every pair, even on a large graph.
+        probes: How many cells of the approximate index a node reads.
+        source_column, target_column, encoding, drop_unknown: How `pairs` and `ids` are read.
+
+    Example:
+        >>> links("model", top=5, ids=["P1000"]).to_pandas()
     """
     if pairs is not None and not (top is None and ids is None):
         raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")
@@ -62,32 +79,32 @@ def links(
         if exact or pairs is not None:
             raise PGCLError("--probes sets the approximate index, which neither --exact nor --pairs uses.")
         check_count(probes, "--probes", MAX_PROBES)
-    job = Applied(encoder, sources, settings, for_links=True)
-    if job.store.is_graph_set:
-        raise PGCLError(f"Links are found within one graph, and {job.store.name} is a set of graphs.")
-    path = job.table_path(out, pairs, ids)
+    _, pipeline = open_pipeline(encoder, sources, settings, for_links=True)
+    if pipeline.task.config.task.kind != "link":
+        raise PGCLError(f"Links are found within one graph, and {pipeline.graph.name} is a set of graphs.")
+    path = table_path(pipeline, out, pairs, ids)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     if pairs is None:
-        rows = job.subset(ids, **reading)
+        rows = chosen_rows(pipeline, ids, **reading)
     else:
         given = read_pairs(
-            pairs, job.ids, source_column=source_column, target_column=target_column, **reading
+            pairs, pipeline.ids, source_column=source_column, target_column=target_column, **reading
         )
         say_dropped(given.num_dropped, "the pairs")
         rows = given.rows
-    prompt = fit_link_prompt(job.views, job.config.prompt)
-    is_large = pairs is None and wants_index(len(rows), job.store.num_nodes)
+    scorer = pipeline.fit_links()
+    is_large = pairs is None and wants_index(len(rows), pipeline.graph.num_nodes)
     is_approximate = probes is not None or (is_large and not exact)
 
     def tables() -> Iterator[pa.Table]:
         found: Iterator[tuple[np.ndarray, np.ndarray]]
         if pairs is None:
-            found = best_links(prompt, job.store, rows, count, not is_approximate, probes or PROBES)
+            found = best_links(scorer, pipeline.graph, rows, count, not is_approximate, probes or PROBES)
         else:
             found = (
-                (rows[:, part], score_pairs(prompt, rows[:, part])) for part in row_chunks(len(rows[0]), 16)
+                (rows[:, part], score_pairs(scorer, rows[:, part])) for part in row_chunks(len(rows[0]), 16)
             )
         for ends, scores in found:
-            yield pa.table([*map(job.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
+            yield pa.table([*map(pipeline.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
 
     return LinksResult(Output.of(tables, path), is_approximate)

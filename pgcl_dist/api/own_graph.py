@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pgcl_dist.api.addresses import Address, is_mlflow_address, seen_from
-from pgcl_dist.api.sources import training_graph
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.config.relocation import relocated
 from pgcl_dist.errors import PGCLError
@@ -19,6 +18,7 @@ from pgcl_dist.storage.checksums import CHECKSUMS, digest, find_damage
 from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.storage.remote import child, fetch_folder, is_remote
 from pgcl_dist.storage.staging import StagedFolder
+from pgcl_dist.tasks.registry import task_of
 
 
 def keep_graph(folder: StagedFolder, config: Config) -> Config:
@@ -66,7 +66,7 @@ def is_trained_on(frozen: FrozenEncoder, store: GraphStore) -> bool:
     if store.fingerprint == frozen.graph_fingerprint:
         return True
     with suppress(PGCLError):  # it cannot even be split as the encoder's graph was
-        return training_graph(frozen.config, store).fingerprint == frozen.graph_fingerprint
+        return task_of(frozen.config, store).is_training_graph_of(frozen)
     return False
 
 

@@ -9,14 +9,25 @@ import numpy as np
 from rich.console import Group
 from rich.table import Table
 
-from pgcl_dist.answers.bundle import load_prompt_of, tied_to
+from pgcl_dist.answers.bundle import load_prompt_of, save_bundle
 from pgcl_dist.answers.overwriting import prompt_to_write, report_to_write
 from pgcl_dist.answers.predictions import MIN_HELD_OUT, Estimate, Predictions
-from pgcl_dist.api.applying import Applied, Output, TableResult, label_tables, line
+from pgcl_dist.api.applying import (
+    Output,
+    TableResult,
+    chosen_rows,
+    given_labels,
+    label_tables,
+    line,
+    open_pipeline,
+    table_path,
+)
 from pgcl_dist.api.encoders import Address
+from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.prompting.fitted import FittedPrompt, fit_prompt
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
 
 LISTED_CLASSES = 20
@@ -92,30 +103,40 @@ def predict(
 ) -> PredictResult:
     """Tune a prompt on `labels`, or load a saved `prompt`, and classify every instance or those in `ids`.
 
-    `labels` is a file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
-    labels are never read. `sources` and `settings` are those of `evaluate`, so they may name another graph.
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address.
+        *sources, **settings: As for `evaluate`, so they may name another graph.
+        labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
+            labels are never read.
+        out: A table to write. Without one, the result holds it.
+        min_confidence: Below this the label is left blank.
+        probabilities: Add a column for each class.
+        save_prompt, report: A folder for the tuned prompt, and an HTML page about the predictions.
+        log_model: `NAME` or `NAME@ALIAS`, under which encoder and prompt are registered in MLflow.
+        id_column, label_column, encoding, drop_unknown: How `labels` and `ids` are read.
+
+    Example:
+        >>> predict("model", labels={"P1000": "garden", "P1001": "office"}).to_pandas()
     """
     tables = label_tables(labels)
     if bool(tables) == (prompt is not None):
         raise PGCLError("Give either --labels, a table of ids and labels, or --prompt, a saved prompt.")
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
-    job = Applied(encoder, sources, settings)
-    path = job.table_path(out, *tables, ids)
+    opened, pipeline = open_pipeline(encoder, sources, settings)
+    path = table_path(pipeline, out, *tables, ids)
     report_path = None if report is None else report_to_write(report)
     prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
-    tracking = None if log_model is None else model_tracking(job.config, log_model)
+    tracking = None if log_model is None else model_tracking(opened.config, log_model)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    rows = job.subset(ids, **reading)
+    rows = chosen_rows(pipeline, ids, **reading)
 
     if prompt is None:
-        given = job.labels(tables, id_column=id_column, label_column=label_column, **reading)
-        fitted = fit_prompt(job.views, given.rows, given.y, given.class_names, job.config.prompt)
-        fitted, views = tied_to(job.frozen, fitted), job.views
+        given = given_labels(pipeline, tables, id_column=id_column, label_column=label_column, **reading)
+        fitted = pipeline.fit(given)
     else:
-        given, fitted = None, load_prompt_of(job.frozen, Path(prompt).expanduser())
-        views = fitted.views_of(job.store, job.embeddings)
-    predictions = Predictions(fitted, views, job.ids, rows, given, min_confidence)
+        given, fitted = None, load_prompt_of(opened.frozen, Path(prompt).expanduser())
+    predictions = pipeline.predict(fitted, rows, given, min_confidence)
 
     output = Output.of(partial(predictions.tables, probabilities), path)
     if prompt_path:
@@ -124,7 +145,7 @@ def predict(
         from pgcl_dist.answers.report import write_report
 
         write_report(report_path, predictions)
-    model = log_prompt(job, fitted, tracking, predictions.estimate) if tracking else None
+    model = log_prompt(pipeline, fitted, tracking, opened.run_id, predictions.estimate) if tracking else None
     return PredictResult(output, predictions, prompt_path, report_path, model)
 
 
@@ -138,9 +159,15 @@ def model_tracking(config: Config, name: str) -> TrackingConfig:
 
 
 def log_prompt(
-    job: Applied, prompt: FittedPrompt, tracking: TrackingConfig, estimate: Estimate | None
+    pipeline: Pipeline,
+    prompt: FittedPrompt,
+    tracking: TrackingConfig,
+    encoder_run: str | None,
+    estimate: Estimate | None,
 ) -> str:
-    from pgcl_dist.tracking.served_model import log_model
+    from pgcl_dist.tracking.model_logging import log_model
 
+    write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
+    tags = {"stage": "predict", "dataset": pipeline.graph.name, **encoder_tags(pipeline.frozen, encoder_run)}
     metrics = {"estimated_accuracy": estimate.accuracy} if estimate else {}
-    return log_model(job.frozen, prompt, job.store, tracking, job.opened.run_id, metrics)
+    return log_model(tracking, write_bundle, pipeline.ids.take(slice(1))[0].as_py(), tags, metrics)

@@ -13,19 +13,21 @@ from pgcl_dist.api.addresses import ENCODER
 from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
 from pgcl_dist.api.encoders import FROZEN_SETTINGS
 from pgcl_dist.api.own_graph import keep_graph
+from pgcl_dist.api.records import Curves, log_config
 from pgcl_dist.api.run_encoders import add_encoder, record_encoders, register
 from pgcl_dist.api.run_folder import PretrainSummary, RunRecord, default_out
-from pgcl_dist.api.sources import Source, open_graph, split_sources, training_graph
+from pgcl_dist.api.sources import Source, open_graph, split_sources
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
-from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.model.frozen import FrozenEncoder, freeze, load_encoder
 from pgcl_dist.sampling.backends import load_backend
 from pgcl_dist.storage.remote import child, without_secrets
 from pgcl_dist.storage.staging import StagedFolder, staged_folder
+from pgcl_dist.tasks.base import Task
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking import Run, start_run
-from pgcl_dist.tracking.records import Curves, log_config
 from pgcl_dist.training.checkpoint import CHECKPOINT
 
 
@@ -82,8 +84,8 @@ def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
 @dataclass(frozen=True)
 class OpenRun:
     frozen: FrozenEncoder
-    config: Config
-    """As settled by the run's folder. Whatever follows pre-training uses this one."""
+    task: Task[Any]
+    """Under the config that the run's folder settled."""
     result: PretrainResult
     run: Run
     folder: StagedFolder
@@ -97,7 +99,8 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
         load_backend(config.sampler.backend)
     with staged_folder(config.out or default_out(config, store)) as folder:
         record = RunRecord(folder, load_config(config, out=folder.address), store)
-        graph = training_graph(record.config, store)
+        task = task_of(record.config, store)
+        graph = task.training_graph
         config, path = keep_graph(folder, record.config), folder.path / ENCODER
         name = Path(folder.address.partition("?")[0]).name
         with start_run(config.tracking, name, parent, record.run_id, tags={"stage": "pretrain"}) as run:
@@ -109,13 +112,13 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)
                 _log_last_step(run, summary)
             else:
-                summary = record.summary = _train(config, store, graph, folder, run)
+                summary = record.summary = _train(config, graph, folder, run)
                 record.save()
             frozen = load_encoder(path)
             record_encoders(folder, frozen, config, run)
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))
-            yield OpenRun(frozen, config, PretrainResult(address, run.id, summary), run, folder)
+            yield OpenRun(frozen, task, PretrainResult(address, run.id, summary), run, folder)
 
 
 def _log_last_step(run: Run, summary: PretrainSummary) -> None:
@@ -123,16 +126,12 @@ def _log_last_step(run: Run, summary: PretrainSummary) -> None:
         run.log_metrics({"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}, summary.steps)
 
 
-def _train(
-    config: Config, store: GraphStore, graph: GraphStore, folder: StagedFolder, run: Run
-) -> PretrainSummary:
+def _train(config: Config, graph: GraphStore, folder: StagedFolder, run: Run) -> PretrainSummary:
     observer = _CheckpointUploader(run, config.pretrain.steps, folder)
     result = train_somewhere(graph, config, folder.path, observer)
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
     frozen = freeze(result.encoder, load_config(own, {"data.name": without_secrets(config.data.name)}), graph)
-    if (store.path / PREPARATION).is_dir():  # a link task's training graph may have none of its own
-        frozen = replace(frozen, preparation=store.path / PREPARATION)
     add_encoder(folder, frozen)
     return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
 

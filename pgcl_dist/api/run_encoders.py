@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pgcl_dist.api.addresses import ENCODER
 from pgcl_dist.api.own_graph import way_to_graph
+from pgcl_dist.api.records import log_encoder
 from pgcl_dist.config import Config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder_folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
@@ -15,7 +16,6 @@ from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import child
 from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tracking import Run
-from pgcl_dist.tracking.records import log_encoder
 
 EARLIER = f"{ENCODER}-step"
 

@@ -8,7 +8,6 @@ from typing import Any
 from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
 from pgcl_dist.console import console
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
@@ -77,8 +76,3 @@ def open_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphS
     """The config with the defaults that suit its graph, and that graph, whole."""
     data, store = open_store(config.data, graph)
     return with_defaults(load_config(config, data=data), store.num_instances, store.is_graph_set), store
-
-
-def training_graph(config: Config, store: GraphStore) -> GraphStore:
-    """What training, embedding and prompting may see of `store`: for a link task, the training edges."""
-    return split_edges(store, config.task.split_seed).train if config.task.kind == "link" else store

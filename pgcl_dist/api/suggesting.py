@@ -6,8 +6,18 @@ from typing import Any
 from rich.console import Group
 
 from pgcl_dist.answers.sheet import blank_sheet, rewritten_id
-from pgcl_dist.answers.suggestion import MAX_BUDGET, suggest_rows
-from pgcl_dist.api.applying import Applied, Output, TableResult, check_count, label_tables, line
+from pgcl_dist.answers.suggestion import MAX_BUDGET
+from pgcl_dist.api.applying import (
+    Output,
+    TableResult,
+    check_count,
+    chosen_rows,
+    given_labels,
+    label_tables,
+    line,
+    open_pipeline,
+    table_path,
+)
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -45,22 +55,31 @@ def suggest(
 ) -> SuggestResult:
     """Choose `budget` instances, among `ids` if given, that add most to the `labels` so far.
 
-    `sources` and `settings` are those of `evaluate`, so they may name another graph.
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address.
+        *sources, **settings: As for `evaluate`, so they may name another graph.
+        out: A table to write, with an empty `label` column. Without one, the result holds it.
+        labels: As for `predict`.
+        id_column, label_column, encoding, drop_unknown: How `labels` and `ids` are read.
+
+    Example:
+        >>> suggest("model", budget=20, out="labels.csv")
     """
     check_count(budget, "--budget", MAX_BUDGET)
-    job, tables = Applied(encoder, sources, settings), label_tables(labels)
-    path = job.table_path(out, *tables, ids)
+    _, pipeline = open_pipeline(encoder, sources, settings)
+    tables, noun = label_tables(labels), pipeline.task.noun
+    path = table_path(pipeline, out, *tables, ids)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     columns = {"id_column": id_column, "label_column": label_column}
-    given = job.labels(tables, min_classes=0, **columns, **reading) if tables else None
-    candidates = job.subset(ids, **reading)
+    given = given_labels(pipeline, tables, min_classes=0, **columns, **reading) if tables else None
+    candidates = chosen_rows(pipeline, ids, **reading)
 
-    rows = suggest_rows(job.views, job.config.prompt, budget, candidates, given, job.config.seed)
+    rows = pipeline.suggest(budget, candidates, given)
     if not len(rows):
-        raise PGCLError(f"All {len(candidates):,} {job.noun} have labels, so there is nothing to suggest.")
+        raise PGCLError(f"All {len(candidates):,} {noun} have labels, so there is nothing to suggest.")
     if len(rows) < budget:
-        say(f"Only {len(rows):,} {job.noun} have no label yet, so all of them are listed.")
-    sheet = blank_sheet(job.ids, rows)
+        say(f"Only {len(rows):,} {noun} have no label yet, so all of them are listed.")
+    sheet = blank_sheet(pipeline.ids, rows)
     output = Output.of(lambda: [sheet], path)
     if path and path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
         say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")

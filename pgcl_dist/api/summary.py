@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.api.addresses import ENCODER, find_encoder, is_mlflow_address
+from pgcl_dist.api.records import versions
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, ConfigSource, flatten, load_config
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
@@ -18,10 +19,9 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder, read_origin
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.sampling.backends import usable_backends
-from pgcl_dist.storage.files import cache_dir
+from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
-from pgcl_dist.tracking.records import versions
 from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 
 if TYPE_CHECKING:

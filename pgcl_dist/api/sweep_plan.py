@@ -1,24 +1,22 @@
 """What a sweep will do on each dataset. All of it is checked before anything starts or is written."""
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pgcl_dist.api.evaluation import set_exam
 from pgcl_dist.api.run_folder import fixed_settings, folder_name
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.search.journal import stored_identity
 from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import child
+from pgcl_dist.tasks.registry import task_of
 
 
 @dataclass(frozen=True)
@@ -56,19 +54,17 @@ def _plan(asked: Config, graph: Any | None) -> SweepPlan:
 
 def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan:
     try:
-        set_exam(config, store)
-        space, objective = checked_space(asked, config, store.num_instances), objective_of(config, store)
+        task = task_of(config, store)
+        task.test_split()
+        space, objective = checked_space(asked, config, store), objective_of(task)
     except PGCLError as error:
         raise PGCLError(f"{store.name}: {error}") from None
-    labels = (
-        None if config.task.kind == "link" else hashlib.sha256(load_labels(store).y.data).hexdigest()[:16]
-    )
     identity = {
         "the graph's fingerprint": store.fingerprint,
-        "the labels' fingerprint": labels,
+        "the labels' fingerprint": objective.splits.labels_fingerprint,
         **fixed_settings(config),
         "sweep.metric": objective.metric,
-        "sweep.num_tasks by stage": objective.tasks_seen,
+        "sweep.num_tasks by stage": objective.splits.tasks_seen,
         "sweep.num_encoders": space.num_encoders,
         **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
     }

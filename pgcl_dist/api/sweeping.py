@@ -6,21 +6,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from pgcl_dist.api.devices import embeddings_of
-from pgcl_dist.api.encoders import find_encoder
-from pgcl_dist.api.evaluation import score, set_exam
+from pgcl_dist.api.addresses import ENCODER, find_encoder
+from pgcl_dist.api.devices import pipeline_of
+from pgcl_dist.api.evaluation import score
 from pgcl_dist.api.own_graph import keep_graph
-from pgcl_dist.api.pretraining import pretraining, register
-from pgcl_dist.api.run_folder import ENCODER
-from pgcl_dist.api.sources import Source, split_sources, training_graph
+from pgcl_dist.api.pretraining import pretraining
+from pgcl_dist.api.records import encoder_tags, log_config
+from pgcl_dist.api.run_encoders import register
+from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.api.sweep_plan import SweepPlan, plan_sweeps
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
-from pgcl_dist.embedding.cache import embeddings_folder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.search.importance_plot import importance_plot
-from pgcl_dist.search.journal import Candidate, Journal, Trial
+from pgcl_dist.search.journal import Journal, SearchedEncoder, Trial
 from pgcl_dist.search.prompt_search import PromptSearch, best_first, choose_winner, next_encoder
 from pgcl_dist.search.proposals import importances
 from pgcl_dist.search.results import (
@@ -36,10 +36,11 @@ from pgcl_dist.search.results import (
     words,
 )
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.storage.remote import StagedFolder, child, staged_folder, without_secrets
+from pgcl_dist.storage.remote import child, without_secrets
+from pgcl_dist.storage.staging import StagedFolder, staged_folder
 from pgcl_dist.tables.output import write_table
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking import Run, TrialRecord, start_run
-from pgcl_dist.tracking.records import encoder_tags, log_config
 from pgcl_dist.tracking.run import DESCRIPTION
 
 SCORES_RECEIPT = "uploaded.scores"
@@ -48,7 +49,12 @@ SCORES_RECEIPT = "uploaded.scores"
 def sweep(*sources: Source, **settings: Any) -> SweepResult:
     """Search `sweep.space` on each of `sweep.datasets`, or resume doing so. With no arguments, on the demo.
 
-    Takes what `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore` by position or as `data=`.
+    Args:
+        *sources, **settings: As for `run`.
+
+    Example:
+        >>> (cora,) = sweep("data.name=Cora", "sweep.num_samples=20").datasets
+        >>> cora.settings, cora.metrics["accuracy"], cora.encoder
     """
     plans = plan_sweeps(*split_sources(sources, settings))
     with ExitStack() as ray_session:  # opened by the first dataset that has trials left
@@ -75,7 +81,7 @@ class _DatasetSearch:
     def __init__(self, plan: SweepPlan, folder: StagedFolder, journal: Journal, run: Run) -> None:
         self._plan, self._folder, self._journal, self._run = plan, folder, journal, run
         self._metric, self._resumed = plan.objective.metric, len(journal.trials)
-        self._notes = [*plan.space.notes, *plan.objective.notes]
+        self._notes = [*plan.space.notes, *plan.objective.splits.notes]
 
     def run_trials(self, ray_session: ExitStack) -> None:
         plan, encoders = self._plan, self._journal.state.encoders
@@ -87,10 +93,10 @@ class _DatasetSearch:
             if number == len(encoders):
                 if (values := next_encoder(plan.config, plan.space, self._journal, self._metric)) is None:
                     break
-                encoders.append(Candidate(values))
+                encoders.append(SearchedEncoder(values))
                 self._journal.save()
-            config, size = self._config(number), plan.store.num_instances
-            search = PromptSearch(config, plan.space, plan.objective, self._journal, number, size)
+            task = task_of(self._config(number), plan.store)
+            search = PromptSearch(task, plan.space, plan.objective, self._journal, number)
             if search.has_more():
                 self._search_prompts(search, number, ray_session)
             elif self._run.id:
@@ -103,10 +109,9 @@ class _DatasetSearch:
 
         config = search.config
         ray_session.enter_context(connect(config.cluster))
-        graph = training_graph(config, self._plan.store)
         try:
-            frozen = self._pretrain(number)
-            embeddings_of(frozen, graph, config)
+            pipeline = pipeline_of(self._pretrain(number), search.task, search.task.training_graph)
+            pipeline.embeddings  # noqa: B018 (computed here once, for all trials)
         except PGCLError as error:
             # An encoder is skipped for its own settings only, not because the cluster has lost nodes.
             if number == 0 or plan_workers(config).capacity() < config.workers:
@@ -116,7 +121,7 @@ class _DatasetSearch:
             return
         with progress(f"Searching {self._plan.store.name}", search.remaining) as advance:
             search.listeners += [self._log_trial, lambda _: advance(1)]
-            run_trials(search, graph, embeddings_folder(frozen, graph))
+            run_trials(search, pipeline.frozen, pipeline.graph)
 
     def _pretrain(self, number: int) -> FrozenEncoder:
         unregistered = {"tracking.register_as": None}  # that is for the winner's encoder
@@ -132,7 +137,7 @@ class _DatasetSearch:
         if trial.error:
             tags["trial.error"] = trial.error
         params = {key: shown(value) for key, value in trial.searched.items()}
-        metrics = dict(zip(self._plan.objective.tasks_seen, trial.curve, strict=False))
+        metrics = dict(zip(self._plan.objective.splits.tasks_seen, trial.curve, strict=False))
         record = TrialRecord(trial.number, params, metrics, tags, trial.seconds, bool(trial.error))
         self._run.log_trial(record)
 
@@ -158,7 +163,7 @@ class _DatasetSearch:
             settings=settings,
             search_score=winner.scores(self._metric)[-1],
             default_search_score=None if default.error else default.scores(self._metric)[-1],
-            labels_read=plan.objective.labels_read,
+            labels_read=plan.objective.splits.labels_read,
             is_link=config.task.kind == "link",
             config=without_secrets(child(self._folder.address, RECIPE)),
             encoder=without_secrets(encoder),
@@ -180,7 +185,7 @@ class _DatasetSearch:
         if state.final.get("trial") != winner.number or not is_logged:
             with self._run.receipt(SCORES_RECEIPT, str(winner.number)):
                 log_config(self._run, config, store)
-                evaluation = score(frozen, set_exam(config, store), store, config, self._run)
+                evaluation = score(frozen, task_of(config, store), self._run)
             self._run.set_tags({**state.encoders[winner.encoder].tags, "sweep.winner": winner.number})
             transductive = ["Transductive: prototypes were refined on the unlabelled instances."]
             notes = evaluation.notes + transductive * evaluation.transductive

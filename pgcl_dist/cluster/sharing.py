@@ -7,7 +7,7 @@ import ray
 
 from pgcl_dist.cluster.session import on_this_node
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import CHUNK_BYTES, fetch_folder, fetched_from
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
@@ -22,14 +22,16 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
-from pgcl_dist.embedding.cache import open_embeddings
+from pgcl_dist.embedding.cache import embeddings_folder, open_embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.process import environment, keeping_handler, log_level
-from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import REDUCTION, Objective, Progress
 from pgcl_dist.search.prompt_search import PromptSearch
+from pgcl_dist.tasks.registry import task_of
 
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other
 CHECK_EVERY_S = 1.0
@@ -41,14 +43,19 @@ TUNE_SETTINGS = {
 }
 
 
-def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> None:
-    """Run what is left of `search` on the connected Ray. `store` is the graph that was embedded."""
+def run_trials(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) -> None:
+    """Run what is left of `search` on the connected Ray. The embeddings of `store` are in the cache."""
     config = search.config
     worker = Workers(1, config.cluster.cpus_per_worker or 1, 0)
     wait_for(worker, config.cluster.wait_seconds)
     concurrency = config.sweep.concurrency or max(1, min(worker.capacity(), search.remaining // MIN_ROUNDS))
     inputs = _TrialInputs(
-        SharedFolder(store.path), SharedFolder(embeddings), config, search.objective, worker
+        frozen,
+        SharedFolder(store.path),
+        SharedFolder(embeddings_folder(frozen, store)),
+        config,
+        search.objective,
+        worker,
     )
     searcher = _Searcher(search)
     with TemporaryDirectory() as scratch, _quiet_tune(), keeping_handler(signal.SIGINT):
@@ -84,6 +91,7 @@ def run_trials(search: PromptSearch, store: GraphStore, embeddings: Path) -> Non
 class _TrialInputs:
     """What each worker gets once. The graph and the embeddings are mapped, not copied."""
 
+    frozen: FrozenEncoder
     graph: SharedFolder
     embeddings: SharedFolder
     config: Config
@@ -97,11 +105,14 @@ class _PromptTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], inputs: _TrialInputs) -> None:  # type: ignore[override]
         inputs.worker.enter()
         store, embeddings = GraphStore(inputs.graph.local()), open_embeddings(inputs.embeddings.local())
-        self._views, self._objective = prepare(store, embeddings, inputs.config), inputs.objective
+        self._pipeline = Pipeline(inputs.frozen, task_of(inputs.config, store), store, lambda *_: embeddings)
+        self._objective = inputs.objective
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._stages = self._objective.run(self._views, new_config["prompt"])
+        self._stages = self._objective.run(
+            partial(self._pipeline.evaluate, prompt=new_config["prompt"], references=False)
+        )
         return True
 
     def step(self) -> dict[str, Any]:
@@ -109,7 +120,7 @@ class _PromptTrial(tune.Trainable):
         if progress.error:
             return {"progress": progress, "done": True}
         score = progress.curve[-1][self._objective.metric]
-        is_last = len(progress.curve) == len(self._objective.stages)
+        is_last = len(progress.curve) == len(self._objective.splits.stages)
         return {"progress": progress, "done": is_last, **_rung(len(progress.curve), score)}
 
     def cleanup(self) -> None:
@@ -163,7 +174,7 @@ class _ResumableASHA(ASHAScheduler):
     """ASHA that knows the trials of earlier runs, and never stops an anchor."""
 
     def __init__(self, search: PromptSearch, searcher: _Searcher) -> None:
-        last = REDUCTION ** (len(search.objective.stages) - 1)
+        last = REDUCTION ** (len(search.objective.splits.stages) - 1)
         super().__init__("budget", "score", "max", max_t=last, reduction_factor=REDUCTION)
         self._running = searcher.running
         for trial in search.earlier:

@@ -1,6 +1,6 @@
 """One typed tree of settings."""
 
-from pgcl_dist.config.defaults import with_defaults
+from pgcl_dist.config.defaults import PromptSettings, with_defaults
 from pgcl_dist.config.loading import ConfigSource, fields, flatten, load_config
 from pgcl_dist.config.pretraining import DataConfig, ModelConfig, PretrainConfig, SamplerConfig
 from pgcl_dist.config.prompting import PromptConfig, TaskConfig
@@ -16,6 +16,7 @@ __all__ = [
     "ModelConfig",
     "PretrainConfig",
     "PromptConfig",
+    "PromptSettings",
     "SamplerConfig",
     "SweepConfig",
     "TaskConfig",

@@ -1,8 +1,11 @@
 """Defaults that follow from the kind and size of a graph, never from its name."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 from pgcl_dist.config.loading import load_config
+from pgcl_dist.config.prompting import Alpha, PromptConfig, TaskKind
 from pgcl_dist.config.tree import Config
 from pgcl_dist.errors import PGCLError
 
@@ -27,6 +30,78 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "link": {"pretrain": {"temperature": 0.5}},
 }
+
+PAPER_KINDS = ("none", "linear", "vectors")
+PAPER_VIEWS = ("semantic", "contextual")
+NO_PROMPT = PromptConfig(kind="none", alpha=1.0)
+
+_PAPER = {"temperature": 0.2, "learning_rate": 0.01, "epochs": 50, "center": False, "diffusion": 0}
+PAPER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "node": _PAPER,
+    "graph": _PAPER,
+    "link": _PAPER | {"epochs": 200},
+}
+
+_BANK = {"temperature": 0.2, "learning_rate": 0.15, "epochs": 40, "center": True, "diffusion": 10}
+BANK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "node": _BANK | {"refinement": 5},
+    "graph": _BANK | {"diffusion": 0, "shrinkage": 1.0},
+    "link": _BANK | {"epochs": 200, "learning_rate": 0.03},
+}
+DEFAULT_VIEWS = {
+    "node": ("semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop"),
+    "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size", "degrees"),
+    "link": ("semantic", "diffused", "input", "smoothed"),
+}
+
+
+@dataclass(frozen=True)
+class PromptSettings:
+    """`PromptConfig`, which documents the fields, with every unset key filled in for a kind of task."""
+
+    task: TaskKind
+    kind: str
+    alpha: Alpha
+    temperature: float
+    learning_rate: float
+    epochs: int
+    center: bool
+    diffusion: int
+    restart: float
+    refinement_weight: float
+    bandwidth: float
+    components: int
+    views: tuple[str, ...] = PAPER_VIEWS
+    refinement: int = 0
+    shrinkage: float = 3.0
+    homophily: float | None = None
+    edition: int = 1
+
+    @property
+    def is_papers(self) -> bool:
+        """The paper's heads read the encoder's two outputs. Any other reads a bank of views."""
+        return self.kind in PAPER_KINDS
+
+
+def prompt_settings(config: Config, num_instances: int, prompt: PromptConfig | None = None) -> PromptSettings:
+    """Of `prompt`, or else of the config's own."""
+    prompt, task = prompt or config.prompt, config.task.kind
+    is_papers = prompt.kind in PAPER_KINDS
+    values: dict[str, Any] = {"components": default_components(task, num_instances)}
+    values |= (PAPER_DEFAULTS if is_papers else BANK_DEFAULTS)[task] | prompt.model_dump(exclude_none=True)
+    values["views"] = PAPER_VIEWS if is_papers else tuple(dict.fromkeys(prompt.views or DEFAULT_VIEWS[task]))
+    if prompt.alpha == "lambda":
+        values["alpha"] = config.pretrain.contextual_weight
+    return PromptSettings(task=task, **values)
+
+
+def default_components(task: TaskKind, num_instances: int) -> int:
+    """Small graphs cannot support many components, and on huge ones each costs a pass over the edges."""
+    if task == "link":
+        return 256 if num_instances <= 200_000 else 32
+    if task == "graph":
+        return 128
+    return min(max(16, 8 * round(math.sqrt(num_instances) / 8)), 128) if num_instances <= 500_000 else 32
 
 
 def default_steps(num_instances: int, batch_size: int) -> int:

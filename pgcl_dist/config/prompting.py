@@ -7,21 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from pgcl_dist.config.section import Section
 
 TaskKind = Literal["node", "graph", "link"]
-PromptKind = Literal["adaptive", "none", "linear", "vectors"]
 Alpha = NonNegativeFloat | Literal["lambda", "attention"]
-ViewName = Literal[
-    "semantic",
-    "contextual",
-    "diffused",
-    "input",
-    "smoothed",
-    "contrast",
-    "two_hop",
-    "distribution",
-    "subtrees",
-    "size",
-    "degrees",
-]
 
 
 class TaskConfig(Section):
@@ -42,9 +28,12 @@ class TaskConfig(Section):
 class PromptConfig(Section):
     """A key left unset takes the value that suits the kind of prompt and of task (docs/prompting.md)."""
 
-    kind: PromptKind = "adaptive"
-    """`adaptive` weights a bank of views per task. The others are the paper's: no prompt, the `linear`
+    kind: str = "adaptive"
+    """`adaptive` weights a bank of views per task. The others are the paper's: `none`, the `linear`
     prompt (eq. 17), or the two `vectors` (eq. 18)."""
+    edition: Literal[1, 2] = 2
+    """1 gives the views of pgcl_dist 0.1, which its encoders and sweeps keep: imported text is weighted by
+    IDF twice."""
     alpha: Alpha = "lambda"
     """The contextual view's weight in the paper's heads (eq. 19): a number, `lambda` for
     `pretrain.contextual_weight`, or `attention` to learn it per task."""
@@ -66,7 +55,7 @@ class PromptConfig(Section):
     Unset: 5 for nodes under the adaptive head, else 0."""
     refinement_weight: PositiveFloat = 6.0
     """How many shots the unlabelled instances count for in a refined prototype."""
-    views: Annotated[tuple[ViewName, ...], Field(min_length=1)] | None = None
+    views: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The adaptive head's bank. Unset: the task's usual views."""
     components: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Principal components kept of each adaptive view. Unset: grows with the graph."""

@@ -19,7 +19,8 @@ from pgcl_dist.config import DataConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.storage.files import cache_dir, digest
+from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.checksums import digest
 
 DEMO_NEIGHBORS = 10
 TU_NAMES = (

@@ -14,7 +14,7 @@ from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 
 VAL_SHARE, TEST_SHARE = 0.05, 0.10
 MIN_EDGES = 20  # so that 5% is at least one

@@ -16,7 +16,7 @@ from pgcl_dist.graph.store import VERSION, GraphStore, suits_sparse
 from pgcl_dist.graph.writer import StoreWriter
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 FORMAT, VERSION, MANIFEST, TABLE = "id table", 1, "ids.json", "ids.parquet"
 UNKNOWN = -1
@@ -54,6 +54,15 @@ class InstanceIds:
         index = np.full(len(distinct), UNKNOWN, np.int64)
         index[position[matches]] = matches
         return index[pc.index_in(wanted, value_set=distinct).to_numpy()]
+
+    def sorted_rows(self) -> np.ndarray:
+        """The instances by their ids. Shorter ones come first, so that whole numbers count up."""
+        keys = pa.table({"length": pc.utf8_length(self._keys), "id": self._keys})
+        return (
+            pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+            .to_numpy()
+            .astype(np.int64)
+        )
 
     @cached_property
     def _ids(self) -> Texts:

@@ -9,7 +9,7 @@ import numpy as np
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 FORMAT, VERSION = "label set", 1
 UNUSABLE_FORMAT, UNUSABLE = "note on labels", "unusable_labels.json"

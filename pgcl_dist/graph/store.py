@@ -2,38 +2,18 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.integrity import check_store
-from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.storage.arrays import SparseFeatures, open_array
 from pgcl_dist.storage.manifests import read_manifest
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.
-
-
-@dataclass(frozen=True)
-class SparseFeatures:
-    """CSR rows. SciPy's own class would copy the mapped arrays to unify their index types."""
-
-    indptr: np.ndarray
-    indices: np.ndarray
-    values: np.ndarray
-    shape: tuple[int, int]
-
-    def __getitem__(self, rows: slice | np.ndarray) -> sp.csr_array:
-        starts, ends = self.indptr[:-1][rows], self.indptr[1:][rows]
-        indptr = np.concatenate([[0], np.cumsum(ends - starts)])
-        entries = np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1])
-        return sp.csr_array(
-            (self.values[entries], self.indices[entries], indptr), (len(starts), self.shape[1])
-        )
 
 
 class GraphStore:

@@ -7,15 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.graph.ids import has_id_codes, id_chunks
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
-from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.randomness import mix
-from pgcl_dist.storage.arrays import create_array, row_chunks
-from pgcl_dist.storage.files import scratch_folder
+from pgcl_dist.ops.rows import Index, LazyRows, RowMapper, Rows
+from pgcl_dist.storage.arrays import row_chunks, scratch_array
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])
 POSITION_CHANNELS, POSITION_ROUNDS = 96, 4
 _CODE_SEED, _CODE_BITS = 0x1D5, 24  # as many bits as a float32 holds exactly
+
+
+def has_position_codes(store: GraphStore) -> bool:
+    return store.has_structural_features and store.num_features > POSITION_CHANNELS
 
 
 def structural_features(
@@ -27,32 +32,24 @@ def structural_features(
     alike. They mean nothing from one graph of a set to the next, so sets go without.
     """
     num_nodes, buckets = len(indptr) - 1, len(DEGREE_BOUNDS) + 1
-    with scratch_folder(store_folder) as folder:
-        degree, around = (create_array(folder / f"degree{i}.npy", (num_nodes, buckets)) for i in range(2))
-        for rows in row_chunks(num_nodes, buckets):
-            bucket = np.searchsorted(DEGREE_BOUNDS, indptr[1:][rows] - indptr[:-1][rows], side="right")
-            degree[rows] = bucket[:, None] == np.arange(buckets)
-        blocks = [degree, propagate(indptr, indices, degree, around)]
-        if with_position:
-            codes = (
-                _id_codes(id_chunks(store_folder)) if has_id_codes(store_folder) else _row_codes(num_nodes)
-            )
-            blocks.append(_smoothed(indptr, indices, codes, folder))
-        for rows in row_chunks(num_nodes, sum(block.shape[1] for block in blocks)):
-            yield np.hstack([b[rows] / np.linalg.norm(b[rows], axis=1, keepdims=True) for b in blocks])
+    adjacency = Adjacency(indptr, indices, RowMapper(store_folder))
 
+    def one_hot(nodes: Index) -> np.ndarray:
+        return DEGREE_BOUNDS.searchsorted(adjacency.degrees(nodes), "right")[:, None] == np.arange(buckets)
 
-def _smoothed(
-    indptr: np.ndarray, indices: np.ndarray, chunks: Iterable[np.ndarray], folder: Path
-) -> np.ndarray:
-    shape, start = (len(indptr) - 1, POSITION_CHANNELS), 0
-    codes, spare = (create_array(folder / f"position{i}.npy", shape) for i in range(2))
-    for chunk in chunks:
-        codes[start : start + len(chunk)] = chunk
-        start += len(chunk)
-    for _ in range(POSITION_ROUNDS):
-        codes, spare = propagate(indptr, indices, codes, spare), codes
-    return codes
+    degree = adjacency.mapper.collect(LazyRows(one_hot, num_nodes))
+    blocks: list[Rows] = [degree, adjacency.propagate(degree)]
+    if with_position:
+        codes, start = scratch_array(store_folder, (num_nodes, POSITION_CHANNELS)), 0
+        for chunk in (
+            _id_codes(id_chunks(store_folder)) if has_id_codes(store_folder) else _row_codes(num_nodes)
+        ):
+            codes[start : start + len(chunk)] = chunk
+            start += len(chunk)
+        blocks.append(adjacency.diffuse(codes, POSITION_ROUNDS))
+    for rows in row_chunks(num_nodes, 2 * buckets + POSITION_CHANNELS):
+        parts = (block[rows] for block in blocks)
+        yield np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts])
 
 
 def _row_codes(num_nodes: int) -> Iterator[np.ndarray]:

@@ -14,8 +14,9 @@ from pgcl_dist.graph.csr import write_csr
 from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
 from pgcl_dist.graph.structural import structural_features
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
-from pgcl_dist.storage.checksums import record_checksums
-from pgcl_dist.storage.files import atomic_folder, digest_files, write_manifest
+from pgcl_dist.storage.checksums import digest_files, record_checksums
+from pgcl_dist.storage.files import atomic_folder
+from pgcl_dist.storage.manifests import write_manifest
 
 MAX_NODES = 2**31 - 1
 

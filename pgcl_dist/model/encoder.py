@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from pgcl_dist.config import ModelConfig
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model.layers import LAYERS, Linear
 from pgcl_dist.ops.linear import linear
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Batch, Pooling, Topology
 
 

@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from pgcl_dist.config import Config
 from pgcl_dist.config.compatibility import identity_of, load_stored_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import EdgeSplit
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
 from pgcl_dist.model.encoder_folder import MANIFEST, WEIGHTS
@@ -66,14 +65,6 @@ class FrozenEncoder:
         model = self.config.model
         if store.is_graph_set and "seed" in (model.semantic_readout, model.contextual_readout):
             raise PGCLError(f"The encoder reads out a seed node, and the graphs of {store.name} have none.")
-
-    def check_unseen(self, split: EdgeSplit) -> None:
-        """Any other graph might share edges with this one, so only the split's own encoder is trusted."""
-        if self.config.pretrain.steps and self.graph_fingerprint != split.train.fingerprint:
-            raise PGCLError(
-                f"This encoder was not trained on the training edges of this {split.train.name} split, so it "
-                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed."
-            )
 
 
 def freeze(encoder: Encoder, config: Config, store: GraphStore) -> FrozenEncoder:

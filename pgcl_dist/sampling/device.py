@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.config import SamplerConfig
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import below, edge_key, mix, survives, to_threshold
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request, upload
 from pgcl_dist.sampling.tiles import TileBatch
 from pgcl_dist.storage.arrays import row_chunks
@@ -71,7 +71,7 @@ class DeviceSampler(torch.nn.Module):
             indices[entries] = torch.tensor(store.indices[entries])
         features = torch.empty(store.num_nodes, store.num_features, dtype=dtype, device=device)
         for rows in row_chunks(*features.shape):
-            features[rows] = torch.from_numpy(scaler.dense_rows(store, np.arange(rows.start, rows.stop)))
+            features[rows] = torch.from_numpy(scaler.dense_rows(store.x, np.arange(rows.start, rows.stop)))
         # Each pair of slots is searched once. The diagonal points at an extra answer that is always no.
         pairs = torch.triu_indices(self.tile, self.tile, offset=1)
         pair_of_cell = torch.full((self.tile, self.tile), pairs.shape[1])

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from pgcl_dist.config import SamplerConfig
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.fused import Csr
 from pgcl_dist.ops.randomness import kept_columns, to_threshold
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.induce import distinct_nodes, drop_edges, normalised_csr, slots_by_node
 from pgcl_dist.sampling.sampler import EgoSampler
@@ -66,7 +66,7 @@ class HostSampler:
         n_id, slot_node = distinct_nodes(ptr, nodes)
         batch = SparseBatch(
             n_id=torch.from_numpy(n_id),
-            x=_features(self.scaler.rows(self.store, n_id)),
+            x=_features(self.scaler.rows(self.store.x, n_id)),
             ptr=torch.from_numpy(ptr),
             batch=torch.from_numpy(subgraph),
             slot_node=torch.from_numpy(slot_node),

@@ -36,7 +36,7 @@ class Trial:
 
 
 @dataclass
-class Candidate:
+class SearchedEncoder:
     """An encoder that the sweep tries."""
 
     values: Values
@@ -50,14 +50,14 @@ class State:
     identity: Values
     """All that the trials' scores depend on."""
     run_id: str | None = None
-    encoders: list[Candidate] = field(default_factory=list)
+    encoders: list[SearchedEncoder] = field(default_factory=list)
     final: dict[str, Any] = field(default_factory=dict)
     """The last winner with its score on fresh tasks, so that it is scored only once."""
 
 
 def _read_state(folder: StagedFolder) -> State | None:
     def parse(encoders: list[dict[str, Any]], **state: Any) -> State:
-        return State(encoders=[Candidate(**entry) for entry in encoders], **state)
+        return State(encoders=[SearchedEncoder(**entry) for entry in encoders], **state)
 
     return Ledger(folder, MANIFEST, FORMAT).read(parse)
 

@@ -2,29 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from pgcl_dist.config import Config, PromptConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
-from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.evaluation import Evaluation
-from pgcl_dist.prompting.links import evaluate_links
-from pgcl_dist.prompting.tasks import Tasks, search_tasks
-from pgcl_dist.prompting.views import Views
+from pgcl_dist.tasks.base import SearchSplits, Task
+from pgcl_dist.tasks.evaluation import Evaluation
 
 REDUCTION = 3  # each stage brings the tasks seen to this many times what they were
-METRICS = {
-    "node": ("accuracy", "balanced_accuracy", "macro_f1"),
-    "graph": ("balanced_accuracy", "accuracy", "macro_f1"),
-    "link": ("auc", "ap"),
-}
 
 
 @dataclass(frozen=True)
@@ -40,25 +28,17 @@ class Progress:
 @dataclass(frozen=True)
 class Objective:
     metric: str
-    stages: Sequence[Tasks | HeldOutEdges]
-    labels_read: int
-    """Distinct labels over all stages; for links, validation edges."""
-    notes: list[str]
+    splits: SearchSplits[Any]
 
-    @property
-    def tasks_seen(self) -> list[int]:
-        """After each stage."""
-        return np.cumsum([len(stage) if isinstance(stage, Tasks) else 1 for stage in self.stages]).tolist()
-
-    def run(self, views: Views, prompt: PromptConfig) -> Iterator[Progress]:
+    def run(self, evaluate: Callable[[Any], Evaluation]) -> Iterator[Progress]:
         """Score one stage after another, each as one batch. Settings that do not work end the trial."""
         per_task: list[dict[str, np.ndarray]] = []
         curve: list[dict[str, float]] = []
         seconds = 0.0
-        for stage in self.stages:
+        for stage in self.splits.stages:
             start = time.perf_counter()
             try:
-                per_task.append(_evaluate(views, stage, prompt).per_task)
+                per_task.append(evaluate(stage).per_task)
             except PGCLError as error:
                 yield Progress(curve, seconds, str(error))
                 return
@@ -67,23 +47,9 @@ class Objective:
             yield Progress(curve, seconds)
 
 
-def objective_of(config: Config, store: GraphStore) -> Objective:
-    sweep, metrics = config.sweep, METRICS[config.task.kind]
-    if sweep.metric not in (None, *metrics):
-        raise PGCLError(
-            f"A {config.task.kind} task has no {sweep.metric}. sweep.metric takes {', '.join(metrics)}."
-        )
-    metric = sweep.metric or metrics[0]
-    if config.task.kind == "link":
-        edges = split_edges(store, config.task.split_seed).val
-        return Objective(metric, [edges], edges.positive.shape[1], [])
-    tasks = search_tasks(load_labels(store), config.task, range(sweep.num_tasks))
-    ends = sorted({math.ceil(len(tasks) / REDUCTION**stage) for stage in range(sweep.stages)})
-    return Objective(metric, [tasks[a:b] for a, b in pairwise([0, *ends])], len(tasks.scored), tasks.notes)
-
-
-def _evaluate(views: Views, stage: Tasks | HeldOutEdges, prompt: PromptConfig) -> Evaluation:
-    if isinstance(stage, Tasks):
-        return evaluate_classification(views, stage, prompt, references=False)
-    no_edges = HeldOutEdges(stage.positive[:, :0], stage.negative[:, :0])
-    return evaluate_links(views, EdgeSplit(views.store, stage, no_edges), prompt, on="val", references=False)
+def objective_of(task: Task[Any]) -> Objective:
+    sweep, kind = task.config.sweep, task.config.task.kind
+    if sweep.metric not in (None, *task.metrics):
+        raise PGCLError(f"A {kind} task has no {sweep.metric}. sweep.metric takes {', '.join(task.metrics)}.")
+    ends = sorted({math.ceil(sweep.num_tasks / REDUCTION**stage) for stage in range(sweep.stages)})
+    return Objective(sweep.metric or task.metrics[0], task.search_splits(ends))

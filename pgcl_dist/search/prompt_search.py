@@ -4,14 +4,15 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from itertools import count
+from typing import Any
 
 from pgcl_dist.config import Config, PromptConfig, flatten, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.prompting.settings import resolve
 from pgcl_dist.search.journal import Journal, Trial
 from pgcl_dist.search.objective import Objective, Progress
 from pgcl_dist.search.proposals import Proposer
 from pgcl_dist.search.space import PROMPT, Space, Values
+from pgcl_dist.tasks.base import Task
 
 PROMPT_STREAM, ENCODER_STREAM = 0, 1
 
@@ -21,17 +22,16 @@ class PromptSearch:
 
     def __init__(
         self,
-        config: Config,
+        task: Task[Any],
         space: Space,
         objective: Objective,
         journal: Journal,
         encoder: int,
-        num_instances: int,
     ) -> None:
-        """`config` is that of encoder number `encoder`."""
+        """`task` has the config of encoder number `encoder`."""
+        self.task, config = task, task.config
         self.config, self.objective, self.earlier = config, objective, list(journal.trials)
         self._space, self._journal, self._encoder = space, journal, encoder
-        self._num_instances = num_instances
         self.listeners: list[Callable[[Trial], None]] = []
         self._started = [trial for trial in journal.trials if trial.encoder == encoder]
         self._share = len(range(encoder, config.sweep.num_samples, space.num_encoders))
@@ -71,7 +71,7 @@ class PromptSearch:
         return load_config(self.config, trial.values).prompt
 
     def finish(self, trial: Trial, progress: Progress) -> None:
-        is_complete = len(progress.curve) == len(self.objective.stages)
+        is_complete = len(progress.curve) == len(self.objective.splits.stages)
         trial = replace(
             trial,
             state="failed" if progress.error else "complete" if is_complete else "stopped",
@@ -94,10 +94,7 @@ class PromptSearch:
         config = load_config(self.config, values)
         settings = flatten(config)
         if not values:
-            resolved = resolve(
-                config.prompt, config.task.kind, self._num_instances, config.pretrain.contextual_weight
-            )
-            settings |= flatten(json.loads(json.dumps(asdict(resolved))), PROMPT)
+            settings |= flatten(json.loads(json.dumps(asdict(self.task.settings()))), PROMPT)
         return {key: settings[key] for key, axis in self._space.axes.items() if axis.applies(settings)}
 
 

@@ -12,12 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.config import Config
-from pgcl_dist.prompting.evaluation import TITLES
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import Objective
 from pgcl_dist.search.prompt_search import best_first
 from pgcl_dist.search.space import Values
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tasks.evaluation import TITLES
 
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
 RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}
@@ -41,7 +41,7 @@ def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str,
         {
             "trial": trial.number,
             "state": trial.state,
-            "tasks": [0, *objective.tasks_seen][len(trial.curve)],
+            "tasks": [0, *objective.splits.tasks_seen][len(trial.curve)],
             **{name: round(score, 3) for name, score in (trial.curve or [{}])[-1].items()},
             "encoder": trial.encoder,
             **{key: shown(value) for key, value in trial.searched.items()},

@@ -16,8 +16,9 @@ from optuna.distributions import (
 from pgcl_dist.config import Config, fields, flatten, load_config, with_defaults
 from pgcl_dist.config.search import Dimension
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.prompting.settings import resolve
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.search.default_spaces import DEFAULT_SPACES
+from pgcl_dist.tasks.registry import task_of
 
 Values = dict[str, Any]
 """Dotted keys of the config, with values as JSON holds them."""
@@ -72,7 +73,7 @@ class Space:
         return self.encoder | self.prompt
 
 
-def checked_space(asked: Config, config: Config, num_instances: int) -> Space:
+def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
     """`asked` is the user's config, whose own keys stay fixed; `config` is that with the graph's defaults."""
     dimensions, fixed = dict(config.sweep.space), flatten(asked.model_dump(exclude_unset=True))
     notes = [f"{key} is set, so it is not searched." for key in dimensions if key in fixed]
@@ -87,7 +88,7 @@ def checked_space(asked: Config, config: Config, num_instances: int) -> Space:
         try:
             if later := [name for name in dimensions[key].when if name in order[position:]]:
                 raise PGCLError(f"Its condition reads {later[0]}, which is not drawn before it.")
-            axes[key] = _axis(key, dimensions[key], config, num_instances)
+            axes[key] = _axis(key, dimensions[key], config, store)
         except PGCLError as error:
             raise PGCLError(f"Cannot search {key} (sweep.space). {error}") from None
     encoder = {key: axis for key, axis in axes.items() if key not in fixed and not key.startswith(PROMPT)}
@@ -95,15 +96,16 @@ def checked_space(asked: Config, config: Config, num_instances: int) -> Space:
     return Space(encoder, prompt, _num_encoders(config, bool(encoder)), notes)
 
 
-def _axis(key: str, dimension: Dimension, config: Config, num_instances: int) -> Axis:
+def _axis(key: str, dimension: Dimension, config: Config, store: GraphStore) -> Axis:
     when = {name: [_as_set(name, v) for v in values] for name, values in dimension.when.items()}
     given = dimension.choices or [dimension.low, dimension.high]
     values = list({json.dumps(value): value for value in (_as_set(key, v) for v in given)}.values())
     if not key.startswith(SEARCHABLE):
         raise PGCLError("A sweep searches prompt.*, model.*, pretrain.* and sampler.num_neighbors.")
-    for value in values:
-        changed = with_defaults(load_config(config, {key: value}), num_instances, config.task.kind == "graph")
-        resolve(changed.prompt, config.task.kind, num_instances, changed.pretrain.contextual_weight)
+    for name, choices in {**when, key: values}.items():
+        for value in choices:
+            changed = load_config(config, {name: value})
+            task_of(with_defaults(changed, store.num_instances, store.is_graph_set), store)
     kinds = {type(value) for value in values}
     if dimension.choices is None:
         if kinds not in ({int}, {float}):

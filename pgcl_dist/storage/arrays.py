@@ -4,11 +4,13 @@ import math
 import mmap
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from pgcl_dist.errors import PGCLError
@@ -63,6 +65,28 @@ def _write_header(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> 
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
     file.seek(0)
     np.lib.format.write_array_header_1_0(file, header)
+
+
+@dataclass(frozen=True)
+class SparseFeatures:
+    """CSR rows. SciPy's own class would copy the mapped arrays to unify their index types."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, int]
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> sp.csr_array:
+        starts, ends = self.indptr[:-1][rows], self.indptr[1:][rows]
+        indptr = np.concatenate([[0], np.cumsum(ends - starts)])
+        entries = np.repeat(starts - indptr[:-1], ends - starts) + np.arange(indptr[-1])
+        return sp.csr_array(
+            (self.values[entries], self.indices[entries], indptr), (len(starts), self.shape[1])
+        )
 
 
 class ArrayAppender:

@@ -7,9 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -120,11 +118,3 @@ def _wind_up(scratch: Path) -> None:
         if not os.path.lexists(scratch.parent / entry.name):
             entry.rename(scratch.parent / entry.name)
     shutil.rmtree(scratch, ignore_errors=True)
-
-
-def __getattr__(name: str) -> Any:
-    # Until every caller imports these from their own modules.
-    homes = {"cache_dir": "cache", "digest": "checksums", "digest_files": "checksums"}
-    if name not in homes and not name.endswith("_manifest"):
-        raise AttributeError(name)
-    return getattr(import_module(f"{__package__}.{homes.get(name, 'manifests')}"), name)

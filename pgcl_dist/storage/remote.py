@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from pyarrow import ArrowException, fs
@@ -115,10 +113,3 @@ class RemoteFolder:
         except (OSError, ArrowException) as error:
             reason = str(error).replace(self._address, str(self))
             raise PGCLError(f"Could not {action} {self}: {reason}") from None
-
-
-def __getattr__(name: str) -> Any:
-    # Until every caller imports these from their own module.
-    if name not in ("StagedFolder", "staged_folder", "LOCK", "OWNER"):
-        raise AttributeError(name)
-    return getattr(import_module(f"{__package__}.staging"), name)

@@ -57,7 +57,11 @@ class _SharedBlock(ContextDecorator):
 def our_settings() -> Iterator[None]:
     unset = {name: value for name, value in DEFAULTS.items() if name not in os.environ}
     level = os.environ.get("MLFLOW_LOGGING_LEVEL") or "WARNING"
-    with environment(SILENT | unset), log_level("mlflow", level.upper()):
+    with (
+        environment(SILENT | unset),
+        log_level("mlflow", level.upper()),
+        log_level("mlflow.store.db.utils", "CRITICAL"),  # it logs a traceback for each error that it raises
+    ):
         yield
 
 

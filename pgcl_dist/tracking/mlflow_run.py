@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +12,13 @@ from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.storage.space import explain_full_disk
 from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities, our_settings, transfer_timeout
 from pgcl_dist.tracking.outbox import Outbox
 from pgcl_dist.tracking.run import INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
-from pgcl_dist.tracking.store import client, experiment_id, tracking_uri
+from pgcl_dist.tracking.store import client, experiment_id, sqlite_file, tracking_uri
 from pgcl_dist.tracking.trials import TrialRuns
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ def tracked_run(
     with our_settings:
         store, address = client(config), without_secrets(tracking_uri(config))
         try:
-            found = _find(store, resume) or _create(store, experiment_id(config), name, parent, tags)
+            database = sqlite_file(store.tracking_uri)
+            with explain_full_disk(database) if database else nullcontext():
+                found = _find(store, resume) or _create(store, experiment_id(config), name, parent, tags)
         except MlflowException as error:
             if not is_outage(error):
                 raise PGCLError(f"Could not start a run in MLflow at {address}: {reason(error)}") from error

@@ -8,7 +8,7 @@ from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.files import digest_files
+from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.artifacts import upload_folder
 from pgcl_dist.tracking.failures import is_outage, reason
@@ -20,8 +20,7 @@ from pgcl_dist.tracking.library import (
     our_settings,
     transfer_timeout,
 )
-from pgcl_dist.tracking.records import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT
-from pgcl_dist.tracking.run import INCOMPLETE
+from pgcl_dist.tracking.run import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, INCOMPLETE
 from pgcl_dist.tracking.store import client, sqlite_file, tracking_uri
 
 

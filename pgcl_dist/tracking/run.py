@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT = "encoder", "encoder.key", "uploaded.encoder"
 PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
 SOURCE_TAGS = {"mlflow.source.name": "pgcl"}
 INCOMPLETE = "incomplete"

@@ -13,7 +13,8 @@ from safetensors.torch import save_file
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder import Encoder
-from pgcl_dist.storage.files import atomic_file, parse_manifest
+from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.storage.manifests import parse_manifest
 from pgcl_dist.training.observer import StepRecord
 
 FORMAT, VERSION, CHECKPOINT = "checkpoint", 1, "checkpoint.safetensors"

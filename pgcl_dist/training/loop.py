@@ -15,10 +15,10 @@ from torch import Tensor
 from pgcl_dist.config import Config
 from pgcl_dist.console import progress, say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.ops.buffers import release_buffers
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
 from pgcl_dist.training.devices import explain_out_of_memory
 from pgcl_dist.training.observer import Observer, StepRecord
@@ -53,7 +53,7 @@ def train(
     settings, observer = config.pretrain, observer or Observer()
     if settings.steps and store.num_instances < 2:
         raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, config.model.feature_scaling), config.seed)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
     stepper = Stepper(encoder, store, config, torch.device(device), group)
 
     path = None if folder is None else folder / CHECKPOINT

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 import pgcl_dist
 from pgcl_dist.embedding import cache as embed
 from pgcl_dist.storage import arrays
+from pgcl_dist.storage.checksums import record_checksums
 
 OFF = "tracking.enabled=false"
 
@@ -31,6 +32,7 @@ def test_the_stores_own_labels_are_never_read(site, tmp_path):
     store = shutil.copytree(site.store, tmp_path / "store")
     for path in store.glob("labels.*"):
         path.write_text("unreadable")
+    record_checksums(store)
     for function in (pgcl_dist.predict, pgcl_dist.suggest):
         found = function(site.encoder, data=store, labels=site.labels()).to_pandas()
         assert_frame_equal(found, function(site.encoder, labels=site.labels()).to_pandas())

@@ -4,14 +4,16 @@ import pytest
 
 import pgcl_dist
 from pgcl_dist.embedding.cache import embed
+from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.storage import arrays
 
 
 @pytest.fixture
 def expected(site):
-    embeddings = embed(load_encoder(site.encoder), pgcl_dist.GraphStore(site.store))
-    return np.hstack([embeddings.semantic, embeddings.contextual])
+    store, listed = in_id_order(pgcl_dist.GraphStore(site.store))
+    embeddings = embed(load_encoder(site.encoder), store)
+    return np.hstack([embeddings.semantic, embeddings.contextual])[listed]
 
 
 def test_every_format_holds_the_encoders_rows_and_the_ids(site, shell, expected, monkeypatch):

@@ -71,8 +71,8 @@ def test_local_mode_imports_no_ray_and_untracked_no_mlflow(dense_store, tmp_path
         "import sys, pgcl_dist\n"
         f"pgcl_dist.evaluate(pgcl_dist.run(*sys.argv[1:]), '{OFF}')\n"
         "assert not {'ray', 'mlflow'} & sys.modules.keys()\n"
-        "import pgcl_dist.tracking.mlflow_run, mlflow.telemetry.utils\n"
-        "assert 'ray' not in sys.modules and mlflow.environment_variables.MLFLOW_DISABLE_TELEMETRY.get()"
+        "import pgcl_dist.tracking.mlflow_run, mlflow.telemetry\n"
+        "assert 'ray' not in sys.modules and mlflow.telemetry.get_telemetry_client() is None"
     )
     settings = [f"data.name={dense_store.path}", *SMALL, "pretrain.steps=2", "task.num_tasks=2", OFF]
     command = ["env", "-u", "MLFLOW_DISABLE_TELEMETRY", sys.executable, "-c", script]

@@ -6,9 +6,9 @@ from uuid import uuid4
 import torch
 import torch.distributed as dist
 
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.training.loop import train
 from pgcl_dist.training.step import Stepper
 from tests.cards import failing_compiler
@@ -18,7 +18,7 @@ def gradients_and_parameters(cases, device):
     """For each case: the first step's gradients, the last parameters, and the size of this rank's share."""
     results, group = {}, dist.group.WORLD
     for name, (store, config) in cases.items():
-        scaler = FeatureScaler.fit(store, config.model.feature_scaling)
+        scaler = FeatureScaler.fit(store.x, config.model.feature_scaling)
         encoder = new_encoder(config.model, scaler, config.seed)
         stepper = Stepper(encoder, store, config, device, group)
         stepper.backward(stepper.forward(next(iter(stepper.inputs(range(1))))))

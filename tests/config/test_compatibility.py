@@ -92,7 +92,11 @@ def test_a_released_run_goes_on_under_the_released_values(released_run, dense_st
     for more in ({}, {"pretrain.steps": 1, "out": released_run}, {"pretrain.steps": 2, "out": released_run}):
         with pretraining(*open_graph(load_config(*QUICK, more), dense_store)) as trained:
             assert trained.folder.path == released_run.resolve()
-            assert released_settings(trained.config) == released_settings(trained.frozen.config) == ADDED_KEYS
+            assert (
+                released_settings(trained.task.config)
+                == released_settings(trained.frozen.config)
+                == ADDED_KEYS
+            )
     for key, value in NEW_DEFAULTS.items():
         with pytest.raises(PGCLError, match=f"other settings: {key} was .*, now"):
             pgcl_dist.pretrain(dense_store, *QUICK, {key: value, "pretrain.steps": 2}, out=released_run)

@@ -9,7 +9,8 @@ from torch_geometric.data import Data
 
 import pgcl_dist
 
-FIGURES = Path(__file__).with_name("figures.json")
+FIGURES = {name: Path(__file__).with_name(f"{name}.json") for name in ("released", "current")}
+CURRENT_CASES = ("node_dense", "node_sage", "graph", "link", "imported_text")
 QUICK = (
     "model.hidden_channels=16",
     "pretrain.batch_size=33",
@@ -108,8 +109,8 @@ CASES = {
 }
 
 
-def figures_of(case, folder):
-    make_graph, *settings = CASES[case]
+def figures_of(case, folder, *more_settings):
+    make_graph, *settings = (*CASES[case], *more_settings)
     graph = make_graph()
     runs = [
         pgcl_dist.pretrain(graph, *QUICK, *settings, f"pretrain.steps={steps}", out=folder / str(steps))

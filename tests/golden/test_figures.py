@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.golden.cases import CASES, FIGURES, figures_of
+from pgcl_dist.config.compatibility import ADDED_KEYS
+from tests.golden.cases import CASES, CURRENT_CASES, FIGURES, figures_of
 
 # AVX2 on one thread differs from AVX-512 on two by at most 5e-7.
 TOLERANCES = {
@@ -17,8 +18,16 @@ TOLERANCES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_short_run_gives_its_golden_figures(case, tmp_path):
-    found, golden = figures_of(case, tmp_path), json.loads(FIGURES.read_text())[case]
+def test_the_releases_settings_give_the_releases_figures(case, tmp_path):
+    check(figures_of(case, tmp_path, ADDED_KEYS), json.loads(FIGURES["released"].read_text())[case])
+
+
+@pytest.mark.parametrize("case", CURRENT_CASES)
+def test_the_defaults_give_their_golden_figures(case, tmp_path):
+    check(figures_of(case, tmp_path), json.loads(FIGURES["current"].read_text())[case])
+
+
+def check(found, golden):
     found["metrics"] = {name: found["metrics"][name] for name in golden["metrics"]}  # more may be added
     for name, tolerance in TOLERANCES.items():
         assert found[name] == pytest.approx(golden[name], **tolerance), name

@@ -1,6 +1,6 @@
-"""Write figures.json: `python tests/golden/write.py [CASE ...]`, with the pgcl_dist on `$PYTHONPATH`.
+"""Write the figures: `python tests/golden/write.py current`, with the pgcl_dist on `$PYTHONPATH`.
 
-The figures are those of release 0.1.0. Write a case again only for a change that is meant to move it.
+Do that only for a change that is meant to move the defaults. `released` is written by release 0.1.0 alone.
 """
 
 import json
@@ -9,12 +9,12 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cases import CASES, FIGURES, figures_of
+from cases import CASES, CURRENT_CASES, FIGURES, figures_of
 
 if __name__ == "__main__":
-    figures = json.loads(FIGURES.read_text()) if sys.argv[1:] else {}
-    for case in sys.argv[1:] or CASES:
+    name, figures = sys.argv[1], {}
+    for case in CURRENT_CASES if name == "current" else CASES:
         with TemporaryDirectory() as scratch:
             os.environ["PGCL_CACHE"] = str(Path(scratch, "cache"))
             figures[case] = figures_of(case, Path(scratch))
-    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
+    FIGURES[name].write_text(json.dumps(figures, indent=1) + "\n")

@@ -12,12 +12,12 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_dense_adj, to_undirected
 
 from pgcl_dist import PGCLError, generate_graph
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
-from pgcl_dist.ops.propagation import propagate
+from pgcl_dist.ops.propagation import Adjacency
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.storage import arrays
 from tests.graphs import community_graph, graph_set
 
@@ -108,22 +108,22 @@ def test_a_store_travels_as_its_path(dense_store):
 def test_propagation_equals_pyg(dense_store):
     edge_index, weight = gcn_norm(to_undirected(torch.from_numpy(dense_store.edges())), num_nodes=120)
     x = np.array(dense_store.x)
-    expected = 0.9 * to_dense_adj(edge_index, edge_attr=weight)[0].numpy() @ x - 0.1 * x
-    actual = propagate(dense_store.indptr, dense_store.indices, x, restart=-x, restart_weight=0.1)
+    expected = 0.9 * to_dense_adj(edge_index, edge_attr=weight)[0].numpy() @ x + 0.1 * x
+    actual = Adjacency(dense_store.indptr, dense_store.indices).diffuse(x, rounds=1, restart=0.1)[:]
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
 def test_scalings(sparse_store):
     x = torch.randn(50, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1e3, 0, 1e-3])
     store = store_from_pyg(Data(x=x + torch.tensor([1.7e9, 5, 0])))
-    rows = FeatureScaler.fit(store, "auto").rows(store, np.arange(50))
+    rows = FeatureScaler.fit(store.x, "auto").rows(store.x, np.arange(50))
     np.testing.assert_allclose(rows.std(0), [1, 0, 1], atol=1e-3)
     np.testing.assert_allclose(rows.mean(0), 0, atol=0.1)
 
     raw = sparse_store.x[:].toarray()
     weighted = raw * (1 - np.log((raw != 0).mean(0) + 1 / 120))
     for scaling, expected in [("auto", raw), ("tfidf", weighted)]:
-        rows = FeatureScaler.fit(sparse_store, scaling).dense_rows(sparse_store, np.arange(120))
+        rows = FeatureScaler.fit(sparse_store.x, scaling).dense_rows(sparse_store.x, np.arange(120))
         np.testing.assert_allclose(rows, torch.nn.functional.normalize(torch.tensor(expected)), atol=1e-6)
 
 

@@ -11,6 +11,7 @@ from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.frozen import freeze, load_encoder, save_encoder
 from pgcl_dist.training.loop import train
 from tests.graphs import community_graph
+from tests.stand_in import task_on
 
 
 def trained(store, *settings):
@@ -74,8 +75,8 @@ def test_other_files_stay(folder, sparse_store):
 
 
 def test_only_a_splits_own_encoder_may_score_it(dense_store):
-    split = split_edges(dense_store, 0)
-    trained(split.train).check_unseen(split)
+    task = task_on(dense_store, "task.kind=link")
+    task.check_unseen(trained(task.training_graph))
     for store in (dense_store, split_edges(dense_store, 1).train):
         with pytest.raises(PGCLError, match="held-out edges"):
-            trained(store).check_unseen(split)
+            task.check_unseen(trained(store))

@@ -6,12 +6,12 @@ import torch
 from torch_geometric.data import Data
 
 from pgcl_dist.config import ModelConfig, SamplerConfig
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.reference import ReferenceEncoder
 from pgcl_dist.ops import fused, kernels, linear
 from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import sparse_batch
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler
@@ -29,7 +29,7 @@ VARIANTS = [
 
 def make_encoder(store, **settings):
     config = ModelConfig(**{"hidden_channels": 20, "num_layers": 2, "projection_head": True, **settings})
-    encoder = new_encoder(config, FeatureScaler.fit(store, "auto"), seed=0)
+    encoder = new_encoder(config, FeatureScaler.fit(store.x, "auto"), seed=0)
     for layer in encoder.layers:
         layer.bias.data = torch.linspace(-0.3, 0.4, len(layer.bias))
     return encoder
@@ -41,7 +41,7 @@ def sample(store, encoder, centres, augmentation=AUGMENTATION):
 
 def assert_matches_reference(store, encoder, centres, layout="kernels"):
     batch, reference = sample(store, encoder, centres), ReferenceEncoder(encoder)
-    x = torch.from_numpy(encoder.scaler.dense_rows(store, batch.n_id[batch.slot_node].numpy()))
+    x = torch.from_numpy(encoder.scaler.dense_rows(store.x, batch.n_id[batch.slot_node].numpy()))
     augmented = x * batch.kept_columns, edges_of(batch.dropped_adjacency)
     expected = reference(x, batch.edge_index, batch.batch, batch.ptr[:-1], *augmented)
     if layout == "tiles":

@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgcl_dist.config import SamplerConfig
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.ops.buffers import empty_rows
 from pgcl_dist.ops.randomness import centres_of_step, kept_columns, step_keys, to_threshold
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import edges_of
 
 
 def build(store, centres, step=0):
-    scaler, config = FeatureScaler.fit(store, "none"), SamplerConfig(num_neighbors=[3, 3])
+    scaler, config = FeatureScaler.fit(store.x, "none"), SamplerConfig(num_neighbors=[3, 3])
     sampler = HostSampler(store, scaler, config, Augmentation(0.3, 0.3))
     return sampler.build(Request(np.array(centres), step_keys(0, step)))
 

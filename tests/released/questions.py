@@ -43,7 +43,7 @@ HALF_SWEEP = (
 
 
 def encoder_of(run):
-    return f"runs/{run}/encoder", f"data.name=stores/{RUNS[run][0]}", "device=cpu"
+    return f"runs/{run}/encoder", "device=cpu"
 
 
 def embeddings(run):

@@ -57,3 +57,11 @@ def test_a_half_finished_run_resumes_to_the_same_weights(out, released_project):
 def test_the_logged_model_loads_with_this_code_and_predicts_the_same():
     expected = recorded_table("predictions_node")[["id", "label", "confidence"]]
     assert_same_table(mlflow.pyfunc.load_model("model").predict(expected[["id"]]), expected)
+
+
+def test_a_prompt_that_knows_nodes_by_their_rows_is_refused_on_another_import():
+    ids, edges = recorded_table("predictions_featureless").id, pgcl_dist.GraphStore("stores/roads").edges()
+    tables = pd.DataFrame(ids.to_numpy()[edges.T], columns=["source", "target"]), ids[::-1].to_frame()
+    store = pgcl_dist.import_tables(*tables, like="runs/featureless").store
+    with pytest.raises(pgcl_dist.PGCLError, match="followed the order of rows"):
+        pgcl_dist.predict("runs/featureless", store, prompt="prompts/featureless")

@@ -18,9 +18,9 @@ from torch_geometric.utils import k_hop_subgraph, subgraph, to_undirected
 
 from pgcl_dist import EgoLoader, PGCLError
 from pgcl_dist.config import SamplerConfig, load_config
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import host
 from pgcl_dist.sampling.backends import load_backend, node_sampler, usable_backends
 from pgcl_dist.sampling.batch import Request
@@ -36,7 +36,10 @@ def backend(request):
 
 
 def make_batches(store, backend, fan_outs, centres, num_batches=1):
-    config, scaler = SamplerConfig(num_neighbors=fan_outs, backend=backend), FeatureScaler.fit(store, "none")
+    config, scaler = (
+        SamplerConfig(num_neighbors=fan_outs, backend=backend),
+        FeatureScaler.fit(store.x, "none"),
+    )
     requests = (Request(centres, step_keys(0, step)) for step in range(num_batches))
     return host.HostSampler(store, scaler, config).inputs(requests)
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgcl_dist.config import SamplerConfig, load_config
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.ops.randomness import step_keys
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler, fits_device
 from pgcl_dist.sampling.host import HostSampler
@@ -33,14 +33,14 @@ def tiles(monkeypatch):
 
 
 def make_stepper(store, device="cpu"):
-    encoder = new_encoder(CONFIG.model, FeatureScaler.fit(store, "auto"), 0)
+    encoder = new_encoder(CONFIG.model, FeatureScaler.fit(store.x, "auto"), 0)
     return Stepper(encoder, store, CONFIG, torch.device(device))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @given(st.integers(0, 10**6), st.lists(st.integers(1, 5), min_size=1, max_size=3))
 def test_the_device_draws_what_the_cpu_draws(dense_store, device, step, fan_outs):
-    config, scaler = SamplerConfig(num_neighbors=fan_outs), FeatureScaler.fit(dense_store, "none")
+    config, scaler = SamplerConfig(num_neighbors=fan_outs), FeatureScaler.fit(dense_store.x, "none")
     request = Request(np.arange(119, 0, -9), step_keys(3, step))
     host = HostSampler(dense_store, scaler, config, AUGMENTATION).build(request)
     sampler = DeviceSampler(dense_store, scaler, config, AUGMENTATION, torch.device(device), torch.float32)

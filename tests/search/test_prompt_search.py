@@ -9,13 +9,13 @@ from pgcl_dist.config import load_config
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.tasks import final_tasks, search_pool, search_tasks
-from pgcl_dist.prompting.views import prepare
 from pgcl_dist.search.journal import Journal, Trial
 from pgcl_dist.search.objective import Progress
 from pgcl_dist.search.prompt_search import PromptSearch, choose_winner
-from pgcl_dist.storage.remote import StagedFolder
+from pgcl_dist.storage.staging import StagedFolder
+from pgcl_dist.tasks.episodes import final_episodes, search_episodes, search_pool
+from pgcl_dist.tasks.registry import task_of
+from pgcl_dist.views.bank import Views
 
 
 def plan_of(store, *settings):
@@ -24,19 +24,22 @@ def plan_of(store, *settings):
 
 def views_of(plan):
     x = np.array(plan.store.x)
-    return prepare(plan.store, Embeddings(x, x[:, ::-1].copy()), plan.config)
+    return Views(plan.store, Embeddings(x, x[:, ::-1].copy()))
+
+
+def last_progress(config, objective, views, prompt):
+    task = task_of(config, views.store)
+    return list(objective.run(lambda split: task.evaluate(views, split, prompt, references=False)))[-1]
 
 
 def search_of(plan, folder):
     journal = Journal(StagedFolder(str(folder), folder), plan.identity)
     journal.save()
-    return PromptSearch(
-        plan.config, plan.space, plan.objective, journal, 0, plan.store.num_instances
-    ), journal
+    return PromptSearch(task_of(plan.config, plan.store), plan.space, plan.objective, journal, 0), journal
 
 
 def finish(search, trial, views):
-    search.finish(trial, list(search.objective.run(views, search.prompt(trial)))[-1])
+    search.finish(trial, last_progress(search.config, search.objective, views, search.prompt(trial)))
 
 
 def scored(number, *scores, state="complete"):
@@ -46,28 +49,30 @@ def scored(number, *scores, state="complete"):
 def test_stages_add_up_to_all_tasks_as_one_batch(dense_store):
     plan = plan_of(dense_store)
     views = views_of(plan)
-    tasks = search_tasks(load_labels(dense_store), plan.config.task, range(10))
-    whole = evaluate_classification(views, tasks, plan.config.prompt).metrics
-    last = list(plan.objective.run(views, plan.config.prompt))[-1].curve[-1]
-    assert plan.objective.tasks_seen == [2, 4, 10]
+    tasks = search_episodes(load_labels(dense_store), plan.config.task, range(10))
+    whole = task_of(plan.config, dense_store).evaluate(views, tasks, None, references=False).metrics
+    last = last_progress(plan.config, plan.objective, views, plan.config.prompt).curve[-1]
+    assert plan.objective.splits.tasks_seen == [2, 4, 10]
     assert last == pytest.approx({name: whole[name] for name in last})
 
 
 def test_trials_get_the_pool_and_nothing_that_the_winner_is_scored_on(dense_store):
     plan, labels = plan_of(dense_store), load_labels(dense_store)
     given = np.unique(
-        np.concatenate([np.r_[s.train.flat, s.val.flat, s.scored] for s in plan.objective.stages])
+        np.concatenate([np.r_[s.train.flat, s.val.flat, s.scored] for s in plan.objective.splits.stages])
     )
     assert given.tolist() == search_pool(labels).tolist()
-    assert plan.objective.labels_read == len(given)
-    assert not np.isin(final_tasks(labels, plan.config.task).scored, given).any()
+    assert plan.objective.splits.labels_read == len(given)
+    assert not np.isin(final_episodes(labels, plan.config.task).scored, given).any()
 
 
 def test_link_trials_get_the_validation_edges_only(dense_store):
     objective, val = plan_of(dense_store, "task.kind=link").objective, split_edges(dense_store, 0).val
-    (edges,) = objective.stages
+    (split,) = objective.splits.stages
+    edges = split.val
+    assert split.test is None
     assert np.array_equal(edges.positive, val.positive) and np.array_equal(edges.negative, val.negative)
-    assert (objective.metric, objective.labels_read) == ("auc", val.positive.shape[1])
+    assert (objective.metric, objective.splits.labels_read) == ("auc", val.positive.shape[1])
 
 
 def test_the_winner_saw_every_task():

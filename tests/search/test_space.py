@@ -1,19 +1,26 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgcl_dist import PGCLError
 from pgcl_dist.config import flatten, load_config, with_defaults
-from pgcl_dist.prompting.settings import resolve
 from pgcl_dist.search.proposals import Proposer, importances
 from pgcl_dist.search.space import checked_space
+from pgcl_dist.tasks.registry import task_of
 from tests.runs import REPOSITORY
+
+
+def sized(config):
+    """All that checking a space reads of a graph."""
+    return SimpleNamespace(num_instances=1000, is_graph_set=config.task.kind == "graph")
 
 
 def space_of(*sources, kind="node"):
     asked = load_config({"task.kind": kind}, *sources)
     config = with_defaults(asked, 1000, asked.task.kind == "graph")
-    return checked_space(asked, config, 1000), config
+    return checked_space(asked, config, sized(config)), config
 
 
 def draws(space, config, count, seed=0, score=lambda values: 0.0):
@@ -30,7 +37,7 @@ def draws(space, config, count, seed=0, score=lambda values: 0.0):
 def test_every_draw_from_a_default_space_suits_its_task(kind, seed):
     space, config = space_of(kind=kind)
     for values in draws(space, config, 2, seed):
-        resolve(load_config(config, values).prompt, kind, 1000, 1.0)
+        task_of(load_config(config, values), sized(config))
         assert ("prompt.alpha" in values) == (values["prompt.kind"] != "adaptive")
 
 

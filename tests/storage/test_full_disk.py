@@ -69,6 +69,7 @@ def test_a_full_disk_is_one_message_and_the_repeat_succeeds(disk, endings, name)
         (message,) = [line for line in failure["message"].splitlines() if line.startswith("Error")]
         assert f"The disk is full: there is no room to write {disk}" in message
         assert ".draft" not in message
+    assert not [attempt for attempt in endings[name] if "Traceback" in attempt["message"]]
 
 
 def test_a_quoted_row_is_not_taken_for_a_full_disk():

@@ -12,10 +12,10 @@ import torch
 
 from benchmarks.step import Contender
 from pgcl_dist.config import load_config
-from pgcl_dist.graph.features import FeatureScaler
 from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.ops.randomness import embedding_keys
+from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import host
 from pgcl_dist.sampling.batch import Request
 from pgcl_dist.training.loop import train
@@ -61,7 +61,7 @@ def tiles(monkeypatch):
 
 def train_and_embed(store, config, device):
     """The gradients of a step, and a batch of embeddings."""
-    encoder = new_encoder(config.model, FeatureScaler.fit(store, "auto"), 0)
+    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, "auto"), 0)
     embedder = sampled.SamplingEncoder(deepcopy(encoder), store, config.sampler, None, device)
     stepper = Stepper(encoder, store, config, device)
     stepper.backward(stepper.forward(next(stepper.inputs(range(1)))))

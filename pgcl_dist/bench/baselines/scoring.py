@@ -17,8 +17,9 @@ from pgcl_dist.bench.baselines.training_free import Variants
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph
 from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.prompting.metrics import classification_scores, confusion_matrices, link_scores
-from pgcl_dist.prompting.tasks import Tasks
+from pgcl_dist.heads.triplets import link_scores
+from pgcl_dist.tasks.episodes import Episodes
+from pgcl_dist.tasks.metrics import classification_scores, confusion_matrices
 
 REVISION = 1  # raise it when a change of code changes scores, so that cached ones are dropped
 SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 20
@@ -56,7 +57,9 @@ def num_search_tasks(name: str) -> int:
     return SUPERVISED_SEARCH_TASKS if BASELINES[name].embed is None else SEARCH_TASKS
 
 
-def score_classification(name: str, store: GraphStore, search: Tasks, final: Tasks, seed: int = 0) -> Outcome:
+def score_classification(
+    name: str, store: GraphStore, search: Episodes, final: Episodes, seed: int = 0
+) -> Outcome:
     """Choose the settings that are most accurate on `search`, and score them on `final`."""
     graph, kind = WholeGraph(store), "graph" if store.is_graph_set else "node"
     is_supervised, search = BASELINES[name].embed is None, search[: num_search_tasks(name)]
@@ -78,7 +81,7 @@ def _best(candidates: Iterable[T], score: Callable[[T], float]) -> tuple[T, int]
     return best, count
 
 
-def _scores(predict: Predict, tasks: Tasks) -> dict[str, np.ndarray]:
+def _scores(predict: Predict, tasks: Episodes) -> dict[str, np.ndarray]:
     predicted = predict(tasks.train, tasks.val, tasks.scored)
     return classification_scores(
         confusion_matrices(tasks, lambda ids: predicted[:, tasks.scored.searchsorted(ids)])

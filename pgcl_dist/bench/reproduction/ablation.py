@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pgcl_dist.config import PretrainConfig
-from pgcl_dist.prompting.settings import PromptSettings
+from pgcl_dist.config import PretrainConfig, PromptSettings
 
 ENCODER_VIEWS = ("semantic", "contextual", "diffused")
 NO_SHRINKAGE = 1e6
@@ -11,7 +10,7 @@ NO_SHRINKAGE = 1e6
 
 def ablations(pretrain: PretrainConfig, default: PromptSettings) -> dict[str, dict[str, Any]]:
     """What is taken away, and the settings that do it. Parts that the default lacks are left out."""
-    if not default.is_adaptive:
+    if default.is_papers:
         return {}
     removals: dict[str, tuple[str, ...]] = {"the encoder, with all its views": ENCODER_VIEWS}
     removals |= {f"the {view} view": (view,) for view in default.views}

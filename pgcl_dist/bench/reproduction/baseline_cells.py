@@ -6,8 +6,8 @@ from pgcl_dist.bench.baselines import scoring
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.reproduction.benchmark import Benchmark, tasks_key
 from pgcl_dist.bench.reproduction.cells import Cell, as_lists
-from pgcl_dist.prompting.metrics import classification_scores, largest_class_confusion
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.tasks.metrics import classification_scores, largest_class_confusion
 
 
 def baseline_key(name: str, benchmark: Benchmark) -> str:

@@ -12,7 +12,7 @@ from pgcl_dist.bench.reproduction.cells import Estimate
 from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
 from pgcl_dist.bench.reproduction.results import METRICS, Group, Results
 from pgcl_dist.bench.reproduction.tables import main_metric
-from pgcl_dist.prompting.evaluation import TITLES as METRIC_TITLES
+from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
 
 # Okabe and Ito's colours, each with a marker of its own.
 STYLES = {

@@ -25,9 +25,8 @@ def read_columns(
         if config.data not in stores:
             stores[config.data] = open_store(config.data)
         store = stores[config.data]
-        return Benchmark(
-            store, with_defaults(config, store.num_instances, store.is_graph_set).task, num_splits
-        )
+        config = with_defaults(config, store.num_instances, store.is_graph_set)
+        return Benchmark(store, config.task, config.sampler.order, num_splits)
 
     if not paths:
         return [Column(benchmark_of(Config()))]

@@ -1,6 +1,8 @@
 """PGCL's own cells. Rows that differ only in their prompt share one encoder and its views."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,16 +10,14 @@ import torch
 from pgcl_dist import __version__
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.bench.reproduction.cells import Cell, as_lists
-from pgcl_dist.config import Config
+from pgcl_dist.config import Config, load_config
 from pgcl_dist.embedding.cache import embed
-from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import freeze
-from pgcl_dist.prompting.classification import evaluate_classification
-from pgcl_dist.prompting.evaluation import Evaluation
-from pgcl_dist.prompting.links import evaluate_links
-from pgcl_dist.prompting.settings import PromptSettings, resolve
-from pgcl_dist.prompting.views import Views, prepare
-from pgcl_dist.storage.files import digest
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.tasks.base import Task
+from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.training.loop import train
 
 
@@ -26,12 +26,8 @@ def encoder_key(config: Config) -> str:
     return digest(__version__, config.model_dump(include=parts, exclude={"pretrain": {"checkpoint_every"}}))
 
 
-def prompt_settings(config: Config, store: GraphStore) -> PromptSettings:
-    return resolve(config.prompt, config.task.kind, store.num_instances, config.pretrain.contextual_weight)
-
-
 def pgcl_key(config: Config, benchmark: Benchmark) -> str:
-    return digest(encoder_key(config), vars(prompt_settings(config, benchmark.store)), benchmark.key)
+    return digest(encoder_key(config), vars(task_of(config, benchmark.store).settings()), benchmark.key)
 
 
 class PgclCells:
@@ -39,25 +35,20 @@ class PgclCells:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._folder, self._device = folder, device
-        self._last: tuple[str, Views] | None = None
+        self._last: tuple[str, Pipeline] | None = None
 
     def measure(self, config: Config, benchmark: Benchmark) -> Cell:
-        if benchmark.kind == "link":
-            results = [
-                evaluate_links(self._views(config, split.train), split, config.prompt, references=False)
-                for split in benchmark.splits
-            ]
-        else:
-            views = self._views(config, benchmark.store)
-            results = [evaluate_classification(views, benchmark.final, config.prompt, references=False)]
-        return _joined(results)
+        tasks = (task_of(load_config(config, task=one), benchmark.given) for one in benchmark.repeats)
+        return _joined(
+            [self._pipeline(task).evaluate(task.test_split(), config.prompt, False) for task in tasks]
+        )
 
-    def _views(self, config: Config, store: GraphStore) -> Views:
-        key = digest(encoder_key(config), store.fingerprint)
+    def _pipeline(self, task: Task[Any]) -> Pipeline:
+        config, graph = task.config, task.training_graph
+        key = digest(encoder_key(config), graph.fingerprint)
         if self._last is None or self._last[0] != key:
-            encoder = train(store, config, self._folder / key, self._device).encoder
-            embeddings = embed(freeze(encoder, config, store), store, self._device)
-            self._last = key, prepare(store, embeddings, config)
+            frozen = freeze(train(graph, config, self._folder / key, self._device).encoder, config, graph)
+            self._last = key, Pipeline(frozen, task, graph, partial(embed, device=self._device))
         return self._last[1]
 
 

@@ -11,10 +11,11 @@ from pgcl_dist.bench.reproduction.ablation import ablations
 from pgcl_dist.bench.reproduction.baseline_cells import baseline_key, measure_baseline, measure_largest_class
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.bench.reproduction.cells import Cell
-from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key, prompt_settings
+from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key
 from pgcl_dist.config import Config, ConfigSource, load_config, with_defaults
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import digest
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.tasks.registry import task_of
 
 TITLES = {
     "paper": "Our paper head",
@@ -91,7 +92,9 @@ class Planner:
         if benchmark.kind == "link":
             return
         default = self._config(benchmark, self.overrides)
-        for part, settings in ablations(default.pretrain, prompt_settings(default, benchmark.store)).items():
+        for part, settings in ablations(
+            default.pretrain, task_of(default, benchmark.store).settings()
+        ).items():
             jobs = self._our_jobs(benchmark, self.overrides, settings)
             yield Entry(benchmark, "ablation", part, shots, jobs, settings)
         for count in CURVE_SHOTS:
@@ -130,7 +133,10 @@ class Planner:
                 yield Entry(column, "shots", method, shots, jobs)
 
     def _config(self, benchmark: Benchmark, *layers: ConfigSource) -> Config:
-        config, store = load_config(*layers, {"task": benchmark.task.model_dump()}), benchmark.store
+        config, store = (
+            load_config(*layers, {"task": benchmark.task.model_dump(), "sampler.order": benchmark.order}),
+            benchmark.store,
+        )
         return with_defaults(config, store.num_instances, store.is_graph_set)
 
     def _our_jobs(self, benchmark: Benchmark, *layers: ConfigSource) -> list[Job]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION, GraphStore
-from pgcl_dist.storage.files import read_manifest, write_manifest
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.tables.features.block import Block, ColumnBlock
 from pgcl_dist.tables.features.kinds import AnyBlock
 

@@ -10,7 +10,7 @@ from pgcl_dist.config import TaskConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import HeldOutEdges, split_edges
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.prompting.tasks import final_tasks, search_tasks
+from pgcl_dist.tasks.episodes import final_episodes, search_episodes
 
 CELLS = [(name, kind) for name, baseline in BASELINES.items() for kind in baseline.plans]
 
@@ -38,7 +38,7 @@ def short_budgets(monkeypatch):
 
 def tasks_of(store):
     labels, config = load_labels(store), TaskConfig(shots=3, val_shots=2, num_tasks=4)
-    return search_tasks(labels, config), final_tasks(labels, config)
+    return search_episodes(labels, config), final_episodes(labels, config)
 
 
 @pytest.mark.parametrize(("name", "kind"), CELLS)

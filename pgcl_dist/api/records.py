@@ -1,0 +1,97 @@
+"""What goes into a run, under the same names for every command."""
+
+import json
+import platform
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pgcl_dist import __version__
+from pgcl_dist.config import Config, flatten
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tracking.run import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, Run
+from pgcl_dist.training.observer import Observer, StepRecord
+
+CURVE_POINTS = 2000
+LIBRARIES = ("torch", "torch_geometric", "numba", "numpy", "ray", "mlflow", "optuna")
+
+
+def versions() -> dict[str, str]:
+    """Read from the packages' metadata, so nothing is imported."""
+    found = {"pgcl_dist": __version__, "python": platform.python_version()}
+    for name in LIBRARIES:
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            found[name] = "not installed"
+    return found
+
+
+def log_config(run: Run, config: Config, store: GraphStore) -> None:
+    """The settings, as parameters and as a file that `pgcl` takes; the versions; and what the graph was."""
+    settings: dict[str, Any] = config.model_dump(mode="json", exclude={"tracking", "sweep"})
+    settings["data"]["name"] = without_secrets(config.data.name)
+    settings["out"] = config.out and without_secrets(config.out)
+    run.log_params(flatten(settings))
+    run.log_text(yaml.safe_dump({**settings, "out": None}, sort_keys=False), "config.yaml")
+    graph = {
+        "dataset": store.name,
+        "data.fingerprint": store.fingerprint,
+        "data.num_nodes": store.num_nodes,
+        "data.num_edges": store.num_edges,
+        "data.num_features": store.num_features,
+    }
+    run.set_tags({**graph, **flatten(versions(), "version.")})
+
+
+def encoder_tags(frozen: FrozenEncoder, run_id: str | None) -> dict[str, str]:
+    """Ties a run to the encoder that it made or scored, and to the run that trained it."""
+    return {ENCODER_KEY: frozen.key, **({"encoder.run_id": run_id} if run_id else {})}
+
+
+def log_encoder(run: Run, frozen: FrozenEncoder, folder: Path) -> None:
+    run.set_tags(encoder_tags(frozen, run.id))
+    if not run.has_tag(ENCODER_RECEIPT, frozen.key):
+        with run.receipt(ENCODER_RECEIPT, frozen.key):
+            run.log_folder(folder, ENCODER_ARTIFACT)
+
+
+def log_evaluation(run: Run, evaluation: Evaluation, step: int) -> None:
+    """`step` is the encoder's last, so a run that is trained further shows its scores as a curve."""
+    run.log_metrics(evaluation.metrics, step)
+    if not run.last_step("prompt_loss"):
+        for epoch, loss in enumerate(evaluation.loss_curve, 1):
+            run.log_metrics({"prompt_loss": loss}, epoch)
+    run.set_tags({"transductive": evaluation.transductive})
+    details = {
+        **evaluation.to_dict(),
+        "per_task": {name: scores.tolist() for name, scores in evaluation.per_task.items()},
+        "class_names": evaluation.class_names,
+        "confusion": None if evaluation.confusion is None else evaluation.confusion.tolist(),
+    }
+    run.log_text(json.dumps(details), "evaluation.json")
+
+
+class Curves(Observer):
+    """Logs the losses and the throughput: each step once, and a long run's at even intervals."""
+
+    def __init__(self, run: Run, steps: int) -> None:
+        self._run, self._steps = run, steps
+        self._stride = max(1, steps // CURVE_POINTS)
+        self._last_logged = run.last_step("loss")
+
+    def on_steps(self, records: list[StepRecord]) -> None:
+        for record in records:
+            is_due = record.step % self._stride == 0 or record.step == self._steps
+            if is_due and record.step > self._last_logged:
+                metrics = dict(vars(record))
+                self._last_logged = metrics.pop("step")
+                self._run.log_metrics(metrics, record.step)
+
+    def on_checkpoint(self, path: Path, step: int) -> None:
+        self._run.send_now()

@@ -1,0 +1,42 @@
+"""A graph without features has random position codes. A prompt holds only where they are the same."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.structural import POSITION_CHANNELS, has_position_codes
+from pgcl_dist.ops.rows import sample_ids
+from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.views.base import Statistics
+
+NUM_LANDMARKS = 64
+MIN_FOUND, MIN_COSINE = 0.25, 0.6  # unrelated codes have a cosine of 0 ± 0.1
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """The codes of a few nodes."""
+
+    ids: list[str]
+    codes: np.ndarray
+
+    def are_in(self, store: GraphStore) -> bool:
+        rows = InstanceIds(store).find(self.ids)
+        is_found = rows != UNKNOWN
+        cosines = (self.codes[is_found] * store.x[rows[is_found]][:, -POSITION_CHANNELS:]).sum(1)
+        return bool(is_found.mean() >= MIN_FOUND and np.median(cosines) >= MIN_COSINE)
+
+
+def landmarks_of(store: GraphStore) -> Landmarks | None:
+    if not has_position_codes(store):
+        return None
+    rows = sample_ids(store.num_nodes, NUM_LANDMARKS)
+    return Landmarks(InstanceIds(store).take(rows).to_pylist(), store.x[rows][:, -POSITION_CHANNELS:].copy())
+
+
+def was_fitted_on(store: GraphStore, statistics: Statistics) -> bool | None:
+    """For a prompt of format 1, which has no landmarks: the features' means tell, if it kept them."""
+    means = [value for name, value in statistics.items() if name.endswith(".shift")]
+    return np.allclose(means[0], FeatureScaler.fit(store.x, "standard").shift, atol=1e-6) if means else None

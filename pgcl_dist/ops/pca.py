@@ -1,0 +1,39 @@
+"""Principal component analysis."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+OVERSAMPLING = 16
+
+
+def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """`[channels, count]`, by falling variance about zero."""
+    return np.linalg.eigh((rows.T @ rows).astype(np.float64))[1][:, ::-1][:, :count].astype(np.float32)
+
+
+def leading_axes(
+    x: LinearOperator, count: int, iterations: int, start: np.ndarray | None = None
+) -> np.ndarray:
+    """The same for a matrix that is too wide for that, by subspace iteration from `start` or at random."""
+    shape = x.shape[1], min(x.shape[1], count + OVERSAMPLING)
+    basis = np.random.default_rng(0).standard_normal(shape, np.float32) if start is None else start
+    for _ in range(iterations):
+        basis = orthonormal(x.T @ (x @ basis))
+    return basis @ principal_axes(x @ basis, count)
+
+
+def centered(x: np.ndarray | sp.csr_array, mean: np.ndarray) -> LinearOperator:
+    """`x - mean`, without filling a sparse `x`."""
+    ones = np.ones((x.shape[0], 1), np.float32)
+    return aslinearoperator(x) + aslinearoperator(ones) @ aslinearoperator(-mean[None])
+
+
+def orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.linalg.qr(columns).Q)
+
+
+def plane(rows: np.ndarray) -> np.ndarray:
+    """`[n, 2]`: the first two principal components, for a plot."""
+    rows = np.pad(rows - rows.mean(0), ((0, 0), (0, 1)))  # a single channel still gives two axes
+    return rows @ principal_axes(rows, 2)

@@ -1,0 +1,102 @@
+"""The one way from a graph to its answers: graph -> encoder -> embeddings -> views -> head.
+
+Every command, the estimator, sweeps and the served model go through it. Each stage is computed when it is
+first needed and then kept, so bad input is refused before any long work.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.answers.suggestion import suggest_rows
+from pgcl_dist.config import PromptConfig
+from pgcl_dist.embedding.cache import embed
+from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.structural import has_position_codes
+from pgcl_dist.heads.base import LinkScorer
+from pgcl_dist.heads.fitted import FittedPrompt, fit_prompt
+from pgcl_dist.heads.positions import was_fitted_on
+from pgcl_dist.heads.registry import head_of
+from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tasks.base import Task
+from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tasks.registry import task_of
+from pgcl_dist.views.bank import Bank, Views
+
+Embedder = Callable[[FrozenEncoder, GraphStore], Embeddings]
+
+
+class Pipeline:
+    """A frozen encoder on `graph`: `task.store` for answers, or `task.training_graph` for scores."""
+
+    def __init__(
+        self, frozen: FrozenEncoder, task: Task[Any], graph: GraphStore, embedder: Embedder = embed
+    ) -> None:
+        frozen.check_fits(graph)
+        self.frozen, self.task, self.graph, self._embedder = frozen, task, graph, embedder
+        self.ids = InstanceIds(graph)
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        return self._embedder(self.frozen, self.graph)
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.graph, self.embeddings)
+
+    @cached_property
+    def bank(self) -> Bank:
+        """The views that the task's prompt reads."""
+        return self.views.bank(self.task.settings())
+
+    def evaluate(self, split: Any, prompt: PromptConfig | None = None, references: bool = True) -> Evaluation:
+        """Score the task's prompt, or another, on one of the task's splits."""
+        return self.task.evaluate(self.views, split, prompt, references)
+
+    def suggest(self, budget: int, candidates: np.ndarray, labels: LabelRows | None) -> np.ndarray:
+        return suggest_rows(self.bank, budget, candidates, labels, self.task.config.seed)
+
+    def fit(self, labels: LabelRows) -> FittedPrompt:
+        prompt = fit_prompt(self.bank, labels.rows, labels.y, labels.class_names)
+        return replace(prompt, encoder_key=self.frozen.key)
+
+    def fit_links(self) -> LinkScorer:
+        return head_of(self.bank).fit_links()
+
+    def predict(
+        self,
+        prompt: FittedPrompt,
+        rows: np.ndarray,
+        labels: LabelRows | None = None,
+        min_confidence: float = 0.0,
+    ) -> Predictions:
+        return Predictions(prompt, self.bank_of(prompt), self.ids, rows, labels, min_confidence)
+
+    def bank_of(self, prompt: FittedPrompt) -> Bank:
+        """This graph's views in the space that `prompt` knows, wherever it was fitted."""
+        if "bank" in vars(self) and prompt.statistics is self.bank.statistics:
+            return self.bank
+        prompt.check_fits(self.graph, self.frozen.encoder.out_channels)
+        if has_position_codes(self.graph) and not self._has_codes_of(prompt):
+            raise PGCLError(
+                f"{self.graph.name} has no features, so a prompt knows its nodes by random codes, and this "
+                "prompt learnt other codes: it is from a graph with other ids, or from pgcl_dist 0.1, whose "
+                "codes followed the order of rows. Fit it again with --labels."
+            )
+        views = Views(self.graph, self.embeddings, prompt.statistics)
+        return views.bank(prompt.settings, prompt.view_versions)
+
+    def _has_codes_of(self, prompt: FittedPrompt) -> bool:
+        if prompt.landmarks:
+            return prompt.landmarks.are_in(self.graph)
+        if (is_same := was_fitted_on(self.graph, prompt.statistics)) is not None:
+            return is_same
+        return task_of(self.frozen.config, self.graph).is_training_graph_of(self.frozen)

@@ -1,1 +1,0 @@
-"""Few-shot tasks, and the prompts that solve them on frozen embeddings."""

@@ -1,0 +1,87 @@
+"""Missing links of one graph. Its edges are split first, and all later stages see the training ones only."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pgcl_dist.config import PromptConfig, PromptSettings
+from pgcl_dist.config.defaults import NO_PROMPT
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.heads.base import LinkScorer
+from pgcl_dist.heads.registry import head_of
+from pgcl_dist.heads.triplets import link_scores, score_pairs
+from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.tasks.base import SearchSplits, Task
+from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.views.bank import Views
+
+
+@dataclass(frozen=True)
+class LinkSplit:
+    training_fingerprint: str
+    val: HeldOutEdges
+    test: HeldOutEdges | None
+    """A search has none, and scores `val`."""
+
+
+class LinkTask(Task[LinkSplit]):
+    metrics = ("auc", "ap")
+    title = "links"
+
+    @cached_property
+    def _split(self) -> EdgeSplit:
+        return split_edges(self.store, self.config.task.split_seed)
+
+    @property
+    def training_graph(self) -> GraphStore:
+        return self._split.train
+
+    def check_settings(self, settings: PromptSettings) -> None:
+        if settings.refinement:
+            raise PGCLError("prompt.refinement moves class prototypes; a link task has none.")
+
+    def check_unseen(self, frozen: FrozenEncoder) -> None:
+        """Any other graph might share edges with this one, so only the split's own encoder is trusted."""
+        if frozen.config.pretrain.steps and not self.is_training_graph_of(frozen):
+            raise PGCLError(
+                f"This encoder was not trained on the training edges of this {self.store.name} split, so it "
+                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed."
+            )
+
+    def test_split(self) -> LinkSplit:
+        return LinkSplit(self.training_graph.fingerprint, self._split.val, self._split.test)
+
+    def search_splits(self, ends: list[int]) -> SearchSplits[LinkSplit]:
+        split = LinkSplit(self.training_graph.fingerprint, self._split.val, None)
+        return SearchSplits([split], [1], split.val.positive.shape[1], None, [])
+
+    def evaluate(
+        self, views: Views, split: LinkSplit, prompt: PromptConfig | None, references: bool
+    ) -> Evaluation:
+        if views.store.fingerprint != split.training_fingerprint:
+            raise PGCLError(
+                "These views were not made from the split's training edges, so they may leak the rest."
+            )
+        edges = split.test or split.val
+
+        def scores(scorer: LinkScorer) -> dict[str, np.ndarray]:
+            measured = link_scores(score_pairs(scorer, edges.positive), score_pairs(scorer, edges.negative))
+            return {name: np.array([value]) for name, value in measured.items()}
+
+        bank, others = views.bank(self.settings(prompt)), {}
+        scorer = head_of(bank).fit_links(split.val)
+        if references:
+            others["no_prompt"] = scores(head_of(views.bank(self.settings(NO_PROMPT))).fit_links())
+        part = "test" if split.test else "validation"
+        return Evaluation(
+            description=f"{views.store.name}: {edges.positive.shape[1]:,} {part} edges",
+            settings=bank.settings,
+            per_task=scores(scorer),
+            references=others,
+            tuned_parameters=scorer.tuned_parameters,
+            loss_curve=scorer.losses,
+            view_weights=dict(zip(bank.settings.views, scorer.view_weights, strict=True)),
+        )

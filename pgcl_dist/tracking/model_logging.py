@@ -1,0 +1,68 @@
+"""Logs and registers the model that `served_model.py` loads."""
+
+from collections.abc import Callable, Mapping
+from importlib.metadata import requires, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import pgcl_dist
+from pgcl_dist.config import TrackingConfig
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.tracking import start_run
+from pgcl_dist.tracking.library import (
+    ColSpec,
+    ModelSignature,
+    ParamSchema,
+    ParamSpec,
+    Schema,
+    mlflow,
+)
+from pgcl_dist.tracking.registry import register_version
+
+MODEL_ARTIFACT = "model"
+NOT_FOR_SERVING = ("ray", "optuna", "faiss-cpu")
+SIGNATURE = ModelSignature(
+    inputs=Schema([ColSpec("string", "id")]),
+    outputs=Schema(
+        [ColSpec("string", "id"), ColSpec("string", "label", required=False), ColSpec("double", "confidence")]
+    ),
+    params=ParamSchema([ParamSpec("min_confidence", "double", 0.0)]),
+)
+
+
+def log_model(
+    config: TrackingConfig,
+    write_bundle: Callable[[Path], object],
+    example_id: str,
+    tags: Mapping[str, str],
+    metrics: Mapping[str, float],
+) -> str:
+    """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
+    name = str(config.register_as).partition("@")[0]
+    with TemporaryDirectory() as scratch, start_run(config, name, tags=tags) as run:
+        run.log_metrics(metrics)
+        bundle, model = Path(scratch, "bundle"), Path(scratch, MODEL_ARTIFACT)
+        write_bundle(bundle)
+        mlflow.pyfunc.save_model(
+            model,
+            loader_module="pgcl_dist.tracking.served_model",
+            data_path=str(bundle),
+            code_paths=[str(Path(pgcl_dist.__file__).parent)],
+            pip_requirements=_requirements(),
+            signature=SIGNATURE,
+            input_example=pd.DataFrame({"id": [example_id]}),
+        )
+        # Not `mlflow.pyfunc.log_model`, which would change the caller's active run and store.
+        if not (address := register_version(model, MODEL_ARTIFACT, run.id, config)):
+            raise PGCLError(f"MLflow does not answer, so {name} was not logged. Repeat the command later.")
+    return address
+
+
+def _requirements() -> list[str]:
+    """Our dependencies as installed. Our own code travels in the model, so no index is asked for it."""
+    names = [r.name for r in map(Requirement, requires("pgcl_dist") or ()) if r.marker is None]
+    return [f"{name}=={Version(version(name)).public}" for name in names if name not in NOT_FOR_SERVING]

@@ -1,0 +1,1 @@
+"""Label-free descriptions of each node or graph. `registry.py` lists them."""

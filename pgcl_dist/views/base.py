@@ -1,0 +1,132 @@
+"""What every view is. None can reach a label."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pgcl_dist.config import PromptSettings
+from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.pca import principal_axes
+from pgcl_dist.ops.propagation import Adjacency
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped, read, sample_rows
+
+TINY = 1e-6
+LESSER_WEIGHT = 0.25  # for a view whose work others usually do better, until labels favour it
+
+RowFunction = Callable[[Tensor], Tensor]
+Statistics = Mapping[str, np.ndarray]
+
+
+def unit(rows: Tensor) -> Tensor:
+    """Rows of length 1. A row that is zero but for rounding stays near zero."""
+    return F.normalize(rows, dim=1, eps=TINY)
+
+
+def unchanged(rows: Tensor) -> Tensor:
+    return rows
+
+
+@dataclass(frozen=True)
+class BuiltView:
+    rows: np.ndarray
+    """Float32 `[instances, channels]`; memory-mapped on a large graph."""
+    statistics: Statistics
+    """The means, scales and bases behind the rows. With them, another graph maps into the same space."""
+
+
+@dataclass(frozen=True)
+class ViewInputs:
+    store: GraphStore
+    adjacency: Adjacency
+    embeddings: Embeddings
+    settings: PromptSettings
+    build: Callable[[type["View"]], BuiltView]
+    saved: Statistics | None
+    """Statistics of a saved prompt, to use instead of fitting."""
+
+
+class View(ABC):
+    """A subclass says how to `describe` an instance. Its `normalizer` then finishes those rows."""
+
+    name: ClassVar[str]
+    """As `prompt.views` lists it."""
+    version: ClassVar[int] = 1
+    """Saved prompts record it. To change a view, register a class of the next version beside this one."""
+    prefix: ClassVar[str] = ""
+    """Keeps apart the statistics of views that share a name."""
+    settings_read: ClassVar[tuple[str, ...]] = ("components", "center")
+    reads_encoder: ClassVar[bool] = False
+    """With `settings_read`, what the cached rows depend on besides the graph."""
+    follows_edges: ClassVar[bool] = False
+    """Whether the view is only as good as the edges are."""
+    weight: ClassVar[float] = 1.0
+    """Relative to the other views, before any label is read."""
+
+    def __init__(self, inputs: ViewInputs) -> None:
+        self.store, self.adjacency, self.embeddings = inputs.store, inputs.adjacency, inputs.embeddings
+        self.settings, self._build, self._saved = inputs.settings, inputs.build, inputs.saved
+        self.statistics: dict[str, np.ndarray] = {}
+
+    @abstractmethod
+    def describe(self) -> Rows:
+        """A row for each instance."""
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return self.centering(z)
+
+    def stored_rows(self) -> np.ndarray | None:
+        """The view itself, where it exists already and a copy would only cost space."""
+        return None
+
+    def fit(self) -> Self:
+        """Learn the statistics, from a sample of the instances."""
+        described = self.describe()
+        self.rows = mapped(self.normalizer(described), described)
+        return self
+
+    def transform(self, index: Index) -> Tensor:
+        return read(self.rows, index)
+
+    def fitted(self, step: str, fit: Callable[[], np.ndarray]) -> np.ndarray:
+        """A statistic: the saved prompt's if there is one, else what `fit` gives."""
+        key = f"{self.prefix}{self.name}.{step}"
+        if self._saved is not None and key not in self._saved:
+            raise PGCLError(f"The saved prompt is damaged: it lacks '{key}'.")
+        value = fit() if self._saved is None else self._saved[key]
+        self.statistics[key] = np.array(value, np.float32, order="C", ndmin=1)
+        return self.statistics[key]
+
+    def other(self, view: type["View"]) -> np.ndarray:
+        """The rows of another view, which are built once for all that read them."""
+        built = self._build(view)
+        self.statistics |= built.statistics
+        return built.rows
+
+    def centering(self, z: Rows, step: str = "center") -> RowFunction:
+        """Normalise, subtract the mean (if `prompt.center`), normalise."""
+        if not self.settings.center:
+            return unit
+        mean = self.fitted(step, lambda: sample_rows(mapped(unit, z)).mean(0, dtype=np.float64))
+        return lambda rows: unit(unit(rows) - torch.as_tensor(mean))
+
+    def reduction(self, z: Rows) -> RowFunction:
+        """To the leading principal components of the normalised rows."""
+        sample = cache(lambda: sample_rows(mapped(unit, z)))
+        mean = self.fitted("mean", lambda: sample().mean(0, dtype=np.float64) * self.settings.center)
+        axes = self.fitted("axes", lambda: principal_axes(sample() - mean, self.settings.components))
+        return lambda rows: unit((unit(rows) - torch.as_tensor(mean)) @ torch.as_tensor(axes))
+
+    def centered(self, z: Rows) -> LazyRows:
+        return mapped(self.centering(z), z)
+
+    def diffused(self, z: Rows) -> Rows:
+        return self.adjacency.diffuse(z, self.settings.diffusion, self.settings.restart)

@@ -1,0 +1,58 @@
+"""Every view that a prompt can read: for each kind of task, and for the paper's heads."""
+
+from collections.abc import Mapping
+
+from pgcl_dist.config import PromptSettings
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.views import (
+    contrast,
+    degrees,
+    diffused,
+    distribution,
+    encoder,
+    input,
+    size,
+    smoothed,
+    subtrees,
+    two_hop,
+)
+from pgcl_dist.views.base import View
+
+VIEWS: dict[str, list[type[View]]] = {
+    "node": [
+        encoder.Semantic,
+        encoder.Contextual,
+        diffused.Diffused,
+        input.Input,
+        smoothed.Smoothed,
+        contrast.Contrast,
+        two_hop.TwoHop,
+    ],
+    "graph": [
+        encoder.GraphSemantic,
+        encoder.GraphContextual,
+        input.GraphInput,
+        distribution.Distribution,
+        subtrees.Subtrees,
+        size.Size,
+        degrees.Degrees,
+    ],
+    "link": [encoder.Semantic, diffused.LinkDiffused, input.Input, diffused.LinkSmoothed],
+    "paper": [encoder.PaperSemantic, encoder.PaperContextual],
+}
+
+
+def views_of(settings: PromptSettings, versions: Mapping[str, int] | None = None) -> list[type[View]]:
+    """The classes of `settings.views`: of the `versions` that a saved prompt recorded, or else the latest."""
+    usable, found = VIEWS["paper" if settings.is_papers else settings.task], []
+    for name in settings.views:
+        by_version = {view.version: view for view in usable if view.name == name}
+        if versions is not None and versions[name] not in by_version:
+            raise PGCLError(
+                f"The prompt reads version {versions[name]} of the '{name}' view. Upgrade pgcl_dist."
+            )
+        if not by_version:
+            names = ", ".join(dict.fromkeys(view.name for view in usable))
+            raise PGCLError(f"A {settings.task} task has no '{name}' view. prompt.views takes {names}.")
+        found.append(by_version[max(by_version) if versions is None else versions[name]])
+    return found

@@ -1,0 +1,80 @@
+"""The checks that every registered view has to pass."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.storage import arrays
+from pgcl_dist.views import bank as bank_module
+from pgcl_dist.views.registry import VIEWS
+from tests.graphs import community_graph, graph_set
+from tests.stand_in import bank_of, views_of
+
+CASES = [
+    pytest.param((group, view.name, is_sparse), id=f"{group}-{view.name}{'-sparse' * is_sparse}")
+    for group, views in VIEWS.items()
+    for view in views
+    for is_sparse in ([False, True] if group == "node" else [False])
+]
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    """The PyG data, and a function from such data to its bank."""
+    group, name, is_sparse = request.param
+    prompt = {"kind": "none", "center": True, "diffusion": 2} if group == "paper" else {"views": [name]}
+    sources = ["task.kind=link"] if group == "link" else []
+
+    def build(data, key=None):
+        return bank_of(store_from_pyg(data, "graph"), *sources, key=key, **prompt)
+
+    return graph_set() if group == "graph" else community_graph(sparse=is_sparse), build
+
+
+def test_chunks_through_files_equal_the_whole_in_memory(case, monkeypatch, tmp_path):
+    data, build = case
+    whole = build(data)
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
+    monkeypatch.setattr(bank_module, "ON_DISK_FROM", 0)
+    monkeypatch.setattr(arrays, "CHUNK_VALUES", 256 * 17)
+    streamed = build(data, "encoder")
+    for first, second in zip(whole.blocks, streamed.blocks, strict=True):
+        np.testing.assert_allclose(first @ first.T, second @ second.T, atol=2e-3)
+    np.testing.assert_allclose(whole.prior, streamed.prior, atol=1e-4)
+
+
+def test_saved_statistics_give_the_same_rows_in_any_order(case):
+    data, build = case
+    fresh = build(data)
+    order = np.random.default_rng(0).permutation(len(fresh))
+    shuffled = [data[i] for i in order] if isinstance(data, list) else data.subgraph(torch.tensor(order))
+    moved = views_of(store_from_pyg(shuffled, "shuffled"), saved=fresh.statistics)
+    torch.testing.assert_close(
+        moved.bank(fresh.settings, fresh.versions).rows(slice(None)), fresh.rows(order), atol=1e-4, rtol=0
+    )
+
+
+def test_labels_change_nothing(case):
+    data, build = case
+    before = build(data).rows(slice(None))
+    for graph in data if isinstance(data, list) else [data]:
+        graph.y = 1 - graph.y.clamp(max=1)
+    assert torch.equal(build(data).rows(slice(None)), before)
+
+
+def test_the_cache_key_holds_every_setting_that_a_view_reads(case):
+    data, build = case
+    first = build(data)
+    for change in (
+        {"components": 3},
+        {"center": False},
+        {"bandwidth": 3.0},
+        {"diffusion": 1},
+        {"restart": 0.5},
+    ):
+        settings = replace(first.settings, **change)
+        kept, fresh = first.source.bank(settings), views_of(first.store).bank(settings)
+        assert torch.equal(kept.rows(slice(None)), fresh.rows(slice(None))), change
