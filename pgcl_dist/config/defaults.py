@@ -49,9 +49,13 @@ BANK_DEFAULTS: dict[str, dict[str, Any]] = {
     "link": _BANK | {"epochs": 200, "learning_rate": 0.03},
 }
 DEFAULT_VIEWS = {
-    "node": ("semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop"),
-    "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size", "degrees"),
+    "node": ("semantic", "diffused", "input", "contrast", "two_hop"),
+    "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size"),
     "link": ("semantic", "diffused", "input", "smoothed"),
+}
+FIRST_EDITION_VIEWS = DEFAULT_VIEWS | {
+    "node": ("semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop"),
+    "graph": (*DEFAULT_VIEWS["graph"], "degrees"),
 }
 
 
@@ -89,7 +93,8 @@ def prompt_settings(config: Config, num_instances: int, prompt: PromptConfig | N
     is_papers = prompt.kind in PAPER_KINDS
     values: dict[str, Any] = {"components": default_components(task, num_instances)}
     values |= (PAPER_DEFAULTS if is_papers else BANK_DEFAULTS)[task] | prompt.model_dump(exclude_none=True)
-    values["views"] = PAPER_VIEWS if is_papers else tuple(dict.fromkeys(prompt.views or DEFAULT_VIEWS[task]))
+    views = prompt.views or (FIRST_EDITION_VIEWS if prompt.edition == 1 else DEFAULT_VIEWS)[task]
+    values["views"] = PAPER_VIEWS if is_papers else tuple(dict.fromkeys(views))
     if prompt.alpha == "lambda":
         values["alpha"] = config.pretrain.contextual_weight
     return PromptSettings(task=task, **values)

@@ -32,8 +32,8 @@ class PromptConfig(Section):
     """`adaptive` weights a bank of views per task. The others are the paper's: `none`, the `linear`
     prompt (eq. 17), or the two `vectors` (eq. 18)."""
     edition: Literal[1, 2] = 2
-    """1 gives the views of pgcl_dist 0.1, which its encoders and sweeps keep: imported text is weighted by
-    IDF twice."""
+    """1 gives the views of pgcl_dist 0.1, which its encoders and sweeps keep: the default bank also has
+    `contextual` and `smoothed`, or for graphs `degrees`, and imported text is weighted by IDF twice."""
     alpha: Alpha = "lambda"
     """The contextual view's weight in the paper's heads (eq. 19): a number, `lambda` for
     `pretrain.contextual_weight`, or `attention` to learn it per task."""
