@@ -25,6 +25,7 @@ from pgcl_dist.heads.fitted import FittedPrompt, fit_prompt
 from pgcl_dist.heads.positions import was_fitted_on
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.evaluation import Evaluation
@@ -42,7 +43,7 @@ class Pipeline:
     ) -> None:
         frozen.check_fits(graph)
         self.frozen, self.task, self.graph, self._embedder = frozen, task, graph, embedder
-        self.ids = InstanceIds(graph)
+        self.ids, self.mapper = InstanceIds(graph), RowMapper()
 
     @cached_property
     def embeddings(self) -> Embeddings:

@@ -8,6 +8,7 @@ from pgcl_dist.config.tree import Config
 
 ADDED_KEYS: dict[str, Any] = {
     "sampler.order": "rows",
+    "model.embedding": "sampled",
     "prompt.edition": 1,
 }
 """Each later key that bears on results, with the value, as JSON holds it, that does what the release did."""

@@ -61,6 +61,9 @@ class ModelConfig(Section):
     """How the contextual view pools a subgraph."""
     projection_head: bool = False
     """Whether the loss sees the views through a two-layer MLP (eq. 11)."""
+    embedding: Literal["auto", "sampled"] = "auto"
+    """How the frozen encoder embeds a graph. `auto`: layer by layer over the whole graph if both readouts are
+    `seed`, else as `sampled` does, from one sampled subgraph a node."""
     feature_scaling: Scaling = "auto"
     """`unit`: rows of length 1. `tfidf`: rare columns weigh more, then `unit`. `standard`: columns of
     variance 1, centred if dense. `auto`: `unit` for sparse features, `standard` for dense ones."""

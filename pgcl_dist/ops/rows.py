@@ -1,9 +1,9 @@
 """Work over all rows as a function of a row range, and the plain loop that maps it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from pgcl_dist.storage.arrays import create_array, row_chunks, scratch_array
 
 FIT_ROWS = 50_000  # enough to fit a mean or a basis on
 
+T = TypeVar("T")
 Index: TypeAlias = slice | np.ndarray
 
 
@@ -70,10 +71,18 @@ def sample_rows(source: Rows) -> np.ndarray:
 
 @dataclass(frozen=True)
 class RowMapper:
-    """Computes every row of a `LazyRows`, one range after another."""
+    """Maps a function over ranges of rows, one after another. A cluster's mapper divides them up."""
 
     scratch: Path | None = None
     """The folder that results spill to. Without one they stay in memory."""
+
+    def map(self, function: Callable[[slice], T], ranges: Iterable[slice]) -> Iterator[T]:
+        """The results, in order.
+
+        A worker gets one copy of `function`, in which stores and the arrays of `open_array` are its own maps
+        of the same files. So it may keep what it loads, but it cannot change anything for the caller.
+        """
+        return map(function, ranges)
 
     def collect(self, rows: Rows, path: Path | None = None) -> np.ndarray:
         """All the rows, in the `.npy` file `path` if one is named."""
