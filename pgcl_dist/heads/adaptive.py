@@ -7,6 +7,7 @@ from torch import Tensor
 from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.heads.adaptive_links import AdaptiveLinkScorer
 from pgcl_dist.heads.base import Classifier, Head, LinkScorer
+from pgcl_dist.heads.optimizers import Adam
 from pgcl_dist.heads.prototypes import Shots, classification_loss, refine
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
@@ -56,7 +57,7 @@ def _weigh_views(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
     epochs = settings.epochs if len(classes) and len(start) > 1 else 0
     shifts = torch.zeros(num_tasks, len(start) + 1, requires_grad=True)  # the views', then the temperature's
     losses = torch.zeros(num_tasks, epochs)
-    optimizer = torch.optim.Adam([shifts], settings.learning_rate, fused=True)
+    optimizer = Adam([shifts], settings.learning_rate)
     for epoch in range(epochs):
         weights = (start + shifts[:, :-1]).softmax(1) * shifts[:, -1:].exp()
         mixed = (weights[:, None] @ similarities.flatten(2)).view(num_tasks, shots.num_classes, -1)

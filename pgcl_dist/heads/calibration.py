@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.heads.base import Head
+from pgcl_dist.heads.optimizers import LBFGS
 from pgcl_dist.heads.prototypes import Shots
 from pgcl_dist.ops.rows import Index, sample_ids
 from pgcl_dist.storage.arrays import row_chunks
@@ -67,7 +68,7 @@ def _most_probable(logits: Tensor, y: np.ndarray, class_sizes: np.ndarray) -> tu
     classes = torch.tensor(y, dtype=torch.int64)
     log_scale = torch.zeros((), requires_grad=True)
     shift = torch.zeros(len(usual_offsets), requires_grad=True)
-    optimizer = torch.optim.LBFGS([log_scale, shift], max_iter=50, line_search_fn="strong_wolfe")
+    optimizer = LBFGS([log_scale, shift], max_iter=50, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()

@@ -8,6 +8,7 @@ from torch import Tensor
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.heads.base import Classifier, Head, LinkScorer
+from pgcl_dist.heads.optimizers import Adam
 from pgcl_dist.heads.paper_links import PaperLinkScorer
 from pgcl_dist.heads.paper_prompt import BestEpoch, PaperPrompt
 from pgcl_dist.heads.prototypes import Shots, classification_loss, refine
@@ -61,7 +62,7 @@ def _tune(
     losses = torch.zeros(prompt.num_tasks, epochs)
     if not epochs:
         return losses
-    optimizer = torch.optim.Adam(prompt.parameters(), settings.learning_rate, fused=True)
+    optimizer = Adam(prompt.parameters(), settings.learning_rate)
     best = BestEpoch(prompt) if len(shots.val_classes) else None
     for epoch in range(epochs + 1):
         train, val = cosines().tensor_split([len(shots.train_classes)], 2)
