@@ -27,6 +27,7 @@ _EXPORTS = {
     "example": "api.example_tables",
     "PGCLClassifier": "api.estimator",
     "info": "api.summary",
+    "cache": "api.cache",
     "ui": "api.summary",
 }
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder_folder import is_encoder
+from pgcl_dist.storage.holds import hold
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, fetched_from, is_remote, without_secrets
 
@@ -31,6 +32,7 @@ def find_encoder(address: Address, tracking: TrackingConfig) -> Path:
         folder = download_encoder(str(address), tracking)
     else:
         folder = fetch_folder(str(address)) if is_remote(address) else existing_path(address).resolve()
+    hold(folder)
     for candidate in (folder, folder / ENCODER):
         if is_encoder(candidate):
             return candidate

@@ -25,8 +25,9 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.cache import held_path
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.entries import ENCODERS
 from pgcl_dist.tables.reading.from_networkx import is_networkx
 from pgcl_dist.tables.reading.sources import is_path
 from pgcl_dist.tables.reading.table import shown
@@ -142,7 +143,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
         config = load_config(config.model_dump(exclude={"prompt"}, exclude_unset=True))
-        cached = cache_dir("encoders") / digest(default_out(config, store), store.path)
+        cached = held_path(ENCODERS, digest(default_out(config, store), store.path))
         is_ready = config.out is None and is_encoder(cached / ENCODER)
         trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
         return open_pipeline(trained, [settings, store], {})

@@ -1,4 +1,4 @@
-"""Named datasets, opened by PyG's own classes."""
+"""Named datasets, opened by PyG's own classes. It takes seconds to import, so only a first use does."""
 
 import os
 import sys
@@ -6,21 +6,19 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPException
 from pathlib import Path
-
-import torch
-from aiohttp import ClientError
-from filelock import FileLock
-from torch_geometric import datasets as pyg
-from torch_geometric.data import Data, Dataset
+from typing import TYPE_CHECKING, Any
 
 from pgcl_dist.config import DataConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.graph.from_pyg import store_from_pyg
-from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.storage.cache import cache_dir
-from pgcl_dist.storage.checksums import digest
+from pgcl_dist.graph.store import VERSION, GraphStore, is_store
+from pgcl_dist.storage.cache import add_alias, cache_dir, cache_lock, find_alias
+from pgcl_dist.storage.checksums import digest, stamp_of
+from pgcl_dist.storage.entries import DATA
+from pgcl_dist.storage.holds import hold
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data, Dataset
 
 DEMO_NEIGHBORS = 10
 TU_NAMES = (
@@ -33,38 +31,38 @@ TU_NAMES = (
 @dataclass(frozen=True)
 class _Source:
     name: str
-    open: Callable[[str], Dataset | Data]
+    open: Callable[[str], "Dataset"]
     raw_folder: str  # under the root
 
 
 def _tu_source(name: str) -> _Source:
-    return _Source(name, partial(pyg.TUDataset, name=name, use_node_attr=True), f"{name}/raw")
+    return _Source(name, partial(_open_pyg, "TUDataset", name=name, use_node_attr=True), f"{name}/raw")
 
 
 def _sources() -> dict[str, _Source]:
-    families: list[tuple[Callable[..., Dataset], str, Callable[[str], str]]] = [
-        (pyg.Planetoid, "Cora CiteSeer PubMed", str),
-        (pyg.CitationFull, "DBLP Cora_ML", str.lower),
-        (pyg.WebKB, "Cornell Texas Wisconsin", str.lower),
-        (pyg.WikipediaNetwork, "Chameleon Squirrel", lambda name: f"{name.lower()}/geom_gcn"),
-        (pyg.Amazon, "Computers Photo", str),
-        (pyg.Coauthor, "CS Physics", str),
+    families: list[tuple[str, str, Callable[[str], str]]] = [
+        ("Planetoid", "Cora CiteSeer PubMed", str),
+        ("CitationFull", "DBLP Cora_ML", str.lower),
+        ("WebKB", "Cornell Texas Wisconsin", str.lower),
+        ("WikipediaNetwork", "Chameleon Squirrel", lambda name: f"{name.lower()}/geom_gcn"),
+        ("Amazon", "Computers Photo", str),
+        ("Coauthor", "CS Physics", str),
         (
-            pyg.HeterophilousGraphDataset,
+            "HeterophilousGraphDataset",
             "Roman-empire Amazon-ratings Minesweeper Tolokers Questions",
             lambda name: name.lower().replace("-", "_"),
         ),
     ]
     sources = [
-        _Source(name, partial(family, name=name), f"{folder(name)}/raw")
+        _Source(name, partial(_open_pyg, family, name=name), f"{folder(name)}/raw")
         for family, names, folder in families
         for name in names.split()
     ]
     # These share their names with Planetoid's, so they get a folder of their own.
     for name in ("Cora", "CiteSeer", "PubMed"):
-        opener = partial(_in_subfolder, partial(pyg.CitationFull, name=name), "CitationFull")
+        opener = partial(_open_pyg, "CitationFull", subfolder="CitationFull", name=name)
         sources.append(_Source(f"{name}_Full", opener, f"CitationFull/{name.lower()}/raw"))
-    sources.append(_Source("Actor", partial(_in_subfolder, pyg.Actor, "Actor"), "Actor/raw"))
+    sources.append(_Source("Actor", partial(_open_pyg, "Actor", subfolder="Actor"), "Actor/raw"))
     sources.extend(_tu_source(name) for name in TU_NAMES.split())
     return {_plain(source.name): source for source in sources}
 
@@ -73,15 +71,18 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
-def _in_subfolder(opener: Callable[[str], Dataset], subfolder: str, root: str) -> Dataset:
-    return opener(str(Path(root, subfolder)))
+def _open_pyg(family: str, root: str, subfolder: str = "", **options: Any) -> "Dataset":
+    from torch_geometric import datasets
+
+    return getattr(datasets, family)(str(Path(root, subfolder)), **options)
 
 
-def _open_ogb(name: str, root: str) -> Dataset:
+def _open_ogb(name: str, root: str) -> "Dataset":
     try:
         from ogb.nodeproppred import PygNodePropPredDataset
     except ImportError as error:
         raise PGCLError(f"{name} needs the ogb package: pip install ogb") from error
+    import torch
     from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
     from torch_geometric.data.storage import GlobalStorage
 
@@ -89,10 +90,12 @@ def _open_ogb(name: str, root: str) -> Dataset:
         return PygNodePropPredDataset(name, root)
 
 
-def demo_graph() -> Data:
+def demo_graph() -> "Data":
     """scikit-learn's 1,797 handwritten digits, each linked to its nearest neighbours."""
+    import torch
     from sklearn.datasets import load_digits
     from sklearn.metrics import euclidean_distances
+    from torch_geometric.data import Data
 
     x, y = load_digits(return_X_y=True)
     # Pixels are small integers, so distances tie exactly; a stable sort breaks ties alike everywhere.
@@ -103,7 +106,7 @@ def demo_graph() -> Data:
 
 
 def data_root(config: DataConfig) -> Path:
-    return Path(config.root or os.environ.get("PGCL_DATA") or cache_dir("data")).expanduser().resolve()
+    return Path(config.root or os.environ.get("PGCL_DATA") or cache_dir(DATA)).expanduser().resolve()
 
 
 def open_dataset(config: DataConfig) -> GraphStore:
@@ -111,13 +114,40 @@ def open_dataset(config: DataConfig) -> GraphStore:
     if is_store(config.name):
         return GraphStore(config.name)
     if config.name.lower() == "demo":
-        return store_from_pyg(demo_graph(), "demo")
+        return _converted("demo", demo_graph, lambda: DEMO_NEIGHBORS)
     root = data_root(config)
     source = _find(config.name, root)
+    folder = (root / source.raw_folder).parent
+    hold(folder)
+    return _converted(source.name, partial(_read, source, root), partial(_stamps, folder))
+
+
+def _converted(name: str, read: Callable[[], "Dataset | Data"], state: Callable[[], object]) -> GraphStore:
+    """The store of `read()`, which is not called again while `state()` stays as it left it."""
+    if path := find_alias(digest(VERSION, name, state())):
+        return GraphStore(path)
+    from pgcl_dist.graph.from_pyg import store_from_pyg
+
+    dataset, alias = read(), digest(VERSION, name, state())
+    store = store_from_pyg(dataset, name)
+    add_alias(alias, store.path)
+    return store
+
+
+def _stamps(folder: Path) -> list[tuple[Path, tuple[int, ...]]]:
+    paths = (path for part in ("raw", "processed") for path in sorted(folder.glob(f"{part}/*")))
+    return [(path, stamp_of(path.stat())) for path in paths if path.is_file()]
+
+
+def _read(source: _Source, root: Path) -> "Dataset":
+    from http.client import HTTPException
+
+    from aiohttp import ClientError
+
     # PyG prints its progress, and two processes must not unpack one dataset at once.
-    with FileLock(cache_dir("locks") / digest(root, source.name)), redirect_stdout(sys.stderr):
+    with cache_lock(digest(root, source.name)), redirect_stdout(sys.stderr):
         try:
-            dataset = source.open(str(root))
+            return source.open(str(root))
         except PGCLError:
             raise
         except (OSError, ClientError, HTTPException) as error:
@@ -130,7 +160,6 @@ def open_dataset(config: DataConfig) -> GraphStore:
                 f"The files of {source.name} in {(root / source.raw_folder).parent} are truncated or damaged "
                 f"({type(error).__name__}: {error}). Delete that folder to download them again."
             ) from error
-    return store_from_pyg(dataset, source.name)
 
 
 def _find(name: str, root: Path) -> _Source:

@@ -16,7 +16,9 @@ from pgcl_dist.graph.store import VERSION, GraphStore, suits_sparse
 from pgcl_dist.graph.writer import StoreWriter
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.entries import STORES
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:
@@ -56,7 +58,9 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
             save_why_unusable(folder, *unusable)
         writer.finish()
 
-    return GraphStore(cached_folder("stores", key, write))
+    # Release 0.1 wrote it among the stores that are never evicted, where its runs and encoders name it.
+    kind = STORES if (cache_root() / STORES / key).is_dir() else "graphs"
+    return GraphStore(cached_folder(kind, key, write))
 
 
 def _as_graphs(source: Data | Iterable[Data]) -> list[Data]:

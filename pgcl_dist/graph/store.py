@@ -10,6 +10,7 @@ import numpy as np
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.integrity import check_store
 from pgcl_dist.storage.arrays import SparseFeatures, open_array
+from pgcl_dist.storage.holds import hold
 from pgcl_dist.storage.manifests import read_manifest
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
@@ -38,6 +39,7 @@ class GraphStore:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
+        hold(self.path)
         manifest = read_manifest(self.path / MANIFEST, FORMAT, VERSION)
         try:
             self.name: str = manifest["name"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 FORMAT, VERSION, CHECKSUMS = "checksum list", 1, "checksums.json"
+NOTES = "verified"  # their folder in the cache
 REMEMBERED_FROM = 4 << 20  # bytes
 COARSEST_CLOCK_S = 1.0
 
@@ -59,19 +61,32 @@ def remembered(path: Path, measure: Callable[[Path], str]) -> str:
     if stat.st_size < REMEMBERED_FROM:
         return measure(path)
     # Not keyed on the path, which changes when a draft's folder takes its name.
-    note = cache_root() / "verified" / digest(measure.__name__, stat.st_dev, stat.st_ino)
-    stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    note, stamp = cache_root() / NOTES / digest(measure.__name__, stat.st_dev, stat.st_ino), stamp_of(stat)
     with suppress(OSError, ValueError, TypeError):
-        value, seal = json.loads(_NOTES.get(note) or note.read_bytes())
+        value, seal, _ = json.loads(_NOTES.get(note) or note.read_bytes())
         if seal == digest(value, stamp):
             return value
     value = measure(path)
     if time.time() > stat.st_ctime + COARSEST_CLOCK_S:  # else a change may yet get the same times
-        _NOTES[note] = json.dumps([value, digest(value, stamp)])
+        _NOTES[note] = json.dumps([value, digest(value, stamp), str(path.absolute())])
         with suppress(OSError):  # with a full or read-only cache, only this process remembers
             note.parent.mkdir(parents=True, exist_ok=True)
             note.write_text(_NOTES[note])
     return value
+
+
+def stamp_of(stat: os.stat_result) -> tuple[int, int, int]:
+    """Changes whenever the file does."""
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def forget_stale_notes() -> None:
+    """Of files that have changed or left their place."""
+    for note in (cache_root() / NOTES).glob("[0-9a-f]" * 16):
+        with suppress(OSError, ValueError, TypeError):
+            value, seal, path = json.loads(note.read_bytes())
+            if not (Path(path).exists() and seal == digest(value, stamp_of(Path(path).stat()))):
+                note.unlink()
 
 
 def _checksum(path: Path) -> str:

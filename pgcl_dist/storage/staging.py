@@ -9,8 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.cache import cache_dir
+from pgcl_dist.storage.cache import held_path
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.entries import LOCKS, STAGED
 from pgcl_dist.storage.files import clear_abandoned
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import RemoteFolder, is_remote, without_secrets
@@ -56,9 +57,9 @@ def staged_folder(address: str) -> Iterator[StagedFolder]:
     """Open a run's folder for writing; refused while another process has it open."""
     with ExitStack() as stack:
         if is_remote(address):
-            path = cache_dir("staged") / digest(address)
+            path = held_path(STAGED, digest(address))
             stack.enter_context(explain_full_disk(path))
-            _lock(stack, cache_dir("locks") / path.name, without_secrets(address))
+            _lock(stack, held_path(LOCKS, path.name), without_secrets(address))
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir()
             stack.callback(shutil.rmtree, path, ignore_errors=True)

@@ -1,3 +1,4 @@
+import shutil
 import socket
 
 import pytest
@@ -48,3 +49,24 @@ def test_a_failed_download_says_where_the_files_go(family, name, tmp_path, monke
         monkeypatch.setenv("no_proxy", "*")
         with pytest.raises(PGCLError, match=f"Put its raw files in {tmp_path / name / 'raw'}"):
             open_dataset(DataConfig(name=name, root=str(tmp_path)))
+
+
+def test_a_dataset_is_read_again_only_when_its_files_or_its_store_change(tmp_path, monkeypatch):
+    raw = tmp_path / "Tiny" / "raw"
+    raw.mkdir(parents=True)
+    for part, text in {
+        "A": "1,2\n3,4\n",
+        "graph_indicator": "1\n1\n2\n2\n",
+        "graph_labels": "0\n1\n",
+    }.items():
+        (raw / f"Tiny_{part}.txt").write_text(text)
+    config = DataConfig(name="Tiny", root=str(tmp_path))
+    store = open_dataset(config)
+    with monkeypatch.context() as patch:
+        patch.delattr("torch_geometric.datasets.TUDataset")
+        assert open_dataset(config).path == store.path
+    shutil.rmtree(store.path)
+    assert open_dataset(config).fingerprint == store.fingerprint
+    (raw / "Tiny_graph_labels.txt").write_text("1\n0\n")
+    shutil.rmtree(raw.with_name("processed"))
+    assert load_labels(open_dataset(config)).y.tolist() == [1, 0]

@@ -1,0 +1,130 @@
+"""`cache`: what the cache holds, and pruning it."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.cache_root import cache_root
+from pgcl_dist.storage.entries import DATA, ENCODERS, KEPT, Entry, list_entries
+from pgcl_dist.storage.eviction import LIMIT_VARIABLE, clear_leftovers, evict, parse_size, size_limit
+from pgcl_dist.storage.holds import claim
+
+DAY_S = 86_400
+LISTED_OF_A_KIND = 10
+
+
+@dataclass(frozen=True)
+class CacheResult:
+    folder: Path
+    limit: float
+    entries: dict[Entry, str | None]
+    """Those that stay, each with why it is needed, if it is."""
+    removed: list[Entry] | None
+    """None without pruning."""
+    dry_run: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "folder": str(self.folder),
+            "limit": self.limit if math.isfinite(self.limit) else None,
+            "size": sum(entry.size for entry in self.entries),
+            "entries": [_facts(entry) | {"needed": why} for entry, why in self.entries.items()],
+            "removed": [_facts(entry) for entry in self.removed or ()],
+            "dry_run": self.dry_run,
+        }
+
+    def __rich__(self) -> Group:
+        table = Table("Kind", "Entry", "Size", "Last used", "Needed", box=None, pad_edge=False)
+        table.columns[2].justify = "right"
+        for kind in sorted({entry.kind for entry in self.entries}):
+            entries = [entry for entry in reversed(self.entries) if entry.kind == kind]
+            for entry in entries[:LISTED_OF_A_KIND]:
+                cells = kind, entry.path.name, decimal(entry.size), f"{_time(entry):%Y-%m-%d %H:%M}"
+                table.add_row(*map(Text, cells), self.entries[entry] or "no")
+            if rest := entries[LISTED_OF_A_KIND:]:
+                table.add_row(Text(kind), f"{len(rest):,} older", decimal(sum(entry.size for entry in rest)))
+        counted = decimal(sum(entry.size for entry in self.entries if entry.kind not in KEPT))
+        limit = decimal(int(self.limit)) if math.isfinite(self.limit) else "none"
+        lines = [
+            f"{_total(list(self.entries))} in {self.folder}.",
+            f"{counted} can be made again; the limit on that is {limit} ({LIMIT_VARIABLE}).",
+        ]
+        if self.removed is not None:
+            lines.append(f"{'Would remove' if self.dry_run else 'Removed'} {_total(self.removed)}.")
+        return Group(*([table] if self.entries else []), *(Text(line, no_wrap=True) for line in lines))
+
+
+def cache(
+    *,
+    prune: bool = False,
+    older_than: float | None = None,
+    max_size: str | int | None = None,
+    also: str | Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> CacheResult:
+    """List the cache's entries, or prune those that can be made again.
+
+    Pruning spares what a running process has opened, this one too; stores that may be a graph's only
+    copy; and whatever else lies in the cache's folder.
+
+    Args:
+        prune: Remove them all, or as many as `older_than` and `max_size` ask for.
+        older_than: Remove those that have been unused for this many days.
+        max_size: Remove the longest unused until the rest fit, in bytes or as in `"10GB"`.
+        also: Prune these kinds too: `"data"`, the downloaded datasets, and `"encoders"`, those that
+            `PGCLClassifier` trained. A prompt that was saved from one needs it.
+        dry_run: Only tell what would be removed.
+
+    Returns:
+        The `entries` that stay and those `removed`, each with its `kind`, `path`, `size` and `last_used`.
+
+    Example:
+        >>> pgcl_dist.cache().to_dict()["size"]
+        >>> pgcl_dist.cache(prune=True, older_than=30).removed
+    """
+    also, limit = [also] if isinstance(also, str) else list(also or ()), size_limit()
+    has_bound = older_than is not None or max_size is not None
+    if (has_bound or also or dry_run) and not prune:
+        raise PGCLError("--older-than, --max-size, --also and --dry-run go with --prune.")
+    for kind in set(also) - {DATA, ENCODERS}:
+        raise PGCLError(f"--also takes {DATA} or {ENCODERS}, not {kind!r}.")
+    if older_than is not None and not (isinstance(older_than, int | float) and older_than >= 0):
+        raise PGCLError(f"--older-than is a number of days, not {older_than!r}.")
+    size = math.inf if max_size is None else parse_size(max_size, "--max-size")
+    age = (math.inf if has_bound else -math.inf) if older_than is None else older_than * DAY_S
+
+    removed = evict(size, time.time() - age, also, dry_run) if prune else None
+    if prune and not dry_run:
+        clear_leftovers()
+    gone = {entry.path for entry in removed or ()}
+    entries = {entry: _why_needed(entry) for entry in list_entries() if entry.path not in gone}
+    return CacheResult(cache_root(), limit, entries, removed, dry_run)
+
+
+def _why_needed(entry: Entry) -> str | None:
+    with claim(entry.path) as is_free:
+        return KEPT.get(entry.kind) if is_free else "in use"
+
+
+def _facts(entry: Entry) -> dict[str, Any]:
+    last_used = _time(entry).isoformat(timespec="seconds")
+    return {"kind": entry.kind, "path": str(entry.path), "size": entry.size, "last_used": last_used}
+
+
+def _time(entry: Entry) -> datetime:
+    return datetime.fromtimestamp(entry.last_used).astimezone()
+
+
+def _total(entries: list[Entry]) -> str:
+    noun = "entry" if len(entries) == 1 else "entries"
+    return f"{len(entries):,} {noun} ({decimal(sum(entry.size for entry in entries))})"
