@@ -9,6 +9,7 @@ from pgcl_dist.model.layers import LAYERS, Linear
 from pgcl_dist.ops.linear import linear
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Batch, Pooling, Topology
+from pgcl_dist.sampling.sparse_batch import SparseBatch
 
 
 class Encoder(nn.Module):
@@ -38,11 +39,16 @@ class Encoder(nn.Module):
             Pooling(config.semantic_readout),
             Pooling(config.contextual_readout, config.smoothing),
         )
-        views = [self._encode(clean, isolated, semantic), self._encode(clean, batch.connected, contextual)]
-        if masked is None or dropped is None:
+        if isinstance(batch, SparseBatch) and batch.stored is not None:
+            weight, bias = self.layers[0].parameters()
+            contexts = list(batch.stream(weight, bias, config.activation, contextual))
+        else:
+            topologies = [batch.connected] if dropped is None else [batch.connected, dropped]
+            contexts = [self._encode(clean, topology, contextual) for topology in topologies]
+        views = [self._encode(clean, isolated, semantic), contexts[0]]
+        if masked is None:
             return torch.stack(views)
-        views += [self._encode(masked, isolated, semantic), self._encode(clean, dropped, contextual)]
-        return self.head(torch.stack(views))
+        return self.head(torch.stack([*views, self._encode(masked, isolated, semantic), contexts[1]]))
 
     def _encode(self, h: Tensor, topology: Topology, pooling: Pooling) -> Tensor:
         readouts = []

@@ -42,7 +42,10 @@ def _or_no_rows(grad: Tensor | None, like: Tensor) -> Tensor:
 
 def _product(matrix: Csr, h: Tensor) -> Tensor:
     out = empty_rows(len(matrix.indptr) - 1, h.shape[1])
-    kernels.multiply(*arrays(*matrix, h, out))
+    if h.shape[1] == 1:
+        kernels.multiply_vector(*arrays(*matrix, h[:, 0], out[:, 0]))
+    else:
+        kernels.multiply(*arrays(*matrix, h, out))
     return out
 
 
@@ -78,13 +81,13 @@ class Convolve(Function):
         ptr, (indptr, indices, weights), pool_weights, slot_node, _ = subgraphs
         z_rows = indices if slot_node is None else slot_node.index_select(0, indices)
         pooled = z.new_zeros(len(ptr) - 1, z.shape[1])
-        h = empty_rows(len(pool_weights) if keep_rows else len(pooled), z.shape[1])
+        h = empty_rows(len(pool_weights) if keep_rows else 0, z.shape[1])
         ctx.code, ctx.subgraphs = kernels.ACTIVATION_CODES[activation], subgraphs
         inputs = arrays(ptr, indptr, z_rows, weights, pool_weights, z, bias[None])
         kernels.convolve(*inputs, ctx.code, *arrays(h, pooled))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(h)
-        return h if keep_rows else h[:0], pooled
+        return h, pooled
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:

@@ -7,71 +7,60 @@ from numba import prange
 from numba.extending import register_jitable
 
 from pgcl_dist.ops.jit import parallel_kernel
-from pgcl_dist.ops.simd import LANES, add_scaled, load, store, zeros
+from pgcl_dist.ops.simd import LANES, add_scaled, load, store, where_above, zeros
 
 Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR
 
 ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
 _RELU, _TANH, _ELU = 1, 2, 3
 _BLOCK = 64  # rows whose bias gradients one thread sums
-f32, at = np.float32, np.uint64  # an unsigned index spares numba its check for negative ones
+at = np.uint64  # an unsigned index spares numba its check for negative ones
 signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
 
 inline = register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
 
 
 @inline
-def _tanh(x: Any) -> Any:
-    """Within float32 rounding of tanh, in arithmetic that vectorises, as a call to libm would not.
-
-    Lambert's continued fraction gives tanh(x / 2) = p / q, and the double-angle formula does the rest.
-    """
-    y = f32(0.5) * x
-    y = f32(4.5) if y > f32(4.5) else y
-    y = f32(-4.5) if y < f32(-4.5) else y
+def _tanh_fraction(y: Any) -> tuple[Any, Any]:
+    """`tanh(y) = p / q` by Lambert's continued fraction, for `y` in the range where float32 can tell."""
+    y = where_above(-4.5, y, -4.5, where_above(y, 4.5, 4.5, y))
     s = y * y
-    p = y * (f32(135135) + s * (f32(17325) + s * (f32(378) + s)))
-    q = f32(135135) + s * (f32(62370) + s * (f32(3150) + s * f32(28)))
-    return f32(2) * p * q / (p * p + q * q)
+    return y * (135135 + s * (17325 + s * (378 + s))), 135135 + s * (62370 + s * (3150 + s * 28))
 
 
 @inline
-def _activate(h: np.ndarray, row: Any, code: int) -> None:
+def activated(x: Any, code: int) -> Any:
+    """Within float32 rounding, in arithmetic that stays in vector registers, as a call to libm would not."""
     if code == _RELU:
-        for c in range(h.shape[1]):
-            h[row, c] = f32(0) if h[row, c] < 0 else h[row, c]
-    elif code == _TANH:
-        for c in range(h.shape[1]):
-            h[row, c] = _tanh(h[row, c])
-    elif code == _ELU:
-        for c in range(h.shape[1]):
-            t = _tanh(f32(0.5) * h[row, c])
-            below_zero = f32(2) * t / (f32(1) - t)  # exp(x) - 1
-            h[row, c] = h[row, c] if h[row, c] > 0 else below_zero
+        return where_above(0, x, 0, x)
+    if code == _TANH:
+        p, q = _tanh_fraction(0.5 * x)
+        return 2 * p * q / (p * p + q * q)
+    if code == _ELU:
+        p, q = _tanh_fraction(0.25 * x)
+        return where_above(x, 0, x, 4 * p * q / ((q - p) * (q - p)))  # exp(x) - 1
+    return x
 
 
 @inline
-def _chain(grad: np.ndarray, row: Any, h: np.ndarray, h_row: Any, code: int) -> None:
-    """Multiply by the activation's slope, which its output gives."""
+def chained(grad: Any, h: Any, code: int) -> Any:
+    """`grad` times the activation's slope, which its output `h` gives."""
     if code == _RELU:
-        for c in range(h.shape[1]):
-            grad[row, c] *= f32(1) if h[h_row, c] > 0 else f32(0)
-    elif code == _TANH:
-        for c in range(h.shape[1]):
-            grad[row, c] *= f32(1) - h[h_row, c] * h[h_row, c]
-    elif code == _ELU:
-        for c in range(h.shape[1]):
-            grad[row, c] *= f32(1) if h[h_row, c] > 0 else h[h_row, c] + f32(1)
+        return grad * where_above(h, 0, 1, 0)
+    if code == _TANH:
+        return grad * (1 - h * h)
+    if code == _ELU:
+        return grad * where_above(h, 0, 1, h + 1)
+    return grad
 
 
 @inline
-def _add_row(out: np.ndarray, row: Any, weight: Any, source: np.ndarray, source_row: Any) -> None:
-    for c in range(0, out.shape[1], LANES):
-        store(out, row, c, add_scaled(load(out, row, c), weight, load(source, source_row, c)))
+def add_to(out: np.ndarray, row: Any, c: int, lanes: Any) -> None:
+    store(out, row, c, load(out, row, c) + lanes)
 
 
 @inline
-def _sum_rows(total: Any, matrix: Matrix, row: Any, source: np.ndarray, c: int, shift: int) -> Any:
+def sum_rows(total: Any, matrix: Matrix, row: Any, source: np.ndarray, c: int, shift: int) -> Any:
     """`total + matrix[row] @ source` for the lanes from `c`, where `source` starts at row `shift`."""
     indptr, indices, weights = matrix
     for entry in range(indptr[at(row)], indptr[at(row + 1)]):
@@ -90,7 +79,19 @@ def multiply(
 ) -> None:
     for row in prange(len(out)):
         for c in range(0, out.shape[1], LANES):
-            store(out, row, c, _sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
+            store(out, row, c, sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
+
+
+@parallel_kernel
+def multiply_vector(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, vector: np.ndarray, out: np.ndarray
+) -> None:
+    for row in prange(len(out)):
+        total, entry = np.float32(0), at(indptr[row])
+        while entry < at(indptr[row + 1]):
+            total += weights[entry] * vector[at(indices[entry])]
+            entry += at(1)
+        out[row] = total
 
 
 @parallel_kernel
@@ -106,18 +107,14 @@ def convolve(
     h: np.ndarray,
     pooled: np.ndarray,
 ) -> None:
-    """Propagate, add the bias, activate and pool, a row at a time while it is in cache.
-
-    If nothing needs the rows, `h` has just one per subgraph, as scratch.
-    """
-    keeps_rows = len(h) == ptr[-1]
+    """Propagate, add the bias, activate and pool in registers. If nothing needs the rows, `h` has none."""
     for subgraph in prange(len(pooled)):
         for slot in range(ptr[subgraph], ptr[subgraph + 1]):
-            row = at(slot) if keeps_rows else at(subgraph)
             for c in range(0, h.shape[1], LANES):
-                store(h, row, c, _sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0))
-            _activate(h, row, code)
-            _add_row(pooled, subgraph, pool_weights[slot], h, row)
+                lanes = activated(sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0), code)
+                add_to(pooled, subgraph, c, pool_weights[slot] * lanes)
+                if len(h):
+                    store(h, slot, c, lanes)
 
 
 @parallel_kernel
@@ -142,20 +139,20 @@ def convolve_backward(
             row = at(slot - first)
             for c in range(0, h.shape[1], LANES):
                 from_pool = load(grad_pooled, subgraph, c)
-                store(inner, row, c, add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool))
-            _chain(inner, row, h, at(slot), code)
-            _add_row(grad_bias, subgraph, f32(1), inner, row)
+                grad = add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool)
+                grad = chained(grad, load(h, slot, c), code)
+                store(inner, row, c, grad)
+                add_to(grad_bias, subgraph, c, grad)
         for slot in range(first, last):
             for c in range(0, h.shape[1], LANES):
-                store(grad_z, slot, c, _sum_rows(zeros(), (indptr, indices, weights), slot, inner, c, first))
+                store(grad_z, slot, c, sum_rows(zeros(), (indptr, indices, weights), slot, inner, c, first))
 
 
 @parallel_kernel
 def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
     for row in prange(len(z)):
         for c in range(0, z.shape[1], LANES):
-            store(h, row, c, add_scaled(load(bias, 0, c), f32(1), load(z, row, c)))
-        _activate(h, row, code)
+            store(h, row, c, activated(load(z, row, c) + load(bias, 0, c), code))
 
 
 def num_blocks(num_rows: int) -> int:
@@ -179,14 +176,10 @@ def activate_backward(
         for node in range(signed(block) * _BLOCK, min(signed(block + 1) * _BLOCK, len(h))):
             for c in range(0, h.shape[1], LANES):
                 own = _load_if_any(grad_h, node, c)
-                store(
-                    grad_z,
-                    node,
-                    c,
-                    _sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0),
-                )
-            _chain(grad_z, at(node), h, at(node), code)
-            _add_row(grad_bias, block, f32(1), grad_z, node)
+                grad = sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0)
+                grad = chained(grad, load(h, node, c), code)
+                store(grad_z, node, c, grad)
+                add_to(grad_bias, block, c, grad)
 
 
 @parallel_kernel
@@ -220,11 +213,11 @@ def project(
     """On `split_rows`, the masked product is the clean one half done. It may cover the first rows only."""
     for row in prange(len(clean)):
         for c in range(0, clean.shape[1], LANES):
-            total = _sum_rows(zeros(), (bounds, columns, values), 2 * signed(row), weight, c, 0)
+            total = sum_rows(zeros(), (bounds, columns, values), 2 * signed(row), weight, c, 0)
             if row < len(masked):
                 store(masked, row, c, total)
             store(
-                clean, row, c, _sum_rows(total, (bounds, columns, values), 2 * signed(row) + 1, weight, c, 0)
+                clean, row, c, sum_rows(total, (bounds, columns, values), 2 * signed(row) + 1, weight, c, 0)
             )
 
 
@@ -253,5 +246,5 @@ def project_backward(
             for c in range(0, out.shape[1], LANES):
                 grad = load(grad_clean, row, c)
                 _scatter_row(out, (bounds, columns, values), 2 * row + 1, c, grad)
-                grad = add_scaled(grad, f32(1), _load_if_any(grad_masked, row, c))
+                grad = grad + _load_if_any(grad_masked, row, c)
                 _scatter_row(out, (bounds, columns, values), 2 * row, c, grad)

@@ -27,7 +27,7 @@ def linear(h: Tensor, weight: Tensor) -> Tensor:
     return _Linear.apply(h, weight) if h.dim() == 2 and has_kernels(h) else h @ weight
 
 
-def _suits_kernel(height: int, width: int) -> bool:
+def suits_kernel(height: int, width: int) -> bool:
     return HAS_WIDE_REGISTERS and width % LANES == 0 and height * width <= MAX_WEIGHTS
 
 
@@ -36,7 +36,7 @@ def product(h: Tensor, weight: Tensor) -> Tensor:
     if not has_kernels(h):
         return h @ weight
     out = empty_rows(len(h), weight.shape[1])
-    if not _suits_kernel(*weight.shape):
+    if not suits_kernel(*weight.shape):
         return torch.mm(h, weight, out=out)
     _multiply(*arrays(h, weight, out))
     return out
@@ -44,7 +44,7 @@ def product(h: Tensor, weight: Tensor) -> Tensor:
 
 def transposed_product(h: Tensor, grad: Tensor) -> Tensor:
     """`h.T @ grad`, outside autograd."""
-    if not has_kernels(h) or not _suits_kernel(h.shape[1], grad.shape[1]):
+    if not has_kernels(h) or not suits_kernel(h.shape[1], grad.shape[1]):
         return h.T @ grad
     parts = h.new_zeros(torch.get_num_threads(), h.shape[1], grad.shape[1])
     _multiply_transposed(*arrays(h, grad, parts))
@@ -65,7 +65,9 @@ class _Linear(torch.autograd.Function):
 
 
 @inline
-def _block(a: np.ndarray, b: np.ndarray, out: np.ndarray, row: int, c: int, terms: Any, adds: bool) -> None:
+def multiply_block(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, row: int, c: int, terms: Any, adds: bool
+) -> None:
     """Four rows of `a[:, terms] @ b[terms]`. Past the end the last row repeats, which does no harm."""
     last = len(out) - 1
     r0, r1, r2, r3 = at(row), at(min(row + 1, last)), at(min(row + 2, last)), at(min(row + 3, last))
@@ -88,7 +90,7 @@ def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
         first = signed(chunk) * _CHUNK
         for c in range(0, b.shape[1], LANES):
             for row in range(first, min(first + _CHUNK, len(a)), 4):
-                _block(a, b, out, row, c, range(len(b)), False)
+                multiply_block(a, b, out, row, c, range(len(b)), False)
 
 
 @parallel_kernel
@@ -100,4 +102,4 @@ def _multiply_transposed(a: np.ndarray, b: np.ndarray, parts: np.ndarray) -> Non
         for first in range(start, stop, _CHUNK):
             for c in range(0, b.shape[1], LANES):
                 for row in range(0, len(out), 4):
-                    _block(transposed, b, out, row, c, range(first, min(first + _CHUNK, stop)), True)
+                    multiply_block(transposed, b, out, row, c, range(first, min(first + _CHUNK, stop)), True)

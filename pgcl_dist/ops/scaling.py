@@ -92,7 +92,7 @@ def _column_statistics(x: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _to_unit_length(row: np.ndarray) -> None:
+def to_unit_length(row: np.ndarray) -> None:
     squares = 0.0
     for column in range(len(row)):
         squares += np.float64(row[column]) ** 2
@@ -109,7 +109,7 @@ def _gather_dense(
         for column in range(x.shape[1]):
             out[position, column] = (x[node, column] - shift[column]) * scale[column]
         if unit_rows:
-            _to_unit_length(out[position])
+            to_unit_length(out[position])
 
 
 @kernel
@@ -134,5 +134,5 @@ def _gather_sparse(
         for entry in range(length):
             out_values[target + entry] = values[source + entry] * scale[np.uint32(indices[source + entry])]
         if unit_rows:
-            _to_unit_length(out_values[target : target + length])
+            to_unit_length(out_values[target : target + length])
     return out_values, out_indices, out_indptr

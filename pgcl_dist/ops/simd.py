@@ -4,6 +4,7 @@ Left to itself the compiler stores a running sum of rows back to memory after ev
 vector into whatever registers the CPU has.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -120,14 +121,52 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, term: Any) -> Any:
     return _lanes(_lanes, types.float32, _lanes), generate
 
 
+def _as_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """A number stands for itself in every lane."""
+    return [
+        value if kind == _lanes else _splat(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(typing_context: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, *call: Any) -> Any:
+            return getattr(builder, instruction)(*_as_lanes(context, builder, *call), flags=["contract"])
+
+        return _lanes(left, right), generate
+
+    extending.overload(symbol, jit_options={"forceinline": True})(
+        lambda left, right: (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@intrinsic
+def where_above(typing_context: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    """`then if value > bound else otherwise`, lane by lane."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        lanes = _as_lanes(context, builder, *call)
+        return builder.select(builder.fcmp_ordered(">", *lanes[:2]), *lanes[2:])
+
+    return _lanes(value, bound, then, otherwise), generate
+
+
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache, without waiting for it."""
+    """Start loading `array.flat[index]` into the second-level cache, without waiting for it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        for_reading, keep_close, is_data = map(ir.IntType(32), (0, 3, 1))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, keep_close, is_data])
+        for_reading, second_level, is_data = map(ir.IntType(32), (0, 2, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, second_level, is_data])
 
     return types.void(array, types.intp), generate

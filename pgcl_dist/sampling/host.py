@@ -17,6 +17,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.fused import Csr
 from pgcl_dist.ops.randomness import kept_columns, to_threshold
 from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.ops.streamed import StoredRows
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.induce import distinct_nodes, drop_edges, normalised_csr, slots_by_node
 from pgcl_dist.sampling.sampler import EgoSampler
@@ -35,7 +36,10 @@ class HostSampler:
         config: SamplerConfig,
         augmentation: Augmentation | None = None,
         device: torch.device | str = "cpu",
+        leaves_rows: bool = False,
     ) -> None:
+        """With `leaves_rows`, only the centres' features are gathered: see `SparseBatch.stored`."""
+        self.leaves_rows = leaves_rows
         self.store, self.scaler, self.augmentation = store, scaler, augmentation
         self.sample, self.device = EgoSampler(store, config), torch.device(device)
 
@@ -63,7 +67,7 @@ class HostSampler:
     def build(self, request: Request) -> SparseBatch:
         centres, keys = np.array(request.centres, np.int64), request.keys
         ptr, nodes, subgraph, pairs = self.sample(centres, keys.neighbors)
-        n_id, slot_node = distinct_nodes(ptr, nodes)
+        n_id, slot_node = (centres, nodes) if self.leaves_rows else distinct_nodes(ptr, nodes)
         batch = SparseBatch(
             n_id=torch.from_numpy(n_id),
             x=_features(self.scaler.rows(self.store.x, n_id)),
@@ -79,8 +83,11 @@ class HostSampler:
                 batch,
                 dropped_adjacency=_csr(*normalised_csr(kept_pairs, len(nodes))),
                 kept_columns=torch.from_numpy(kept_columns(keys.columns, self.store.num_features, mask)),
-                collect=_csr(*slots_by_node(slot_node, len(n_id)), np.ones(len(nodes), np.float32)),
             )
+            if self.leaves_rows:
+                return replace(batch, stored=StoredRows(self.store.x, self.scaler))
+            collect = _csr(*slots_by_node(slot_node, len(n_id)), np.ones(len(nodes), np.float32))
+            batch = replace(batch, collect=collect)
         return batch if self.device.type == "cpu" else batch.to(self.device)
 
 

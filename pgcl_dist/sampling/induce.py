@@ -6,12 +6,15 @@ A *slot* is one node of one subgraph. A node that lies in several subgraphs has 
 import numpy as np
 
 from pgcl_dist.ops.jit import kernel
+from pgcl_dist.ops.kernels import at, inline
 from pgcl_dist.ops.randomness import edge_key, mix, survives
 from pgcl_dist.ops.simd import prefetch
 from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
 
 # A row this many times longer than the subgraph is a hub's: it is searched, never scanned.
 HUB_RATIO = 4
+_AHEAD = 12  # slots between asking for a row and reading it
+_SIFTED = 512  # possible edges that are checked together
 
 
 @kernel
@@ -20,54 +23,95 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
     largest = 1
     for subgraph in range(len(ptr) - 1):
         largest = max(largest, ptr[subgraph + 1] - ptr[subgraph])
-    # Nearly every look-up misses, and a miss is cheapest in a nearly empty table.
-    table = new_table(largest, 64 if largest < 4096 else 4)
-    hubs, starts, degrees = (
-        np.empty(largest, np.int64),
-        np.empty(largest, np.int64),
-        np.empty(largest, np.int64),
-    )
+    starts, degrees = np.empty_like(nodes), np.empty_like(nodes)
+    for slot in range(len(nodes)):  # a loop of its own, so that the cache misses overlap
+        starts[slot], degrees[slot] = indptr[at(nodes[slot])], indptr[at(nodes[slot] + 1)]
+        degrees[slot] -= starts[slot]
+    table = new_table(largest, 16 if largest < 4096 else 4)
+    sieve = np.zeros(8 * len(table), np.uint8)
+    hubs, found = np.empty(largest, np.int64), np.empty(HUB_RATIO * largest + _SIFTED, np.int64)
     pairs, count = np.empty(4 * len(nodes), np.int64), 0
     for subgraph in range(len(ptr) - 1):
-        first, members = ptr[subgraph], nodes[ptr[subgraph] : ptr[subgraph + 1]]
-        hub_degree, num_hubs = HUB_RATIO * len(members), 0
-        for member, node in enumerate(members):
-            starts[member], degrees[member] = indptr[node], indptr[node + 1] - indptr[node]
-        for member, node in enumerate(members):
-            for entry in range(0, min(degrees[member], 64), 16):  # a cache line at a time
-                prefetch(indices, starts[member] + entry)
-            table[find_cell(table, members, node)] = member
-        for member in range(len(members)):
-            if count + 2 * len(members) > len(pairs):
-                pairs = grown(pairs, count + 2 * len(members))
-            row = indices[starts[member] : starts[member] + degrees[member]]
-            if len(row) <= hub_degree:
-                for entry in range(len(row)):
-                    other = table[find_cell(table, members, row[np.uint64(entry)])]
-                    if other != EMPTY and (other > member or degrees[other] > hub_degree):
-                        pairs[count], pairs[count + 1] = first + member, first + other
-                        count += 2
+        first, last = ptr[subgraph], ptr[subgraph + 1]
+        hub_degree, num_hubs, num_found = HUB_RATIO * (last - first), 0, 0
+        for slot in range(first, last):
+            table[find_cell(table, nodes, nodes[slot])] = slot
+            sieve[nodes[slot] & (len(sieve) - 1)] = 1
+        for slot in range(first, last):
+            ahead = min(slot + _AHEAD, len(nodes) - 1)
+            for entry in range(0, degrees[ahead] if degrees[ahead] <= hub_degree else 0, 16):
+                prefetch(indices, starts[ahead] + entry)
+            if degrees[slot] > hub_degree:
+                hubs[num_hubs] = slot
+                num_hubs += 1
+            else:
+                num_found = _sift(indices, starts[slot], degrees[slot], sieve, slot, found, num_found)
+            if num_found < _SIFTED and slot < last - 1:
                 continue
-            # The scans above find a hub's edges to all but other hubs.
-            for other in hubs[:num_hubs]:
-                shorter, longer = (member, other) if len(row) <= degrees[other] else (other, member)
-                if _contains(indices[starts[shorter] : starts[shorter] + degrees[shorter]], members[longer]):
-                    pairs[count], pairs[count + 1] = first + member, first + other
-                    count += 2
-            hubs[num_hubs] = member
-            num_hubs += 1
-        clear(table, members, 0, len(members))
+            if count + 2 * num_found > len(pairs):
+                pairs = grown(pairs, count + 2 * num_found)
+            for candidate in range(num_found):
+                one, node = found[candidate] >> 32, found[candidate] & 0xFFFFFFFF
+                other = table[find_cell(table, nodes, node)]
+                if other != EMPTY:
+                    pairs[at(count)], pairs[at(count + 1)] = one, other
+                    count += 2 * ((other > one) | (degrees[at(other)] > hub_degree))
+            num_found = 0
+        # The scans above find a hub's edges to all but other hubs.
+        done = 1
+        while done < num_hubs:
+            stop = min(num_hubs, done + 1 + _SIFTED // num_hubs)
+            if count + 2 * stop * (stop - done) > len(pairs):
+                pairs = grown(pairs, count + 2 * stop * (stop - done))
+            count, done = _join_hubs(indices, nodes, starts, degrees, hubs[:stop], done, pairs, count), stop
+        clear(table, nodes, first, last)
+        for slot in range(first, last):
+            sieve[nodes[slot] & (len(sieve) - 1)] = 0
     return pairs[:count].reshape(-1, 2)
 
 
+@inline
+def _sift(
+    indices: np.ndarray, start: int, degree: int, sieve: np.ndarray, slot: int, found: np.ndarray, count: int
+) -> int:
+    """Append the neighbours that may be in the set, each with `slot`. Few are, so there is no branch."""
+    for entry in range(start, start + degree):
+        node = np.int64(indices[at(entry)])
+        found[at(count)] = slot << 32 | node
+        count += sieve[at(node & (len(sieve) - 1))]
+    return count
+
+
 @kernel
-def _contains(row: np.ndarray, node: int) -> bool:
-    low, length = 0, len(row)
-    while length > 1:
-        half = length >> 1
-        low += half * (row[low + half] <= node)
-        length -= half
-    return row[low] == node
+def _join_hubs(
+    indices: np.ndarray,
+    nodes: np.ndarray,
+    starts: np.ndarray,
+    degrees: np.ndarray,
+    hubs: np.ndarray,
+    done: int,
+    pairs: np.ndarray,
+    count: int,
+) -> int:
+    """Append the edges from `hubs[done:]` to earlier ones. Searches go in step, so their misses overlap."""
+    searches, size, longest = np.empty((len(hubs) * (len(hubs) - done), 5), np.int64), 0, 0
+    for position in range(done, len(hubs)):
+        for earlier in range(position):
+            one, other = hubs[position], hubs[earlier]
+            shorter = one if degrees[one] <= degrees[other] else other
+            searches[size] = starts[shorter], degrees[shorter], nodes[one + other - shorter], one, other
+            size, longest = size + 1, max(longest, degrees[shorter])
+    while longest > 1:
+        for search in range(size):
+            half = searches[search, 1] >> 1
+            searches[search, 0] += half * (indices[at(searches[search, 0] + half)] <= searches[search, 2])
+            searches[search, 1] -= half
+            prefetch(indices, searches[search, 0] + (searches[search, 1] >> 1))
+        longest -= longest >> 1
+    for search in range(size):
+        pairs[count], pairs[count + 1] = searches[search, 3], searches[search, 4]
+        count += 2 * (indices[searches[search, 0]] == searches[search, 2])
+    return count
 
 
 @kernel

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pgcl_dist.ops.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
 from pgcl_dist.ops.linear import linear
+from pgcl_dist.ops.streamed import StoredRows, Stream
 from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected, upload
 
 
@@ -32,6 +33,8 @@ class SparseBatch:
     kept_columns: Tensor | None = None
     collect: Csr | None = None
     """Sums slots into their nodes."""
+    stored: StoredRows | None = None
+    """If set, `n_id` and `x` hold the centres alone and `slot_node` points in here, for `stream` to read."""
 
     @property
     def num_subgraphs(self) -> int:
@@ -64,6 +67,13 @@ class SparseBatch:
         if isinstance(x, Csr):
             return multiply(x, weight), None if kept is None else multiply(x, weight * kept[:, None])
         return linear(x, weight), None if kept is None else linear(x[:rows], weight * kept[:, None])
+
+    def stream(self, weight: Tensor, bias: Tensor, activation: str, pooling: Pooling) -> Tensor:
+        """A lone GCN layer's readouts under `connected` and `dropped`, straight from the `stored` rows."""
+        assert self.stored is not None and self.dropped_adjacency is not None
+        matrices = self.adjacency, self.dropped_adjacency
+        passes = [(*matrix, _Connected(self, matrix).pool_weights(pooling)) for matrix in matrices]
+        return Stream.apply(weight, bias, activation, self.stored, self.ptr, self.slot_node, passes)
 
     def to(self, device: torch.device) -> "SparseBatch":
         def move(value: Any) -> Any:
@@ -114,7 +124,7 @@ class _Connected(Topology):
         total = multiply(neighbors, h, neighbors)
         return total / (indptr.diff() - 1).clamp(min=1)[:, None] if mean else total
 
-    def _pool_weights(self, pooling: Pooling) -> Tensor:
+    def pool_weights(self, pooling: Pooling) -> Tensor:
         # Â is symmetric, so smoothing the weights equals smoothing every channel.
         weights = self.source.pool_weights(pooling.readout)[:, None]
         for _ in range(pooling.smoothing):
@@ -127,7 +137,7 @@ class _Connected(Topology):
             for _ in range(pooling.smoothing):
                 h = self.propagate(h)
             return _maximum(h, self.source.ptr, slots[:-1])
-        weights = self._pool_weights(pooling)
+        weights = self.pool_weights(pooling)
         return multiply(Csr(self.source.ptr, slots[:-1], weights), h, Csr(slots, self.source.batch, weights))
 
     def convolve(
@@ -137,7 +147,7 @@ class _Connected(Topology):
         if not has_kernels(z) or pooling.readout == "max" or (is_training and source.collect is None):
             return super().convolve(z, bias, activation, pooling, is_first, is_last)
         from_nodes = (source.slot_node, source.collect) if is_first else (None, None)
-        subgraphs = Subgraphs(source.ptr, self.adjacency, self._pool_weights(pooling), *from_nodes)
+        subgraphs = Subgraphs(source.ptr, self.adjacency, self.pool_weights(pooling), *from_nodes)
         return Convolve.apply(z, bias, activation, subgraphs, is_training or not is_last)
 
 

@@ -7,6 +7,7 @@ from torch_geometric.data import Data
 
 from pgcl_dist.config import ModelConfig, SamplerConfig
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.synthetic import generate_graph
 from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.model.reference import ReferenceEncoder
 from pgcl_dist.ops import fused, kernels, linear
@@ -49,6 +50,9 @@ def assert_matches_reference(store, encoder, centres, layout="kernels"):
             store, encoder.scaler, SAMPLER, AUGMENTATION, torch.device("cpu"), torch.float32
         )
         batch = sampler(torch.tensor(centres), torch.tensor(KEYS))
+    elif layout == "streamed":
+        sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, leaves_rows=True)
+        batch = sampler.build(Request(centres, KEYS))
     actual = encoder(batch)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
 
@@ -91,6 +95,23 @@ def test_widths_that_fill_the_vector_registers(request, features, width, monkeyp
     monkeypatch.setattr(linear, "HAS_WIDE_REGISTERS", True)
     store = request.getfixturevalue(features)
     assert_matches_reference(store, make_encoder(store, hidden_channels=width, **VARIANTS[0]), np.arange(37))
+
+
+@pytest.mark.parametrize("variant", VARIANTS[:3], ids=lambda variant: variant["activation"])
+@pytest.mark.parametrize(
+    ("num_features", "width", "scaling"), [(5, 64, "standard"), (70, 128, "unit"), (128, 128, "standard")]
+)
+def test_streaming_from_the_store(tmp_path, num_features, width, scaling, variant):
+    store = generate_graph(tmp_path / "graph", 200, 700, num_features)
+    settings = variant | {"num_layers": 1, "semantic_readout": "seed", "hidden_channels": width}
+    for centres in (np.arange(0, 200, 7), np.array([3])):
+        encoder = make_encoder(store, **settings)
+        encoder.scaler = FeatureScaler.fit(store.x, scaling)
+        assert_matches_reference(store, encoder, centres, "streamed")
+    encoder.zero_grad()
+    sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, leaves_rows=True)
+    encoder(sampler.build(Request(np.arange(0), KEYS))).sum().backward()
+    assert all(not parameter.grad.any() for parameter in encoder.parameters())
 
 
 def test_graph_without_edges(layout):
