@@ -21,6 +21,7 @@ from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files
 from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.jobs import existing_path, lasting_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
+from pgcl_dist.tables.appending import Appending
 from pgcl_dist.tables.features.preparation import MANIFEST as PREPARATION_MANIFEST
 from pgcl_dist.tables.features.preparation import Preparation, Range, load_preparation
 from pgcl_dist.tables.features.ranges import ranges_of_store
@@ -87,12 +88,13 @@ def _printable(text: str) -> Text:
 
 
 def import_tables(
-    edges: Source,
+    edges: Source = None,
     nodes: Source = None,
     features: Source = None,
     *,
     out: Address | None = None,
     like: Address | GraphStore | None = None,
+    append: Address | GraphStore | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> ImportResult:
@@ -106,6 +108,7 @@ def import_tables(
             or a list of such files.
         out: The folder of the new store.
         like: A store or an encoder whose fitted preparation is used again.
+        append: A store. The tables hold only what is new, and `out` gets its nodes and edges and those.
         overwrite: Replace the store at `out`.
         **options: Those of `pgcl import`, with underscores, such as `label_column="churned"`.
 
@@ -123,6 +126,9 @@ def import_tables(
         raise PGCLError(f"Unknown option '{option}'.{did_you_mean(option, known)}")
     settings = ImportOptions(**{name: value for name, value in options.items() if value is not None})
     path = None if out is None else _check_out(out, overwrite)
+    old = None if append is None else _store_to_grow(append, path, like)
+    if edges is None and (old is None or nodes is features is None):
+        raise PGCLError("Give the edge table with --edges." + " Or give new nodes with --nodes." * bool(old))
     preparation = None if like is None else _preparation_of(like)
     if is_networkx(edges):
         if nodes is not None:
@@ -132,8 +138,11 @@ def import_tables(
     # Scratch files and the draft lie on the store's own disk, and no folder is made until all is well.
     near = cache_dir("stores") if path is None else next(filter(Path.is_dir, path.parents))
     with open_database(near, settings.memory, path) as database:
-        job, draft = Import(database, settings, preparation), database.folder / "store"
-        job.run(draft, "graph" if path is None else path.name, edges, nodes, features)
+        draft, name = database.folder / "store", "graph" if path is None else path.name
+        job = (
+            Import(database, settings, preparation) if old is None else Appending.to(old, database, settings)
+        )
+        job.run(draft, name, edges, nodes, features)
 
         def move_to(folder: Path) -> None:
             for entry in draft.iterdir():
@@ -145,6 +154,18 @@ def import_tables(
             with atomic_folder(_check_out(path, overwrite), replace=True) as folder:
                 move_to(folder)
     return ImportResult(GraphStore(path), job.report)
+
+
+def _store_to_grow(append: Address | GraphStore, out: Path | None, like: object) -> GraphStore:
+    if like is not None:
+        raise PGCLError("--append prepares the features as its store did, so leave out --like.")
+    append = append.path if isinstance(append, GraphStore) else append
+    folder = fetch_folder(str(append)) if is_remote(append) else existing_path(append)
+    if not is_store(folder):
+        raise PGCLError(f"There is no store at {append}, which --append names.")
+    if out is not None and out.resolve().is_relative_to(folder.resolve()):
+        raise PGCLError(f"--append leaves {folder} as it is, for its encoders. Choose an --out outside it.")
+    return GraphStore(folder)
 
 
 def _check_out(out: Address, overwrite: bool) -> Path:

@@ -12,14 +12,20 @@ from pgcl_dist.cli.options import DropUnknown, Encoding, KeepLabel, column, colu
 
 @app.command("import")
 def import_command(
-    edges: Annotated[list[Path], files("The edge table: CSV, TSV, either gzipped, or Parquet.")],
     out: Annotated[str, Option(metavar="DIR", help="The folder of the new store.")],
+    edges: Annotated[
+        list[Path] | None, files("The edge table: CSV, TSV, either gzipped, or Parquet.")
+    ] = None,
     nodes: Annotated[list[Path] | None, files("The node table: ids, features, perhaps labels.")] = None,
     features: Annotated[
         list[Path] | None, files("A .npy or .npz matrix, or a JSON map of feature ids.")
     ] = None,
     like: Annotated[
         str | None, Option(metavar="STORE|ENCODER", help="Prepare the features as they were for this one.")
+    ] = None,
+    append: Annotated[
+        str | None,
+        Option(metavar="STORE", help="The tables hold what is new; --out gets this store and that."),
     ] = None,
     source_column: Annotated[str | None, column("One end of each edge.")] = None,
     target_column: Annotated[str | None, column("The other end.")] = None,

@@ -56,13 +56,7 @@ class InstanceIds:
         return index[pc.index_in(wanted, value_set=distinct).to_numpy()]
 
     def sorted_rows(self) -> np.ndarray:
-        """The instances by their ids. Shorter ones come first, so that whole numbers count up."""
-        keys = pa.table({"length": pc.utf8_length(self._keys), "id": self._keys})
-        return (
-            pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
-            .to_numpy()
-            .astype(np.int64)
-        )
+        return id_order(self._ids)
 
     @cached_property
     def _ids(self) -> Texts:
@@ -83,6 +77,34 @@ class InstanceIds:
         if table.shape != (self._count, len(names)):
             raise PGCLError(f"{self._path} is damaged: it does not hold this store's {self._count:,} ids.")
         return [column.cast(pa.large_string()) for column in table.columns]
+
+
+class ExtendedIds(InstanceIds):
+    """A store's ids and then those of a `new` table like its `details`; or some `rows` of all these."""
+
+    def __init__(self, old: InstanceIds, new: pa.Table, rows: np.ndarray | None = None) -> None:
+        self.store_name, self.is_given, self.detail_names = old.store_name, True, old.detail_names
+        self._old, self._new, self._rows = old, new, rows
+        self._count = len(old) + len(new) if rows is None else len(rows)
+
+    def only(self, rows: np.ndarray) -> "ExtendedIds":
+        return ExtendedIds(self._old, self._new, rows)
+
+    def _read(self, positions: Iterable[int]) -> list[pa.ChunkedArray]:
+        columns = []
+        for position in positions:
+            old = self._old._read([position])[0].chunks if position else [self._old.take()]
+            column = pa.chunked_array([*old, *self._new[position].chunks], pa.large_string())
+            columns.append(column if self._rows is None else column.take(self._rows))
+        return columns
+
+
+def id_order(ids: Texts) -> np.ndarray:
+    """The positions that sort them. Shorter ones come first, so that whole numbers count up."""
+    keys = _composed(ids)
+    table = pa.table({"length": pc.utf8_length(keys), "id": keys})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return order.to_numpy().astype(np.int64)
 
 
 def save_ids(

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
 
 from pgcl_dist.graph.ids import has_id_codes, id_chunks
 from pgcl_dist.graph.store import GraphStore
@@ -35,7 +37,7 @@ def structural_features(
     adjacency = Adjacency(indptr, indices, RowMapper(store_folder))
 
     def one_hot(nodes: Index) -> np.ndarray:
-        return DEGREE_BOUNDS.searchsorted(adjacency.degrees(nodes), "right")[:, None] == np.arange(buckets)
+        return _degree_buckets(adjacency.degrees(nodes))
 
     degree = adjacency.mapper.collect(LazyRows(one_hot, num_nodes))
     blocks: list[Rows] = [degree, adjacency.propagate(degree)]
@@ -48,8 +50,30 @@ def structural_features(
             start += len(chunk)
         blocks.append(adjacency.diffuse(codes, POSITION_ROUNDS))
     for rows in row_chunks(num_nodes, 2 * buckets + POSITION_CHANNELS):
-        parts = (block[rows] for block in blocks)
-        yield np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts])
+        yield np.hstack([_unit(block[rows]) for block in blocks])
+
+
+def late_features(edges: sp.csr_array, degrees: np.ndarray, old_x: np.ndarray, ids: pa.Array) -> np.ndarray:
+    """Rows for nodes that join a stored graph. Their position codes are smoothed from their neighbours'.
+
+    `edges` has a row for each. Its columns, and `degrees`, are for the nodes of `old_x` and then for these.
+    """
+    new, scale = slice(len(old_x), None), 1 / np.sqrt(degrees + 1)
+    weights = (edges + sp.eye_array(*edges.shape, k=len(old_x))) * scale * scale[new, None]
+    degree = _degree_buckets(degrees).astype(np.float32)
+    own = _id_codes([pc.utf8_normalize(ids, "NFC")] if len(ids) else [])
+    codes = np.vstack([old_x[:, -POSITION_CHANNELS:], *map(_unit, own)])
+    for _ in range(POSITION_ROUNDS):
+        codes[new] = weights @ codes
+    return np.hstack([_unit(block) for block in (degree[new], weights @ degree, codes[new])])
+
+
+def _degree_buckets(degrees: np.ndarray) -> np.ndarray:
+    return DEGREE_BOUNDS.searchsorted(degrees, "right")[:, None] == np.arange(len(DEGREE_BOUNDS) + 1)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def _row_codes(num_nodes: int) -> Iterator[np.ndarray]:

@@ -99,7 +99,9 @@ def prepare_join(edges: Edges, nodes: Nodes, drop_unknown: bool) -> None:
 def _count_known(edges: Edges, nodes: Nodes) -> int:
     sample = pa.array(edges.sample_ids(), pa.string())
     spellings = "FROM (SELECT unnest(?::VARCHAR[]) AS given, unnest(?::VARCHAR[]) AS unescaped)"
-    is_known = (f"{key_of(name)} IN (SELECT {key_of('id')} FROM nodes)" for name in ("given", "unescaped"))
+    is_known = (
+        f"{key_of(name)} IN (SELECT {key_of('id')} FROM {nodes.ends})" for name in ("given", "unescaped")
+    )
     sql = f"SELECT count(*) {spellings} WHERE {' OR '.join(is_known)}"
     return nodes.database.value(sql, sample.to_pylist(), unescape(sample).to_pylist())
 
@@ -107,10 +109,12 @@ def _count_known(edges: Edges, nodes: Nodes) -> int:
 def _list_keys(edges: Edges, nodes: Nodes) -> None:
     # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
     escaped = key_of("'''' || id", None if edges.graph is None else "graph")
-    found = f"SELECT {escaped} AS key, idx, instance FROM nodes WHERE regexp_matches(id, ?)"
+    found = f"SELECT {escaped} AS key, idx, instance FROM {nodes.ends} WHERE regexp_matches(id, ?)"
     nodes.database.run(f"CREATE TABLE escaped AS {found}", FORMULA)
-    nodes.database.run("DELETE FROM escaped WHERE key IN (SELECT key FROM nodes)")
-    nodes.database.run("CREATE VIEW keys AS SELECT key, idx, instance FROM nodes UNION ALL FROM escaped")
+    nodes.database.run(f"DELETE FROM escaped WHERE key IN (SELECT key FROM {nodes.ends})")
+    nodes.database.run(
+        f"CREATE VIEW keys AS SELECT key, idx, instance FROM {nodes.ends} UNION ALL FROM escaped"
+    )
 
 
 def _joined(edges: Edges, numbered: bool = False) -> str:

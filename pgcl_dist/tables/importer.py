@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from pgcl_dist.tables.features.kinds import COLUMN_KINDS
 from pgcl_dist.tables.features.preparation import Preparation, save_preparation
 from pgcl_dist.tables.features.ranges import RangeMeter
 from pgcl_dist.tables.features.roles import Roles, find_keys, find_roles, given_roles, roles_like
-from pgcl_dist.tables.nodes import Nodes, nodes_from_ids, nodes_from_table
+from pgcl_dist.tables.nodes import NodeColumns, Nodes, nodes_from_ids, nodes_from_table
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
@@ -72,9 +73,11 @@ class Import:
             if labels is not None:
                 save_labels(writer.folder, labels.y, labels.class_names)
             id_codes = not (preparation.blocks or nodes.is_set)
-            save_ids(writer.folder, _detail_names(inputs), _id_chunks(inputs), id_codes)
+            save_ids(writer.folder, detail_names(inputs), id_chunks(inputs), id_codes)
             save_preparation(like or preparation.model_copy(update={"ranges": meter.ranges()}), writer.folder)
-        self._count_edges(nodes, num_edges, open_array(folder / "indptr.npy"))
+        indptr = open_array(folder / "indptr.npy")
+        self._count_edges(num_edges, indptr)
+        self._note_totals_row(nodes, indptr)
         counts["far_numbers"] = meter.warn(nodes)
         for table in edge_tables:
             self.report.add_edges(table, header_is_guess=options.edges_header is None and nodes.table is None)
@@ -87,7 +90,7 @@ class Import:
         sources = numbered_names("the edge table", each_source(edge_source, text_is_path=True))
         edge_tables = [self._open_edges(*source, has_node_table) for source in sources]
         if has_node_table:
-            nodes, roles, labels = self._nodes_of_table(node_source, edge_tables)
+            nodes, roles, labels = self._nodes_of_table(node_source, edge_tables, file is not None)
         else:
             nodes, roles, labels = self._nodes_without_table(edge_tables, file), Roles(), None
         first_samples = [edges.table.sample for edges in edge_tables]
@@ -98,10 +101,16 @@ class Import:
                 if reopened.table.sample != first_samples[position]:
                     edge_tables[position] = reopened
             if is_path(source):
-                edge_tables[position].table.check_has_rows()
+                self._check_edges(edge_tables[position].table)
         if not has_node_table and first_samples != [edges.table.sample for edges in edge_tables]:
             nodes = self._nodes_without_table(edge_tables, file)
         return edge_tables, FeatureInputs(nodes, roles, file), labels
+
+    def _holds_id(self, nodes: Nodes, cells: list[str]) -> bool:
+        return nodes.holds(cells)
+
+    def _check_edges(self, table: Table) -> None:
+        table.check_has_rows()
 
     def _check_options(self, has_node_table: bool) -> None:
         def first_given(*option_names: str) -> str | None:
@@ -112,7 +121,9 @@ class Import:
         if not has_node_table and (option := first_given("id_column", "label_column", "show", *kinds)):
             raise PGCLError(f"{option} names a column of the node table. Give one with --nodes.")
         if self.like is not None and (option := first_given(*kinds)):
-            raise PGCLError(f"{option} cannot be given with --like, whose preparation sets the features.")
+            raise PGCLError(
+                f"{option} cannot be given with --like or --append, whose preparation sets the features."
+            )
 
     def _column(self, role: str, table: Table) -> str | None:
         """What the options name for this role, or else what it was last time, if the table has that."""
@@ -128,9 +139,8 @@ class Import:
     ) -> Edges:
         options = self.options
         hints = options.hints(options.edges_header, options.source_column, options.target_column)
-        hints = replace(
-            hints, min_columns=2, allow_short_rows=True, holds_id=nodes.holds if nodes else hints.holds_id
-        )
+        holds_id = partial(self._holds_id, nodes) if nodes else hints.holds_id
+        hints = replace(hints, min_columns=2, allow_short_rows=True, holds_id=holds_id)
         table = open_table(self.database, source, what, hints)
         graph = self._graph_of_edges(table, has_node_table)
         ends = find_ends(table, self._column("source", table), self._column("target", table), graph)
@@ -156,11 +166,13 @@ class Import:
             raise PGCLError("A set of graphs with --features needs a node table too, to say whose they are.")
         mentions, home = edges.mentions(), edges.table.name
         if file is not None:
-            mentions, home = file.mentions(mentions, home)
+            mentions, home = file.mentions(mentions, home, 0)
         with edges.table.reading():
             return nodes_from_ids(self.database, mentions, home, is_set)
 
-    def _nodes_of_table(self, source: Source, edge_tables: list[Edges]) -> tuple[Nodes, Roles, Labels | None]:
+    def _nodes_of_table(
+        self, source: Source, edge_tables: list[Edges], has_file: bool
+    ) -> tuple[Nodes, Roles, Labels | None]:
         options, edges = self.options, stack_edges(edge_tables)
         edge_ids = edges.sample_ids()
         hints = options.hints(
@@ -180,9 +192,12 @@ class Import:
             )
         nodes = nodes_from_table(table, keys, edges.graph is not None, as_list(options.keep_label))
         labels = None if keys.label is None else nodes.labels(min_classes=2 if self.like is None else 1)
+        return nodes, self._roles(table, keys, given, has_file), labels
+
+    def _roles(self, table: Table, keys: NodeColumns, given: dict[int, str], has_file: bool) -> Roles:
         if self.like is None:
-            return nodes, find_roles(table, keys, given, options), labels
-        return nodes, roles_like(table, keys, given, self.like, options), labels
+            return find_roles(table, keys, given, self.options)
+        return roles_like(table, keys, given, self.like, self.options)
 
     def _fit(self, edges: Edges, inputs: FeatureInputs) -> Preparation:
         nodes, roles = inputs.nodes, inputs.roles
@@ -197,12 +212,14 @@ class Import:
             columns=columns, details=details, is_graph_set=nodes.is_set, is_sparse=is_sparse, blocks=blocks
         )
 
-    def _count_edges(self, nodes: Nodes, num_edges: int, indptr: np.ndarray) -> None:
+    def _count_edges(self, num_edges: int, indptr: np.ndarray) -> None:
         counts = self.report.counts
         counts["repeated_edges"] = (
             counts["edge_rows"] - counts["unknown_edges"] - counts["self_loops"] - num_edges
         )
         counts["isolated_nodes"] = int((indptr[1:] == indptr[:-1]).sum())
+
+    def _note_totals_row(self, nodes: Nodes, indptr: np.ndarray) -> None:
         last = nodes.id_at(nodes.count - 1)
         if nodes.table is not None and indptr[-1] == indptr[-2] and names.plain(last) in TOTALS:
             self.report.notes.append(
@@ -222,14 +239,14 @@ def _not_only_of(edge_tables: list[Table], node_table: Table, ignored: Columns) 
     ]
 
 
-def _detail_names(inputs: FeatureInputs) -> list[str]:
+def detail_names(inputs: FeatureInputs) -> list[str]:
     """None may be mistaken for a column that we write beside them."""
     table = inputs.nodes.table
     titles = [table.title(column) for column in inputs.roles.details] if table else []
     return [f"own {t}" if names.plain(t) in ("id", "label", "confidence") else t for t in titles]
 
 
-def _id_chunks(inputs: FeatureInputs) -> Iterator[list[pa.Array]]:
+def id_chunks(inputs: FeatureInputs) -> Iterator[list[pa.Array]]:
     table, roles = inputs.nodes.table, inputs.roles
     if table is None or not roles.details:
         return inputs.nodes.instance_ids()

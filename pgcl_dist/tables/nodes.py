@@ -32,6 +32,9 @@ class NodeColumns:
 
 
 class Nodes:
+    ends = "nodes"
+    """SQL for the nodes that an edge may name."""
+
     def __init__(
         self, database: ScratchDatabase, home: str, is_set: bool, table: Table | None = None
     ) -> None:

@@ -129,8 +129,11 @@ class FeatureFile(ABC):
     def __init__(self, database: ScratchDatabase, sources: list[Source], encoding: str) -> None: ...
 
     @abstractmethod
-    def mentions(self, of_edges: str, home: str) -> tuple[str, str]:
-        """With no node table: SQL for the nodes' (id, graph), and where messages say that those are."""
+    def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:
+        """With no node table: SQL for the nodes' (id, graph), and where messages say that those are.
+
+        Rows that name no id are numbered from `first`.
+        """
 
     @abstractmethod
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:

@@ -63,7 +63,7 @@ class FeatureMap(FeatureFile):
             )
         return [as_text(item) for item in items]
 
-    def mentions(self, of_edges: str, home: str) -> tuple[str, str]:
+    def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:
         return f"{of_edges} UNION ALL SELECT nullif(id, '') AS id, NULL::VARCHAR AS graph FROM mapped", home
 
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:

@@ -38,11 +38,12 @@ class MatrixFile(FeatureFile):
             )
         self._positions: np.ndarray | None = None
 
-    def mentions(self, of_edges: str, home: str) -> tuple[str, str]:
+    def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:
         if len(self._parts) > 1:
             raise PGCLError(f"{self.name}: several matrices need --nodes, to say whose their rows are.")
-        ids = f"SELECT range::VARCHAR AS id, NULL::VARCHAR AS graph FROM range({self.num_rows})"
-        return ids, f"the rows 0 to {self.num_rows - 1} of {self.name} (other ids need --nodes)"
+        end = first + self.num_rows
+        ids = f"SELECT range::VARCHAR AS id, NULL::VARCHAR AS graph FROM range({first}, {end})"
+        return ids, f"the rows {first} to {end - 1} of {self.name} (other ids need --nodes)"
 
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:
         if like is not None and like.width != self.width:
