@@ -1,7 +1,6 @@
-"""Writes the table of settings from the config's fields: `python -m pgcl_dist.config.reference PAGE`."""
+"""Writes the table of settings from the config's fields. `make docs` runs it in the repository's root."""
 
 import json
-import sys
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -10,18 +9,22 @@ from pgcl_dist.config.defaults import TASK_DEFAULTS
 from pgcl_dist.config.loading import fields, flatten
 from pgcl_dist.config.tree import Config
 
-MARKER = "<!-- `make docs` writes all below from the config's fields. -->"
+PAGE = Path("docs/generated/settings.md")
+HEADING = """<!-- Written by `make docs` from the config's fields. -->
+
+# Settings
+
+A task's own default follows the general one. [Configuration](../configuration.md) says how to set a key."""
 
 
 def _shown(value: object) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
-def with_reference(page: str) -> str:
-    """The page, with all after its marker brought up to date."""
+def settings_page() -> str:
     defaults = Config().model_dump(mode="json")
     by_task = {kind: flatten(settings) for kind, settings in TASK_DEFAULTS.items()}
-    lines = [page.partition(MARKER)[0] + MARKER]
+    lines = [HEADING]
     for section, settings in groupby(fields(), lambda item: item[0].rpartition(".")[0]):
         lines += ["", f"## {section or 'Top level'}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         for key, field in settings:
@@ -39,5 +42,4 @@ def with_reference(page: str) -> str:
 
 
 if __name__ == "__main__":
-    path = Path(sys.argv[1])
-    path.write_text(with_reference(path.read_text(encoding="utf-8")), encoding="utf-8")
+    PAGE.write_text(settings_page(), encoding="utf-8")

@@ -1,9 +1,6 @@
-from pathlib import Path
-
 from pgcl_dist.config.loading import fields
-from pgcl_dist.config.reference import with_reference
-
-PAGE = Path(__file__).parents[2] / "docs" / "configuration.md"
+from pgcl_dist.config.reference import PAGE, settings_page
+from tests.runs import REPOSITORY
 
 
 def test_every_setting_is_documented():
@@ -11,5 +8,4 @@ def test_every_setting_is_documented():
 
 
 def test_the_page_is_current():
-    page = PAGE.read_text(encoding="utf-8")
-    assert page == with_reference(page), "Run `make docs`."
+    assert (REPOSITORY / PAGE).read_text(encoding="utf-8") == settings_page(), "Run `make docs`."
