@@ -1,15 +1,17 @@
 """Clocks and memory meters that the benchmarks share."""
 
 import multiprocessing
+import subprocess
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import psutil
 import torch
 
 T = TypeVar("T")
@@ -41,6 +43,25 @@ def living_apart(build: Callable[..., Any], *arguments: Any) -> Iterator[Callabl
         yield lambda method: pool.submit(_call_resident, method).result()
 
 
+def process_tree(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    return []
+
+
+@contextmanager
+def running(command: list[str], log: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """The command's process. If it outlasts the block, it is ended with all its descendants."""
+    with log.open("ab") as file, subprocess.Popen(command, stdout=file, stderr=file, **options) as process:
+        try:
+            yield process
+        finally:
+            for member in process_tree(process.pid) if process.poll() is None else []:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
 def now(device: torch.device = CPU) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
@@ -48,7 +69,7 @@ def now(device: torch.device = CPU) -> float:
 
 
 class Phases:
-    """Seconds spent under each name."""
+    """Seconds spent under each name. A phase inside another counts for the inner one alone."""
 
     def __init__(self, device: torch.device = CPU) -> None:
         self.device = device
@@ -56,29 +77,46 @@ class Phases:
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
-        start = now(self.device)
+        start, counted = now(self.device), sum(self.seconds.values())
         yield
-        self.seconds[name] += now(self.device) - start
+        inner = sum(self.seconds.values()) - counted
+        self.seconds[name] += now(self.device) - start - inner
+
+
+def _resident_bytes(pid: int | str, kind: str) -> int:
+    with suppress(OSError, IndexError):  # the process has ended
+        return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"Rss{kind}:")[1].split()[0])
+    return 0
 
 
 def private_bytes() -> int:
     """Resident memory that no file backs, as Linux reports it. Mapped stores can be evicted; this cannot."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0])
+    return _resident_bytes("self", "Anon")
+
+
+def private_bytes_of_trees(roots: list[int]) -> int:
+    """Of these processes and their descendants. Shared memory, such as Ray's object store, counts once."""
+    pids = [member.pid for root in roots for member in process_tree(root)]
+    shared = max((_resident_bytes(pid, "Shmem") for pid in pids), default=0)
+    return shared + sum(_resident_bytes(pid, "Anon") for pid in pids)
 
 
 class PeakMemory:
-    """The most private memory that this process held, sampled every few milliseconds."""
+    """The most that `meter` showed: by default, this process's private memory."""
+
+    def __init__(self, meter: Callable[[], int] = private_bytes, every_seconds: float = 0.005) -> None:
+        self._meter, self._every_seconds = meter, every_seconds
 
     def __enter__(self) -> Self:
-        self.start = self.peak = private_bytes()
+        self.start = self.peak = self._meter()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
         return self
 
     def _watch(self) -> None:
-        while not self._stop.wait(0.005):
-            self.peak = max(self.peak, private_bytes())
+        while not self._stop.wait(self._every_seconds):
+            self.peak = max(self.peak, self._meter())
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()

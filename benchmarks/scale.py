@@ -1,13 +1,11 @@
 """Does cost follow the batch rather than the graph?
 
-python -m benchmarks.scale memory    pre-train, embed and score 10 million nodes (40 GB of disk, in the cache)
-python -m benchmarks.scale steps     a step there against one on a tenth of it, and sampling beside hubs
+python -m benchmarks.scale steps     a step on 10 million nodes against one on a tenth; sampling beside hubs
 python -m benchmarks.scale batch     the memory of one step with a batch of 65,536
 """
 
 import argparse
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -15,15 +13,12 @@ from statistics import median
 import numpy as np
 import torch
 
-import pgcl_dist
-from benchmarks.measure import CPU, PeakMemory, in_new_process, now
+from benchmarks.measure import CPU, PeakMemory, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
-from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.model.encoder import new_encoder
-from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Request
@@ -31,27 +26,6 @@ from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.training.step import Stepper
 
 FEATURES, EDGES_PER_NODE = 128, 10
-
-
-def _metered(stage: str, store: GraphStore, out: str, steps: int) -> str:
-    """One stage with the default settings, in a process of its own, imports included."""
-    settings, encoder, result = {"tracking.enabled": False, "device": "cpu"}, Path(out, "encoder"), ""
-    with PeakMemory() as memory:
-        if stage == "pre-train":
-            pgcl_dist.pretrain(store, settings, {"out": out, "pretrain.steps": steps})
-        elif stage == "embed":
-            embed(load_encoder(encoder), store)
-        else:
-            result = f", accuracy {pgcl_dist.evaluate(encoder, settings).metrics['accuracy']:.1f}%"
-    return f"{stage}: {memory.peak / 1e9:.2f} GB private, {time.process_time():,.0f} CPU seconds{result}"
-
-
-def memory(num_nodes: int, steps: int) -> None:
-    store = generated(num_nodes, EDGES_PER_NODE * num_nodes, FEATURES)
-    print(f"{store.num_nodes:,} nodes, {store.num_edges:,} edges, {FEATURES} features", flush=True)
-    with tempfile.TemporaryDirectory() as out:
-        for stage in ("pre-train", "embed", "score"):
-            print(in_new_process(_metered, stage, store, out, steps), flush=True)
 
 
 def _stepping(store: GraphStore, config: Config) -> Callable[[], object]:
@@ -112,13 +86,10 @@ def steps(num_nodes: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["memory", "steps", "batch"])
+    parser.add_argument("part", choices=["steps", "batch"])
     parser.add_argument("--nodes", type=int, default=10_000_000)
-    parser.add_argument("--steps", type=int, default=300, help="of pre-training, in the memory part")
     arguments = parser.parse_args()
-    if arguments.part == "memory":
-        memory(arguments.nodes, arguments.steps)
-    elif arguments.part == "steps":
+    if arguments.part == "steps":
         steps(arguments.nodes)
     else:
         size = arguments.nodes // 10
