@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
 STRENGTHS, FOLDS = [0.1, 1, 10, 100], 5
-PATIENCE = 2  # hops without a gain
+PATIENCE = 3  # hops without a gain
 
 
 def classify(vectors_by_hop: Iterable[np.ndarray], labels: Path, out: Path) -> None:

@@ -2,7 +2,8 @@
 
 python -m benchmarks.peer_pyg STORE LABELS.csv OUT.csv SEEDS
 
-The width and the fan-outs are those of our default model.
+The width and the fan-outs are those of our default model. Two layers see too little where features are weak,
+so cross-validation may add SGC's hops after them.
 """
 
 import math
@@ -19,6 +20,7 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import DeepGraphInfomax, SAGEConv
 
 from benchmarks.peer_head import classify
+from benchmarks.peer_sgc import smoothed
 
 WIDTH, FAN_OUTS, BATCH, INFERENCE_BATCH, LEARNING_RATE = 128, [10, 10], 512, 4096, 1e-3
 
@@ -72,7 +74,8 @@ def main(store: Path, labels: Path, out: Path, num_seeds: int) -> None:
     graph = Data(
         edge_index=torch.stack([indices.long(), torch.repeat_interleave(indptr.diff())]), num_nodes=len(x)
     )
-    classify(train(x, graph, num_seeds).layer_outputs(x, graph), labels, out)
+    outputs = list(train(x, graph, num_seeds).layer_outputs(x, graph))
+    classify(chain(outputs, smoothed(outputs[-1], store)), labels, out)
 
 
 if __name__ == "__main__":

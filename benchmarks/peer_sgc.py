@@ -12,15 +12,17 @@ from scipy import sparse
 
 from benchmarks.peer_head import classify
 
-MAX_HOPS = 10
+MAX_HOPS = 16
 
 
-def smoothed_features(store: Path) -> Iterator[np.ndarray]:
-    indptr, indices, x = (np.load(store / f"{name}.npy", "r") for name in ("indptr", "indices", "x"))
+def smoothed(x: np.ndarray, store: Path) -> Iterator[np.ndarray]:
+    """SGC's rows after each hop, divided by the root of their degree so that they can be centred."""
+    indptr, indices = (np.load(store / f"{name}.npy") for name in ("indptr", "indices"))
     adjacency = sparse.csr_array((np.ones(len(indices), np.float32), indices, indptr), (len(x), len(x)))
     adjacency += sparse.eye_array(len(x), dtype=np.float32)
-    scale = adjacency.sum(1) ** -0.5
-    adjacency.data *= np.repeat(scale, np.diff(adjacency.indptr)) * scale[adjacency.indices]
+    degrees = adjacency.sum(1)
+    adjacency.data /= np.repeat(degrees, np.diff(adjacency.indptr))
+    x = x / np.sqrt(degrees)[:, None]
     for _ in range(MAX_HOPS):
         x = adjacency @ x
         yield x
@@ -28,4 +30,4 @@ def smoothed_features(store: Path) -> Iterator[np.ndarray]:
 
 if __name__ == "__main__":
     store, labels, out = map(Path, sys.argv[1:])
-    classify(smoothed_features(store), labels, out)
+    classify(smoothed(np.load(store / "x.npy", "r"), store), labels, out)
