@@ -96,11 +96,8 @@ class RunRecord:
                 changes.append(f"{key} was {before}, now {now}, and may only grow")
         if not changes:
             # The keys that it lacks stay out, so that the same command goes on finding their old values.
-            self.config, self.run_id, self._settings = (
-                config,
-                run_id,
-                {**settings, STEPS: config.pretrain.steps},
-            )
+            self._settings = {**settings, STEPS: config.pretrain.steps}
+            self.config, self.run_id = config, run_id
             if pretrain and settings[STEPS] == config.pretrain.steps:
                 self.summary = PretrainSummary(**pretrain)
         return changes

@@ -48,7 +48,17 @@ class Summary:
 
 
 def info(subject: Source = None, *sources: Source, **settings: Any) -> Summary:
-    """A summary of a dataset, a store, a PyG graph or an encoder; with none, of this installation."""
+    """A summary of a dataset, a store, a PyG graph or an encoder; with none, of this installation.
+
+    Args:
+        subject: A dataset's name, a store, a PyG graph, or an encoder's folder or S3 or MLflow address.
+        *sources, **settings: As for `run`, to say where things are: `data.root`, `tracking.uri`.
+
+    Example:
+        >>> info("Cora").facts["num_nodes"]
+        2708
+        >>> info().facts["backends"]
+    """
     if not isinstance(subject, str | os.PathLike) or _is_setting(subject):
         subject, sources = None, (subject, *sources)
     config, graph = split_sources(sources, settings)
@@ -61,7 +71,17 @@ def info(subject: Source = None, *sources: Source, **settings: Any) -> Summary:
 
 
 def ui(*sources: ConfigSource, port: int = 5000, browser: bool = True, **settings: Any) -> "Viewer":
-    """Serve the MLflow UI for `tracking.uri` on loopback, until the result's `stop()`."""
+    """Serve the MLflow UI for `tracking.uri` on loopback, until the result's `stop()`.
+
+    Args:
+        *sources, **settings: As for `load_config`. Only `tracking` is read.
+        port: The port to listen on.
+        browser: Whether to open the experiment's runs in a browser.
+
+    Example:
+        >>> with ui("tracking.uri=sqlite:///mlflow.db", port=5001, browser=False) as viewer:
+        ...     print(viewer.page)
+    """
     from pgcl_dist.tracking.viewer import start_viewer
 
     viewer = start_viewer(load_config(*sources, **settings).tracking, port)

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from pgcl_dist.api.devices import local_device
 from pgcl_dist.api.sources import Source, open_store, split_sources
-from pgcl_dist.bench.reproduction.cells import CellFolder, estimate
+from pgcl_dist.bench.cells import CellFolder, estimate
 from pgcl_dist.bench.reproduction.columns import read_columns
 from pgcl_dist.bench.reproduction.page import check_page, write_page
 from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells
@@ -76,9 +76,19 @@ def reproduce(
 ) -> Reproduction:
     """Score PGCL and the baselines on each config's dataset, and write the results page with its chart.
 
-    `sources` are config files or folders of them, settings (`key=value` words or mappings) for every PGCL
-    row, or a labelled PyG graph. Cells are kept in `out`, so a second call measures only what is missing.
-    `only` limits that to some parts or rows; the page shows the rest as not run.
+    Args:
+        *sources: Config files or folders of them, each the recipe for a dataset; or a labelled PyG graph.
+            `key=value` words and mappings among them apply to every PGCL row.
+        page: The Markdown file to write. By default, `results.md` in `out`.
+        only: The parts (`pgcl`, `baselines`, `ablation`, `shots`) or rows to measure. The page shows the
+            rest as not run.
+        seeds: Pre-training seeds of each PGCL row.
+        splits: Edge splits of each link task.
+        **settings: As for `run`. Cells are kept in `out`, so a second call measures only what is missing.
+
+    Example:
+        >>> result = reproduce("data.name=Cora", only=["default", "gcn"], seeds=1, out="comparison")
+        >>> result.page, result.to_dict()["rows"]
     """
     paths = [Path(source).expanduser() for source in sources if _is_path(source)]
     overrides, graph = split_sources((source for source in sources if not _is_path(source)), settings)
@@ -131,12 +141,7 @@ def _command(paths: list[Path], overrides: Config, page: object, seeds: int, spl
     chosen = overrides.model_dump(
         mode="json", exclude_unset=True, exclude={"out": True, "tracking": True, "data": {"root"}}
     )
-    words = [
-        "pgcl",
-        "reproduce",
-        *map(str, paths),
-        *(f"{key}={value}" for key, value in flatten(chosen).items()),
-    ]
+    words = [*map(str, paths), *(f"{key}={value}" for key, value in flatten(chosen).items())]
     for option, value, default in (("seeds", seeds, SEEDS), ("splits", splits, SPLITS), ("page", page, None)):
         words += [] if value == default else [f"--{option}", str(value)]
-    return shlex.join(words)
+    return shlex.join(["pgcl", "reproduce", *words])

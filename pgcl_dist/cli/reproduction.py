@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import pgcl_dist
 from pgcl_dist.cli.app import Json, app, report
 
 
@@ -28,9 +29,5 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Score PGCL and the baselines on the same tasks, and write the results tables. Resumes by itself."""
-    from pgcl_dist.bench import reproduce as reproduction
-
-    report(
-        lambda: reproduction.reproduce(*sources, page=page, only=only or (), seeds=seeds, splits=splits),
-        as_json,
-    )
+    options = {"page": page, "only": only or (), "seeds": seeds, "splits": splits}
+    report(lambda: pgcl_dist.reproduce(*sources, **options), as_json)

@@ -18,7 +18,7 @@ HEADS_BY_KIND = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchGrid:
     fixed: Settings = field(default_factory=dict)
     searched: dict[str, list[Any]] = field(default_factory=dict)
     """Every combination is tried."""
@@ -32,40 +32,60 @@ class Plan:
 @dataclass(frozen=True)
 class Baseline:
     title: str
-    plans: dict[str, Plan]
+    grids: dict[str, SearchGrid]
     """By kind of task."""
     embed: Callable[..., Variants] | None = None
     """Makes label-free embeddings. A baseline without it is supervised, and its name is its architecture."""
 
 
-def _frozen(kinds: str, fixed: Settings, searched: dict[str, list[Any]], *more_heads: str) -> dict[str, Plan]:
+def _frozen(
+    kinds: str, fixed: Settings, searched: dict[str, list[Any]], *more_heads: str
+) -> dict[str, SearchGrid]:
     return {
-        kind: Plan(fixed, searched, (*more_heads, *HEADS_BY_KIND.get(kind, ()))) for kind in kinds.split()
+        kind: SearchGrid(fixed, searched, (*more_heads, *HEADS_BY_KIND.get(kind, ())))
+        for kind in kinds.split()
     }
 
 
 _SUPERVISED = {
-    "node": Plan(
+    "node": SearchGrid(
         {"num_layers": 2, "epochs": 80, "learning_rate": 0.01, "dropout": 0.5},
         {"hidden_channels": [16, 64], "weight_decay": [5e-4, 5e-3]},
     ),
-    "graph": Plan(
+    "graph": SearchGrid(
         {"num_layers": 3, "hidden_channels": 32, "epochs": 60, "weight_decay": 5e-4, "dropout": 0.0},
         {"readout": ["sum", "mean"], "learning_rate": [0.01, 0.002]},
     ),
 }
 _GIN = {"hidden_channels": 32, "num_layers": 3}
+_GRAPHCL = _GIN | {"drop": 0.2, "learning_rate": 0.01, "batch_size": 128, "checkpoints": [10, 30, 60, 120]}
+_GRAPH_PROMPT = _GIN | {"learning_rate": 0.005, "batch_size": 2048, "checkpoints": [10, 25, 50, 100]}
+_DGI = {
+    "hidden_channels": 512,
+    "learning_rate": 1e-3,
+    "batch_size": 1024,
+    "checkpoints": [10, 25, 50, 100, 200, 300],
+}
+_GRACE = {
+    "hidden_channels": 256,
+    "drop": 0.3,
+    "learning_rate": 2e-3,
+    "batch_size": 512,
+    "checkpoints": [10, 25, 50, 100, 150, 200],
+}
 
 
 def _autoencoder(title: str, variational: bool) -> Baseline:
     fixed = {"variational": variational, "learning_rate": 0.01, "checkpoints": [10, 25, 50, 100, 150, 200]}
-    plans = _frozen("node link", fixed, {"hidden_channels": [32, 96]})
-    return Baseline(title, plans, self_supervised.autoencoder)
+    grids = _frozen("node link", fixed, {"hidden_channels": [32, 96]})
+    return Baseline(title, grids, self_supervised.autoencoder)
 
 
 BASELINES = {
     "raw": Baseline("Raw features", _frozen("node graph link", {}, {}), training_free.raw_features),
-    "size": Baseline("Graph size alone", {"graph": Plan(heads=("nearest mean",))}, training_free.graph_size),
+    "size": Baseline(
+        "Graph size alone", {"graph": SearchGrid(heads=("nearest mean",))}, training_free.graph_size
+    ),
     "pca": Baseline(
         "Smoothed PCA",
         _frozen("node graph", {"components": [8, 16, 32, 64]}, {"smoothing": [0, 2]})
@@ -79,52 +99,18 @@ BASELINES = {
     "gin": Baseline("GIN", _SUPERVISED),
     "gae": _autoencoder("GAE", variational=False),
     "vgae": _autoencoder("VGAE", variational=True),
-    "dgi": Baseline(
-        "DGI",
-        _frozen(
-            "node",
-            {
-                "hidden_channels": 512,
-                "learning_rate": 1e-3,
-                "batch_size": 1024,
-                "checkpoints": [10, 25, 50, 100, 200, 300],
-            },
-            {},
-        ),
-        self_supervised.dgi,
-    ),
+    "dgi": Baseline("DGI", _frozen("node", _DGI, {}), self_supervised.dgi),
     "grace": Baseline(
-        "GRACE",
-        _frozen(
-            "node link",
-            {
-                "hidden_channels": 256,
-                "drop": 0.3,
-                "learning_rate": 2e-3,
-                "batch_size": 512,
-                "checkpoints": [10, 25, 50, 100, 150, 200],
-            },
-            {"temperature": [0.4, 1.0]},
-        ),
-        self_supervised.grace,
+        "GRACE", _frozen("node link", _GRACE, {"temperature": [0.4, 1.0]}), self_supervised.grace
     ),
     "graphcl": Baseline(
         "GraphCL",
-        _frozen(
-            "graph",
-            _GIN | {"drop": 0.2, "learning_rate": 0.01, "batch_size": 128, "checkpoints": [10, 30, 60, 120]},
-            {"augmentation": ["nodes", "edges"], "temperature": [0.2, 1.0]},
-        ),
+        _frozen("graph", _GRAPHCL, {"augmentation": ["nodes", "edges"], "temperature": [0.2, 1.0]}),
         self_supervised.graphcl,
     ),
     "graphprompt": Baseline(
         "GraphPrompt",
-        _frozen(
-            "node graph",
-            _GIN | {"learning_rate": 0.005, "batch_size": 2048, "checkpoints": [10, 25, 50, 100]},
-            {"temperature": [0.2, 1.0]},
-            "prompt",
-        ),
+        _frozen("node graph", _GRAPH_PROMPT, {"temperature": [0.2, 1.0]}, "prompt"),
         self_supervised.graph_prompt,
     ),
 }

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from pgcl_dist.ops.scaling import inverse_spread
 
 EPOCHS, LEARNING_RATE, VALIDATE_EVERY = 100, 0.01, 5
 REFINE_ROUNDS, REFINE_SHARPNESS, REFINE_SHARE = 5, 20.0, 0.7
@@ -76,6 +77,7 @@ def _nearest_mean(z: Tensor, train: Tensor, val: Tensor) -> Rule:
 
 
 def _refined(z: Tensor, train: Tensor, val: Tensor) -> Rule:
+    """Plain soft k-means. Our own refinement is part of what is compared, so it is not lent."""
     start = prototypes = F.normalize(train.mean(2), dim=-1)
     for _ in range(REFINE_ROUNDS):
         soft_means = F.normalize((REFINE_SHARPNESS * prototypes @ z.T).softmax(1) @ z, dim=-1)
@@ -108,11 +110,13 @@ def centered(z: Tensor) -> Tensor:
 
 
 def _standardized(z: Tensor) -> Tensor:
-    return (z - z.mean(0)) / z.std(0).clamp(min=1e-6)
+    return (z - z.mean(0)) * torch.from_numpy(inverse_spread(z.numpy())).float()
 
 
 @dataclass(frozen=True)
-class Head:
+class BaselineHead:
+    """A linear rule, fitted on prepared rows."""
+
     prepare: Callable[[Tensor], Tensor]
     fit: Callable[[Tensor, Tensor, Tensor], Rule]
     count_parameters: Callable[[int, int], int] = lambda channels, classes: 0
@@ -125,18 +129,18 @@ class Head:
         return (weight @ z[torch.from_numpy(ids)].T + bias).numpy().argmax(1)
 
 
-_logistic_head = partial(
-    Head, fit=_logistic, count_parameters=lambda channels, classes: (channels + 1) * classes
-)
+def _logistic_size(channels: int, classes: int) -> int:
+    return (channels + 1) * classes
+
 
 HEADS = {
-    "cosine": Head(F.normalize, _cosine),
-    "centred cosine": Head(centered, _cosine),
-    "refined cosine": Head(centered, _refined, is_transductive=True),
-    "nearest mean": Head(_standardized, _nearest_mean),
-    "logistic": _logistic_head(centered),
-    "standardised logistic": _logistic_head(_standardized),
-    "prompt": Head(torch.clone, _graph_prompt, lambda channels, classes: channels),
+    "cosine": BaselineHead(F.normalize, _cosine),
+    "centred cosine": BaselineHead(centered, _cosine),
+    "refined cosine": BaselineHead(centered, _refined, is_transductive=True),
+    "nearest mean": BaselineHead(_standardized, _nearest_mean),
+    "logistic": BaselineHead(centered, _logistic, _logistic_size),
+    "standardised logistic": BaselineHead(_standardized, _logistic, _logistic_size),
+    "prompt": BaselineHead(torch.clone, _graph_prompt, lambda channels, classes: channels),
 }
 
 DECODERS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -15,7 +15,7 @@ from pgcl_dist.bench.baselines.sparse import SparseMatrix
 
 
 @dataclass(frozen=True)
-class Rows:
+class TaskRows:
     """Each row's task, ascending, and its node or graph."""
 
     task: np.ndarray
@@ -31,11 +31,11 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Block:
+class Hop:
     """One step of aggregation, from the rows `sources` to the rows `targets`."""
 
-    sources: Rows
-    targets: Rows
+    sources: TaskRows
+    targets: TaskRows
     operator: SparseMatrix
 
     @cached_property
@@ -52,11 +52,11 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Field:
+class ReceptiveField:
     x: Tensor | SparseMatrix
-    """The first block's sources. Sparse rows are shifted to columns of their task's own."""
-    blocks: list[Block]
-    readout: Block | None
+    """The first hop's sources. Sparse rows are shifted to columns of their task's own."""
+    hops: list[Hop]
+    readout: Hop | None
 
 
 def receptive_field(
@@ -65,26 +65,26 @@ def receptive_field(
     operator: sp.csr_array,
     num_layers: int,
     readout: sp.csr_array | None = None,
-) -> Field:
+) -> ReceptiveField:
     """The field of `[tasks, n]` nodes, or of graphs where there is a `[graphs, nodes]` readout."""
-    rows = Rows(np.repeat(np.arange(len(ids)), ids.shape[1]), ids.ravel())
-    pooling = None if readout is None else _block(rows, readout, keep_targets=False)
+    rows = TaskRows(np.repeat(np.arange(len(ids)), ids.shape[1]), ids.ravel())
+    pooling = None if readout is None else _hop(rows, readout, keep_targets=False)
     rows = rows if pooling is None else pooling.sources
-    blocks: list[Block] = []
+    hops: list[Hop] = []
     for _ in range(num_layers):
-        blocks.insert(0, _block(rows, operator, keep_targets=True))
-        rows = blocks[0].sources
+        hops.insert(0, _hop(rows, operator, keep_targets=True))
+        rows = hops[0].sources
     features = x[rows.ids]
     if isinstance(features, np.ndarray):
-        return Field(torch.from_numpy(features), blocks, pooling)
+        return ReceptiveField(torch.from_numpy(features), hops, pooling)
     columns = features.indices + np.repeat(rows.task, np.diff(features.indptr)) * x.shape[1]
     shifted = sp.csr_array((features.data, columns, features.indptr), (len(rows.ids), len(ids) * x.shape[1]))
-    return Field(SparseMatrix(shifted), blocks, pooling)
+    return ReceptiveField(SparseMatrix(shifted), hops, pooling)
 
 
-def _block(targets: Rows, operator: sp.csr_array, keep_targets: bool) -> Block:
+def _hop(targets: TaskRows, operator: sp.csr_array, keep_targets: bool) -> Hop:
     width, part = operator.shape[1], operator[targets.ids]
     read = np.repeat(targets.task, np.diff(part.indptr)) * width + part.indices
     keys = np.union1d(read, targets.task * width + targets.ids) if keep_targets else np.unique(read)
     matrix = sp.csr_array((part.data, np.searchsorted(keys, read), part.indptr), (part.shape[0], len(keys)))
-    return Block(Rows(*np.divmod(keys, width)), targets, SparseMatrix(matrix))
+    return Hop(TaskRows(*np.divmod(keys, width)), targets, SparseMatrix(matrix))

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,38 +12,25 @@ from torch import Tensor
 
 from pgcl_dist.bench.baselines.catalog import BASELINES, Settings
 from pgcl_dist.bench.baselines.heads import DECODERS, HEADS
+from pgcl_dist.bench.baselines.stacked import ARCHITECTURES
 from pgcl_dist.bench.baselines.supervised import Supervised
 from pgcl_dist.bench.baselines.training_free import Variants
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph
-from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.bench.cells import Cell, as_lists, joined
+from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.heads.triplets import link_scores
+from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.episodes import Episodes
+from pgcl_dist.tasks.link import LinkSplit
 from pgcl_dist.tasks.metrics import classification_scores, confusion_matrices
 
-REVISION = 1  # raise it when a change of code changes scores, so that cached ones are dropped
+REVISION = 2  # raise it when a change of code changes scores, so that cached ones are dropped
 SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 20
 
 T = TypeVar("T")
 Predict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    per_task: dict[str, np.ndarray]
-    """Each metric in percent, per task or per edge split."""
-    chosen: Settings
-    candidates: int
-    """How many the search chose from."""
-    tuned_parameters: int = 0
-    is_transductive: bool = False
-
-
-class _Classifier(NamedTuple):
-    settings: Settings
-    predict: Predict
-    tuned_parameters: int
-    is_transductive: bool
+Candidate = tuple[Predict, Cell]
+"""A classifier, and its cell but for the scores."""
 
 
 @contextmanager
@@ -57,17 +44,14 @@ def num_search_tasks(name: str) -> int:
     return SUPERVISED_SEARCH_TASKS if BASELINES[name].embed is None else SEARCH_TASKS
 
 
-def score_classification(
-    name: str, store: GraphStore, search: Episodes, final: Episodes, seed: int = 0
-) -> Outcome:
-    """Choose the settings that are most accurate on `search`, and score them on `final`."""
-    graph, kind = WholeGraph(store), "graph" if store.is_graph_set else "node"
-    is_supervised, search = BASELINES[name].embed is None, search[: num_search_tasks(name)]
-    classifiers = (_supervised if is_supervised else _on_embeddings)(name, graph, kind, final.num_classes)
+def score_classification(name: str, task: Task[Episodes], search: Episodes, seed: int = 0) -> Cell:
+    """Choose the settings that are most accurate on `search`, and score them on the task's test split."""
+    graph, final, search = WholeGraph(task.store), task.test_split(), search[: num_search_tasks(name)]
+    candidates_of = _supervised if BASELINES[name].embed is None else _on_embeddings
     with _seeded(seed):
-        best, count = _best(classifiers, lambda one: _scores(one.predict, search)["accuracy"].mean())
-        per_task = _scores(best.predict, final)
-    return Outcome(per_task, best.settings, count, best.tuned_parameters, best.is_transductive)
+        candidates = candidates_of(name, graph, task.config.task.kind, final.num_classes)
+        (predict, cell), count = _best(candidates, lambda one: _scores(one[0], search)["accuracy"].mean())
+        return replace(cell, scores=as_lists(_scores(predict, final)), candidates=count)
 
 
 def _best(candidates: Iterable[T], score: Callable[[T], float]) -> tuple[T, int]:
@@ -88,49 +72,51 @@ def _scores(predict: Predict, tasks: Episodes) -> dict[str, np.ndarray]:
     )
 
 
-def _supervised(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[_Classifier]:
-    plan = BASELINES[name].plans[kind]
-    for choice in plan.choices():
-        method = Supervised(graph, name, **plan.fixed, **choice)
+def _supervised(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[Candidate]:
+    grid = BASELINES[name].grids[kind]
+    for choice in grid.choices():
+        method = Supervised(graph, ARCHITECTURES[name], **grid.fixed, **choice)
         size = sum(parameter.numel() for parameter in method.model(num_classes).parameters())
-        yield _Classifier(choice, method.predict, size, False)
+        yield method.predict, Cell({}, size, chosen=choice)
 
 
 def _embeddings(name: str, graph: WholeGraph, kind: str, choices: list[Settings]) -> Variants:
     baseline = BASELINES[name]
     assert baseline.embed is not None
     for choice in choices:
-        for variant, z in baseline.embed(graph, **baseline.plans[kind].fixed, **choice):
+        for variant, z in baseline.embed(graph, **baseline.grids[kind].fixed, **choice):
             yield choice | variant, z
 
 
-def _on_embeddings(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[_Classifier]:
-    plan = BASELINES[name].plans[kind]
-    for settings, z in _embeddings(name, graph, kind, plan.choices()):
-        for head_name in plan.heads:
+def _on_embeddings(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[Candidate]:
+    grid = BASELINES[name].grids[kind]
+    for settings, z in _embeddings(name, graph, kind, grid.choices()):
+        for head_name in grid.heads:
             head = HEADS[head_name]
             size = head.count_parameters(z.shape[1], num_classes)
-            yield _Classifier(
-                settings | {"head": head_name}, partial(head.predict, z), size, head.is_transductive
+            yield (
+                partial(head.predict, z),
+                Cell({}, size, head.is_transductive, settings | {"head": head_name}),
             )
 
 
-def score_links(name: str, splits: Sequence[EdgeSplit], seed: int = 0) -> Outcome:
+def score_links(name: str, tasks: Sequence[Task[LinkSplit]], seed: int = 0) -> Cell:
     """The first split's validation edges choose the settings; each split's own, the epoch and decoder."""
-    plan = BASELINES[name].plans["link"]
-    choices, scores, searches = plan.choices(), [], []
+    grid = BASELINES[name].grids["link"]
+    choices, cells = grid.choices(), []
     with _seeded(seed):
-        for split in splits:
+        for task in tasks:
+            split = task.test_split()
+            assert split.test is not None
             decoded = (
                 (settings | {"decoder": decoder}, prepare(z))
-                for settings, z in _embeddings(name, WholeGraph(split.train), "link", choices)
+                for settings, z in _embeddings(name, WholeGraph(task.training_graph), "link", choices)
                 for decoder, prepare in DECODERS.items()
             )
             (settings, z), count = _best(decoded, partial(_auc, split.val))
-            choices = [{key: settings[key] for key in plan.searched}]
-            scores.append(_link_scores(z, split.test))
-            searches.append((settings, count))
-    return Outcome({metric: np.array([one[metric] for one in scores]) for metric in scores[0]}, *searches[0])
+            choices = [{key: settings[key] for key in grid.searched}]
+            cells.append(Cell(as_lists(_link_scores(z, split.test)), chosen=settings, candidates=count))
+    return joined(cells)
 
 
 def _auc(edges: HeldOutEdges, candidate: tuple[Settings, Tensor]) -> float:

@@ -1,6 +1,7 @@
 """Label-free pre-training. Each method yields embeddings along the way, which is its search over epochs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,23 +17,24 @@ from pgcl_dist.bench.baselines.training_free import Variants
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized, with_self_loops
 from pgcl_dist.errors import PGCLError
 
+Pretext = tuple[Module, Callable[[], Tensor], Callable[[], Tensor]]
+"""A model, its loss on a fresh batch, and its embeddings of all instances."""
 
-def _train(
-    model: Module,
-    loss: Callable[[], Tensor],
-    embed: Callable[[], Tensor],
-    learning_rate: float,
-    checkpoints: list[int],
-) -> Variants:
-    optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
-    for step in range(1, max(checkpoints) + 1):
-        optimizer.zero_grad()
-        loss().backward()
-        optimizer.step()
-        if step in checkpoints:
-            with torch.no_grad():
-                z = embed()
-            yield {"steps": step}, z
+
+def _trained(method: Callable[..., Pretext]) -> Callable[..., Variants]:
+    def train(graph: WholeGraph, learning_rate: float, checkpoints: list[int], **settings: Any) -> Variants:
+        model, loss, embed = method(graph, **settings)
+        optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
+        for step in range(1, max(checkpoints) + 1):
+            optimizer.zero_grad()
+            loss().backward()
+            optimizer.step()
+            if step in checkpoints:
+                with torch.no_grad():
+                    z = embed()
+                yield {"steps": step}, z
+
+    return train
 
 
 def _edges(graph: WholeGraph) -> Tensor:
@@ -66,9 +68,8 @@ class _InnerProduct(Module):
         return (z.index_select(0, edge_index[0]) * z.index_select(0, edge_index[1])).sum(1).sigmoid()
 
 
-def autoencoder(
-    graph: WholeGraph, variational: bool, hidden_channels: int, learning_rate: float, checkpoints: list[int]
-) -> Variants:
+@_trained
+def autoencoder(graph: WholeGraph, variational: bool, hidden_channels: int) -> Pretext:
     """GAE and VGAE (Kipf and Welling 2016), with as many random pairs as edges for negatives."""
     inputs, edges = (as_operand(graph.x), SparseMatrix(gcn_normalized(graph.adjacency))), _edges(graph)
     encoder = _AutoEncoder(graph.store.num_features, hidden_channels, variational)
@@ -80,7 +81,7 @@ def autoencoder(
         )
         return error + model.kl_loss() / graph.num_nodes if variational else error
 
-    return _train(model, loss, lambda: model.eval().encode(*inputs), learning_rate, checkpoints)
+    return model, loss, lambda: model.eval().encode(*inputs)
 
 
 def _narrowed(rows: sp.csr_array) -> tuple[np.ndarray, SparseMatrix]:
@@ -98,9 +99,8 @@ class _InfomaxEncoder(Module):
         return self.activation(self.conv(as_operand(self.x[nodes]), normalized))
 
 
-def dgi(
-    graph: WholeGraph, hidden_channels: int, learning_rate: float, batch_size: int, checkpoints: list[int]
-) -> Variants:
+@_trained
+def dgi(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
     """Deep Graph Infomax (Veličković et al. 2018). Each step scores a batch of nodes."""
     normalized, encoder = gcn_normalized(graph.adjacency), _InfomaxEncoder(graph.x, hidden_channels)
 
@@ -112,7 +112,7 @@ def dgi(
     def loss() -> Tensor:
         return model.loss(*model(*_narrowed(normalized[_some(graph.num_nodes, batch_size)])))
 
-    return _train(model, loss, lambda: encoder(*_narrowed(normalized)), learning_rate, checkpoints)
+    return model, loss, lambda: encoder(*_narrowed(normalized))
 
 
 def _without_some_edges(adjacency: sp.csr_array, share: float) -> sp.csr_array:
@@ -128,15 +128,10 @@ def grace_loss(first: Tensor, second: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(logits, torch.arange(len(z)).roll(len(first)))
 
 
+@_trained
 def grace(
-    graph: WholeGraph,
-    hidden_channels: int,
-    temperature: float,
-    drop: float,
-    learning_rate: float,
-    batch_size: int,
-    checkpoints: list[int],
-) -> Variants:
+    graph: WholeGraph, hidden_channels: int, temperature: float, drop: float, batch_size: int
+) -> Pretext:
     """GRACE (Zhu et al. 2020). Each step contrasts a batch of nodes under two whole-graph augmentations."""
     features, width = graph.store.num_features, hidden_channels // 2
     first, second = SparseGCNConv(features, hidden_channels), SparseGCNConv(hidden_channels, width)
@@ -154,9 +149,10 @@ def grace(
         return grace_loss(projection(encode(nodes, drop)), projection(encode(nodes, drop)), temperature)
 
     model = ModuleList([first, second, projection])
-    return _train(model, loss, lambda: encode(np.arange(graph.num_nodes), 0), learning_rate, checkpoints)
+    return model, loss, lambda: encode(np.arange(graph.num_nodes), 0)
 
 
+@_trained
 def graphcl(
     graph: WholeGraph,
     hidden_channels: int,
@@ -164,10 +160,8 @@ def graphcl(
     augmentation: str,
     temperature: float,
     drop: float,
-    learning_rate: float,
     batch_size: int,
-    checkpoints: list[int],
-) -> Variants:
+) -> Pretext:
     """GraphCL (You et al. 2020) on a set of graphs, which drops `nodes` or `edges`."""
     encoder = GINEncoder(graph.store.num_features, hidden_channels, num_layers)
     projection = MLP([hidden_channels * num_layers] * 3, norm=None)
@@ -188,18 +182,13 @@ def graphcl(
         return F.cross_entropy(first @ second.T / temperature, torch.arange(len(first)))
 
     model = ModuleList([encoder, projection])
-    return _train(model, loss, lambda: encode(graph.membership, 0), learning_rate, checkpoints)
+    return model, loss, lambda: encode(graph.membership, 0)
 
 
+@_trained
 def graph_prompt(
-    graph: WholeGraph,
-    hidden_channels: int,
-    num_layers: int,
-    temperature: float,
-    learning_rate: float,
-    batch_size: int,
-    checkpoints: list[int],
-) -> Variants:
+    graph: WholeGraph, hidden_channels: int, num_layers: int, temperature: float, batch_size: int
+) -> Pretext:
     """GraphPrompt's pre-training (Liu et al. 2023): linked nodes' one-hop subgraphs are drawn together."""
     x, closed, edges = as_operand(graph.x), with_self_loops(graph.adjacency), _edges(graph)
     operator, edges = SparseMatrix(closed), torch.cat([edges, edges.flip(0)], dim=1)
@@ -212,5 +201,5 @@ def graph_prompt(
         anchor, linked, unlinked = z.chunk(3)
         return F.softplus((anchor * (unlinked - linked)).sum(1) / temperature).mean()
 
-    readout = SparseMatrix(graph.membership) if graph.is_graph_set else operator
-    return _train(encoder, loss, lambda: readout @ encoder(x, operator), learning_rate, checkpoints)
+    readout = SparseMatrix(graph.membership) if graph.store.is_graph_set else operator
+    return encoder, loss, lambda: readout @ encoder(x, operator)

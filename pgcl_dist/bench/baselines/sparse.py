@@ -1,57 +1,31 @@
-"""A constant sparse matrix in a differentiable product."""
+"""A constant SciPy matrix in a differentiable product."""
 
-import warnings
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from pgcl_dist.ops.fused import Csr, multiply
+
 
 class SparseMatrix:
-    """Keeps its transpose for the backward pass; torch would sort the entries again at every step."""
-
     def __init__(self, matrix: sp.csr_array) -> None:
-        self.matrix = matrix
+        self.matrix, self._csr = matrix, _as_csr(matrix)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return _Product.apply(self, dense)
+        return multiply(self._csr, dense, self._transpose if dense.requires_grad else None)
 
     @cached_property
-    def tensor(self) -> Tensor:
-        return _to_torch(self.matrix)
-
-    @cached_property
-    def transposed(self) -> Tensor:
-        return _to_torch(self.matrix.T.tocsr())
+    def _transpose(self) -> Csr:
+        return _as_csr(self.matrix.T.tocsr())
 
 
 def as_operand(x: np.ndarray | sp.csr_array) -> Tensor | SparseMatrix:
     return SparseMatrix(x) if sp.issparse(x) else torch.from_numpy(x)
 
 
-def _to_torch(matrix: sp.csr_array) -> Tensor:
-    indptr, indices = (torch.from_numpy(part.astype(np.int32)) for part in (matrix.indptr, matrix.indices))
-    values = torch.from_numpy(matrix.data.astype(np.float32))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        return torch.sparse_csr_tensor(indptr, indices, values, matrix.shape, check_invariants=False)
-
-
-def _multiply(sparse: Tensor, dense: Tensor) -> Tensor:
-    # `sparse @ dense` would fill its result with zeros and copy it first.
-    out = dense.new_empty(sparse.shape[0], dense.shape[1])
-    return torch.addmm(out, sparse, dense.contiguous(), beta=0, out=out)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, sparse: SparseMatrix, dense: Tensor) -> Tensor:
-        context.sparse = sparse
-        return _multiply(sparse.tensor, dense)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, _multiply(context.sparse.transposed, gradient)
+def _as_csr(matrix: sp.csr_array) -> Csr:
+    indptr, indices = (torch.as_tensor(part, dtype=torch.long) for part in (matrix.indptr, matrix.indices))
+    return Csr(indptr, indices, torch.as_tensor(matrix.data, dtype=torch.float32))

@@ -17,7 +17,7 @@ from torch_geometric import nn as pyg
 from torch_geometric.nn.inits import reset
 from torch_geometric.utils import softmax
 
-from pgcl_dist.bench.baselines.receptive_field import Block, Field, Rows
+from pgcl_dist.bench.baselines.receptive_field import Hop, ReceptiveField, TaskRows
 from pgcl_dist.bench.baselines.sparse import SparseMatrix
 from pgcl_dist.bench.baselines.whole_graph import gcn_normalized, row_mean, with_self_loops
 
@@ -47,58 +47,58 @@ class Stack:
     def frozen(self, tasks: slice = slice(None)) -> "Stack":
         return Stack({name: value.detach()[tasks] for name, value in self.parameters.items()})
 
-    def project(self, name: str, x: Input, rows: Rows) -> Tensor:
+    def project(self, name: str, x: Input, rows: TaskRows) -> Tensor:
         weight = self.parameters[f"{name}.weight"]
         if isinstance(x, SparseMatrix):
             return x @ weight.flatten(0, 1)
         return torch.cat([part @ own for part, own in zip(x.split(rows.sizes), weight.unbind(), strict=True)])
 
-    def shift(self, name: str, h: Tensor, rows: Rows) -> Tensor:
+    def shift(self, name: str, h: Tensor, rows: TaskRows) -> Tensor:
         return h + rows.spread(self.parameters[f"{name}.bias"])
 
-    def linear(self, name: str, x: Input, rows: Rows) -> Tensor:
+    def linear(self, name: str, x: Input, rows: TaskRows) -> Tensor:
         return self.shift(name, self.project(name, x, rows), rows)
 
     def drop(self, h: Tensor) -> Tensor:
         return F.dropout(h, self.dropout)
 
 
-def _mlp_layer(stack: Stack, layer: int, x: Input, block: Block) -> Tensor:
+def _mlp_layer(stack: Stack, layer: int, x: Input, hop: Hop) -> Tensor:
     name = f"body.lins.{layer}"
-    return stack.shift(name, block.operator @ stack.project(name, x, block.sources), block.targets)
+    return stack.shift(name, hop.operator @ stack.project(name, x, hop.sources), hop.targets)
 
 
-def _gcn_layer(stack: Stack, layer: int, x: Input, block: Block) -> Tensor:
+def _gcn_layer(stack: Stack, layer: int, x: Input, hop: Hop) -> Tensor:
     name = f"body.convs.{layer}"
-    return stack.shift(name, block.operator @ stack.project(f"{name}.lin", x, block.sources), block.targets)
+    return stack.shift(name, hop.operator @ stack.project(f"{name}.lin", x, hop.sources), hop.targets)
 
 
-def _sage_layer(stack: Stack, layer: int, x: Input, block: Block) -> Tensor:
+def _sage_layer(stack: Stack, layer: int, x: Input, hop: Hop) -> Tensor:
     name = f"body.convs.{layer}"
-    neighbors = block.operator @ stack.project(f"{name}.lin_l", x, block.sources)
-    own = stack.project(f"{name}.lin_r", x, block.sources).index_select(0, block.own)
-    return stack.shift(f"{name}.lin_l", neighbors + own, block.targets)
+    neighbors = hop.operator @ stack.project(f"{name}.lin_l", x, hop.sources)
+    own = stack.project(f"{name}.lin_r", x, hop.sources).index_select(0, hop.own)
+    return stack.shift(f"{name}.lin_l", neighbors + own, hop.targets)
 
 
-def _gin_layer(stack: Stack, layer: int, x: Input, block: Block) -> Tensor:
+def _gin_layer(stack: Stack, layer: int, x: Input, hop: Hop) -> Tensor:
     first, second = (f"body.convs.{layer}.nn.lins.{index}" for index in range(2))
-    h = stack.shift(first, block.operator @ stack.project(first, x, block.sources), block.targets)
-    return stack.linear(second, h.relu(), block.targets)
+    h = stack.shift(first, hop.operator @ stack.project(first, x, hop.sources), hop.targets)
+    return stack.linear(second, h.relu(), hop.targets)
 
 
-def _gat_layer(stack: Stack, layer: int, x: Input, block: Block) -> Tensor:
-    name, (source, target) = f"body.convs.{layer}", block.edge_index
-    h = stack.project(f"{name}.lin", x, block.sources).unflatten(1, (GAT_HEADS, -1))
-    own = h.index_select(0, block.own)
-    as_source = (h * block.sources.spread(stack.parameters[f"{name}.att_src"][:, 0])).sum(-1)
-    as_target = (own * block.targets.spread(stack.parameters[f"{name}.att_dst"][:, 0])).sum(-1)
+def _gat_layer(stack: Stack, layer: int, x: Input, hop: Hop) -> Tensor:
+    name, (source, target) = f"body.convs.{layer}", hop.edge_index
+    h = stack.project(f"{name}.lin", x, hop.sources).unflatten(1, (GAT_HEADS, -1))
+    own = h.index_select(0, hop.own)
+    as_source = (h * hop.sources.spread(stack.parameters[f"{name}.att_src"][:, 0])).sum(-1)
+    as_target = (own * hop.targets.spread(stack.parameters[f"{name}.att_dst"][:, 0])).sum(-1)
     logits = F.leaky_relu(as_source.index_select(0, source) + as_target.index_select(0, target), 0.2)
     attention = stack.drop(softmax(logits, target, num_nodes=len(own)))
     messages = (attention[..., None] * h.index_select(0, source)).flatten(1)
     out = h.new_zeros(len(own), messages.shape[1]).index_add_(0, target, messages)
     if out.shape[1] != stack.parameters[f"{name}.bias"].shape[1]:  # a layer of classes averages its heads
         out = out.unflatten(1, (GAT_HEADS, -1)).mean(1)
-    return stack.shift(name, out, block.targets)
+    return stack.shift(name, out, hop.targets)
 
 
 def _identity(adjacency: sp.csr_array) -> sp.csr_array:
@@ -109,7 +109,7 @@ def _identity(adjacency: sp.csr_array) -> sp.csr_array:
 class Architecture:
     model: Callable[..., torch.nn.Module]
     operator: Callable[[sp.csr_array], sp.csr_array]
-    layer: Callable[[Stack, int, Input, Block], Tensor]
+    layer: Callable[[Stack, int, Input, Hop], Tensor]
 
     def build(
         self, features: int, hidden: int, layers: int, classes: int, pools: bool
@@ -119,12 +119,12 @@ class Architecture:
         body = self.model(in_channels=features, hidden_channels=hidden, num_layers=layers, out_channels=out)
         return torch.nn.ModuleDict({"body": body} | ({"head": pyg.Linear(hidden, classes)} if pools else {}))
 
-    def logits(self, stack: Stack, field: Field) -> Tensor:
+    def logits(self, stack: Stack, field: ReceptiveField) -> Tensor:
         """`[tasks, n, classes]`."""
-        h = self.layer(stack, 0, field.x, field.blocks[0])
-        for layer, block in enumerate(field.blocks[1:], 1):
-            h = self.layer(stack, layer, stack.drop(h.relu()), block)
-        rows = (field.readout or field.blocks[-1]).targets
+        h = self.layer(stack, 0, field.x, field.hops[0])
+        for layer, hop in enumerate(field.hops[1:], 1):
+            h = self.layer(stack, layer, stack.drop(h.relu()), hop)
+        rows = (field.readout or field.hops[-1]).targets
         if field.readout is not None:
             h = stack.linear("head", field.readout.operator @ h.relu(), rows)
         return h.unflatten(0, (len(rows.sizes), -1))

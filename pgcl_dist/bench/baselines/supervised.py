@@ -1,46 +1,43 @@
 """A fresh model trained on each task's shots alone, stopped by its validation shots."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pgcl_dist.bench.baselines.heads import BestSoFar, shot_losses
-from pgcl_dist.bench.baselines.receptive_field import Field, receptive_field
-from pgcl_dist.bench.baselines.stacked import ARCHITECTURES, Stack
+from pgcl_dist.bench.baselines.receptive_field import ReceptiveField, receptive_field
+from pgcl_dist.bench.baselines.stacked import Architecture, Stack
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph
 
 TASKS_AT_ONCE = 10  # more would push the weights and Adam's moments out of the cache
 VALIDATE_EVERY = 5
 
 
+@dataclass
 class Supervised:
-    def __init__(
-        self,
-        graph: WholeGraph,
-        architecture: str,
-        hidden_channels: int,
-        num_layers: int,
-        epochs: int,
-        learning_rate: float,
-        weight_decay: float,
-        dropout: float,
-        readout: str | None = None,
-    ) -> None:
-        self.graph, self.architecture = graph, ARCHITECTURES[architecture]
-        self.hidden_channels, self.num_layers, self.dropout = hidden_channels, num_layers, dropout
-        self.epochs, self.learning_rate, self.weight_decay = epochs, learning_rate, weight_decay
-        self.operator = self.architecture.operator(graph.adjacency)
-        self.readout = None if readout is None else graph.readout(readout)
+    graph: WholeGraph
+    architecture: Architecture
+    hidden_channels: int
+    num_layers: int
+    epochs: int
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    readout: str | None = None
+
+    def __post_init__(self) -> None:
+        self._operator = self.architecture.operator(self.graph.adjacency)
+        self._pooling = None if self.readout is None else self.graph.readout(self.readout)
 
     def model(self, num_classes: int) -> torch.nn.ModuleDict:
         sizes = self.graph.store.num_features, self.hidden_channels, self.num_layers, num_classes
         return self.architecture.build(*sizes, pools=self.readout is not None)
 
-    def field(self, ids: np.ndarray) -> Field:
+    def field(self, ids: np.ndarray) -> ReceptiveField:
         ids = ids.reshape(len(ids), -1)
-        return receptive_field(ids, self.graph.x, self.operator, self.num_layers, self.readout)
+        return receptive_field(ids, self.graph.x, self._operator, self.num_layers, self._pooling)
 
     def predict(self, train: np.ndarray, val: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """`[tasks, n]` classes of `ids`, from `[tasks, classes, shots]` training and validation shots."""
@@ -59,7 +56,7 @@ class Supervised:
 
     def fit(self, stack: Stack, train: np.ndarray, val: np.ndarray) -> Stack:
         train_field, val_field = self.field(train), self.field(val) if val.size else None
-        parameters: list[Tensor] = list(stack.parameters.values())
+        parameters = list(stack.parameters.values())
         optimizer = torch.optim.Adam(
             parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
         )

@@ -4,11 +4,13 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.propagation import Adjacency
+from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.tables.features.preparation import weighted_columns
 
 MAX_NODES, MAX_VALUES = 250_000, 300_000_000
 
@@ -24,23 +26,22 @@ def check_size(store: GraphStore) -> None:
 class WholeGraph:
     def __init__(self, store: GraphStore) -> None:
         check_size(store)
-        self.store, self.num_nodes, self.is_graph_set = store, store.num_nodes, store.is_graph_set
+        self.store, self.num_nodes = store, store.num_nodes
         ones = np.ones(len(store.indices), np.float32)
         shape = self.num_nodes, self.num_nodes
         self.adjacency = sp.csr_array((ones, np.array(store.indices), np.array(store.indptr)), shape)
 
     @cached_property
-    def raw(self) -> np.ndarray | sp.csr_array:
-        return self.store.x[:].copy()
-
-    @cached_property
     def x(self) -> np.ndarray | sp.csr_array:
         """What the trained baselines read: sparse rows of length 1, or standardised dense columns."""
-        return normalize(self.raw) if self.store.is_sparse else StandardScaler().fit_transform(self.raw)
+        return FeatureScaler.fit(self.store.x, "auto").rows(self.store.x, np.arange(self.num_nodes))
 
     @cached_property
     def tfidf(self) -> np.ndarray | sp.csr_array:
-        return sp.csr_array(TfidfTransformer().fit_transform(self.raw)) if self.store.is_sparse else self.x
+        if not self.store.is_sparse:
+            return self.x
+        scaler = FeatureScaler.fit(self.store.x, "tfidf", weighted_columns(self.store))
+        return scaler.rows(self.store.x, np.arange(self.num_nodes))
 
     @cached_property
     def membership(self) -> sp.csr_array:
@@ -59,7 +60,7 @@ def with_self_loops(adjacency: sp.csr_array) -> sp.csr_array:
 def gcn_normalized(adjacency: sp.csr_array) -> sp.csr_array:
     """`D^-1/2 (A + I) D^-1/2`."""
     matrix = with_self_loops(adjacency)
-    scale = matrix.sum(axis=1) ** -0.5
+    scale = Adjacency(adjacency.indptr, adjacency.indices).scale
     matrix.data *= np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices]
     return matrix
 

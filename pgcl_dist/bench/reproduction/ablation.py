@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from pgcl_dist.config import PretrainConfig, PromptSettings
+from pgcl_dist.tasks.base import Task
 
 ENCODER_VIEWS = ("semantic", "contextual", "diffused")
 NO_SHRINKAGE = 1e6
 
 
-def ablations(pretrain: PretrainConfig, default: PromptSettings) -> dict[str, dict[str, Any]]:
+def ablations(task: Task[Any]) -> dict[str, dict[str, Any]]:
     """What is taken away, and the settings that do it. Parts that the default lacks are left out."""
+    pretrain, default = task.config.pretrain, task.settings()
     if default.is_papers:
         return {}
     removals: dict[str, tuple[str, ...]] = {"the encoder, with all its views": ENCODER_VIEWS}

@@ -1,99 +1,132 @@
 """One column of the tables: a dataset with the tasks that every method is scored on."""
 
 import hashlib
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pgcl_dist.bench.baselines.scoring import SEARCH_TASKS
-from pgcl_dist.config import TaskConfig, load_config
+from pgcl_dist.bench.baselines import scoring
+from pgcl_dist.bench.baselines.catalog import BASELINES
+from pgcl_dist.bench.cells import Cell, as_lists
+from pgcl_dist.config import ConfigSource, load_config, with_defaults
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import EdgeSplit, split_edges
-from pgcl_dist.graph.labels import Labels
-from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.episodes import Episodes, final_episodes, search_episodes, search_pool
+from pgcl_dist.tasks.episodes import Episodes, search_pool
+from pgcl_dist.tasks.metrics import classification_scores, largest_class_confusion
 from pgcl_dist.tasks.registry import task_of
 
 
-@dataclass(frozen=True, eq=False)
-class Benchmark:
-    given: GraphStore
-    task: TaskConfig
-    order: str
-    """`sampler.order`, under which every method meets the same tasks."""
-    num_splits: int
-    """Of the edges, for a link task."""
+class Benchmark(ABC):
+    protocol: str
+    suffix = unit = ""
+    """What follows its name in a heading, and beside its `label_counts`."""
+    notes: Sequence[str] = ()
 
-    @property
-    def name(self) -> str:
-        return self.store.name
+    def __init__(self, task: Task[Any]) -> None:
+        self.task, self.name = task, task.given.name
+        self.kind, self.shots = task.config.task.kind, task.config.task.shots
+        self.repeats = [task]
+        """The tasks that a cell's scores come from."""
 
-    @property
-    def kind(self) -> str:
-        return self.task.kind
+    def task_under(self, *layers: ConfigSource) -> Task[Any]:
+        """A row's task. Whatever its config says, it meets this column's shots or edges."""
+        own, store = self.task.config, self.task.given
+        config = load_config(*layers, {"task": own.task.model_dump(), "sampler.order": own.sampler.order})
+        return task_of(with_defaults(config, store.num_instances, store.is_graph_set), store)
 
-    @cached_property
-    def _task(self) -> Task[Any]:
-        return task_of(load_config({"sampler.order": self.order}, task=self.task.model_dump()), self.given)
+    def varied(self, **task_settings: int) -> Task[Any]:
+        return task_of(load_config(self.task.config, task=task_settings), self.task.given)
 
-    @property
-    def store(self) -> GraphStore:
-        return self._task.store
+    def baseline_key(self, name: str) -> str:
+        """It holds nothing of PGCL's own settings."""
+        grid = asdict(BASELINES[name].grids[self.kind])
+        return digest(name, scoring.REVISION, grid, self.key, self.search_key(name))
 
-    @property
-    def labels(self) -> Labels:
-        return self._task.labels
-
-    @cached_property
-    def final(self) -> Episodes:
-        return final_episodes(self.labels, self.task)
+    def search_key(self, baseline: str) -> str | None:
+        """Stands for what a baseline is searched on, beyond `key`."""
+        return None
 
     @cached_property
-    def search(self) -> Episodes:
+    @abstractmethod
+    def key(self) -> str:
+        """Stands for the graph and the very tasks or splits that are scored."""
+
+    @abstractmethod
+    def label_counts(self) -> tuple[int, int, int]:
+        """How many labels or edges a task is given, is scored on, and a search may read."""
+
+    @abstractmethod
+    def measure_baseline(self, name: str) -> Cell: ...
+
+
+class FewShotBenchmark(Benchmark):
+    def __init__(self, task: Task[Episodes]) -> None:
+        super().__init__(task)
+        self.suffix, self.final = f", {task.title}", task.test_split()
+        self.notes, config = self.final.notes, task.config.task
+        shots = f"Shots a class: {config.shots} for training and {config.val_shots} for validation."
+        self.protocol = f"{shots} Tasks: {config.num_tasks}."
+
+    @cached_property
+    def _search(self) -> Episodes:
         """With as many of the task's shots as the pool can give."""
-        for shots in range(self.task.shots, 1, -1):
+        for shots in range(self.shots, 1, -1):
             with suppress(PGCLError):
-                return self._search_tasks(shots)
-        return self._search_tasks(1)
+                return self.varied(shots=shots).search_splits([scoring.SEARCH_TASKS]).stages[0]
+        return self.varied(shots=1).search_splits([scoring.SEARCH_TASKS]).stages[0]
 
-    def _search_tasks(self, shots: int) -> Episodes:
-        return search_episodes(
-            self.labels, self.task.model_copy(update={"shots": shots}), range(SEARCH_TASKS)
-        )
-
-    @property
-    def repeats(self) -> list[TaskConfig]:
-        """One for each edge split of a link task."""
-        seeds = range(
-            self.task.split_seed, self.task.split_seed + (self.num_splits if self.kind == "link" else 1)
-        )
-        return [self.task.model_copy(update={"split_seed": seed}) for seed in seeds]
-
-    @cached_property
-    def splits(self) -> list[EdgeSplit]:
-        return [split_edges(self.store, task.split_seed) for task in self.repeats]
-
-    @property
-    def search_budget(self) -> int:
-        """The most labels that a search reads; for links, the validation edges of one split."""
-        return self.splits[0].val.positive.shape[1] if self.kind == "link" else len(search_pool(self.labels))
+    def search_key(self, baseline: str) -> str:
+        return _episodes_key(self._search[: scoring.num_search_tasks(baseline)])
 
     @cached_property
     def key(self) -> str:
-        """Stands for the graph and the very tasks or splits that are scored."""
-        if self.kind != "link":
-            return digest(self.store.fingerprint, tasks_key(self.final))
-        held_out = (edges for split in self.splits for edges in (split.val, split.test))
-        return digest(self.store.fingerprint, [_key([edges.positive, edges.negative]) for edges in held_out])
+        return digest(self.task.store.fingerprint, _episodes_key(self.final))
+
+    def label_counts(self) -> tuple[int, int, int]:
+        given = self.final.shots.count
+        return given, len(self.final.scored) - given, len(search_pool(self.task.labels))
+
+    def measure_baseline(self, name: str) -> Cell:
+        return scoring.score_classification(name, self.task, self._search)
+
+    def measure_largest_class(self) -> Cell:
+        return Cell(as_lists(classification_scores(largest_class_confusion(self.final))))
 
 
-def tasks_key(tasks: Episodes) -> str:
+class LinkBenchmark(Benchmark):
+    unit = " (edges)"
+
+    def __init__(self, task: Task[Any], num_splits: int) -> None:
+        super().__init__(task)
+        first = task.config.task.split_seed
+        self.repeats = [self.varied(split_seed=seed) for seed in range(first, first + num_splits)]
+        self.protocol = f"Edges are split 85/5/10 before anything is trained. Splits: {num_splits}."
+
+    @cached_property
+    def key(self) -> str:
+        splits = [task.test_split() for task in self.repeats]
+        keys = [_key([edges.positive, edges.negative]) for one in splits for edges in (one.val, one.test)]
+        return digest(self.task.store.fingerprint, keys)
+
+    def label_counts(self) -> tuple[int, int, int]:
+        split = self.task.test_split()
+        return self.task.training_graph.num_edges, split.test.positive.shape[1], split.val.positive.shape[1]
+
+    def measure_baseline(self, name: str) -> Cell:
+        return scoring.score_links(name, self.repeats)
+
+
+def benchmark_of(task: Task[Any], num_splits: int) -> Benchmark:
+    return LinkBenchmark(task, num_splits) if task.config.task.kind == "link" else FewShotBenchmark(task)
+
+
+def _episodes_key(tasks: Episodes) -> str:
     return _key([tasks.train, tasks.val, tasks.scored, tasks.targets])
 
 

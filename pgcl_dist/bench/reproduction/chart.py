@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pgcl_dist.bench.baselines.catalog import BASELINES
-from pgcl_dist.bench.reproduction.cells import Estimate
+from pgcl_dist.bench.cells import MeanScore
 from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
-from pgcl_dist.bench.reproduction.results import METRICS, Group, Results
-from pgcl_dist.bench.reproduction.tables import main_metric
+from pgcl_dist.bench.reproduction.results import METRICS, ColumnGroup, Results
 from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
 
 # Okabe and Ito's colours, each with a marker of its own.
@@ -32,11 +31,11 @@ def draw_chart(results: Results) -> Figure:
     figure = Figure(figsize=(max(3.6 * len(groups), 7), 7), layout="constrained")
     above, below = figure.subplots(2, len(groups), squeeze=False)
     for group, by_dataset, by_shots in zip(groups, above, below, strict=True):
-        _draw_datasets(by_dataset, results, group)
-        if group.kind == "link":
-            _draw_datasets(by_shots, results, group, METRICS["link"][1])
-        else:
+        _draw_datasets(by_dataset, results, group, METRICS[group.kind][0])
+        if group in results.few_shot_groups:
             _draw_curve(by_shots, results, group)
+        else:
+            _draw_datasets(by_shots, results, group, METRICS[group.kind][1])
     handles: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -47,7 +46,7 @@ def draw_chart(results: Results) -> Figure:
 
 
 def _draw(
-    axes: Axes, style: str, x: Sequence[float], points: Sequence[Estimate | None], line: str = ""
+    axes: Axes, style: str, x: Sequence[float], points: Sequence[MeanScore | None], line: str = ""
 ) -> None:
     label, color, marker = STYLES[style]
     if any(points):
@@ -57,15 +56,14 @@ def _draw(
         )
 
 
-def _draw_datasets(axes: Axes, results: Results, group: Group, metric: str | None = None) -> None:
-    metric = metric or METRICS[group.kind][0]
+def _draw_datasets(axes: Axes, results: Results, group: ColumnGroup, metric: str) -> None:
     positions = np.arange(len(group.columns))
     for offset, style in enumerate(SIDE_BY_SIDE, -2):
-        points: list[Estimate | None] = []
+        points: list[MeanScore | None] = []
         for column in group.columns:
             if style == "quoted":
                 figure = group.paper_figure(column, metric)
-                points.append(None if figure is None else Estimate(figure, 0.0))
+                points.append(None if figure is None else MeanScore(figure, 0.0))
             else:
                 ranked = results.ranked(column, metric, list(BASELINES) if style == "best" else [style])
                 points.append(ranked[0][1] if ranked else None)
@@ -76,8 +74,8 @@ def _draw_datasets(axes: Axes, results: Results, group: Group, metric: str | Non
     axes.set(title=group.heading, ylabel=f"{METRIC_TITLES[metric]} (%)", xlim=(-0.5, len(positions) - 0.5))
 
 
-def _draw_curve(axes: Axes, results: Results, group: Group) -> None:
-    metric = main_metric(group)
+def _draw_curve(axes: Axes, results: Results, group: ColumnGroup) -> None:
+    metric = group.main_metric
     for method in CURVE_ROWS:
         points = [results.estimate(group.columns, method, metric, shots) for shots in CURVE_SHOTS]
         _draw(axes, method, CURVE_SHOTS, points, "-")

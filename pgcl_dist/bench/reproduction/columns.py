@@ -1,49 +1,48 @@
 """From config files and folders to the columns of the tables."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from pgcl_dist.bench.reproduction.benchmark import Benchmark
-from pgcl_dist.bench.reproduction.plan import Column
+from pgcl_dist.bench.reproduction.benchmark import benchmark_of
+from pgcl_dist.bench.reproduction.plan import ConfiguredBenchmark
 from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.tasks.base import Task
+from pgcl_dist.tasks.registry import task_of
 
 PAPER_FOLDER = "paper"
 
 
 def read_columns(
     paths: Sequence[Path], overrides: Config, num_splits: int, open_store: Callable[[DataConfig], GraphStore]
-) -> list[Column]:
+) -> list[ConfiguredBenchmark]:
     """One column for each dataset and kind of task. With no paths, the one that `overrides` describes."""
     given = dict(pair for path in paths for pair in _configs(path))
     stores: dict[DataConfig, GraphStore] = {}
 
-    def benchmark_of(config: Config) -> Benchmark:
+    def open_task(config: Config) -> Task[Any]:
         config = load_config(config, overrides)
         if config.data not in stores:
             stores[config.data] = open_store(config.data)
         store = stores[config.data]
-        config = with_defaults(config, store.num_instances, store.is_graph_set)
-        return Benchmark(store, config.task, config.sampler.order, num_splits)
+        return task_of(with_defaults(config, store.num_instances, store.is_graph_set), store)
 
     if not paths:
-        return [Column(benchmark_of(Config()))]
-    columns: dict[tuple[Path, str], Column] = {}
+        return [ConfiguredBenchmark(benchmark_of(open_task(Config()), num_splits))]
+    columns: dict[tuple[Path, str], ConfiguredBenchmark] = {}
     origins: dict[tuple[Path, str, str], Path] = {}
     # Recipes come first, since the first config of a column fixes its tasks.
     for path in sorted(given, key=_is_paper):
-        benchmark, row = benchmark_of(given[path]), "paper" if _is_paper(path) else "recipe"
-        place = benchmark.store.path, benchmark.kind
+        task, row = open_task(given[path]), "paper" if _is_paper(path) else "recipe"
+        kind = task.config.task.kind
+        place = task.store.path, kind
         if (first := origins.setdefault((*place, row), path)) != path:
-            raise PGCLError(
-                f"{first} and {path} are both for {benchmark.kind} tasks on {benchmark.name}. Give one."
-            )
-        column = columns.get(place, Column(benchmark))
-        columns[place] = (
-            replace(column, paper=given[path]) if row == "paper" else replace(column, recipe=given[path])
-        )
+            raise PGCLError(f"{first} and {path} are both for {kind} tasks on {task.given.name}. Give one.")
+        if place not in columns:
+            columns[place] = ConfiguredBenchmark(benchmark_of(task, num_splits))
+        columns[place].configs[row] = given[path]
     return list(columns.values())
 
 

@@ -48,12 +48,11 @@ def _blocks(results: Results, chart: str, command: str) -> Iterator[str]:
     for group in results.groups:
         yield from (f"## {group.heading}", _protocol(results, group.columns[0]))
         yield from (tables.scores(results, group, metric) for metric in METRICS[group.kind])
-        for column in group.columns if group.kind != "link" else ():
-            yield from (as_text(f"{column.name}: {note}") for note in column.final.notes)
+        yield from (as_text(f"{column.name}: {note}") for column in group.columns for note in column.notes)
     yield from ("## Where we lose", prose.LOSSES, tables.losses(results))
-    if classified := [group for group in results.groups if group.kind != "link"]:
+    if classified := results.few_shot_groups:
         yield from ("## Ablation", prose.ABLATION, *(tables.ablation(results, group) for group in classified))
-        yield from ("## More shots", prose.SHOTS, tables.curve(results, classified))
+        yield from ("## More shots", prose.SHOTS, tables.curve(results))
         yield from ("## Tuned parameters", prose.PARAMETERS, tables.parameters(results, classified[0]))
     yield from ("## Labels that tuning read", prose.LABELS, tables.labels_read(results))
     yield from ("## The baselines' budgets", prose.BASELINES, tables.budgets(results))
@@ -62,12 +61,8 @@ def _blocks(results: Results, chart: str, command: str) -> Iterator[str]:
 
 
 def _protocol(results: Results, column: Benchmark) -> str:
-    default, task = results.entry(column, "default"), column.task
-    seeds = f"Pre-training seeds of our rows: {len(default.jobs) if default else 0}."
-    if column.kind == "link":
-        return f"Edges are split 85/5/10 before anything is trained. Splits: {column.num_splits}. {seeds}"
-    shots = f"Shots a class: {task.shots} for training and {task.val_shots} for validation."
-    return f"{shots} Tasks: {task.num_tasks}. {seeds}"
+    default = results.entry(column, "default")
+    return f"{column.protocol} Pre-training seeds of our rows: {len(default.jobs) if default else 0}."
 
 
 def _provenance(results: Results) -> str:

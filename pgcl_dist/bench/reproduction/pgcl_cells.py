@@ -4,30 +4,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from pgcl_dist import __version__
+from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
-from pgcl_dist.bench.reproduction.cells import Cell, as_lists
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.config.compatibility import identity_of, released_settings
 from pgcl_dist.embedding.cache import embed
 from pgcl_dist.model.frozen import freeze
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.training.loop import train
 
 
 def encoder_key(config: Config) -> str:
-    parts = {"seed": True, "sampler": True, "model": True, "pretrain": True}
-    return digest(__version__, config.model_dump(include=parts, exclude={"pretrain": {"checkpoint_every"}}))
+    sections = {name: identity_of(config, name) for name in ("sampler", "model", "pretrain")}
+    del sections["pretrain"]["checkpoint_every"]
+    return digest(__version__, {"seed": config.seed, **sections})
 
 
-def pgcl_key(config: Config, benchmark: Benchmark) -> str:
-    return digest(encoder_key(config), vars(task_of(config, benchmark.store).settings()), benchmark.key)
+def pgcl_key(task: Task[Any], benchmark: Benchmark) -> str:
+    unchanged = released_settings(task.config)
+    prompt = {key: value for key, value in vars(task.settings()).items() if f"prompt.{key}" not in unchanged}
+    return digest(encoder_key(task.config), prompt, benchmark.key)
 
 
 class PgclCells:
@@ -38,10 +40,12 @@ class PgclCells:
         self._last: tuple[str, Pipeline] | None = None
 
     def measure(self, config: Config, benchmark: Benchmark) -> Cell:
-        tasks = (task_of(load_config(config, task=one), benchmark.given) for one in benchmark.repeats)
-        return _joined(
-            [self._pipeline(task).evaluate(task.test_split(), config.prompt, False) for task in tasks]
-        )
+        cells = []
+        for repeat in benchmark.repeats:
+            task = task_of(load_config(config, task=repeat.config.task), repeat.given)
+            result = self._pipeline(task).evaluate(task.test_split(), config.prompt, references=False)
+            cells.append(Cell(as_lists(result.per_task), result.tuned_parameters, result.transductive))
+        return joined(cells)
 
     def _pipeline(self, task: Task[Any]) -> Pipeline:
         config, graph = task.config, task.training_graph
@@ -50,9 +54,3 @@ class PgclCells:
             frozen = freeze(train(graph, config, self._folder / key, self._device).encoder, config, graph)
             self._last = key, Pipeline(frozen, task, graph, partial(embed, device=self._device))
         return self._last[1]
-
-
-def _joined(results: list[Evaluation]) -> Cell:
-    first = results[0]
-    scores = {metric: np.concatenate([one.per_task[metric] for one in results]) for metric in first.per_task}
-    return Cell(as_lists(scores), first.tuned_parameters, first.transductive)

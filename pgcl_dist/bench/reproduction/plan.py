@@ -1,21 +1,19 @@
 """Every entry of the page, with the jobs that measure it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.baselines.whole_graph import check_size
+from pgcl_dist.bench.cells import Cell
 from pgcl_dist.bench.reproduction.ablation import ablations
-from pgcl_dist.bench.reproduction.baseline_cells import baseline_key, measure_baseline, measure_largest_class
-from pgcl_dist.bench.reproduction.benchmark import Benchmark
-from pgcl_dist.bench.reproduction.cells import Cell
+from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark, LinkBenchmark
 from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key
-from pgcl_dist.config import Config, ConfigSource, load_config, with_defaults
+from pgcl_dist.config import Config, ConfigSource
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.tasks.registry import task_of
 
 TITLES = {
     "paper": "Our paper head",
@@ -33,16 +31,16 @@ CURVE_ROWS = ("default", "untrained", "paper", "pca")
 
 
 @dataclass(frozen=True)
-class Column:
-    """A benchmark, and the config files that were given for it."""
-
+class ConfiguredBenchmark:
     benchmark: Benchmark
-    recipe: Config | None = None
-    paper: Config | None = None
+    configs: dict[str, Config] = field(default_factory=dict)
+    """The files that were given for its `recipe` and `paper` rows."""
 
 
 @dataclass(frozen=True)
-class Job:
+class CellJob:
+    """How to measure one cell, and the key that it is kept under."""
+
     key: str
     measure: Callable[[], Cell]
     encoder: str = ""
@@ -56,16 +54,20 @@ class Entry:
     column: Benchmark
     part: str
     method: str
-    shots: int
-    jobs: list[Job]
+    jobs: list[CellJob]
+    scored_on: Benchmark
+    """The column, or for a point of the curve the same with other shots."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What an ablation changes, or what a recipe's search read."""
 
     @property
+    def shots(self) -> int:
+        return self.scored_on.shots
+
+    @property
     def name(self) -> str:
         method = f"without {self.method}" if self.part == "ablation" else self.method
-        shots = "" if self.column.kind == "link" else f", {self.shots}-shot"
-        return f"{self.column.name} {self.column.kind}{shots}: {method}"
+        return f"{self.column.name} {self.column.kind}{self.scored_on.suffix}: {method}"
 
 
 @dataclass(frozen=True)
@@ -77,90 +79,76 @@ class Planner:
     notes: list[str] = field(default_factory=list)
     """Why entries were left out."""
 
-    def entries(self, column: Column) -> Iterator[Entry]:
-        benchmark, shots = column.benchmark, column.benchmark.task.shots
-        rows = self._our_rows(column)
+    def entries(self, configured: ConfiguredBenchmark) -> Iterator[Entry]:
+        column, rows = configured.benchmark, self._our_rows(configured)
         for method, layers in rows.items():
-            facts = _search_facts(column.recipe) if method == "recipe" else {}
-            yield Entry(benchmark, "pgcl", method, shots, self._our_jobs(benchmark, *layers), facts)
-        if benchmark.kind != "link":
-            job = Job(digest("largest", benchmark.key), partial(measure_largest_class, benchmark))
-            yield Entry(benchmark, "baselines", "largest", shots, [job])
+            facts = _search_facts(configured.configs[method]) if method == "recipe" else {}
+            yield Entry(column, "pgcl", method, self._our_jobs(column, *layers), column, facts)
+        if isinstance(column, FewShotBenchmark):
+            job = CellJob(digest("largest", column.key), column.measure_largest_class)
+            yield Entry(column, "baselines", "largest", [job], column)
         for name, baseline in BASELINES.items():
-            if benchmark.kind in baseline.plans and (jobs := self._baseline_jobs(benchmark, name)):
-                yield Entry(benchmark, "baselines", name, shots, jobs)
-        if benchmark.kind == "link":
-            return
-        default = self._config(benchmark, self.overrides)
-        for part, settings in ablations(
-            default.pretrain, task_of(default, benchmark.store).settings()
-        ).items():
-            jobs = self._our_jobs(benchmark, self.overrides, settings)
-            yield Entry(benchmark, "ablation", part, shots, jobs, settings)
-        for count in CURVE_SHOTS:
-            if count != shots:
-                yield from self._curve_point(benchmark, count, rows)
+            if column.kind in baseline.grids and (jobs := self._baseline_jobs(column, name)):
+                yield Entry(column, "baselines", name, jobs, column)
+        if isinstance(column, FewShotBenchmark):
+            yield from self._ablation(column)
+            yield from self._curve(column, rows)
 
-    def _our_rows(self, column: Column) -> dict[str, list[ConfigSource]]:
-        paper: list[ConfigSource] = [{"prompt.kind": "vectors"}, column.paper, self.overrides]
+    def _our_rows(self, configured: ConfiguredBenchmark) -> dict[str, list[ConfigSource]]:
+        paper: list[ConfigSource] = [
+            {"prompt.kind": "vectors"},
+            configured.configs.get("paper"),
+            self.overrides,
+        ]
         rows: dict[str, list[ConfigSource]] = {
             "default": [self.overrides],
             "untrained": [self.overrides, {"pretrain.steps": 0}],
             "paper": paper,
         }
-        if column.benchmark.kind == "link":
+        if isinstance(configured.benchmark, LinkBenchmark):
             rows["no-prompt"] = [*paper, {"prompt.kind": "none"}]
-        return rows if column.recipe is None else rows | {"recipe": [column.recipe, self.overrides]}
+        if "recipe" in configured.configs:
+            rows["recipe"] = [configured.configs["recipe"], self.overrides]
+        return rows
 
-    def _curve_point(
-        self, column: Benchmark, shots: int, rows: dict[str, list[ConfigSource]]
-    ) -> Iterator[Entry]:
-        update = {"shots": shots, "val_shots": min(shots, column.task.val_shots)}
-        benchmark = replace(column, task=column.task.model_copy(update=update))
+    def _ablation(self, column: Benchmark) -> Iterator[Entry]:
+        for part, settings in ablations(column.task_under(self.overrides)).items():
+            jobs = self._our_jobs(column, self.overrides, settings)
+            yield Entry(column, "ablation", part, jobs, column, settings)
+
+    def _curve(self, column: Benchmark, rows: dict[str, list[ConfigSource]]) -> Iterator[Entry]:
+        for shots in (count for count in CURVE_SHOTS if count != column.shots):
+            val_shots = min(shots, column.task.config.task.val_shots)
+            try:
+                point = FewShotBenchmark(column.varied(shots=shots, val_shots=val_shots))
+            except PGCLError:
+                self.notes.append(f"{column.name} has too few labels for {shots}-shot tasks.")
+                continue
+            for name in CURVE_ROWS:
+                jobs = (
+                    self._our_jobs(point, *rows[name]) if name in rows else self._baseline_jobs(point, name)
+                )
+                if jobs:
+                    yield Entry(column, "shots", name, jobs, point)
+
+    def _our_jobs(self, benchmark: Benchmark, *layers: ConfigSource) -> list[CellJob]:
+        jobs = []
+        for seed in range(self.overrides.seed, self.overrides.seed + self.num_seeds):
+            task = benchmark.task_under(*layers, {"seed": seed})
+            measure = partial(self.pgcl.measure, task.config, benchmark)
+            jobs.append(CellJob(pgcl_key(task, benchmark), measure, encoder_key(task.config)))
+        return jobs
+
+    def _baseline_jobs(self, benchmark: Benchmark, name: str) -> list[CellJob]:
         try:
-            benchmark.key  # noqa: B018 (draws the tasks)
-        except PGCLError:
-            self.notes.append(f"{column.name} has too few labels for {shots}-shot tasks.")
-            return
-        for method in CURVE_ROWS:
-            is_ours = method in rows
-            jobs = (
-                self._our_jobs(benchmark, *rows[method])
-                if is_ours
-                else self._baseline_jobs(benchmark, method)
-            )
-            if jobs:
-                yield Entry(column, "shots", method, shots, jobs)
-
-    def _config(self, benchmark: Benchmark, *layers: ConfigSource) -> Config:
-        config, store = (
-            load_config(*layers, {"task": benchmark.task.model_dump(), "sampler.order": benchmark.order}),
-            benchmark.store,
-        )
-        return with_defaults(config, store.num_instances, store.is_graph_set)
-
-    def _our_jobs(self, benchmark: Benchmark, *layers: ConfigSource) -> list[Job]:
-        seeds = range(self.overrides.seed, self.overrides.seed + self.num_seeds)
-        configs = [self._config(benchmark, *layers, {"seed": seed}) for seed in seeds]
-        return [
-            Job(
-                pgcl_key(config, benchmark),
-                partial(self.pgcl.measure, config, benchmark),
-                encoder_key(config),
-            )
-            for config in configs
-        ]
-
-    def _baseline_jobs(self, benchmark: Benchmark, name: str) -> list[Job]:
-        try:
-            check_size(benchmark.store)
-            return [Job(baseline_key(name, benchmark), partial(measure_baseline, name, benchmark))]
+            check_size(benchmark.task.given)
+            return [CellJob(benchmark.baseline_key(name), partial(benchmark.measure_baseline, name))]
         except PGCLError as error:
             self.notes.append(f"{benchmark.name} has no searched baselines. {error}")
             return []
 
 
-def _search_facts(recipe: Config | None) -> dict[str, int]:
-    if recipe is None or recipe.sweep.labels_read is None:
+def _search_facts(recipe: Config) -> dict[str, int]:
+    if recipe.sweep.labels_read is None:
         return {}
     return {"labels_read": recipe.sweep.labels_read, "num_samples": recipe.sweep.num_samples}

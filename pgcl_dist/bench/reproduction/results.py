@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pgcl_dist.bench.reproduction.benchmark import Benchmark
-from pgcl_dist.bench.reproduction.cells import Cell, Estimate, estimate_mean
+from pgcl_dist.bench.cells import Cell, MeanScore, estimate_mean
+from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark
 from pgcl_dist.bench.reproduction.plan import TITLES, Entry
 from pgcl_dist.bench.reproduction.quoted import PGCL, TABLES, PaperTable, paper_table
 
@@ -16,7 +16,7 @@ RIVALS = [method for method in TITLES if method not in ("default", "recipe", "no
 
 
 @dataclass(frozen=True)
-class Group:
+class ColumnGroup:
     """The columns of one table."""
 
     title: str
@@ -29,7 +29,12 @@ class Group:
 
     @property
     def heading(self) -> str:
-        return self.title if self.kind == "link" else f"{self.title}, {self.columns[0].task.shots}-shot"
+        return self.title + self.columns[0].suffix
+
+    @property
+    def main_metric(self) -> str:
+        """Balanced for sets of graphs, where leaning toward the large class raises plain accuracy."""
+        return METRICS[self.kind][self.kind == "graph"]
 
     def quoted(self, metric: str) -> dict[str, list[float]]:
         if self.paper is None:
@@ -55,30 +60,33 @@ class Results:
         return {(entry.column, entry.method, entry.shots): entry for entry in self.entries}
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ColumnGroup]:
         """The paper's tables in its order, and then one for each other kind of task and number of shots."""
-        columns = list(dict.fromkeys(entry.column for entry in self.entries))
-        table_of = {column: paper_table(column.kind, column.name, column.task.shots) for column in columns}
-        groups = []
-        for table in TABLES:
-            found = [
-                one
-                for name in table.datasets
-                for one in columns
-                if table_of[one] is table and one.name == name
-            ]
-            groups += [Group(table.title, found, table)] if found else []
         others: dict[tuple[str, int], list[Benchmark]] = {}
-        for column in columns:
-            if table_of[column] is None:
-                others.setdefault((column.kind, column.task.shots), []).append(column)
-        return groups + [Group(f"Other {kind} tasks", found, None) for (kind, _), found in others.items()]
+        quoted: dict[PaperTable, list[Benchmark]] = {table: [] for table in TABLES}
+        for column in dict.fromkeys(entry.column for entry in self.entries):
+            if table := paper_table(column.kind, column.name, column.shots):
+                quoted[table].append(column)
+            else:
+                others.setdefault((column.kind, column.shots), []).append(column)
+        groups = [
+            ColumnGroup(table.title, sorted(found, key=lambda one: table.datasets.index(one.name)), table)
+            for table, found in quoted.items()
+            if found
+        ]
+        return groups + [
+            ColumnGroup(f"Other {kind} tasks", found, None) for (kind, _), found in others.items()
+        ]
 
-    def tables(self) -> Iterator[tuple[Group, str]]:
+    @property
+    def few_shot_groups(self) -> list[ColumnGroup]:
+        return [group for group in self.groups if isinstance(group.columns[0], FewShotBenchmark)]
+
+    def tables(self) -> Iterator[tuple[ColumnGroup, str]]:
         return ((group, metric) for group in self.groups for metric in METRICS[group.kind])
 
     def entry(self, column: Benchmark, method: str, shots: int | None = None) -> Entry | None:
-        return self._index.get((column, method, shots or column.task.shots))
+        return self._index.get((column, method, shots or column.shots))
 
     def seeds(self, entry: Entry | None) -> list[Cell]:
         """An entry's cells, or none unless all its seeds were run."""
@@ -99,7 +107,7 @@ class Results:
         metric: str,
         shots: int | None = None,
         less: str | None = None,
-    ) -> Estimate | None:
+    ) -> MeanScore | None:
         """The mean over `columns`; with `less`, of the difference from that method on the same tasks."""
         estimates = []
         for column in columns:
@@ -109,9 +117,9 @@ class Results:
                 return None
             estimates.append(estimate_mean(scores - other))
         means, errors = np.array([(one.mean, one.error) for one in estimates]).T
-        return Estimate(float(means.mean()), float(np.linalg.norm(errors) / len(errors)))
+        return MeanScore(float(means.mean()), float(np.linalg.norm(errors) / len(errors)))
 
-    def ranked(self, column: Benchmark, metric: str, methods: Sequence[str]) -> list[tuple[str, Estimate]]:
+    def ranked(self, column: Benchmark, metric: str, methods: Sequence[str]) -> list[tuple[str, MeanScore]]:
         """Those of `methods` that were measured, best first."""
         found = ((method, self.estimate([column], method, metric)) for method in methods)
         return sorted(((method, one) for method, one in found if one), key=lambda pair: -pair[1].mean)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.bench.reproduction.cells import Cell, CellFolder, estimate
-from pgcl_dist.bench.reproduction.plan import PARTS, Entry, Job
+from pgcl_dist.bench.cells import Cell, CellFolder, estimate
+from pgcl_dist.bench.reproduction.plan import PARTS, CellJob, Entry
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.storage.checksums import digest
@@ -90,9 +90,9 @@ def measure_missing(
     return count
 
 
-def _in_order(jobs: list[tuple[Entry, Job]]) -> list[tuple[Entry, Job]]:
+def _in_order(jobs: list[tuple[Entry, CellJob]]) -> list[tuple[Entry, CellJob]]:
     """Part by part, and within a part as given, but with the jobs on one encoder together."""
-    together: dict[tuple[object, ...], list[tuple[Entry, Job]]] = {}
+    together: dict[tuple[object, ...], list[tuple[Entry, CellJob]]] = {}
     for entry, job in sorted(jobs, key=lambda pair: PARTS.index(pair[0].part)):
         together.setdefault((entry.part, entry.column, job.encoder), []).append((entry, job))
     return [pair for pairs in together.values() for pair in pairs]

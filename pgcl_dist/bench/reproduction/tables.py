@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.bench.baselines.catalog import BASELINES
-from pgcl_dist.bench.reproduction import quoted
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.bench.reproduction.markdown import as_text, table
 from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
-from pgcl_dist.bench.reproduction.results import METRICS, RIVALS, Group, Results
+from pgcl_dist.bench.reproduction.quoted import PGCL
+from pgcl_dist.bench.reproduction.results import RIVALS, ColumnGroup, Results
 from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
 
 NOT_RUN, NONE, TRANSDUCTIVE = "not run", "-", "†"
@@ -36,15 +36,15 @@ def _figure(
     return f"{found.mean:.1f} ± {found.error:.1f}" + TRANSDUCTIVE * is_transductive
 
 
-def _methods(results: Results, group: Group) -> list[str]:
+def _methods(results: Results, group: ColumnGroup) -> list[str]:
     return [method for method in TITLES if any(results.entry(column, method) for column in group.columns)]
 
 
-def _names(group: Group) -> list[str]:
+def _names(group: ColumnGroup) -> list[str]:
     return [as_text(column.name) for column in group.columns]
 
 
-def _with_mean(group: Group) -> tuple[list[str], list[list[Benchmark]]]:
+def _with_mean(group: ColumnGroup) -> tuple[list[str], list[list[Benchmark]]]:
     """Headings, and the columns that each one covers."""
     alone = [[column] for column in group.columns]
     return (_names(group), alone) if len(alone) == 1 else ([*_names(group), "Mean"], [*alone, group.columns])
@@ -59,7 +59,7 @@ def summary(results: Results) -> str:
     rows = []
     for title, metric, groups in spans:
         columns = [column for group in groups for column in group.columns]
-        figures = [figure for group in groups for figure in group.quoted(metric).get(quoted.PGCL, [])]
+        figures = [figure for group in groups for figure in group.quoted(metric).get(PGCL, [])]
         means = {name: found.mean for name in BASELINES if (found := results.estimate(columns, name, metric))}
         best = max(means, key=means.__getitem__, default=None)
         rows.append(
@@ -71,17 +71,11 @@ def summary(results: Results) -> str:
                 f"{TITLES[best]} {_figure(results, columns, best, metric)}" if best else NOT_RUN,
             ]
         )
-    header = [
-        "Mean over",
-        "Metric",
-        "The paper (quoted)",
-        *(TITLES[method] for method in ours),
-        "Best baseline",
-    ]
-    return table(header, rows, text_columns=2)
+    titles = "The paper (quoted)", *(TITLES[method] for method in ours), "Best baseline"
+    return table(["Mean over", "Metric", *titles], rows, text_columns=2)
 
 
-def scores(results: Results, group: Group, metric: str) -> str:
+def scores(results: Results, group: ColumnGroup, metric: str) -> str:
     headings, spans = _with_mean(group)
     methods = _methods(results, group)
     rows = {method: [_figure(results, span, method, metric) for span in spans] for method in methods}
@@ -130,7 +124,7 @@ def losses(results: Results) -> str:
     )
 
 
-def parameters(results: Results, group: Group) -> str:
+def parameters(results: Results, group: ColumnGroup) -> str:
     rows = []
     for method in _methods(results, group):
         seeds = [results.seeds(results.entry(column, method)) for column in group.columns]
@@ -138,20 +132,13 @@ def parameters(results: Results, group: Group) -> str:
             rows.append(
                 [TITLES[method], *(f"{cells[0].tuned_parameters:,}" if cells else NOT_RUN for cells in seeds)]
             )
-    if group.paper is quoted.TABLES[0]:
-        positions = [group.paper.datasets.index(column.name) for column in group.columns]
-        for method, counts in quoted.PARAMETERS.items():
-            rows.append([f"*{method} (quoted)*", *(f"*{counts[position]:,}*" for position in positions)])
+    for method, counts in group.quoted("tuned_parameters").items():
+        rows.append([f"*{method} (quoted)*", *(f"*{count:,}*" for count in counts)])
     return table(["Tuned per task", *_names(group)], rows)
 
 
-def main_metric(group: Group) -> str:
-    """Balanced accuracy for sets of graphs, where leaning toward the large class raises plain accuracy."""
-    return METRICS[group.kind][group.kind == "graph"]
-
-
-def ablation(results: Results, group: Group) -> str:
-    (headings, spans), metric = _with_mean(group), main_metric(group)
+def ablation(results: Results, group: ColumnGroup) -> str:
+    (headings, spans), metric = _with_mean(group), group.main_metric
     parts = {"untrained": "pre-training (`pretrain.steps=0`)"}
     for entry in results.entries:
         if entry.part == "ablation" and entry.column in group.columns:
@@ -166,14 +153,14 @@ def ablation(results: Results, group: Group) -> str:
     return table([f"{group.title}: change in {METRIC_TITLES[metric].lower()} without", *headings], rows)
 
 
-def curve(results: Results, groups: Sequence[Group]) -> str:
+def curve(results: Results) -> str:
     rows = [
         [
-            f"{group.title}, {METRIC_TITLES[main_metric(group)].lower()}" if method == CURVE_ROWS[0] else "",
+            f"{group.title}, {METRIC_TITLES[group.main_metric].lower()}" if method == CURVE_ROWS[0] else "",
             TITLES[method],
-            *(_figure(results, group.columns, method, main_metric(group), shots) for shots in CURVE_SHOTS),
+            *(_figure(results, group.columns, method, group.main_metric, shots) for shots in CURVE_SHOTS),
         ]
-        for group in groups
+        for group in results.few_shot_groups
         for method in CURVE_ROWS
     ]
     return table(["Mean over", "Method", *(f"{shots}-shot" for shots in CURVE_SHOTS)], rows, text_columns=2)
@@ -184,13 +171,8 @@ def labels_read(results: Results) -> str:
     for column in (column for group in results.groups for column in group.columns):
         recipe = results.entry(column, "recipe")
         search = recipe.settings if recipe else {}
-        if column.kind == "link":
-            given, scored = column.splits[0].train.num_edges, column.splits[0].test.positive.shape[1]
-        else:
-            given = column.final.train[0].size + column.final.val[0].size
-            scored = len(column.final.scored) - given
-        counts = given, scored, column.search_budget, search.get("labels_read"), search.get("num_samples")
-        name = f"{as_text(column.name)}, {column.kind}" + " (edges)" * (column.kind == "link")
+        counts = *column.label_counts(), search.get("labels_read"), search.get("num_samples")
+        name = f"{as_text(column.name)}, {column.kind}{column.unit}"
         rows.append([name, *(NONE if count is None else f"{count:,}" for count in counts)])
     searches = ["The pool", "Read by the recipe's search", "Its trials"]
     return table(["Dataset", "Given to each task", "Scored in each task", *searches], rows)
@@ -206,14 +188,14 @@ def _listed(settings: Mapping[str, Any]) -> str:
 
 
 def budgets(results: Results) -> str:
-    """Baselines with one and the same plan share a row."""
+    """Baselines with one and the same grid share a row."""
     present = {(entry.method, entry.column.kind) for entry in results.entries}
     sharing: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for name, baseline in BASELINES.items():
-        for kind, plan in baseline.plans.items():
-            along = {key: value for key, value in plan.fixed.items() if isinstance(value, list)}
-            fixed = {key: value for key, value in plan.fixed.items() if key not in along}
-            if (name, kind) in present and (searched := plan.searched | along):
+        for kind, grid in baseline.grids.items():
+            along = {key: value for key, value in grid.fixed.items() if isinstance(value, list)}
+            fixed = {key: value for key, value in grid.fixed.items() if key not in along}
+            if (name, kind) in present and (searched := grid.searched | along):
                 sharing.setdefault((_listed(fixed), _listed(searched)), []).append((baseline.title, kind))
     rows = (
         [*(", ".join(dict.fromkeys(names)) for names in zip(*users, strict=True)), *settings]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -6,9 +7,11 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import StandardScaler
 
+import pgcl_dist
+from pgcl_dist import GraphStore
 from pgcl_dist.bench.baselines.heads import HEADS, BestSoFar
 from pgcl_dist.bench.baselines.self_supervised import grace_loss
-from pgcl_dist.bench.baselines.training_free import principal_components
+from pgcl_dist.bench.baselines.training_free import smoothed_pca
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized
 
 
@@ -46,13 +49,22 @@ def test_each_task_keeps_the_parameters_of_its_own_best_epoch():
 
 @pytest.mark.parametrize("smoothing", [0, 2])
 def test_principal_components_are_scikit_learns(smoothing, dense_store):
-    torch.manual_seed(0)
     graph = WholeGraph(dense_store)
-    adjacency = gcn_normalized(graph.adjacency)
-    directions, spread = principal_components(graph.raw, adjacency, smoothing, 2)
-    dense = np.linalg.matrix_power(adjacency.toarray(), smoothing) @ (graph.raw - graph.raw.mean(0))
-    found, expected = (directions * spread).numpy(), TruncatedSVD(2, random_state=0).fit_transform(dense)
+    variant, found = next(smoothed_pca(graph, smoothing, [2]))
+    assert variant == {"components": 2, "whitening": 0.0, "diffusion": 0}
+    adjacency = gcn_normalized(graph.adjacency).toarray()
+    dense = np.linalg.matrix_power(adjacency, smoothing) @ StandardScaler().fit_transform(dense_store.x)
+    expected = TruncatedSVD(2, random_state=0).fit_transform(dense)
     np.testing.assert_allclose(abs(found), abs(expected), atol=1e-3)
+
+
+def test_imported_text_is_weighted_by_idf_once(tmp_path):
+    texts = [f"common word{node % 80} other{node % 5}" for node in range(240)]
+    nodes = pd.DataFrame({"id": range(240), "text": texts})
+    edges = pd.DataFrame({"source": range(239), "target": range(1, 240)})
+    pgcl_dist.import_tables(edges=edges, nodes=nodes, out=tmp_path / "store", text="text")
+    graph = WholeGraph(GraphStore(tmp_path / "store"))
+    np.testing.assert_allclose(graph.tfidf.toarray(), graph.x.toarray(), atol=1e-6)
 
 
 def test_grace_loss_is_the_formula_of_its_paper():

@@ -49,7 +49,9 @@ def load(model, stack, task):
 def test_stacked_tasks_equal_pyg_on_the_whole_graph(architecture, store, readout, request):
     torch.manual_seed(0)
     graph, shots = WholeGraph(request.getfixturevalue(store)), GRAPH_SHOTS if readout else NODE_SHOTS
-    method = Supervised(graph, architecture, 8, 3 if readout else 2, 1, 0.01, 0.0, 0.0, readout)
+    method = Supervised(
+        graph, ARCHITECTURES[architecture], 8, 3 if readout else 2, 1, 0.01, 0.0, 0.0, readout
+    )
     model = method.model(shots.shape[1])
     stack = Stack.of_fresh_copies(model, len(shots), dropout=0.0)
     with torch.no_grad():
@@ -71,7 +73,8 @@ def test_stacked_tasks_equal_pyg_on_the_whole_graph(architecture, store, readout
 def test_training_together_ends_where_pyg_ends_alone(sparse_store):
     torch.manual_seed(0)
     graph = WholeGraph(sparse_store)
-    method = Supervised(graph, "gcn", 8, 2, epochs=10, learning_rate=0.01, weight_decay=5e-4, dropout=0.0)
+    gcn = ARCHITECTURES["gcn"]
+    method = Supervised(graph, gcn, 8, 2, epochs=10, learning_rate=0.01, weight_decay=5e-4, dropout=0.0)
     model = method.model(3)
     stack = Stack.of_fresh_copies(model, 2, dropout=0.0)
     load(model, stack, 1)

@@ -8,7 +8,7 @@ import yaml
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.bench.reproduction import plan
+from pgcl_dist.bench.baselines import scoring
 from pgcl_dist.bench.reproduction.results import Results
 from pgcl_dist.bench.reproduction.tables import losses
 from pgcl_dist.cli import main
@@ -119,7 +119,8 @@ def test_an_interrupted_run_writes_its_page_and_resumes(first, configs, out, mon
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(plan, "measure_baseline", interrupt)
+        patch.setattr(scoring, "score_classification", interrupt)
+        patch.setattr(scoring, "score_links", interrupt)
         reproduce(configs, out=out)
     assert "| Raw features | not run |" in (out / "results.md").read_text()
     resumed = reproduce(configs, out=out)

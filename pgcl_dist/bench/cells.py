@@ -1,7 +1,7 @@
 """One measured cell of a table, and the folder that keeps cells between runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,24 +29,30 @@ def as_lists(per_task: Mapping[str, Any]) -> dict[str, list[float]]:
     return {metric: np.round(np.ravel(scores), 4).tolist() for metric, scores in per_task.items()}
 
 
+def joined(splits: Sequence[Cell]) -> Cell:
+    """The scores on every edge split, with the other facts of the first."""
+    scores = {name: [score for cell in splits for score in cell.scores[name]] for name in splits[0].scores}
+    return replace(splits[0], scores=scores)
+
+
 @dataclass(frozen=True)
-class Estimate:
+class MeanScore:
     mean: float
     error: float
 
 
-def estimate(seeds: Sequence[Cell], metric: str) -> Estimate:
+def estimate(seeds: Sequence[Cell], metric: str) -> MeanScore:
     return estimate_mean(np.array([cell.scores[metric] for cell in seeds]))
 
 
-def estimate_mean(scores: np.ndarray) -> Estimate:
+def estimate_mean(scores: np.ndarray) -> MeanScore:
     """The mean of `[seeds, tasks]` scores, with a standard error that counts both as drawn at random.
 
     Every seed meets the same tasks, so the scores are not `seeds * tasks` independent draws.
     """
     margins = scores.mean(0), scores.mean(1)
     variance = sum(margin.var(ddof=1) / len(margin) for margin in margins if len(margin) > 1)
-    return Estimate(float(scores.mean()), float(np.sqrt(variance)))
+    return MeanScore(float(scores.mean()), float(np.sqrt(variance)))
 
 
 class CellFolder:
