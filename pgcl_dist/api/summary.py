@@ -6,23 +6,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.api.addresses import ENCODER, find_encoder, is_mlflow_address
-from pgcl_dist.api.records import versions
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, ConfigSource, flatten, load_config
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder, read_origin
-from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.sampling.backends import usable_backends
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
-from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 
 if TYPE_CHECKING:
     from pgcl_dist.tracking.viewer import Viewer
@@ -104,7 +99,12 @@ def _is_encoder(address: str | os.PathLike[str]) -> bool:
 
 
 def _installation_facts(config: Config) -> dict[str, Any]:
+    import torch
+
+    from pgcl_dist.api.records import versions
     from pgcl_dist.graph.datasets import data_root
+    from pgcl_dist.sampling.backends import usable_backends
+    from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 
     gpus = {f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(usable_gpus())}
     return {
@@ -140,6 +140,8 @@ def _graph_facts(store: GraphStore) -> dict[str, Any]:
 
 
 def _encoder_facts(address: str | os.PathLike[str], config: Config) -> dict[str, Any]:
+    from pgcl_dist.model.frozen import load_encoder  # it loads torch
+
     folder = find_encoder(address, config.tracking)
     frozen = load_encoder(folder)
     return {

@@ -12,7 +12,6 @@ import scipy.sparse as sp
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.csr import write_csr
 from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
-from pgcl_dist.graph.structural import structural_features
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
 from pgcl_dist.storage.checksums import digest_files, record_checksums
 from pgcl_dist.storage.files import atomic_folder
@@ -112,6 +111,8 @@ class StoreWriter:
         if is_structural:
             indptr, indices = open_array(self.folder / "indptr.npy"), open_array(self.folder / "indices.npy")
             self.is_sparse = False
+            from pgcl_dist.graph.structural import structural_features  # it loads torch
+
             self.write_features(structural_features(indptr, indices, self.num_graphs is None, self.folder))
         content = chain(*(sorted(self.folder.glob(name)) for name in ("ind*.npy", "x*.npy", "graph_ptr.npy")))
         manifest = {

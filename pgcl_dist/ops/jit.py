@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import torch
 
 Kernel = Callable[..., Any]
 
@@ -22,6 +21,8 @@ def parallel_kernel(function: Kernel) -> Kernel:
     compiled = numba.njit(parallel=True, **_OPTIONS)(function)
 
     def launch(*arguments: Any) -> Any:
+        import torch  # here, since importing tables needs none
+
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         # Starting numba's pool resets the OpenMP thread count that torch shares with it.
