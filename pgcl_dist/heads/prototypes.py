@@ -10,6 +10,8 @@ from torch import Tensor
 from pgcl_dist.config import PromptSettings
 
 SHARPNESS, LOCALITY = 20.0, 2.0
+# More classes get fewer rounds, in proportion: each wins so few sampled instances that rounds add noise.
+FULLY_REFINED_CLASSES = 256
 BATCH_VALUES = 1 << 24
 
 
@@ -72,11 +74,12 @@ def refine(
         return rows * (rows.square() * metric).sum(-1, keepdim=True).clamp_min(1e-12).rsqrt()
 
     start = prototypes = unit(prototypes)
-    if not settings.refinement:
+    rounds = settings.refinement * FULLY_REFINED_CLASSES // max(len(counts), FULLY_REFINED_CLASSES)
+    if not rounds:
         return start
     nearness = (LOCALITY * start * metric @ unlabelled.mT).exp()
     kept = (counts / (counts + settings.refinement_weight))[:, None]
-    for _ in range(settings.refinement):
+    for _ in range(rounds):
         shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(nearness)
         prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
     return prototypes
