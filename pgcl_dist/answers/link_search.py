@@ -1,139 +1,107 @@
-"""Each node's best-scoring targets among those that it is not linked to: exactly, or through FAISS."""
+"""Each node's best-scoring targets among those that it is not linked to: exactly, or through the index."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
-import torch
 
-from pgcl_dist.console import progress
-from pgcl_dist.graph.edge_split import has_edges
+from pgcl_dist.answers.link_index import Cells, num_cells, open_cells
+from pgcl_dist.answers.link_prompt import KeptPrompt
+from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, Ranking, rank
+from pgcl_dist.answers.link_shortlists import Shortlists, open_shortlists
+from pgcl_dist.console import track
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.ops.rows import sample_ids
-from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.ops.rows import RowMapper
+from pgcl_dist.storage.arrays import row_chunks, scratch_array
+from pgcl_dist.storage.cache import cache_dir
 
 MAX_TOP, MAX_PROBES = 1000, 4096
-EXACT_PAIRS, EXACT_SOURCES = 500_000_000, 2048  # below either, building an index takes longer
-CELL_SIZE, PROBES, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 16, 16, 4
-NONE = -1
+EXACT_PAIRS, EXACT_SOURCES, SOURCES_PER_CELL = 500_000_000, 2048, 4  # below these an index takes longer
 
-
-@dataclass(frozen=True)
-class Ranking:
-    """`[n, top]`, best first. A node that has fewer missing links ends in `NONE`."""
-
-    targets: np.ndarray
-    scores: np.ndarray
+Links = Iterator[tuple[np.ndarray, np.ndarray]]
+"""Chunks of `[2, n]` pairs and their scores: the sources in order, and each one's best target first."""
 
 
 def wants_index(num_sources: int, num_nodes: int) -> bool:
-    return num_sources > EXACT_SOURCES and num_sources * num_nodes > EXACT_PAIRS
+    is_many = num_sources > EXACT_SOURCES + SOURCES_PER_CELL * num_cells(num_nodes)
+    return is_many and num_sources * num_nodes > EXACT_PAIRS
 
 
-def best_links(
-    prompt: LinkScorer, store: GraphStore, sources: np.ndarray, top: int, exact: bool, probes: int = PROBES
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Chunks of `[2, n]` pairs and their scores: the sources in order, and each one's best target first."""
-    search = ExactSearch(prompt, store) if exact else IndexSearch(prompt, store, probes)
-    with progress("Ranking links", len(sources)) as advance:
-        for part in row_chunks(len(sources), max(top, search.source_cost)):
-            ranking = search.rank(sources[part], top)
-            which, place = np.nonzero(ranking.targets != NONE)
-            pairs = np.stack([sources[part][which], ranking.targets[which, place]])
-            yield pairs, ranking.scores[which, place]
-            advance(len(ranking.targets))
-
-
+@dataclass(frozen=True)
 class ExactSearch:
-    """Scores every pair, a block at a time."""
+    """Scores every pair."""
 
-    source_cost = 2048
+    prompt: LinkScorer
+    store: GraphStore
+    recall = 1.0
 
-    def __init__(self, prompt: LinkScorer, store: GraphStore) -> None:
-        self.prompt, self.store = prompt, store
+    def best_links(self, sources: np.ndarray, top: int, mapper: RowMapper) -> Links:
+        ranges = list(row_chunks(len(sources), SOURCE_COST))
+        rankings = track(mapper.map(partial(self._rank, sources, top), ranges), "Ranking links", len(ranges))
+        for ranking, part in zip(rankings, ranges, strict=True):
+            yield _links(sources[part], ranking)
 
-    def rank(self, sources: np.ndarray, top: int) -> Ranking:
-        queries = torch.from_numpy(self.prompt.sources(sources))
-        which, excluded = self._excluded(sources)
-        scores, targets = torch.full((len(sources), top), -torch.inf), torch.full((len(sources), top), NONE)
-        for part in row_chunks(self.store.num_nodes, max(queries.shape)):
-            block = queries @ torch.from_numpy(self.prompt.targets(np.arange(part.start, part.stop))).T
-            inside = slice(*np.searchsorted(excluded, [part.start, part.stop]))
-            block.numpy()[which[inside], excluded[inside] - part.start] = -np.inf
-            best = block.topk(min(top, block.shape[1]), sorted=False)
-            scores, kept = torch.cat([scores, best.values], 1).topk(top)
-            targets = torch.cat([targets, best.indices + part.start], 1).gather(1, kept)
-        return Ranking(targets.masked_fill_(scores.isneginf(), NONE).numpy(), scores.numpy())
-
-    def _excluded(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each source's position beside itself and beside each neighbour, sorted by the latter."""
-        indptr, positions = self.store.indptr, np.arange(len(sources))
-        neighbors = [self.store.indices[indptr[node] : indptr[node + 1]] for node in sources]
-        which = np.concatenate([positions, positions.repeat(indptr[sources + 1] - indptr[sources])])
-        excluded = np.concatenate([sources, *neighbors])
-        order = excluded.argsort()
-        return which[order], excluded[order]
+    def _rank(self, sources: np.ndarray, top: int, part: slice) -> Ranking:
+        return rank(self.prompt.sources(sources[part]), self.prompt.targets, self.store, sources[part], top)
 
 
+@dataclass(frozen=True)
 class IndexSearch:
-    """An inverted file of half-precision rows. Cells have one size on any graph, and so a query one cost."""
+    """Scores the shortlist of each source's cell."""
 
-    def __init__(self, prompt: LinkScorer, store: GraphStore, probes: int) -> None:
-        import faiss
+    cells: Cells
+    shortlists: Shortlists
 
-        faiss.omp_set_num_threads(torch.get_num_threads())
-        self.prompt, self.store, self.probes = prompt, store, probes
-        self.num_cells = max(1, store.num_nodes // CELL_SIZE)
-        sample = prompt.targets(sample_ids(store.num_nodes, TRAINING_ROWS_PER_CELL * self.num_cells))
-        self.source_cost = width = sample.shape[1]
-        self.cells = faiss.IndexHNSWFlat(width, 16, faiss.METRIC_INNER_PRODUCT)
-        # Typed loosely because FAISS's stubs give the C++ signature of `search_preassigned`.
-        self.index: Any = faiss.IndexIVFScalarQuantizer(
-            self.cells,
-            width,
-            self.num_cells,
-            faiss.ScalarQuantizer.QT_fp16,
-            faiss.METRIC_INNER_PRODUCT,
-            False,
-        )
-        self.index.cp.niter, self.index.cp.min_points_per_centroid = TRAINING_ROUNDS, 1
-        with progress("Indexing", store.num_nodes) as advance:
-            self.index.train(sample)
-            for part in row_chunks(store.num_nodes, width):
-                self.index.add(prompt.targets(np.arange(part.start, part.stop)))
-                advance(part.stop - part.start)
+    @property
+    def recall(self) -> float:
+        return self.shortlists.recall
 
-    def rank(self, sources: np.ndarray, top: int) -> Ranking:
-        ranking = Ranking(np.full((len(sources), top), NONE), np.zeros((len(sources), top), np.float32))
-        # The best targets may all be neighbours already, so a node asks for that many more.
-        needed = top + 1 + self.store.indptr[sources + 1] - self.store.indptr[sources]
-        counts = 2 ** np.ceil(np.log2(needed)).astype(np.int64)
-        for count in np.unique(counts).tolist():
-            pending, probes = np.flatnonzero(counts == count), max(self.probes, 2 * count // CELL_SIZE)
-            while len(pending) and probes < self.num_cells:
-                for part in row_chunks(len(pending), 4 * max(count, probes)):
-                    found = self._search(sources[pending[part]], top, count, probes)
-                    ranking.targets[pending[part]], ranking.scores[pending[part]] = (
-                        found.targets,
-                        found.scores,
-                    )
-                pending, probes = pending[ranking.targets[pending, -1] == NONE], 4 * probes
-            for part in row_chunks(len(pending), ExactSearch.source_cost):
-                found = ExactSearch(self.prompt, self.store).rank(sources[pending[part]], top)
-                ranking.targets[pending[part]], ranking.scores[pending[part]] = found.targets, found.scores
-        return ranking
+    def best_links(self, sources: np.ndarray, top: int, mapper: RowMapper) -> Links:
+        # A cell's sources are one matrix product, so they run together and are put in order on disk.
+        is_wanted = np.zeros(len(self.cells.members), bool)
+        is_wanted[sources] = True
+        wanted, folder = np.flatnonzero(is_wanted), cache_dir("link-shortlists")
+        targets, scores = (scratch_array(folder, (len(wanted), top), kind) for kind in (np.int32, np.float32))
+        ranges = list(row_chunks(len(is_wanted), max(top, 256)))
+        found = mapper.map(partial(self._rank, np.packbits(is_wanted), top), ranges)
+        for nodes, ranking in track(found, "Ranking links", len(ranges)):
+            rows = wanted.searchsorted(nodes)
+            targets[rows], scores[rows] = ranking.targets, ranking.scores
+        for part in row_chunks(len(sources), 16 * top):
+            rows = wanted.searchsorted(sources[part])
+            yield _links(sources[part], Ranking(targets[rows], scores[rows]))
 
-    def _search(self, sources: np.ndarray, top: int, count: int, probes: int) -> Ranking:
-        queries = self.prompt.sources(sources)
-        self.index.nprobe, self.cells.hnsw.efSearch = probes, 2 * probes
-        nearness, cells = self.cells.search(queries, probes)
-        # Queries that read the same cells run together, while those are in the processor's cache.
-        order = cells[:, 0].argsort()
-        found = self.index.search_preassigned(queries[order], count, cells[order], nearness[order])
-        scores, targets = (values[order.argsort()] for values in found)
-        is_linked = has_edges(self.store, sources.repeat(count), targets.ravel()).reshape(targets.shape)
-        targets[is_linked | (targets == sources[:, None])] = NONE
-        first = (targets == NONE).argsort(1, kind="stable")[:, :top]
-        return Ranking(np.take_along_axis(targets, first, 1), np.take_along_axis(scores, first, 1))
+    def _rank(self, wanted_bits: np.ndarray, top: int, part: slice) -> tuple[np.ndarray, Ranking]:
+        cells, nodes = self.cells, self.cells.members[part]
+        is_wanted = wanted_bits[nodes // 8] & (128 >> nodes % 8) > 0
+        nodes, cell_of = nodes[is_wanted], cells.at(part.start + np.flatnonzero(is_wanted))
+        targets, scores = np.empty((len(nodes), top), np.int32), np.empty((len(nodes), top), np.float32)
+
+        def search(rows: np.ndarray, candidates: np.ndarray | None) -> None:
+            for chunk in row_chunks(len(rows), SOURCE_COST):
+                sources = nodes[rows[chunk]]
+                best = rank(
+                    cells.prompt.sources(sources), cells.rows_of, cells.store, sources, top, candidates
+                )
+                targets[rows[chunk]], scores[rows[chunk]] = best.targets, best.scores
+
+        for cell in np.unique(cell_of):
+            search(np.flatnonzero(cell_of == cell), self.shortlists.targets[cell])
+        search(np.flatnonzero(targets[:, -1] == NONE), None)  # a hub may be linked to its whole shortlist
+        return nodes, Ranking(targets, scores)
+
+
+def open_index(
+    kept: KeptPrompt, store: GraphStore, top: int, probes: int | None, mapper: RowMapper
+) -> IndexSearch | ExactSearch:
+    """The graph's index from the cache, built if need be; or the exact search, where that is as quick."""
+    cells = open_cells(kept, store, mapper)
+    shortlists = open_shortlists(cells, top, probes, mapper)
+    return IndexSearch(cells, shortlists) if shortlists else ExactSearch(kept.scorer, store)
+
+
+def _links(sources: np.ndarray, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    which, place = np.nonzero(ranking.targets != NONE)
+    return np.stack([sources[which], ranking.targets[which, place]]), ranking.scores[which, place]

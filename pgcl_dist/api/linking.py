@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from rich.console import Group
 
-from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP, PROBES, best_links, wants_index
+from pgcl_dist.answers.link_prompt import kept_prompt
+from pgcl_dist.answers.link_search import (
+    MAX_PROBES,
+    MAX_TOP,
+    ExactSearch,
+    IndexSearch,
+    Links,
+    open_index,
+    wants_index,
+)
 from pgcl_dist.answers.overwriting import LINK_COLUMNS
 from pgcl_dist.answers.predictions import rounded
 from pgcl_dist.api.applying import (
@@ -34,12 +42,21 @@ DEFAULT_TOP = 10
 @dataclass(frozen=True)
 class LinksResult(TableResult):
     is_approximate: bool
+    estimated_recall: float = 1.0
+    """The share of the exact best links that the search finds, for a sample of all nodes."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "approximate": self.is_approximate}
+        return {
+            **super().to_dict(),
+            "approximate": self.is_approximate,
+            "estimated_recall": self.estimated_recall,
+        }
 
     def __rich__(self) -> Group:
-        note = line("They come from an approximate index. A higher --probes misses fewer, and --exact none.")
+        note = line(
+            f"They come from an index that finds about {self.estimated_recall:.0%} of the best. "
+            "--exact misses none."
+        )
         return Group(self._headline("links"), *([note] if self.is_approximate else []))
 
 
@@ -65,7 +82,8 @@ def links(
         *sources, **settings: As for `evaluate`, so they may name another graph.
         out: A table to write. Without one, the result holds it.
         exact: Score every pair, even on a large graph.
-        probes: How many cells of the approximate index a node reads.
+        probes: Use the approximate index, and score 128 times this many targets for each node. By default
+            a large graph gets the fewest that find 95% of the exact best links.
         source_column, target_column, encoding, drop_unknown: How `pairs` and `ids` are read.
 
     Example:
@@ -92,19 +110,22 @@ def links(
         )
         say_dropped(given.num_dropped, "the pairs")
         rows = given.rows
-    scorer = pipeline.fit_links()
-    is_large = pairs is None and wants_index(len(rows), pipeline.graph.num_nodes)
-    is_approximate = probes is not None or (is_large and not exact)
+    kept, graph, mapper = kept_prompt(pipeline.bank), pipeline.graph, pipeline.mapper
+    search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, graph)
+    if probes or (pairs is None and not exact and wants_index(len(rows), graph.num_nodes)):
+        search = open_index(kept, graph, count, probes, mapper)
 
     def tables() -> Iterator[pa.Table]:
-        found: Iterator[tuple[np.ndarray, np.ndarray]]
+        found: Links
         if pairs is None:
-            found = best_links(scorer, pipeline.graph, rows, count, not is_approximate, probes or PROBES)
+            found = search.best_links(rows, count, mapper)
         else:
             found = (
-                (rows[:, part], score_pairs(scorer, rows[:, part])) for part in row_chunks(len(rows[0]), 16)
+                (rows[:, part], score_pairs(kept.scorer, rows[:, part]))
+                for part in row_chunks(len(rows[0]), 16)
             )
         for ends, scores in found:
             yield pa.table([*map(pipeline.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
 
-    return LinksResult(Output.of(tables, path), is_approximate)
+    is_approximate = probes is not None or isinstance(search, IndexSearch)
+    return LinksResult(Output.of(tables, path), is_approximate, search.recall)

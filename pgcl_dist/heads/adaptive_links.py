@@ -28,7 +28,7 @@ class _Pairs:
     buckets: Tensor  # [2, n]
 
 
-class AdaptiveLinkScorer:
+class AdaptiveLinkScorer(nn.Module):
     """Weights on bands of each view's components, which depend on the nodes' degrees, plus a degree term.
 
     An edge of the graph has already pulled its ends together in every diffused view, and a missing edge has
@@ -36,6 +36,7 @@ class AdaptiveLinkScorer:
     """
 
     def __init__(self, bank: Bank) -> None:
+        super().__init__()
         self.bank, self.store = bank, bank.store
         bands = [np.diff([0, *(s for s in BAND_STARTS if s < width), width]) for width in bank.widths]
         self.band_widths = torch.tensor(np.concatenate(bands))

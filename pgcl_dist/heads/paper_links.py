@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import nn
 
 from pgcl_dist.console import track
 from pgcl_dist.graph.edge_split import HeldOutEdges
@@ -14,14 +15,15 @@ from pgcl_dist.views.bank import Bank
 TRIPLETS_PER_EPOCH, VALIDATION_PAIRS, VALIDATE_EVERY = 1024, 4096, 5
 
 
-class PaperLinkScorer:
+class PaperLinkScorer(nn.Module):
     """The cosine of two prompted rows. With `val`, the epoch is chosen by its AUC."""
 
     def __init__(self, bank: Bank, val: HeldOutEdges | None) -> None:
+        super().__init__()
         self.bank = bank
         self.prompt = PaperPrompt(bank.settings, bank.rows(sample_ids(len(bank), VALIDATION_PAIRS))[None])
         self.tuned_parameters = self.prompt.parameters_per_task
-        self.losses = self._tune(bank.store, val) if self.tuned_parameters else []
+        self.losses = self._tune(bank.store, val) if self.tuned_parameters and bank.settings.epochs else []
         self.view_weights = self.prompt.view_weights()[0].tolist()
 
     @torch.no_grad()
