@@ -12,6 +12,7 @@ from pgcl_dist.bench.cells import Cell, CellFolder, estimate
 from pgcl_dist.bench.reproduction.plan import PARTS, CellJob, Entry
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
+from pgcl_dist.ops.buffers import release_buffers
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.ledger import Ledger
 from pgcl_dist.storage.staging import StagedFolder
@@ -83,6 +84,7 @@ def measure_missing(
             began = time.process_time()
             cells[job.key] = replace(job.measure(), cpu_seconds=time.process_time() - began)
             folder.put(job.key, cells[job.key], entry.name)
+            release_buffers()
             count += 1
         log_if_whole(entry)
     for entry in entries:
