@@ -30,7 +30,7 @@ lint: install
 	$(BIN)/mypy
 
 docs: install
-	$(BIN)/python -m pgcl_dist.config.reference docs/configuration.md
+	$(BIN)/python -m pgcl_dist.config.reference
 
 # Installs nothing, so that it runs on a GPU machine as that comes.
 check-gpu:

@@ -23,6 +23,7 @@ from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model import sampled
+from pgcl_dist.ops import propagation
 from pgcl_dist.sampling.device import fits_device
 from pgcl_dist.training import compiled
 from pgcl_dist.training.devices import why_no_gpu
@@ -48,7 +49,11 @@ def as_a_card(device: torch.device) -> Iterator[dict[str, Any]]:
     def uses_tiles(store: GraphStore, config: SamplerConfig, _: torch.device, dtype: torch.dtype) -> bool:
         return fits_device(store, config, dtype, free_bytes=1 << 30)
 
-    with patch.object(sampled, "uses_tiles", uses_tiles), torch.compiler.set_stance(force_backend="eager"):
+    with (
+        patch.object(sampled, "uses_tiles", uses_tiles),
+        patch.object(propagation, "multiplies_on", return_value=True),
+        torch.compiler.set_stance(force_backend="eager"),
+    ):
         yield {"device": "cpu", "pretrain.precision": "bfloat16"}
 
 

@@ -9,7 +9,6 @@ GPU's tile code on any device.
 """
 
 import argparse
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -21,12 +20,12 @@ from rich.table import Table
 from benchmarks.step import WORKLOAD
 from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
-from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model import sampled
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.model.frozen import freeze
+from pgcl_dist.ops.mapper import local_mapper
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.sampling.batch import Augmentation
@@ -74,7 +73,7 @@ def trained(way: str, store: GraphStore, config: Config, device: torch.device) -
 
 def accuracy(encoder: Encoder, store: GraphStore, config: Config, device: torch.device) -> float:
     task = task_of(config, store)
-    pipeline = Pipeline(freeze(encoder, config, store), task, store, partial(embed, device=device))
+    pipeline = Pipeline(freeze(encoder, config, store), task, store, local_mapper(store.num_nodes, device))
     return pipeline.evaluate(task.test_split(), references=False).metrics["accuracy"]
 
 

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -22,13 +21,11 @@ from rich.table import Table
 import pgcl_dist
 from benchmarks.link_recall import link_recall
 from benchmarks.measure import PeakMemory, in_new_process, now
-from pgcl_dist.embedding.cache import save_embeddings
+from pgcl_dist.embedding.cache import embed
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.output import write_table
 
 EDGES_PER_NODE, FEATURES, COMMUNITY_SIZE, CLASSES = 5, 32, 500, 8
@@ -48,11 +45,7 @@ def embedded_graph(folder: Path, num_nodes: int) -> None:
     )
     save_ids(store.path, [], [[pa.array(f"n{node}" for node in range(num_nodes))]])
     trained = pgcl_dist.pretrain(store, "pretrain.steps=0", "tracking.enabled=false", out=folder / "run")
-    frozen, generator = load_encoder(trained), np.random.default_rng(0)
-    semantic = store.x[:] @ generator.standard_normal((FEATURES, frozen.encoder.out_channels), np.float32)
-    contextual = Adjacency(store.indptr, store.indices).propagate(semantic)
-    parts = row_chunks(num_nodes, semantic.shape[1])
-    save_embeddings(frozen, store, (np.stack([semantic[part], contextual[part]]) for part in parts))
+    embed(load_encoder(trained), store)
 
 
 def run_commands(folder: Path) -> dict[str, tuple[float, float]]:

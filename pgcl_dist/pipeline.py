@@ -4,7 +4,6 @@ Every command, the estimator, sweeps and the served model go through it. Each st
 first needed and then kept, so bad input is refused before any long work.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -25,42 +24,48 @@ from pgcl_dist.heads.fitted import FittedPrompt, fit_prompt
 from pgcl_dist.heads.positions import was_fitted_on
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.ops.rows import RowMapper
+from pgcl_dist.ops.mapper import RowMapper, local_mapper
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.views.bank import Bank, Views
 
-Embedder = Callable[[FrozenEncoder, GraphStore], Embeddings]
-
 
 class Pipeline:
     """A frozen encoder on `graph`: `task.store` for answers, or `task.training_graph` for scores."""
 
     def __init__(
-        self, frozen: FrozenEncoder, task: Task[Any], graph: GraphStore, embedder: Embedder = embed
+        self,
+        frozen: FrozenEncoder,
+        task: Task[Any],
+        graph: GraphStore,
+        mapper: RowMapper | None = None,
+        embeddings: Embeddings | None = None,
     ) -> None:
+        """`mapper` says where work over all rows runs. `embeddings` are for a caller that has them."""
         frozen.check_fits(graph)
-        self.frozen, self.task, self.graph, self._embedder = frozen, task, graph, embedder
-        self.ids, self.mapper = InstanceIds(graph), RowMapper()
+        self.frozen, self.task, self.graph, self._embeddings = frozen, task, graph, embeddings
+        self.ids, self.mapper = InstanceIds(graph), mapper or local_mapper(graph.num_nodes)
 
     @cached_property
     def embeddings(self) -> Embeddings:
-        return self._embedder(self.frozen, self.graph)
+        return self._embeddings or embed(self.frozen, self.graph, self.mapper)
 
     @cached_property
     def views(self) -> Views:
-        return Views(self.graph, self.embeddings)
+        return Views(self.graph, self.embeddings, mapper=self.mapper)
 
     @cached_property
     def bank(self) -> Bank:
         """The views that the task's prompt reads."""
-        return self.views.bank(self.task.settings())
+        with self.mapper.session():
+            return self.views.bank(self.task.settings())
 
     def evaluate(self, split: Any, prompt: PromptConfig | None = None, references: bool = True) -> Evaluation:
         """Score the task's prompt, or another, on one of the task's splits."""
-        return self.task.evaluate(self.views, split, prompt, references)
+        with self.mapper.session():
+            return self.task.evaluate(self.views, split, prompt, references)
 
     def suggest(self, budget: int, candidates: np.ndarray, labels: LabelRows | None) -> np.ndarray:
         return suggest_rows(self.bank, budget, candidates, labels, self.task.config.seed)
@@ -92,7 +97,7 @@ class Pipeline:
                 "prompt learnt other codes: it is from a graph with other ids, or from pgcl_dist 0.1, whose "
                 "codes followed the order of rows. Fit it again with --labels."
             )
-        views = Views(self.graph, self.embeddings, prompt.statistics)
+        views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
         return views.bank(prompt.settings, prompt.view_versions)
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -68,12 +69,17 @@ class Predictions:
         self.estimate = estimate_accuracy(prompt, labels) if labels else None
         self.is_given = np.isin(rows, labels.rows if labels else rows[:0])
         self.classes, self.confidence = np.empty(len(rows), np.int32), np.empty(len(rows))
+        parts = list(self._parts())
         with progress("Predicting", len(rows)) as advance:
-            for part in self._parts():
-                probabilities = self.probabilities(part)
-                self.classes[part] = probabilities.argmax(1)
-                self.confidence[part] = rounded(probabilities.max(1))
-                advance(len(probabilities))
+            scored = bank.source.mapper.map(partial(_likeliest, prompt, bank, rows), parts)
+            for part, (classes, confidence) in zip(parts, scored, strict=True):
+                self.classes[part], self.confidence[part] = classes, confidence
+                advance(len(classes))
+        if labels:
+            self.classes[self.is_given], self.confidence[self.is_given] = (
+                self._given_classes(rows[self.is_given]),
+                1,
+            )
         self.is_abstained = self.confidence < min_confidence
 
     def __len__(self) -> int:
@@ -87,7 +93,7 @@ class Predictions:
         probabilities = np.concatenate(list(self.prompt.predict_proba(self.bank, rows)))
         if self.labels:
             probabilities[is_given] = 0
-            probabilities[is_given, self.labels.y[np.searchsorted(self.labels.rows, rows[is_given])]] = 1
+            probabilities[is_given, self._given_classes(rows[is_given])] = 1
         return probabilities
 
     @property
@@ -109,8 +115,19 @@ class Predictions:
                 table = pa.table(columns, names=COLUMNS + [PROBABILITY_PREFIX + n for n in self.class_names])
             yield table
 
+    def _given_classes(self, rows: np.ndarray) -> np.ndarray:
+        assert self.labels is not None
+        return self.labels.y[np.searchsorted(self.labels.rows, rows)]
+
     def _parts(self) -> Iterator[slice]:
         return row_chunks(len(self), max(64, len(self.class_names)))
+
+
+def _likeliest(
+    prompt: FittedPrompt, bank: Bank, rows: np.ndarray, part: slice
+) -> tuple[np.ndarray, np.ndarray]:
+    probabilities = np.concatenate(list(prompt.predict_proba(bank, rows[part])))
+    return probabilities.argmax(1), rounded(probabilities.max(1))
 
 
 def rounded(values: np.ndarray) -> np.ndarray:

@@ -1,22 +1,22 @@
 """Where the work runs: in this process, or on Ray workers. Ray is imported only for the latter."""
 
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pgcl_dist.config import Config
-from pgcl_dist.embedding.cache import cached_embeddings, embed
-from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.ops.mapper import local_mapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.jobs import cluster_address, in_ray_job
 from pgcl_dist.tasks.base import Task
-from pgcl_dist.training import loop
 from pgcl_dist.training.devices import has_card, settle_for_cpu, why_no_gpu
 from pgcl_dist.training.observer import Observer
+
+if TYPE_CHECKING:
+    from pgcl_dist.training.loop import TrainResult
 
 
 def uses_ray(config: Config) -> bool:
@@ -34,24 +34,21 @@ def local_device(config: Config) -> torch.device:
     return torch.device("cpu" if reason else "cuda")
 
 
-def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: Observer) -> loop.TrainResult:
+def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: Observer) -> "TrainResult":
     if uses_ray(config) and config.pretrain.steps:
         from pgcl_dist.cluster.pretraining import train_on_cluster
 
         return train_on_cluster(store, config, folder, observer)
-    return loop.train(store, config, folder, local_device(config), observer)
+    from pgcl_dist.training.loop import train
 
-
-def embeddings_of(frozen: FrozenEncoder, store: GraphStore, config: Config) -> Embeddings:
-    """From the cache if they are there. A large graph is spread over the workers, if there are any."""
-    device = local_device(config)
-    is_large = store.num_nodes >= config.cluster.spread_embedding_from
-    if uses_ray(config) and is_large and not cached_embeddings(frozen, store):
-        from pgcl_dist.cluster.embedding import embed_on_cluster
-
-        return embed_on_cluster(frozen, store, config)
-    return embed(frozen, store, device)
+    return train(store, config, folder, local_device(config), observer)
 
 
 def pipeline_of(frozen: FrozenEncoder, task: Task[Any], graph: GraphStore) -> Pipeline:
-    return Pipeline(frozen, task, graph, partial(embeddings_of, config=task.config))
+    """A large graph's rows are divided over the workers, if there are any."""
+    config, device = task.config, local_device(task.config)
+    if uses_ray(config) and graph.num_nodes >= config.cluster.spread_embedding_from:
+        from pgcl_dist.cluster.mapper import ClusterMapper
+
+        return Pipeline(frozen, task, graph, ClusterMapper(config))
+    return Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, device))

@@ -105,7 +105,7 @@ class _PromptTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], inputs: _TrialInputs) -> None:  # type: ignore[override]
         inputs.worker.enter()
         store, embeddings = GraphStore(inputs.graph.local()), open_embeddings(inputs.embeddings.local())
-        self._pipeline = Pipeline(inputs.frozen, task_of(inputs.config, store), store, lambda *_: embeddings)
+        self._pipeline = Pipeline(inputs.frozen, task_of(inputs.config, store), store, embeddings=embeddings)
         self._objective = inputs.objective
         self.reset_config(config)
 

@@ -55,7 +55,8 @@ class ClusterConfig(Section):
     wait_seconds: PositiveFloat = 30.0
     """How long to wait for busy or missing workers. Raise it on a cluster that autoscales."""
     spread_embedding_from: PositiveInt = 200_000
-    """From this many nodes the workers share the embedding; the driver embeds a smaller graph sooner."""
+    """From this many nodes the workers share embedding, views, scoring and link search. The driver does a
+    smaller graph sooner."""
 
     @field_validator("address")
     @classmethod

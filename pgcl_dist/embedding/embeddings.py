@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+NAMES = ("semantic", "contextual")
+
 
 @dataclass(frozen=True)
 class Embeddings:

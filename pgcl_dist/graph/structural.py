@@ -11,9 +11,10 @@ import scipy.sparse as sp
 from pgcl_dist.graph.ids import has_id_codes, id_chunks
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
+from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.randomness import mix
-from pgcl_dist.ops.rows import Index, LazyRows, RowMapper, Rows
+from pgcl_dist.ops.rows import Index, LazyRows, Rows
 from pgcl_dist.storage.arrays import row_chunks, scratch_array
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])

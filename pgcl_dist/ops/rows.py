@@ -1,15 +1,12 @@
-"""Work over all rows as a function of a row range, and the plain loop that maps it."""
+"""Work over all rows as a function of a row range."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-
-from pgcl_dist.storage.arrays import create_array, row_chunks, scratch_array
 
 FIT_ROWS = 50_000  # enough to fit a mean or a basis on
 
@@ -19,18 +16,20 @@ Index: TypeAlias = slice | np.ndarray
 
 @dataclass(frozen=True)
 class LazyRows:
-    """A matrix whose rows are computed when they are read."""
+    """A matrix whose rows are computed when they are read, on torch's default device."""
 
     compute: Callable[[Index], Tensor | np.ndarray]
     count: int
     cost: int = 256
     """About how many values of memory one row takes to compute."""
+    dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009
+    """As they are stored. They are computed in float32."""
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        return read(self, index).cpu().numpy()
+        return read(self, index).to(getattr(torch, self.dtype.name)).cpu().numpy()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,16 +40,21 @@ Rows: TypeAlias = np.ndarray | LazyRows
 
 
 def read(source: Rows, index: Index) -> Tensor:
-    """Float32, on torch's default device."""
-    values = source.compute(index) if isinstance(source, LazyRows) else np.array(source[index])
-    return torch.as_tensor(values, dtype=torch.float32)
+    """Float32, on torch's default device, and the caller's to change."""
+    if isinstance(source, LazyRows):
+        return torch.as_tensor(source.compute(index)).float()
+    return torch.as_tensor(source[index].copy() if isinstance(index, slice) else source[index]).float()
 
 
 def mapped(function: Callable[..., Tensor], *sources: Rows) -> LazyRows:
-    """`function` of the same rows of each source."""
-    cost = max(source.cost if isinstance(source, LazyRows) else source.shape[1] for source in sources)
+    """`function` of the same rows of each source. It is as narrow as they all are."""
+    costs = (source.cost if isinstance(source, LazyRows) else source.shape[1] for source in sources)
+    is_narrow = all(source.dtype == np.float16 for source in sources)
     return LazyRows(
-        lambda index: function(*(read(source, index) for source in sources)), len(sources[0]), max(256, cost)
+        lambda index: function(*(read(source, index) for source in sources)),
+        len(sources[0]),
+        max(256, *costs),
+        np.dtype(np.float16 if is_narrow else np.float32),
     )
 
 
@@ -66,34 +70,21 @@ def sample_ids(count: int, limit: int = FIT_ROWS) -> np.ndarray:
 
 
 def sample_rows(source: Rows) -> np.ndarray:
-    return source[sample_ids(len(source))]
+    return read(source, sample_ids(len(source))).numpy()
 
 
-@dataclass(frozen=True)
-class RowMapper:
-    """Maps a function over ranges of rows, one after another. A cluster's mapper divides them up."""
+class PerDevice(Generic[T]):
+    """What `make` gives for torch's default device: made once, and never sent to another process."""
 
-    scratch: Path | None = None
-    """The folder that results spill to. Without one they stay in memory."""
+    def __init__(self, make: Callable[[torch.device], T]) -> None:
+        self._make, self._made = make, dict[torch.device, T]()
 
-    def map(self, function: Callable[[slice], T], ranges: Iterable[slice]) -> Iterator[T]:
-        """The results, in order.
+    def __call__(self) -> T:
+        device = torch.empty(0).device  # before torch 2.8, `get_default_device` misses a `with` block
+        if device not in self._made:
+            with torch.device("cpu"):
+                self._made[device] = self._make(device)
+        return self._made[device]
 
-        A worker gets one copy of `function`, in which stores and the arrays of `open_array` are its own maps
-        of the same files. So it may keep what it loads, but it cannot change anything for the caller.
-        """
-        return map(function, ranges)
-
-    def collect(self, rows: Rows, path: Path | None = None) -> np.ndarray:
-        """All the rows, in the `.npy` file `path` if one is named."""
-        if isinstance(rows, np.ndarray) and path is None:
-            return rows
-        if path is not None:
-            out = create_array(path, rows.shape)
-        else:
-            out = (
-                scratch_array(self.scratch, rows.shape) if self.scratch else np.empty(rows.shape, np.float32)
-            )
-        for part in row_chunks(len(rows), getattr(rows, "cost", 256)):
-            out[part] = rows[part]
-        return out
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerDevice, (self._make,)

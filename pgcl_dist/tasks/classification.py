@@ -57,4 +57,6 @@ class Classification(Task[Episodes]):
 
 def _fit_and_score(bank: Bank, episodes: Episodes) -> tuple[Classifier, np.ndarray]:
     classifier = head_of(bank).fit(episodes.shots)
-    return classifier, confusion_matrices(episodes, lambda ids: classifier.predict(bank.rows(ids)))
+    return classifier, confusion_matrices(
+        episodes, lambda ids: classifier.predict(bank.rows(ids)), bank.source.mapper
+    )

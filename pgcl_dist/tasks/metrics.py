@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pgcl_dist.console import progress
+from pgcl_dist.console import track
+from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tasks.episodes import Episodes
 
 
-def confusion_matrices(tasks: Episodes, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def confusion_matrices(
+    tasks: Episodes, predict: Callable[[np.ndarray], np.ndarray], mapper: RowMapper | None = None
+) -> np.ndarray:
     """`[tasks, true class, predicted class]` counts over each task's test set.
 
     `predict` maps `n` instance ids to `[tasks, n]` classes, and is called on one chunk after another.
@@ -17,12 +20,15 @@ def confusion_matrices(tasks: Episodes, predict: Callable[[np.ndarray], np.ndarr
     classes = tasks.num_classes
     counts = np.zeros(len(tasks) * classes * classes, np.int64)
     offsets = np.arange(len(tasks))[:, None] * classes
-    with progress("Scoring", len(tasks.scored)) as advance:
-        # A narrow task still reads whole embeddings, hence the floor on the width.
-        for part in row_chunks(len(tasks.scored), max(len(tasks) * classes, 256)):
-            cells = (offsets + tasks.targets[part]) * classes + predict(tasks.scored[part])
-            counts += np.bincount(cells[tasks.is_test(part)], minlength=len(counts))
-            advance(part.stop - part.start)
+
+    def test_cells(part: slice) -> np.ndarray:
+        cells = (offsets + tasks.targets[part]) * classes + predict(tasks.scored[part])
+        return cells[tasks.is_test(part)]
+
+    # A narrow task still reads whole embeddings, hence the floor on the width.
+    parts = list(row_chunks(len(tasks.scored), max(len(tasks) * classes, 256)))
+    for cells in track((mapper or RowMapper()).map(test_cells, parts), "Scoring", len(parts)):
+        counts += np.bincount(cells, minlength=len(counts))
     return counts.reshape(len(tasks), classes, classes)
 
 

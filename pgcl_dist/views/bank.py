@@ -8,25 +8,25 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 import torch
-from safetensors.numpy import load_file, save_file
 
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.mapper import RowMapper, local_mapper
 from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.ops.rows import Index, RowMapper
+from pgcl_dist.ops.rows import Index, LazyRows, read
 from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.storage.cache import cache_dir, cached_folder
+from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs
 from pgcl_dist.views.homophily import Homophily
 from pgcl_dist.views.registry import views_of
 
-CACHE_VERSION = 4
+KIND, CACHE_VERSION = "views", 5
 ROWS, STATISTICS = "rows.npy", "statistics.safetensors"
-ON_DISK_FROM = 50_000  # nodes
 MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
 
 
@@ -35,6 +35,7 @@ class Bank:
     """The views that one prompt spans, read as if side by side."""
 
     source: "Views"
+    store: GraphStore
     settings: PromptSettings
     versions: dict[str, int]
     blocks: list[np.ndarray]
@@ -46,16 +47,12 @@ class Bank:
         return len(self.blocks[0])
 
     @property
-    def store(self) -> GraphStore:
-        return self.source.store
-
-    @property
     def widths(self) -> list[int]:
         return [block.shape[1] for block in self.blocks]
 
     def rows(self, ids: Index) -> torch.Tensor:
         """`[*ids.shape, channels]`."""
-        return torch.from_numpy(np.concatenate([block[ids] for block in self.blocks], -1, dtype=np.float32))
+        return torch.cat([read(block, ids) for block in self.blocks], -1)
 
     def weighted_rows(self, ids: Index) -> np.ndarray:
         """Rows of length about 1 under the prior weights: the best space there is without labels."""
@@ -64,13 +61,24 @@ class Bank:
 
     def with_edges_of(self, store: GraphStore) -> "Bank":
         """The same nodes and embeddings, in the same space."""
-        return Views(store, self.source.embeddings, self.statistics).bank(self.settings, self.versions)
+        return Views(store, self.source.embeddings, self.statistics, self.source.mapper).bank(
+            self.settings, self.versions
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"source": None}  # a worker only reads the rows
 
 
 class Views:
     """Keep one of these for all the prompts that are tried on a graph: they share whatever they can."""
 
-    def __init__(self, store: GraphStore, embeddings: Embeddings, saved: Statistics | None = None) -> None:
+    def __init__(
+        self,
+        store: GraphStore,
+        embeddings: Embeddings,
+        saved: Statistics | None = None,
+        mapper: RowMapper | None = None,
+    ) -> None:
         """With statistics `saved` on another graph nothing is fitted, and the views lie in its space."""
         if len(embeddings.semantic) != store.num_instances:
             raise PGCLError(
@@ -78,24 +86,24 @@ class Views:
                 f"{store.num_instances:,} instances of {store.name}."
             )
         self.store, self.embeddings, self._saved = store, embeddings, saved
-        self._mapper = RowMapper(cache_dir("views") if store.num_nodes >= ON_DISK_FROM else None)
-        self._adjacency = Adjacency(store.indptr, store.indices, self._mapper)
-        self._saved_key = {
-            name: hashlib.sha256(value.data).hexdigest() for name, value in (saved or {}).items()
-        }
+        self.mapper = mapper or local_mapper(store.num_nodes)
+        self._adjacency = Adjacency(store.indptr, store.indices, self.mapper)
+        self._saved_hashes = _hashes(saved or {})
         self._kept: OrderedDict[str, BuiltView] = OrderedDict()
 
     def bank(self, settings: PromptSettings, versions: Mapping[str, int] | None = None) -> Bank:
         """`versions` are those that a saved prompt recorded."""
         views = views_of(settings, versions)
-        built = [self._view(settings, view) for view in views]
         weights = np.array([view.weight for view in views])
-        if settings.task == "node" and not settings.is_papers:
-            if (homophily := settings.homophily) is None:
-                homophily = float(self._view(settings, Homophily).rows[0, 0])
-            settings, weights = replace(settings, homophily=homophily), _trusting_edges(views, homophily)
+        with self.mapper.session():
+            built = [self._view(settings, view) for view in views]
+            if settings.task == "node" and not settings.is_papers:
+                if (homophily := settings.homophily) is None:
+                    homophily = float(self._view(settings, Homophily).rows[0, 0])
+                settings, weights = replace(settings, homophily=homophily), _trusting_edges(views, homophily)
         return Bank(
             source=self,
+            store=self.store,
             settings=settings,
             versions={view.name: view.version for view in views},
             blocks=[view.rows for view in built],
@@ -106,32 +114,49 @@ class Views:
     def _view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
         values = [getattr(settings, setting) for setting in ("edition", *view.settings_read)]
         encoder = self.embeddings.key if view.reads_encoder else ""
-        content = self.store.fingerprint, encoder, self._saved_key
-        key = digest(CACHE_VERSION, view.prefix, view.name, view.version, values, content)
+        key = digest(
+            CACHE_VERSION, view.prefix, view.name, view.version, values, self.store.fingerprint, encoder
+        )
         if key not in self._kept:
-            self._kept[key] = self._build(settings, view, None if encoder is None else key)
+            self._kept[key] = self._build(settings, view, key)
             if len(self._kept) > MAX_KEPT:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(key)
         return self._kept[key]
 
-    def _build(self, settings: PromptSettings, kind: type[View], cache_key: str | None) -> BuiltView:
+    def _build(self, settings: PromptSettings, kind: type[View], key: str) -> BuiltView:
         others = partial(self._view, settings)
         view = kind(ViewInputs(self.store, self._adjacency, self.embeddings, settings, others, self._saved))
         if (rows := view.stored_rows()) is not None:
             return BuiltView(rows, {})
 
         def compute(path: Path | None = None) -> np.ndarray:
-            return self._mapper.collect(replace(view.fit().rows, compute=view.transform), path)
+            rows = view.fit().rows
+            is_narrow = path is not None and view.has_unit_rows and settings.edition > 1
+            dtype = np.dtype(np.float16 if is_narrow else np.float32)
+            return self.mapper.collect(LazyRows(view.transform, len(rows), rows.cost, dtype), path)
 
         def fill(folder: Path) -> None:
             compute(folder / ROWS)
-            save_file(view.statistics, folder / STATISTICS)
+            (folder / STATISTICS).write_bytes(safetensors.numpy.save(view.statistics))
 
-        if self._mapper.scratch is None or cache_key is None:
+        if self.mapper.scratch is None or self.embeddings.key is None:
             return BuiltView(compute(), view.statistics)
-        folder = cached_folder("views", cache_key, fill)
-        return BuiltView(open_array(folder / ROWS), load_file(folder / STATISTICS))
+        if self._saved is None:
+            return _read(cached_folder(KIND, key, fill))
+        # On the graph that a prompt was fitted on, the views that it was fitted on serve again.
+        fresh = (folder := find_cached(KIND, key)) and _read(folder)
+        if fresh and _hashes(fresh.statistics).items() <= self._saved_hashes.items():
+            return fresh
+        return _read(cached_folder(KIND, digest(key, self._saved_hashes), fill))
+
+
+def _read(folder: Path) -> BuiltView:
+    return BuiltView(open_array(folder / ROWS), safetensors.numpy.load_file(folder / STATISTICS))
+
+
+def _hashes(statistics: Statistics) -> dict[str, str]:
+    return {name: hashlib.sha256(value.data).hexdigest() for name, value in statistics.items()}
 
 
 def _trusting_edges(views: list[type[View]], homophily: float) -> np.ndarray:

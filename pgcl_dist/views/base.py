@@ -38,7 +38,7 @@ def unchanged(rows: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class BuiltView:
     rows: np.ndarray
-    """Float32 `[instances, channels]`; memory-mapped on a large graph."""
+    """`[instances, channels]`. On a large graph they are memory-mapped, and float16 if of length 1."""
     statistics: Statistics
     """The means, scales and bases behind the rows. With them, another graph maps into the same space."""
 
@@ -81,6 +81,7 @@ class View(ABC):
         """A row for each instance."""
 
     def normalizer(self, z: Rows) -> RowFunction:
+        """A function that gives rows of length 1, or else `unchanged`."""
         return self.centering(z)
 
     def stored_rows(self) -> np.ndarray | None:
@@ -90,11 +91,15 @@ class View(ABC):
     def fit(self) -> Self:
         """Learn the statistics, from a sample of the instances."""
         described = self.describe()
-        self.rows = mapped(self.normalizer(described), described)
+        normalize = self.normalizer(described)
+        self.rows, self.has_unit_rows = mapped(normalize, described), normalize is not unchanged
         return self
 
     def transform(self, index: Index) -> Tensor:
         return read(self.rows, index)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"rows": self.rows}  # a worker only transforms
 
     def fitted(self, step: str, fit: Callable[[], np.ndarray]) -> np.ndarray:
         """A statistic: the saved prompt's if there is one, else what `fit` gives."""

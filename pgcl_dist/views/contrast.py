@@ -1,8 +1,9 @@
 """What sets a node apart from its neighbours."""
 
 from pgcl_dist.ops.rows import Rows, mapped
-from pgcl_dist.views.base import View, unit
+from pgcl_dist.views.base import View
 from pgcl_dist.views.input import Input
+from pgcl_dist.views.neighbors import Neighbors
 
 NEIGHBORS_SHARE = 0.5
 
@@ -11,7 +12,6 @@ class Contrast(View):
     name = "contrast"
 
     def describe(self) -> Rows:
-        z = self.other(Input)
         return mapped(
-            lambda own, around: own - NEIGHBORS_SHARE * unit(around), z, self.adjacency.neighbor_mean(z)
+            lambda own, around: own - NEIGHBORS_SHARE * around, self.other(Input), self.other(Neighbors)
         )

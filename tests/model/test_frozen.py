@@ -5,7 +5,7 @@ import pytest
 
 from pgcl_dist import PGCLError, load_config
 from pgcl_dist.embedding.cache import embed
-from pgcl_dist.embedding.sampled import embed_rows
+from pgcl_dist.embedding.sampled import sampled_rows
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.frozen import freeze, load_encoder, save_encoder
@@ -26,9 +26,9 @@ def folder(dense_store, tmp_path):
 
 
 def test_a_saved_encoder_embeds_alike_whatever_the_batches(dense_store, folder):
-    whole = embed(trained(dense_store), dense_store)
+    whole = embed(trained(dense_store, "model.embedding=sampled"), dense_store)
     rows = np.array([119, 4, 77])
-    (chunk,) = embed_rows(load_encoder(folder), dense_store, rows)
+    chunk = sampled_rows(load_encoder(folder), dense_store)(rows)
     np.testing.assert_allclose(chunk, [whole.semantic[rows], whole.contextual[rows]], atol=1e-5)
     assert "secret" not in (folder / "encoder.json").read_text()
 

@@ -6,8 +6,8 @@ from sklearn.preprocessing import normalize as unit
 
 from pgcl_dist import import_tables
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.ops import mapper
 from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.views import bank as bank_module
 from pgcl_dist.views.bank import Views
 from pgcl_dist.views.base import View
 from pgcl_dist.views.registry import VIEWS
@@ -16,7 +16,7 @@ from tests.stand_in import bank_of, embeddings_of, task_on, views_of
 
 def test_the_cache_is_keyed_on_what_a_view_depends_on_and_mends_itself(dense_store, monkeypatch, tmp_path):
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
-    monkeypatch.setattr(bank_module, "ON_DISK_FROM", 0)
+    monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
 
     def build(key, **prompt):
         return bank_of(dense_store, key=key, views=("input", "diffused"), homophily=0.5, **prompt)
@@ -100,3 +100,21 @@ def test_a_new_view_is_one_class_and_a_prompt_keeps_the_version_that_it_read(den
     assert latest.source.bank(latest.settings, {"first": 1}).widths == [2]
     with pytest.raises(PGCLError, match="version 3 of the 'first' view"):
         latest.source.bank(latest.settings, {"first": 3})
+
+
+def test_a_large_graphs_views_are_narrow_and_serve_their_own_saved_prompt(dense_store, monkeypatch, tmp_path):
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
+    monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
+    released, bank = (bank_of(dense_store, key="encoder", edition=edition) for edition in (1, 2))
+    assert ({block.dtype.name for block in released.blocks}, {block.dtype.name for block in bank.blocks}) == (
+        {"float32"},
+        {"float16"},
+    )
+    entries = sorted((tmp_path / "views").iterdir())
+    views_of(dense_store, "encoder", bank.statistics).bank(bank.settings)
+    assert sorted((tmp_path / "views").iterdir()) == entries
+
+    moved = bank.statistics | {"input.center": bank.statistics["input.center"] + 1}
+    other = views_of(dense_store, "encoder", moved).bank(bank.settings)
+    is_same = [np.array_equal(*pair) for pair in zip(other.blocks, bank.blocks, strict=True)]
+    assert is_same == [name in ("semantic", "diffused") for name in bank.settings.views]

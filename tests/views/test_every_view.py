@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.ops import mapper, propagation
 from pgcl_dist.storage import arrays
-from pgcl_dist.views import bank as bank_module
+from pgcl_dist.views.base import View
 from pgcl_dist.views.registry import VIEWS
+from tests.cards import OneDevice
 from tests.graphs import community_graph, graph_set
 from tests.stand_in import bank_of, views_of
 
@@ -38,7 +40,7 @@ def test_chunks_through_files_equal_the_whole_in_memory(case, monkeypatch, tmp_p
     data, build = case
     whole = build(data)
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
-    monkeypatch.setattr(bank_module, "ON_DISK_FROM", 0)
+    monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
     monkeypatch.setattr(arrays, "CHUNK_VALUES", 256 * 17)
     streamed = build(data, "encoder")
     for first, second in zip(whole.blocks, streamed.blocks, strict=True):
@@ -78,3 +80,19 @@ def test_the_cache_key_holds_every_setting_that_a_view_reads(case):
         settings = replace(first.settings, **change)
         kept, fresh = first.source.bank(settings), views_of(first.store).bank(settings)
         assert torch.equal(kept.rows(slice(None)), fresh.rows(slice(None))), change
+
+
+def test_a_transform_for_a_gpu_mixes_no_devices(case, monkeypatch):
+    data, build = case
+    transform, results = View.transform, []
+
+    def on_another_device_too(view, index):
+        if isinstance(index, slice):
+            with torch.device("meta"), OneDevice():
+                results.append(transform(view, index))
+        return transform(view, index)
+
+    monkeypatch.setattr(View, "transform", on_another_device_too)
+    monkeypatch.setattr(propagation, "multiplies_on", lambda device, _: device.type == "meta")
+    build(data)
+    assert {result.device.type for result in results} == {"meta"}

@@ -1,6 +1,5 @@
 """PGCL's own cells. Rows that differ only in their prompt share one encoder and its views."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.config.compatibility import identity_of, released_settings
-from pgcl_dist.embedding.cache import embed
 from pgcl_dist.model.frozen import freeze
+from pgcl_dist.ops.mapper import local_mapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.tasks.base import Task
@@ -52,5 +51,5 @@ class PgclCells:
         key = digest(encoder_key(config), graph.fingerprint)
         if self._last is None or self._last[0] != key:
             frozen = freeze(train(graph, config, self._folder / key, self._device).encoder, config, graph)
-            self._last = key, Pipeline(frozen, task, graph, partial(embed, device=self._device))
+            self._last = key, Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, self._device))
         return self._last[1]

@@ -1,0 +1,78 @@
+"""Work over rows gives the same on any workers, and outlives them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import ray
+
+import pgcl_dist
+from pgcl_dist import PGCLError, load_config
+from pgcl_dist.cluster import mapper, sharing
+from pgcl_dist.cluster.mapper import ClusterMapper
+from pgcl_dist.embedding.compute import compute_embeddings
+from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.ops import mapper as local
+from pgcl_dist.storage import arrays
+from tests.cluster.on_workers import count_uploads
+from tests.runs import SMALL
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+TWO = ("workers=2", "cluster.spread_embedding_from=1", "cluster.cpus_per_worker=0.25", "device=cpu")
+
+
+def pretrained(store, out, *settings):
+    return pgcl_dist.pretrain(store, *SMALL, "pretrain.steps=3", "tracking.enabled=false", *settings, out=out)
+
+
+@pytest.mark.parametrize("name", ["sparse_store", "set_store"])
+def test_two_workers_predict_what_one_process_does(request, name, tmp_path, monkeypatch):
+    store = request.getfixturevalue(name)
+    encoder, labels = pretrained(store, tmp_path / "run"), {row: row % 2 for row in range(0, 24, 3)}
+    monkeypatch.setattr(local, "ON_DISK_FROM", 0)
+    monkeypatch.setattr(arrays, "CHUNK_VALUES", 256 * 17)
+    starts, start = [], ClusterMapper._start_workers
+    monkeypatch.setattr(ClusterMapper, "_start_workers", lambda self: starts.append(1) or start(self))
+    tables = []
+    for settings in ((), TWO):
+        monkeypatch.setenv("PGCL_CACHE", str(tmp_path / f"cache{len(settings)}"))
+        tables.append(pgcl_dist.predict(encoder, *settings, labels=labels).to_pandas())
+    pd.testing.assert_frame_equal(*tables, atol=2e-3, rtol=0)
+    assert starts
+    assert not list((tmp_path / "cache4/views").glob(".*"))
+
+
+def test_a_worker_uploads_the_graph_once_and_a_lost_one_costs_no_rows(dense_store, tmp_path, monkeypatch):
+    frozen = load_encoder(pretrained(dense_store, tmp_path / "run", "model.embedding=sampled"))
+    (uploads := tmp_path / "uploads").mkdir()
+
+    class Mortal(mapper._Worker):
+        def call(self, work, part):
+            count_uploads(uploads)
+            result = super().call(work, part)
+            if part.start == 60 and len(list(uploads.iterdir())) == 1:
+                ray.actor.exit_actor()
+            return result
+
+    monkeypatch.setattr(mapper, "_Worker", Mortal)
+    monkeypatch.setattr(arrays, "CHUNK_VALUES", 20 * 4 * frozen.encoder.out_channels)
+    spread = compute_embeddings(frozen, dense_store, ClusterMapper(load_config(device="cpu")))
+    assert len(list(uploads.iterdir())) == 2  # for six ranges
+    alone = compute_embeddings(frozen, dense_store, local.RowMapper())
+    np.testing.assert_allclose(
+        [spread.semantic, spread.contextual], [alone.semantic, alone.contextual], atol=1e-6
+    )
+
+
+def test_a_workers_refusal_arrives_as_it_was_worded():
+    def refuse(part):
+        raise PGCLError("No.")
+
+    with pytest.raises(PGCLError, match=r"^No\.$"):
+        list(ClusterMapper(load_config(device="cpu")).map(refuse, [slice(1)]))
+
+
+def test_mapped_arrays_and_stores_travel_by_name(dense_store, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((5000, 4)))
+    array = arrays.open_array(tmp_path / "a.npy")
+    assert len(sharing.dumps([array, dense_store, dense_store.x])) < 3000 < dense_store.x.nbytes
+    assert len(sharing.dumps(array[::-1])) > array.nbytes
