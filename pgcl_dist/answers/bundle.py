@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from pgcl_dist.graph.ids import InstanceIds, save_ids
-from pgcl_dist.graph.store import MANIFEST, GraphStore
+from pgcl_dist.graph.store import MANIFEST, PREPARATION, GraphStore
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.storage.arrays import row_chunks
@@ -27,6 +27,8 @@ def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store
     for pattern in GRAPH_FILES:
         for path in store.path.glob(pattern):
             shutil.copyfile(path, folder / GRAPH / path.name)
+    if (store.path / PREPARATION).is_dir():  # for the features of new nodes
+        shutil.copytree(store.path / PREPARATION, folder / GRAPH / PREPARATION)
     ids = InstanceIds(store)
     save_ids(folder / GRAPH, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)))
 

@@ -14,6 +14,7 @@ from pgcl_dist.api.devices import pipeline_of
 from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.lists import LabelRows, read_ids, read_labels
 from pgcl_dist.tables.output import write_table
@@ -43,9 +44,13 @@ def table_path(pipeline: Pipeline, out: Address | None, *inputs: Source) -> Path
 
 def chosen_rows(pipeline: Pipeline, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
     """The instances that `ids` lists, in its order; or all."""
-    if ids is None:
-        return pipeline.task.listed_rows
-    listed = read_ids(ids, pipeline.ids, encoding=encoding, drop_unknown=drop_unknown)
+    return (
+        pipeline.task.listed_rows if ids is None else listed_rows(pipeline.ids, ids, encoding, drop_unknown)
+    )
+
+
+def listed_rows(known: InstanceIds, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
+    listed = read_ids(ids, known, encoding=encoding, drop_unknown=drop_unknown)
     say_dropped(listed.num_dropped, "the id list")
     return listed.rows
 

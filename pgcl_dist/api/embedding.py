@@ -10,9 +10,11 @@ from rich.console import Group
 
 from pgcl_dist.answers.overwriting import matrix_to_write
 from pgcl_dist.answers.vectors import VIEWS, Vectors, ids_beside, is_matrix
+from pgcl_dist.api.additions import Additions
 from pgcl_dist.api.applying import Output, TableResult, chosen_rows, line, open_pipeline, table_path
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
 
@@ -22,14 +24,16 @@ class EmbedResult(TableResult):
     vectors: Vectors
     ids_file: Path | None
     """Holds the ids of a `.npy` matrix, row by row."""
+    new: dict[str, int] | None = None
+    """Counts of the new nodes and edges, if there were any."""
 
     def to_numpy(self) -> np.ndarray:
         """`[instances, channels]`."""
         return np.concatenate([vectors for _, vectors in self.vectors.chunks()])
 
     def to_dict(self) -> dict[str, Any]:
-        ids_file = self.ids_file and str(self.ids_file)
-        return {**super().to_dict(), "num_channels": len(self.vectors.columns), "ids": ids_file}
+        ids_file, new = self.ids_file and str(self.ids_file), {"new": self.new} if self.new else {}
+        return {**super().to_dict(), "num_channels": len(self.vectors.columns), "ids": ids_file, **new}
 
     def __rich__(self) -> Group:
         headline = self._headline(f"embeddings of {len(self.vectors.columns):,} channels")
@@ -42,6 +46,9 @@ def embed(
     out: Address | None = None,
     view: str = "both",
     ids: Source = None,
+    new_nodes: Source = None,
+    new_edges: Source = None,
+    new_features: Source = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
     **settings: Any,
@@ -54,6 +61,7 @@ def embed(
         out: A table or a `.npy` file to write. Without one, the result holds the vectors.
         view: `both`, `semantic`, `contextual` or `prompt`.
         ids: Keep to these, in this order. `encoding` and `drop_unknown` say how they are read.
+        new_nodes, new_edges, new_features: As for `predict`.
 
     Example:
         >>> vectors = embed("model", view="contextual").to_numpy()
@@ -61,15 +69,22 @@ def embed(
     if view not in VIEWS:
         raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")
     _, pipeline = open_pipeline(encoder, sources, settings)
-    matrix = matrix_to_write(out, [ids]) if out is not None and is_matrix(Path(out)) else None
-    path = matrix or table_path(pipeline, out, ids)
-    rows = chosen_rows(pipeline, ids, encoding, drop_unknown)
+    inputs = ids, new_nodes, new_edges, new_features
+    matrix = matrix_to_write(out, inputs) if out is not None and is_matrix(Path(out)) else None
+    path = matrix or table_path(pipeline, out, *inputs)
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    if new := Additions.read(pipeline, new_nodes, new_edges, new_features, ids, **reading):
+        pipeline = nearby = NearbyPipeline(pipeline, new.grown, new.rows)
+        rows = nearby.rows
+    else:
+        rows = chosen_rows(pipeline, ids, **reading)
     vectors = Vectors(_parts(pipeline, view), pipeline.ids, rows)
     if matrix:
         vectors.write_matrix(matrix)
-    if matrix or not path:
-        return EmbedResult(Output(path, len(rows), vectors.tables), vectors, matrix and ids_beside(matrix))
-    return EmbedResult(Output.of(vectors.tables, path), vectors, None)
+    output = (
+        Output(path, len(rows), vectors.tables) if matrix or not path else Output.of(vectors.tables, path)
+    )
+    return EmbedResult(output, vectors, matrix and ids_beside(matrix), new.counts if new else None)
 
 
 def _parts(pipeline: Pipeline, view: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:

@@ -12,6 +12,7 @@ from rich.table import Table
 from pgcl_dist.answers.bundle import load_prompt_of, save_bundle
 from pgcl_dist.answers.overwriting import prompt_to_write, report_to_write
 from pgcl_dist.answers.predictions import MIN_HELD_OUT, Estimate, Predictions
+from pgcl_dist.api.additions import Additions
 from pgcl_dist.api.applying import (
     Output,
     TableResult,
@@ -27,6 +28,7 @@ from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
 
@@ -40,6 +42,8 @@ class PredictResult(TableResult):
     report: Path | None
     model: str | None
     """The MLflow address of the logged model."""
+    new: dict[str, int] | None = None
+    """Counts of the new nodes and edges, if there were any."""
 
     def to_dict(self) -> dict[str, Any]:
         predictions = self.predictions
@@ -54,6 +58,7 @@ class PredictResult(TableResult):
             "prompt": self.prompt and str(self.prompt),
             "report": self.report and str(self.report),
             "model": self.model,
+            **({"new": self.new} if self.new else {}),
         }
 
     def __rich__(self) -> Group:
@@ -90,6 +95,9 @@ def predict(
     prompt: Address | None = None,
     out: Address | None = None,
     ids: Source = None,
+    new_nodes: Source = None,
+    new_edges: Source = None,
+    new_features: Source = None,
     min_confidence: float = 0.0,
     probabilities: bool = False,
     save_prompt: Address | None = None,
@@ -109,11 +117,14 @@ def predict(
         labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
             labels are never read.
         out: A table to write. Without one, the result holds it.
+        new_nodes, new_edges, new_features: What has come since the import, as for `import_tables`; any may
+            be left out. The rows are then for the new nodes, or for `ids`, and the store stays as it is.
         min_confidence: Below this the label is left blank.
         probabilities: Add a column for each class.
         save_prompt, report: A folder for the tuned prompt, and an HTML page about the predictions.
         log_model: `NAME` or `NAME@ALIAS`, under which encoder and prompt are registered in MLflow.
-        id_column, label_column, encoding, drop_unknown: How `labels` and `ids` are read.
+        id_column, label_column, encoding, drop_unknown: How the tables are read. The columns are those
+            of `labels`.
 
     Example:
         >>> predict("model", labels={"P1000": "garden", "P1001": "office"}).to_pandas()
@@ -124,19 +135,24 @@ def predict(
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
     opened, pipeline = open_pipeline(encoder, sources, settings)
-    path = table_path(pipeline, out, *tables, ids)
+    path = table_path(pipeline, out, *tables, ids, new_nodes, new_edges, new_features)
     report_path = None if report is None else report_to_write(report)
     prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
     tracking = None if log_model is None else model_tracking(opened.config, log_model)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    rows = chosen_rows(pipeline, ids, **reading)
+    new = Additions.read(pipeline, new_nodes, new_edges, new_features, ids, **reading)
+    rows = new.rows if new else chosen_rows(pipeline, ids, **reading)
 
     if prompt is None:
         given = given_labels(pipeline, tables, id_column=id_column, label_column=label_column, **reading)
         fitted = pipeline.fit(given)
     else:
         given, fitted = None, load_prompt_of(opened.frozen, Path(prompt).expanduser())
-    predictions = pipeline.predict(fitted, rows, given, min_confidence)
+    if new:
+        nearby = NearbyPipeline(pipeline, new.grown, rows, given)
+        predictions = nearby.predict(fitted, nearby.rows, nearby.labels, min_confidence)
+    else:
+        predictions = pipeline.predict(fitted, rows, given, min_confidence)
 
     output = Output.of(partial(predictions.tables, probabilities), path)
     if prompt_path:
@@ -146,7 +162,7 @@ def predict(
 
         write_report(report_path, predictions)
     model = log_prompt(pipeline, fitted, tracking, opened.run_id, predictions.estimate) if tracking else None
-    return PredictResult(output, predictions, prompt_path, report_path, model)
+    return PredictResult(output, predictions, prompt_path, report_path, model, new.counts if new else None)
 
 
 def model_tracking(config: Config, name: str) -> TrackingConfig:

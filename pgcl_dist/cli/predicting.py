@@ -14,6 +14,9 @@ Out = Annotated[
 ]
 Labels = Annotated[list[Path] | None, files("A table of ids and labels; blanks are fine.")]
 Ids = Annotated[list[Path] | None, files("A table or list of ids: keep to these.")]
+NewNodes = Annotated[list[Path] | None, files("Nodes that came after the import: answer for these only.")]
+NewEdges = Annotated[list[Path] | None, files("Edges that came after the import, among new or old nodes.")]
+NewFeatures = Annotated[list[Path] | None, files("The new nodes' matrix or map, if the store had one.")]
 IdColumn = Annotated[str | None, column("The ids in --labels.")]
 LabelColumn = Annotated[str | None, column("The labels in --labels.")]
 
@@ -54,6 +57,9 @@ def predict(
         Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")
     ] = None,
     ids: Ids = None,
+    new_nodes: NewNodes = None,
+    new_edges: NewEdges = None,
+    new_features: NewFeatures = None,
     min_confidence: Annotated[float, Option(metavar="P", help="Leave the label blank below this.")] = 0.0,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     save_prompt: Annotated[Path | None, Option(metavar="DIR", help="Keep the tuned prompt here.")] = None,
@@ -105,6 +111,9 @@ def embed(
         str, Option(metavar="both|semantic|contextual|prompt", help="`prompt`: all views that predict uses.")
     ] = "both",
     ids: Ids = None,
+    new_nodes: NewNodes = None,
+    new_edges: NewEdges = None,
+    new_features: NewFeatures = None,
     encoding: Encoding = "utf-8",
     drop_unknown: DropUnknown = False,
     as_json: Json = False,

@@ -30,6 +30,7 @@ with environment(SILENT):
     from mlflow.models import ModelSignature
     from mlflow.store.artifact.utils.models import get_model_name_and_version
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType, Object, Property
 
 
 class _SharedBlock(ContextDecorator):

@@ -14,10 +14,13 @@ from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.library import (
+    AnyType,
     ColSpec,
     ModelSignature,
+    Object,
     ParamSchema,
     ParamSpec,
+    Property,
     Schema,
     mlflow,
 )
@@ -25,12 +28,14 @@ from pgcl_dist.tracking.registry import register_version
 
 MODEL_ARTIFACT = "model"
 NOT_FOR_SERVING = ("ray", "optuna", "faiss-cpu")
+# Not further input columns: with more than one, MLflow no longer takes a bare list of ids.
+NEW = Object([Property(name, AnyType(), required=False) for name in ("nodes", "edges", "features")])
 SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("string", "id")]),
     outputs=Schema(
         [ColSpec("string", "id"), ColSpec("string", "label", required=False), ColSpec("double", "confidence")]
     ),
-    params=ParamSchema([ParamSpec("min_confidence", "double", 0.0)]),
+    params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {})]),
 )
 
 

@@ -1,5 +1,7 @@
 """An encoder with its prompt as an MLflow pyfunc model: ids in, labels and confidences out. No pickle."""
 
+import re
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,38 +10,98 @@ import numpy as np
 import pandas as pd
 
 from pgcl_dist.answers.bundle import load_bundle
-from pgcl_dist.answers.predictions import Predictions
-from pgcl_dist.graph.ids import UNKNOWN
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tasks.registry import task_of
-from pgcl_dist.tracking.library import (
-    MlflowException,
-)
+from pgcl_dist.tracking.library import MlflowException
+
+_COMPUTING = threading.Lock()  # a server answers from many threads, and the kernels take one at a time
 
 
 class ServedModel:
-    """The graph is scored once, as the model loads, so a request only looks up its ids."""
+    """The graph is scored once, as the model loads, so a request only looks up its ids.
 
-    def __init__(self, predictions: Predictions) -> None:
-        self.predictions = predictions
+    The parameter `new` may bring `nodes`, `edges` and `features`, which last for that request.
+    """
+
+    def __init__(self, pipeline: Pipeline, prompt: FittedPrompt) -> None:
+        self.pipeline, self.prompt = pipeline, prompt
+        self.predictions = pipeline.predict(prompt, np.arange(pipeline.graph.num_instances))
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        predictions, ids = self.predictions, [str(value).strip() for value in model_input["id"]]
-        rows = predictions.ids.find(ids)
-        for position in np.flatnonzero(rows == UNKNOWN)[:1]:
-            raise MlflowException.invalid_parameter_value(
-                f"Row {position + 1}: {predictions.ids.store_name} has no id {shown(ids[position])}."
-            )
-        confidence = predictions.confidence[rows]
-        labels = np.array(predictions.class_names, object)[predictions.classes[rows]]
-        labels[confidence < (params or {}).get("min_confidence", 0.0)] = None
+        ids, params = [str(value).strip() for value in model_input["id"]], params or {}
+        new = {name: value for name, value in params.get("new", {}).items() if _is_given(value)}
+        try:
+            classes, confidence = self._with_new(ids, new) if new and ids else self._looked_up(ids)
+        except PGCLError as error:
+            message = re.sub(r"--(?=(nodes|features)\b)", "params.new.", str(error))
+            message = re.sub(r" --drop-unknown [^.]*\.", "", message)
+            raise MlflowException.invalid_parameter_value(message) from None
+        labels = np.array(self.prompt.class_names, object)[classes]
+        labels[confidence < params.get("min_confidence", 0.0)] = None
         # As text, pandas would turn None into NaN, which is not JSON.
         return pd.DataFrame({"id": ids, "label": pd.Series(labels, dtype=object), "confidence": confidence})
+
+    def _looked_up(self, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        rows = _rows_of(ids, self.pipeline.ids)
+        return self.predictions.classes[rows], self.predictions.confidence[rows]
+
+    def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        whole = self.pipeline
+        tables = _table(new, "edges"), _table(new, "nodes"), _features(new.get("features"))
+        with _COMPUTING:
+            grown, _ = read_additions(whole.graph, whole.ids, *tables, ImportOptions())
+            nearby = NearbyPipeline(whole, grown, _rows_of(ids, grown.ids))
+            predictions = nearby.predict(self.prompt, nearby.rows)
+        return predictions.classes, predictions.confidence
+
+
+def _rows_of(ids: list[str], known: InstanceIds) -> np.ndarray:
+    rows = known.find(ids)
+    for position in np.flatnonzero(rows == UNKNOWN)[:1]:
+        raise PGCLError(f"Row {position + 1}: {known.store_name} has no id {shown(ids[position])}.")
+    return rows
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and not (isinstance(value, list | dict) and not value)
+
+
+def _table(new: Mapping[str, Any], name: str) -> pd.DataFrame | list | None:
+    """Only values get through: to the readers, a text would be the name of a file on the server."""
+    rows = new.get(name)
+    if rows is None or isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+        return pd.DataFrame(rows, dtype=object)
+    are_pairs = isinstance(rows, list) and all(
+        isinstance(row, list | tuple) and len(row) == 2 for row in rows
+    )
+    if name == "edges" and are_pairs:
+        return rows
+    pairs = ", or of pairs of ids" if name == "edges" else ""
+    raise PGCLError(f"params.new.{name} must be a list of objects from column to value{pairs}.")
+
+
+def _features(given: object) -> Mapping | np.ndarray | None:
+    if given is None or isinstance(given, dict):
+        return given
+    try:
+        return np.array(given, np.float64, ndmin=2)
+    except (ValueError, TypeError):
+        raise PGCLError(
+            "params.new.features must be equally long lists of numbers, one for each new node, or an object "
+            "from id to feature ids."
+        ) from None
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:
     """MLflow's entry point. Logged models name this module, so it cannot move."""
     frozen, prompt, store = load_bundle(Path(data_path))
-    pipeline = Pipeline(frozen, task_of(frozen.config, store), store)
-    return ServedModel(pipeline.predict(prompt, np.arange(store.num_instances)))
+    return ServedModel(Pipeline(frozen, task_of(frozen.config, store), store), prompt)

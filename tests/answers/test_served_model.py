@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import mlflow
+import pandas as pd
 import pytest
 
 import pgcl_dist
@@ -38,7 +39,33 @@ def test_the_model_holds_no_pickle_no_labels_and_no_names(site, logged, tmp_path
     assert again == "models:/topics/2"
 
 
-def test_mlflow_serves_it_over_loopback(logged, tmp_path):
+def newcomers(site):
+    """A request's `new`, and what `predict` answers for it."""
+    nodes = site.nodes[10:12].assign(id=["late", "later"])
+    edges = [["late", "n13"], ["late", 7], ["later", "late"], ["later", "n14"]]
+    expected = pgcl_dist.predict(site.encoder, labels=site.labels(), new_nodes=nodes, new_edges=edges)
+    return {"nodes": nodes.to_dict("records"), "edges": edges}, expected.to_pandas()
+
+
+def test_new_nodes_last_for_their_request(site, logged, tmp_path):
+    model, (new, expected) = mlflow.pyfunc.load_model(logged[0]), newcomers(site)
+    as_frames = {"nodes": pd.DataFrame(new["nodes"]), "edges": pd.DataFrame(new["edges"])}
+    for given in (new, as_frames):
+        assert model.predict(expected[["id"]], {"new": given}).to_dict() == expected.to_dict()
+    site.edges.to_csv(tmp_path / "edges.csv", index=False)
+    for given, message in [
+        ({}, "has no id 'late'"),
+        ({"edges": new["edges"]}, "the id 'late' is unknown"),
+        ({"nodes": site.nodes[:1]}, "'007' exists already"),
+        ({"edges": str(tmp_path / "edges.csv")}, "must be a list"),
+        ({**new, "features": "x.npy"}, "lists of numbers"),
+        ({**new, "features": [[1], [2]]}, "takes no params.new.features"),
+    ]:
+        with pytest.raises(mlflow.MlflowException, match=message):
+            model.predict(expected[["id"]], {"new": given})
+
+
+def test_mlflow_serves_it_over_loopback(site, logged, tmp_path):
     expected, port = logged[1], free_port()
 
     def ask(body, kind="application/json", path="/invocations"):
@@ -73,6 +100,9 @@ def test_mlflow_serves_it_over_loopback(logged, tmp_path):
         assert json.loads(ask("id\n007\n", "text/csv")[1])["predictions"] == expected[:1].to_dict("records")
         status, text = ask(json.dumps({"inputs": {"id": ["n10", "ghost"]}}))
         assert status == 400 and "has no id 'ghost'" in text
+        assert json.loads(ask('{"inputs": ["007"]}')[1])["predictions"] == expected[:1].to_dict("records")
+        new, late = newcomers(site)
+        assert predictions(late["id"], params={"new": new}) == late.to_dict("records")
     finally:
         os.killpg(server.pid, signal.SIGTERM)
         server.wait()

@@ -1,0 +1,59 @@
+"""`--new-nodes`, `--new-edges` and `--new-features`, as `predict` and `embed` take them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pgcl_dist.api.applying import listed_rows
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.cutout import GrownGraph
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.report import COUNTS
+
+REPORTED = [
+    name for name in COUNTS if name not in ("repeated_edges", "isolated_nodes")
+]  # a store counts those
+UNSAID = ("edge_rows", "far_numbers")  # the latter have a warning of their own
+
+
+@dataclass(frozen=True)
+class Additions:
+    grown: GrownGraph
+    rows: np.ndarray
+    """The nodes to answer for."""
+    counts: dict[str, int]
+    """Of the new `nodes`, and of what reading them dropped or filled in."""
+
+    @classmethod
+    def read(
+        cls, pipeline: Pipeline, nodes: Source, edges: Source, features: Source, ids: Source, **reading: Any
+    ) -> "Additions | None":
+        """None if nothing is new. `ids` may name old nodes as well as new ones."""
+        if nodes is None and edges is None and features is None:
+            return None
+        options = ImportOptions(**reading)
+        try:
+            grown, counts = read_additions(pipeline.graph, pipeline.ids, edges, nodes, features, options)
+        except PGCLError as error:
+            error.args = (re.sub(r"--(?=(nodes|features)\b)", "--new-", error.args[0]),)
+            raise
+        for name, words in COUNTS.items():
+            if counts[name] and name not in UNSAID:
+                say(f"In the new tables: {counts[name]:,} {words}.")
+        rows = _new_rows(grown) if ids is None else listed_rows(grown.ids, ids, **reading)
+        return cls(grown, rows, {"nodes": len(grown.new_rows), **{name: counts[name] for name in REPORTED}})
+
+
+def _new_rows(grown: GrownGraph) -> np.ndarray:
+    if len(grown.new_rows):
+        return grown.new_rows
+    if not grown.new_edges.size:
+        raise PGCLError("The new tables hold no node and no edge, so there is nothing to answer for.")
+    say("No node is new, so the rows are for the ends of the new edges.")
+    return np.unique(grown.new_edges)

@@ -1,0 +1,71 @@
+"""Answers for nodes that came after the import: the ordinary pipeline, on the part of the graph near them."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pgcl_dist.embedding.compute import compute_embeddings
+from pgcl_dist.embedding.embeddings import NAMES, Embeddings
+from pgcl_dist.graph.cutout import Cutout, GrownGraph
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.ops.propagation import Adjacency
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.views.bank import Bank, Views
+
+BASE_BUDGET, BUDGET_PER_NODE = 10_000, 100  # nodes of the cut-out
+CARRYING_ROUNDS = 4
+
+
+class NearbyPipeline(Pipeline):
+    """For `rows` of a grown graph. It has those and the `labels` again in its own numbering.
+
+    A graph within the budget is taken whole. Its answers are then those of a store with the new nodes.
+    """
+
+    def __init__(
+        self, whole: Pipeline, grown: GrownGraph, rows: np.ndarray, labels: LabelRows | None = None
+    ) -> None:
+        nodes = grown.around(rows, BASE_BUDGET + BUDGET_PER_NODE * len(rows))
+        nodes = np.union1d(nodes, labels.rows) if labels else nodes
+        before, after = grown.cut(nodes)
+        embeddings = compute_embeddings(whole.frozen, after, RowMapper())
+        if 0 < before.num_nodes < grown.num_old:
+            embeddings = _with_far_part(embeddings, whole, nodes[: before.num_nodes], before, after)
+        super().__init__(whole.frozen, whole.task, after, RowMapper(), embeddings)
+        self._whole, self.ids, self.rows = whole, grown.ids.only(nodes), nodes.searchsorted(rows)
+        self.labels = labels and replace(labels, rows=nodes.searchsorted(labels.rows))
+
+    @cached_property
+    def bank(self) -> Bank:
+        """In the whole graph's space."""
+        bank = self._whole.bank
+        views = Views(self.graph, self.embeddings, bank.statistics, self.mapper)
+        return views.bank(bank.settings, bank.versions)
+
+    def _has_codes_of(self, prompt: FittedPrompt) -> bool:
+        return self._whole._has_codes_of(prompt)
+
+
+def _with_far_part(
+    near: Embeddings, whole: Pipeline, old: np.ndarray, before: Cutout, after: Cutout
+) -> Embeddings:
+    """Adds what the rest of the graph gives, which a few hops through hubs make large.
+
+    For an old node that is its embedding in the store less that in the cut-out as it was. A new node takes
+    it over from its neighbours.
+    """
+    alone, stored = compute_embeddings(whole.frozen, before, RowMapper()), whole.embeddings
+    adjacency, new = Adjacency(after.indptr, after.indices), slice(len(old), after.num_nodes)
+
+    def completed(view: str) -> np.ndarray:
+        rows = getattr(near, view)
+        far = np.zeros(rows.shape, np.float32)
+        far[: len(old)] = getattr(stored, view)[old] - getattr(alone, view)
+        for _ in range(CARRYING_ROUNDS):
+            far[new] = adjacency.propagate(far)[new]
+        return rows + far
+
+    return Embeddings(*map(completed, NAMES))
