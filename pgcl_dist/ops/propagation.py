@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from llvmlite import ir
 from numba import prange, types
-from numba.extending import overload
+from numba.extending import register_jitable
 from torch import Tensor
 
 from pgcl_dist.console import progress
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, mapped
-from pgcl_dist.ops.simd import prefetch
+from pgcl_dist.ops.simd import intrinsic, prefetch
 from pgcl_dist.storage.arrays import row_chunks
 
 MEMORY_SHARE = 0.5  # of a GPU's free memory, for the matrix that a product reads
-_AHEAD, _BLOCK = 12, 64  # neighbours whose rows are on their way to the cache; rows that a thread takes
+_LANES, _SIGN_AND_VALUE = 16, -0x70002000  # the bits 0x8FFFE000, where a float16's lie in a float32
+_AHEAD, _BLOCK = 16, 64  # neighbours whose rows are on their way to the cache; rows that a thread takes
 
 
 class Adjacency:
@@ -109,20 +111,48 @@ def _for_kernel(h: np.ndarray) -> np.ndarray:
     return view
 
 
-def _as_float(value: Any) -> Any:
-    """In a kernel: a float32 as it is, or the finite float16 with these bits."""
+def _adding(lanes: int) -> Any:
+    """An instruction for kernels: `sums[column:][:lanes] += weight * values[start + column:][:lanes]`.
 
+    `values` are float32, or the bits of finite float16. LLVM would not vectorise so short a loop.
+    """
+    floats, words = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(ir.IntType(32), lanes)
 
-@overload(_as_float, inline="always", strict=False)
-def _as_float_for(value: Any) -> Any:
-    def from_bits(value: Any) -> Any:
-        bits = np.uint32(value)
-        moved = np.uint32(
-            (bits & np.uint32(0x7FFF)) << np.uint32(13) | (bits & np.uint32(0x8000)) << np.uint32(16)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sums, values = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1)
         )
-        return moved.view(np.float32) * np.float32(2.0**112)  # the two exponents' biases differ by 112
+        start, column, weight = arguments[2:]
+        target = builder.bitcast(builder.gep(sums, [column]), floats.as_pointer())
+        source = builder.gep(values, [builder.add(start, column)])
+        term = builder.load(
+            builder.bitcast(source, ir.VectorType(values.type.pointee, lanes).as_pointer()), align=2
+        )
+        if term.type != floats:
+            bits = builder.and_(builder.shl(builder.sext(term, words), words(13)), words(_SIGN_AND_VALUE))
+            term = builder.fmul(
+                builder.bitcast(bits, floats), floats(2.0**112)
+            )  # the exponents' biases differ
+        weights = builder.insert_element(floats(None), weight, ir.IntType(32)(0))
+        term = builder.fmul(builder.shuffle_vector(weights, weights, words(None)), term, flags=["contract"])
+        builder.store(builder.fadd(builder.load(target, align=4), term, flags=["contract"]), target, align=4)
 
-    return from_bits if value == types.uint16 else lambda value: value
+    def typed(typing_context: Any, sums: Any, values: Any, start: Any, column: Any, weight: Any) -> Any:
+        return types.void(sums, values, types.intp, types.intp, types.float32), generate
+
+    return intrinsic(typed)
+
+
+_add_many, _add_one = _adding(_LANES), _adding(1)
+
+
+@register_jitable(forceinline=True, _nrt=False)
+def _add_row(sums: np.ndarray, values: np.ndarray, node: int, weight: float) -> None:
+    width = len(sums)
+    for column in range(0, width - _LANES + 1, _LANES):
+        _add_many(sums, values, node * width, column, weight)
+    for column in range(width - width % _LANES, width):
+        _add_one(sums, values, node * width, column, weight)
 
 
 @parallel_kernel
@@ -141,17 +171,17 @@ def _weighted_sums(
         for row in range(np.int64(block) * _BLOCK, min(np.int64(block + 1) * _BLOCK, len(nodes))):
             node, total, sums = nodes[row], np.float32(0), out[row]
             own = scale[node] if with_self else np.float32(0)
-            for column in range(width):
-                sums[column] = own * _as_float(h[node, column])
+            sums[:] = 0
+            _add_row(sums, values, node, own)
             for entry in range(indptr[node], indptr[node + 1]):
                 later = np.int64(indices[min(entry + _AHEAD, len(indices) - 1)])
+                prefetch(scale, later)
                 for column in range(0, width, per_line):
                     prefetch(values, later * width + column)
-                neighbor = np.uint64(indices[entry])
+                neighbor = np.int64(indices[entry])
                 weight = scale[neighbor] if len(scale) else np.float32(1)
                 total += weight
-                for column in range(width):
-                    sums[column] += weight * _as_float(h[neighbor, column])
+                _add_row(sums, values, neighbor, weight)
             factor = own if with_self else np.float32(1) / max(total, np.float32(1e-30))
             for column in range(width):
                 sums[column] *= factor

@@ -1,6 +1,6 @@
 """A store's own features as the views read them: scaled and centred, and never made dense."""
 
-from functools import cache, cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
@@ -26,6 +26,13 @@ def fitted_nodes(store: GraphStore) -> np.ndarray:
     return sample_ids(store.num_nodes, min(FIT_ROWS, FIT_VALUES // _row_cost(store)))
 
 
+@lru_cache(maxsize=1)  # several views read it, and it takes a pass over the features
+def _fit_scaler(store: GraphStore, is_text: bool, edition: int) -> FeatureScaler:
+    if not is_text:
+        return FeatureScaler.fit(store.x, "standard")
+    return FeatureScaler.fit(store.x, "tfidf", edition > 1 and weighted_columns(store))
+
+
 class Features:
     """`X`: TF-IDF for a graph's sparse features, else standardised. `view` keeps what is fitted."""
 
@@ -33,15 +40,10 @@ class Features:
         self.store = store = view.store
         self.width, self.row_cost, self.sample_ids = store.num_features, _row_cost(store), fitted_nodes(store)
         self.is_text = store.is_sparse and not store.is_graph_set
-        scaler = cache(lambda: self._fit_scaler(view.settings.edition))
+        scaler = partial(_fit_scaler, store, self.is_text, view.settings.edition)
         shift = view.fitted("shift", lambda: scaler().shift)
         self.scaler = FeatureScaler(shift, view.fitted("feature_scale", lambda: scaler().scale), self.is_text)
         self.mean = view.fitted("feature_mean", lambda: self.scaled_sample.astype(float).mean(0))
-
-    def _fit_scaler(self, edition: int) -> FeatureScaler:
-        if not self.is_text:
-            return FeatureScaler.fit(self.store.x, "standard")
-        return FeatureScaler.fit(self.store.x, "tfidf", edition > 1 and weighted_columns(self.store))
 
     @cached_property
     def scaled_sample(self) -> np.ndarray:
