@@ -67,6 +67,8 @@ def run_commands(folder: Path) -> dict[str, tuple[float, float]]:
     timed("predict, repeated", pgcl_dist.predict, "predictions.csv", labels=folder / "labels.csv")
     timed("suggest, with labels", pgcl_dist.suggest, "more.csv", budget=BUDGET, labels=folder / "labels.csv")
     timed(f"links --top {TOP}, every node", pgcl_dist.links, "links.parquet", top=TOP)
+    timed("links, repeated", pgcl_dist.links, "links.parquet", top=TOP)
+    timed(f"links, {BUDGET} nodes", pgcl_dist.links, "some.parquet", top=TOP, ids=ids.to_pylist())
     return results
 
 

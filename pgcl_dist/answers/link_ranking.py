@@ -1,7 +1,8 @@
-"""The best targets of each source, kept in a heap while blocks of scores go by."""
+"""The best targets of each source, kept while blocks of scores go by."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from pgcl_dist.ops.kernels import inline
 from pgcl_dist.storage.arrays import row_chunks
 
 NONE = -1
+_EMPTY = np.iinfo(np.int64).max  # the worst key, whose id reads as NONE
 SOURCE_COST = 2048  # so that a block of scores is about square
 
 
@@ -36,14 +38,15 @@ def best_of(
 
     `score` takes ids, reads `width` values for each, and gives `[sources, ids]`. All is new to `NONE`.
     """
-    scores = np.full((len(sources), top), -np.inf, np.float32)
-    targets, sources = np.full(scores.shape, NONE, np.int32), sources.astype(np.int64)
+    keys, filled = np.full((len(sources), 2 * top), _EMPTY), np.zeros(len(sources), np.int64)
+    floors, sources = np.full(len(sources), -np.inf, np.float32), sources.astype(np.int64)
     count = store.num_nodes if candidates is None else len(candidates)
     for part in row_chunks(count, max(len(sources), 4 * width)):
         ids = np.arange(part.start, part.stop) if candidates is None else candidates[part].astype(np.int64)
-        _offer(score(ids).numpy(), ids, sources, store.indptr, store.indices, scores, targets)
-    order = np.lexsort([targets, -scores])
-    return Ranking(np.take_along_axis(targets, order, 1), np.take_along_axis(scores, order, 1))
+        _offer(score(ids).numpy(), ids, sources, store.indptr, store.indices, keys, filled, floors)
+    keys.sort()
+    best = keys[:, :top]
+    return Ranking(best.astype(np.int32), _ordered(~best >> 32).astype(np.int32).view(np.float32))
 
 
 def rank(
@@ -69,33 +72,32 @@ def _offer(
     sources: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
-    scores: np.ndarray,
-    targets: np.ndarray,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    floors: np.ndarray,
 ) -> None:
+    """Append what beats a row's floor to its keys. A full row keeps its better half, which raises the floor.
+
+    A key has the inverted score above the id, so the lower key is the better target.
+    """
+    top, bits = keys.shape[1] // 2, block.view(np.int32)
     for row in prange(len(block)):
-        source, offered, heap, held = sources[row], block[row], scores[row], targets[row]
+        source, offered, held, count, floor = sources[row], block[row], keys[row], filled[row], floors[row]
         linked = indices[:0] if source == NONE else indices[indptr[source] : indptr[source + 1]]
-        worst = heap[0]
         for column in range(len(ids)):
-            if offered[column] > worst and ids[column] != source:
+            if offered[column] > floor and ids[column] != source:
                 place = np.searchsorted(linked, ids[column])
-                if place == len(linked) or linked[place] != ids[column]:
-                    _replace_worst(heap, held, offered[column], ids[column])
-                    worst = heap[0]
+                if place < len(linked) and linked[place] == ids[column]:
+                    continue
+                held[count] = ~np.int64(_ordered(bits[row, column])) << 32 | ids[column]
+                count += 1
+                if count == len(held):
+                    held[:] = np.partition(held, top - 1)
+                    count, floor = top, np.int32(_ordered(~held[top - 1] >> 32)).view(np.float32)
+        filled[row], floors[row] = count, floor
 
 
 @inline
-def _replace_worst(scores: np.ndarray, targets: np.ndarray, score: float, target: int) -> None:
-    place = 0
-    while 2 * place + 1 < len(scores):
-        child, other = 2 * place + 1, min(2 * place + 2, len(scores) - 1)
-        child += _is_worse(scores[other], targets[other], scores[child], targets[child])
-        if not _is_worse(scores[child], targets[child], score, target):
-            break
-        scores[place], targets[place], place = scores[child], targets[child], child
-    scores[place], targets[place] = score, target
-
-
-@inline
-def _is_worse(score: float, target: int, other_score: float, other_target: int) -> bool:
-    return (score < other_score) | ((score == other_score) & (target > other_target))
+def _ordered(bits: Any) -> Any:
+    """From a float32's bits to an integer that rises with the float, and back."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
