@@ -19,7 +19,8 @@ from pgcl_dist.answers.link_ranking import NONE, best_of
 from pgcl_dist.console import track
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.ops.rows import RowMapper, sample_ids
+from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest

@@ -13,7 +13,7 @@ from pgcl_dist.answers.link_shortlists import Shortlists, open_shortlists
 from pgcl_dist.console import track
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.ops.rows import RowMapper
+from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage.arrays import row_chunks, scratch_array
 from pgcl_dist.storage.cache import cache_dir
 

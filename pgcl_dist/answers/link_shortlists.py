@@ -10,7 +10,7 @@ import numpy as np
 from pgcl_dist.answers.link_index import Cells
 from pgcl_dist.answers.link_ranking import NONE, rank
 from pgcl_dist.console import track
-from pgcl_dist.ops.rows import RowMapper
+from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest

@@ -18,7 +18,7 @@ from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, open_index
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.heads.adaptive_links import AdaptiveLinkScorer
-from pgcl_dist.ops.rows import RowMapper
+from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import digest
 
