@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from pgcl_dist.heads.base import LinkScorer
@@ -27,7 +27,7 @@ class KeptPrompt:
 
 def kept_prompt(bank: Bank) -> KeptPrompt:
     def fill(folder: Path) -> None:
-        save_file(cast(nn.Module, head_of(bank).fit_links()).state_dict(), folder / STATE)
+        (folder / STATE).write_bytes(save(cast(nn.Module, head_of(bank).fit_links()).state_dict()))
 
     # Views that were made again may lie in another basis, which a few of their rows show.
     rows = hashlib.sha256(bank.rows(sample_ids(len(bank), TELLING_ROWS)).numpy().data).hexdigest()

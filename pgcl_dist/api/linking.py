@@ -110,22 +110,22 @@ def links(
         )
         say_dropped(given.num_dropped, "the pairs")
         rows = given.rows
-    kept, graph, mapper = kept_prompt(pipeline.bank), pipeline.graph, pipeline.mapper
-    search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, graph)
-    if probes or (pairs is None and not exact and wants_index(len(rows), graph.num_nodes)):
-        search = open_index(kept, graph, count, probes, mapper)
+    graph, mapper = pipeline.graph, pipeline.mapper
 
     def tables() -> Iterator[pa.Table]:
         found: Links
         if pairs is None:
             found = search.best_links(rows, count, mapper)
         else:
-            found = (
-                (rows[:, part], score_pairs(kept.scorer, rows[:, part]))
-                for part in row_chunks(len(rows[0]), 16)
-            )
+            parts = row_chunks(len(rows[0]), 16)
+            found = ((rows[:, part], score_pairs(kept.scorer, rows[:, part])) for part in parts)
         for ends, scores in found:
             yield pa.table([*map(pipeline.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
 
-    is_approximate = probes is not None or isinstance(search, IndexSearch)
-    return LinksResult(Output.of(tables, path), is_approximate, search.recall)
+    with mapper.session():
+        kept = kept_prompt(pipeline.bank)
+        search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, graph)
+        if probes or (pairs is None and not exact and wants_index(len(rows), graph.num_nodes)):
+            search = open_index(kept, graph, count, probes, mapper)
+        is_approximate = probes is not None or isinstance(search, IndexSearch)
+        return LinksResult(Output.of(tables, path), is_approximate, search.recall)
