@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,8 +24,8 @@ from pgcl_dist.console import console, progress, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.training.checkpoint import CHECKPOINT
-from pgcl_dist.training.loop import TrainResult, train
+from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint
+from pgcl_dist.training.loop import TrainResult, train, untrained_encoder
 from pgcl_dist.training.observer import Observer, StepRecord
 
 POLL_EVERY_S = 0.25
@@ -48,8 +47,10 @@ def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: 
                     resumed_from = group.run(partial(_work, SharedFolder(store.path), config, relay))
         finally:
             ray.kill(relay)
-    # The last checkpoint is here by now, so this trains nothing and only reads the encoder from it.
-    return replace(train(store, config, folder), resumed_from_step=resumed_from)
+    checkpoint = load_checkpoint(path, store.fingerprint)  # the last one is here by now
+    encoder, last = untrained_encoder(store, config), checkpoint.record
+    checkpoint.restore_weights(encoder)
+    return TrainResult(encoder, last.step, last.loss, last.seeds_per_second, resumed_from)
 
 
 def _work(graph: SharedFolder, config: Config, relay: Any, device: torch.device) -> int:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.ops.linear import product, transposed_product
+from pgcl_dist.ops.softmax import cross_entropy_, softmax
 
 BLOCK_LOGITS = 1 << 24
 LIKENESS_TEMPERATURE = 0.2
@@ -40,8 +41,8 @@ class _NtXent(torch.autograd.Function):
             for view in reversed(range(len(rows))):
                 logits = product(rows[view, block], columns[view].T)
                 if soft_share and likeness is None:
-                    likeness = (logits * (temperature / LIKENESS_TEMPERATURE)).softmax(1).mul_(soft_share)
-                losses[view] += _cross_entropy_(logits, offset + start, 1 - soft_share, likeness)
+                    likeness = softmax(logits, temperature / LIKENESS_TEMPERATURE, soft_share)
+                losses[view] += cross_entropy_(logits, offset + start, 1 - soft_share, likeness)
                 grad_rows[view, block] = product(logits, columns[view])
                 grad_columns[view] += transposed_product(logits, rows[view, block])
         ctx.save_for_backward(grad_rows, grad_columns)
@@ -50,18 +51,6 @@ class _NtXent(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         return *(grads[0][:, None, None] * grad for grad in ctx.saved_tensors), None, None, None
-
-
-def _cross_entropy_(logits: Tensor, diagonal: int, own_share: float, others: Tensor | None) -> Tensor:
-    """The loss for `own_share` on `diagonal` plus `others` as the target. `logits` become its gradient."""
-    log_p = torch.log_softmax(logits, 1, out=logits)
-    loss = -own_share * log_p.diagonal(diagonal).sum()
-    if others is not None:
-        loss -= log_p.flatten() @ others.flatten()
-    log_p.exp_().diagonal(diagonal).sub_(own_share)
-    if others is not None:
-        logits -= others
-    return loss
 
 
 def contrastive_losses(
@@ -81,20 +70,28 @@ def contrastive_losses(
     if cross_view:
         rows = rows[1:].expand_as(rows)
     if group is not None:
-        padding = 0, 0, offset, batch_size - offset - columns.shape[1]
-        columns = _SumOverWorkers.apply(F.pad(columns, padding), group)
+        columns = _GatherShares.apply(columns.transpose(0, 1), batch_size, group).transpose(0, 1)
     return nt_xent(rows, columns, offset, temperature, soft_share) / batch_size
 
 
-class _SumOverWorkers(torch.autograd.Function):
-    """Summing zero-padded shares gathers them, and unlike `all_gather` lets them be unequal or empty."""
+def share_of(rank: int, world_size: int, batch_size: int) -> range:
+    """The rows of a global batch that this worker encodes."""
+    return range(batch_size * rank // world_size, batch_size * (rank + 1) // world_size)
+
+
+class _GatherShares(torch.autograd.Function):
+    """All workers' rows. Unlike `all_gather` this takes unequal or empty shares; unlike a sum, one round."""
 
     @staticmethod
-    def forward(ctx: Any, tensor: Tensor, group: dist.ProcessGroup) -> Tensor:
-        ctx.group, total = group, tensor.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total, group=group)
-        return total
+    def forward(ctx: Any, share: Tensor, batch_size: int, group: dist.ProcessGroup) -> Tensor:
+        workers, whole = group.size(), share.new_empty(batch_size, *share.shape[1:])
+        ctx.group, ctx.own = group, [len(share)] * workers
+        ctx.sizes = [len(share_of(rank, workers, batch_size)) for rank in range(workers)]
+        dist.all_to_all_single(whole, torch.cat([share] * workers).contiguous(), ctx.sizes, ctx.own, group)
+        return whole
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        return _SumOverWorkers.forward(ctx, grads[0], ctx.group), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        parts = grads[0].new_empty(len(ctx.own), ctx.own[0], *grads[0].shape[1:])
+        dist.all_to_all_single(parts.flatten(0, 1), grads[0].contiguous(), ctx.own, ctx.sizes, ctx.group)
+        return parts.sum(0), None, None

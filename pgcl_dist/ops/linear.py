@@ -31,6 +31,11 @@ def suits_kernel(height: int, width: int) -> bool:
     return HAS_WIDE_REGISTERS and width % LANES == 0 and height * width <= MAX_WEIGHTS
 
 
+def panels_of(weight: Tensor) -> Tensor:
+    """`[panels, height, LANES]`. Columns of a wide matrix would crowd into a few of the cache's sets."""
+    return weight.unflatten(1, (-1, LANES)).transpose(0, 1)
+
+
 def product(h: Tensor, weight: Tensor) -> Tensor:
     """`h @ weight`, outside autograd."""
     if not has_kernels(h):
@@ -38,7 +43,7 @@ def product(h: Tensor, weight: Tensor) -> Tensor:
     out = empty_rows(len(h), weight.shape[1])
     if not suits_kernel(*weight.shape):
         return torch.mm(h, weight, out=out)
-    _multiply(*arrays(h, weight, out))
+    _multiply(*arrays(h, panels_of(weight), out))
     return out
 
 
@@ -65,17 +70,17 @@ class _Linear(torch.autograd.Function):
 
 
 @inline
-def multiply_block(
-    a: np.ndarray, b: np.ndarray, out: np.ndarray, row: int, c: int, terms: Any, adds: bool
+def _block(
+    a: np.ndarray, b: Any, b_c: int, out: np.ndarray, row: int, c: int, terms: Any, adds: bool
 ) -> None:
-    """Four rows of `a[:, terms] @ b[terms]`. Past the end the last row repeats, which does no harm."""
+    """Four rows of `a[:, terms] @ b[terms, b_c:]`. Past the end the last row repeats, which does no harm."""
     last = len(out) - 1
     r0, r1, r2, r3 = at(row), at(min(row + 1, last)), at(min(row + 2, last)), at(min(row + 3, last))
     t0 = t1 = t2 = t3 = zeros()
     if adds:
         t0, t1, t2, t3 = load(out, r0, c), load(out, r1, c), load(out, r2, c), load(out, r3, c)
     for term in terms:
-        k, lanes = at(term), load(b, term, c)
+        k, lanes = at(term), load(b, term, b_c)
         t0, t1 = add_scaled(t0, a[r0, k], lanes), add_scaled(t1, a[r1, k], lanes)
         t2, t3 = add_scaled(t2, a[r2, k], lanes), add_scaled(t3, a[r3, k], lanes)
     store(out, r0, c, t0)
@@ -85,12 +90,13 @@ def multiply_block(
 
 
 @parallel_kernel
-def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def _multiply(a: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     for chunk in prange(-(-len(a) // _CHUNK)):
         first = signed(chunk) * _CHUNK
-        for c in range(0, b.shape[1], LANES):
+        for number in range(len(panels)):
+            panel = panels[number]
             for row in range(first, min(first + _CHUNK, len(a)), 4):
-                multiply_block(a, b, out, row, c, range(len(b)), False)
+                _block(a, panel, 0, out, row, number * LANES, range(len(panel)), False)
 
 
 @parallel_kernel
@@ -102,4 +108,4 @@ def _multiply_transposed(a: np.ndarray, b: np.ndarray, parts: np.ndarray) -> Non
         for first in range(start, stop, _CHUNK):
             for c in range(0, b.shape[1], LANES):
                 for row in range(0, len(out), 4):
-                    multiply_block(transposed, b, out, row, c, range(first, min(first + _CHUNK, stop)), True)
+                    _block(transposed, b, c, out, row, c, range(first, min(first + _CHUNK, stop)), True)

@@ -81,14 +81,33 @@ def _column_statistics(x: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Sums are taken about one row, or a large offset such as a timestamp would swamp the variance.
     origin = np.zeros(width) if is_sparse else x[:1][0]
     total, squares, filled = np.zeros((3, width))
-    for chunk in row_chunks(len(nodes), x.size // num_rows):
-        rows = x[nodes[chunk]].astype(np.float64)
-        filled += (rows != 0).sum(axis=0)
-        rows = rows if is_sparse else rows - origin
-        total += rows.sum(axis=0)
-        squares += (rows * rows).sum(axis=0)
+    if isinstance(x, SparseFeatures):
+        for chunk in row_chunks(len(nodes), x.size // num_rows):
+            rows = x[nodes[chunk]].astype(np.float64)
+            filled += (rows != 0).sum(axis=0)
+            total += rows.sum(axis=0)
+            squares += (rows * rows).sum(axis=0)
+    else:
+        _add_moments(x, nodes, origin.astype(np.float64), total, squares, filled)
     mean = total / len(nodes)
     return mean + origin, np.sqrt(np.maximum(squares / len(nodes) - mean**2, 0)), filled / len(nodes)
+
+
+@kernel
+def _add_moments(
+    x: np.ndarray,
+    nodes: np.ndarray,
+    origin: np.ndarray,
+    total: np.ndarray,
+    squares: np.ndarray,
+    filled: np.ndarray,
+) -> None:
+    for node in nodes:
+        for column in range(x.shape[1]):
+            value = x[node, column] - origin[column]
+            total[column] += value
+            squares[column] += value * value
+            filled[column] += x[node, column] != 0
 
 
 @kernel

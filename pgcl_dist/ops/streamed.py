@@ -2,7 +2,8 @@
 
 On a large graph subgraphs share few nodes, and arrays with a row per node cost more to write and read back
 than to compute. Here the only one is the activation's slope, for the slots that a readout weighs. All passes
-(clean, edges dropped) share the projection, and the next subgraph is fetched while this one is multiplied.
+(clean, edges dropped) share the projection, and the next subgraph's slopes are fetched while this one is
+multiplied.
 """
 
 from typing import Any, NamedTuple
@@ -16,10 +17,13 @@ from pgcl_dist.ops.buffers import empty_rows
 from pgcl_dist.ops.fused import arrays
 from pgcl_dist.ops.jit import kernel, parallel_kernel
 from pgcl_dist.ops.kernels import ACTIVATION_CODES, activated, add_to, at, chained, inline, signed, sum_rows
+from pgcl_dist.ops.linear import panels_of
 from pgcl_dist.ops.scaling import FeatureScaler, Matrix, to_unit_length
 from pgcl_dist.ops.simd import LANES, add_scaled, load, prefetch, store, zeros
 
 _LINE = 16  # floats in a cache line
+_AHEAD = 8  # slots between asking for a row and reading it
+_PACE = 3  # floats of slopes fetched for each term of a product
 
 
 class StoredRows(NamedTuple):
@@ -51,7 +55,7 @@ class Stream(torch.autograd.Function):
         # Slots that no readout weighs are skipped, so the slopes of a subgraph start where this says.
         weighed = _count_weighed(ptr.numpy(), ctx.batch[3:]) * (width // LANES)
         ctx.slopes = weighed, empty_rows(int(weighed[-1]), LANES).numpy()
-        panels = arrays(weight.unflatten(1, (-1, LANES)).transpose(0, 1), bias[None])
+        panels = arrays(panels_of(weight), bias[None])
         pooled, code = weight.new_empty(len(passes), len(ptr) - 1, width), ACTIVATION_CODES[activation]
         ctx.scratch = _scratch(int(np.diff(ptr.numpy()).max(initial=1)), num_features)
         _forward(*ctx.batch, *ctx.slopes, *ctx.scratch, *panels, code, pooled.numpy())
@@ -85,54 +89,44 @@ def _count_weighed(ptr: np.ndarray, passes: Any) -> np.ndarray:
     return ends
 
 
-@inline
+@kernel
 def _gather(source: Any, nodes: np.ndarray, first: int, last: int, rows: np.ndarray) -> None:
-    x, shift, scale, _ = source
-    for c in range(0, x.shape[1], LANES):
-        less, times = load(shift, 0, c), load(scale, 0, c)
-        for slot in range(first, last):
-            store(rows, slot - first, c, (load(x, nodes[at(slot)], c) - less) * times)
+    x, shift, scale, unit_rows = source
+    for slot in range(first, last):
+        ahead = nodes[at(min(slot + _AHEAD, len(nodes) - 1))]
+        for c in range(0, x.shape[1] + _LINE, _LINE):
+            prefetch(x, ahead * x.shape[1] + c)
+        for c in range(0, x.shape[1], LANES):
+            store(
+                rows, slot - first, c, (load(x, nodes[at(slot)], c) - load(shift, 0, c)) * load(scale, 0, c)
+            )
+    for row in range(last - first if unit_rows else 0):
+        to_unit_length(rows[row, : x.shape[1]])
 
 
 @inline
-def _block(a: Any, b: Any, out: Any, row: int, height: int, terms: int, adds: bool, fetch: Any) -> None:
-    """Four rows of `a[:height, :terms] @ b[:terms]`. Between the terms it asks for what `fetch` names."""
-    x, one, other, slopes, start = fetch
-    last = height - 1
-    r0, r1, r2, r3 = at(row), at(min(row + 1, last)), at(min(row + 2, last)), at(min(row + 3, last))
-    t0 = t1 = t2 = t3 = zeros()
-    if adds:
-        t0, t1, t2, t3 = load(out, r0, 0), load(out, r1, 0), load(out, r2, 0), load(out, r3, 0)
-    lines = x.shape[1] // _LINE + 1
-    stride, term = max(1, -(-terms // lines)), 0
-    for line in range(lines):
-        prefetch(x, one + line * _LINE)
-        prefetch(x, other + line * _LINE)
-        for extra in range(3):
-            prefetch(slopes, start + (3 * line + extra) * _LINE)
-        stop = min(terms, term + stride)
-        while term < stop:
+def _product(a: Any, b: Any, out: Any, height: int, terms: int, adds: bool, slopes: Any, due: Any) -> Any:
+    """`out[:height] = a @ b`, or `+=`, four rows at a time. Meanwhile it fetches the `due` range of `slopes`.
+
+    Returns the part of that range that is left.
+    """
+    (fetched, stop), last = due, height - 1
+    for row in range(0, height, 4):
+        r0, r1, r2, r3 = at(row), at(min(row + 1, last)), at(min(row + 2, last)), at(min(row + 3, last))
+        t0 = t1 = t2 = t3 = zeros()
+        if adds:
+            t0, t1, t2, t3 = load(out, r0, 0), load(out, r1, 0), load(out, r2, 0), load(out, r3, 0)
+        for term in range(terms):
             k, lanes = at(term), load(b, term, 0)
+            prefetch(slopes, fetched + _PACE * term)
             t0, t1 = add_scaled(t0, a[r0, k], lanes), add_scaled(t1, a[r1, k], lanes)
             t2, t3 = add_scaled(t2, a[r2, k], lanes), add_scaled(t3, a[r3, k], lanes)
-            term += 1
-    store(out, r0, 0, t0)
-    store(out, r1, 0, t1)
-    store(out, r2, 0, t2)
-    store(out, r3, 0, t3)
-
-
-@inline
-def _product(a: Any, b: Any, out: Any, height: int, terms: int, adds: bool, ahead: Any, done: Any) -> Any:
-    """`out[:height] = a @ b`, or `+=`. Returns how far it has come in fetching slots' rows, and slopes."""
-    (x, nodes, last_slot, slopes, last_slope), (slot, slope) = ahead, done
-    for row in range(0, height, 4):
-        one, other = nodes[at(min(slot, last_slot))], nodes[at(min(slot + 1, last_slot))]
-        fetch = x, one * x.shape[1], other * x.shape[1], slopes, slope
-        _block(a, b, out, row, height, terms, adds, fetch)
-        slot = min(slot + 2, last_slot + 1)
-        slope = min(slope + 3 * (x.shape[1] // _LINE + 1) * _LINE, last_slope)
-    return slot, slope
+        fetched = min(fetched + _PACE * terms, stop)
+        store(out, r0, 0, t0)
+        store(out, r1, 0, t1)
+        store(out, r2, 0, t2)
+        store(out, r3, 0, t3)
+    return fetched, stop
 
 
 @kernel
@@ -144,13 +138,9 @@ def _forward_part(
     for subgraph in range(start, stop):
         first, last, slope = ptr[subgraph], ptr[subgraph + 1], slope_ptr[subgraph]
         _gather(source, nodes, first, last, rows)
-        for row in range(last - first if source[3] else 0):
-            to_unit_length(rows[row, : x.shape[1]])
-        following = min(subgraph + 2, stop)
-        ahead = x, nodes, ptr[following] - 1, slopes, slope_ptr[following] * LANES
-        done = last, slope_ptr[subgraph + 1] * LANES
+        due = slope_ptr[subgraph + 1] * LANES, slope_ptr[min(subgraph + 2, stop)] * LANES
         for panel in range(len(panels)):
-            done = _product(rows, panels[panel], z, last - first, x.shape[1], False, ahead, done)
+            due = _product(rows, panels[panel], z, last - first, x.shape[1], False, slopes, due)
             for number, (indptr, indices, weights, pool_weights) in enumerate(passes):
                 total = zeros()
                 for slot in range(first, last):
@@ -175,11 +165,7 @@ def _backward_part(
     for subgraph in range(start, stop):
         first, last, slope = ptr[subgraph], ptr[subgraph + 1], slope_ptr[subgraph]
         _gather(source, nodes, first, last, rows)
-        for row in range(last - first if source[3] else 0):
-            to_unit_length(rows[row, : x.shape[1]])
-        following = min(subgraph + 2, stop)
-        ahead = x, nodes, ptr[following] - 1, slopes, slope_ptr[following] * LANES
-        done = last, slope_ptr[subgraph + 1] * LANES
+        due = slope_ptr[subgraph + 1] * LANES, slope_ptr[min(subgraph + 2, stop)] * LANES
         for panel in range(len(grad_panels)):
             total = zeros()
             for row in range(last - first):
@@ -193,7 +179,7 @@ def _backward_part(
                         for entry in range(indptr[at(slot)], indptr[at(slot + 1)]):
                             add_to(grad_z, indices[at(entry)] - first, 0, weights[at(entry)] * inner)
             store(grad_bias, subgraph, panel * LANES, total)
-            done = _product(columns, grad_z, grad_panels[panel], x.shape[1], last - first, True, ahead, done)
+            due = _product(columns, grad_z, grad_panels[panel], x.shape[1], last - first, True, slopes, due)
 
 
 @parallel_kernel

@@ -26,9 +26,12 @@ class Checkpoint:
     tensors: dict[str, torch.Tensor]
 
     def restore(self, encoder: Encoder, optimizer: torch.optim.Optimizer) -> None:
-        encoder.load_state_dict(self._under("model."))
+        self.restore_weights(encoder)
         state = {i: self._under(f"adam.{name}.") for i, (name, _) in enumerate(encoder.named_parameters())}
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+    def restore_weights(self, encoder: Encoder) -> None:
+        encoder.load_state_dict(self._under("model."))
 
     def _under(self, prefix: str) -> dict[str, torch.Tensor]:
         return {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}

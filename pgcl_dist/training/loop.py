@@ -53,7 +53,7 @@ def train(
     settings, observer = config.pretrain, observer or Observer()
     if settings.steps and store.num_instances < 2:
         raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
-    encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
+    encoder = untrained_encoder(store, config)
     stepper = Stepper(encoder, store, config, torch.device(device), group)
 
     path = None if folder is None else folder / CHECKPOINT
@@ -97,6 +97,10 @@ def train(
     release_buffers()
     loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)
     return TrainResult(encoder, settings.steps, loss, rate, first_step)
+
+
+def untrained_encoder(store: GraphStore, config: Config) -> Encoder:
+    return new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
 
 
 def _read_losses(

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from pgcl_dist.config import Config
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
-from pgcl_dist.model.loss import contrastive_losses
+from pgcl_dist.model.loss import contrastive_losses, share_of
 from pgcl_dist.model.sampled import SamplingEncoder
 from pgcl_dist.ops.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.batch import Augmentation, Request
@@ -43,7 +43,7 @@ class Stepper:
         self.group = group if self.world_size > 1 else None
         settings = config.pretrain
         self.batch_size = min(settings.batch_size, store.num_instances)
-        self.share = slice(*(self.batch_size * r // self.world_size for r in (self.rank, self.rank + 1)))
+        self.share = share_of(self.rank, self.world_size, self.batch_size)
 
         augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
         dtype = _dtype(settings.precision, device)
@@ -66,7 +66,7 @@ class Stepper:
 
     def request(self, step: int) -> Request:
         centres = centres_of_step(self.config.seed, step, self.store.num_instances, self.batch_size)
-        return Request(centres[self.share], step_keys(self.config.seed, step))
+        return Request(centres[self.share.start : self.share.stop], step_keys(self.config.seed, step))
 
     def inputs(self, steps: range) -> Iterator[Any]:
         return self.encoder.inputs(map(self.request, steps))
