@@ -17,12 +17,11 @@ import numpy as np
 import pandas as pd
 
 import pgcl_dist
+from benchmarks.job import REPOSITORY, unpacked
 from pgcl_dist.config import DataConfig
 from pgcl_dist.graph.datasets import data_root, open_dataset
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
-
-REPOSITORY = Path(__file__).resolve().parents[1]
 
 
 class Contender:
@@ -41,14 +40,6 @@ class Contender:
         command, start = [sys.executable, "-m", "pgcl_dist", *map(str, arguments)], time.perf_counter()
         subprocess.run(command, cwd=self.folder, env=self.environment, check=True, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
-
-
-def code_of(release: str, scratch: Path) -> Path:
-    if Path(release, "pgcl_dist").is_dir():
-        return Path(release).resolve()
-    archive = subprocess.check_output(["git", "archive", release, "pgcl_dist"], cwd=REPOSITORY)
-    subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
-    return scratch
 
 
 def imported(store: GraphStore, release: Contender) -> Path:
@@ -89,7 +80,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        release = Contender(code_of(arguments.release, scratch), scratch / "release")
+        release = Contender(unpacked(arguments.release, scratch), scratch / "release")
         contenders = [release, Contender(REPOSITORY, scratch / "now")]
         if arguments.classes:
             store = pgcl_dist.generate_graph(
