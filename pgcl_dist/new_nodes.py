@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pgcl_dist.embedding.compute import compute_embeddings
-from pgcl_dist.embedding.embeddings import NAMES, Embeddings
+from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.cutout import Cutout, GrownGraph
 from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.ops.mapper import RowMapper
@@ -68,4 +68,4 @@ def _with_far_part(
             far[new] = adjacency.propagate(far)[new]
         return rows + far
 
-    return Embeddings(*map(completed, NAMES))
+    return Embeddings(completed("semantic"), completed("contextual"))

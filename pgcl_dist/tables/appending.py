@@ -74,9 +74,7 @@ class Appending(Import):
         options, counts = self.options, self.report.counts
         self._check_options(node_source is not None)
         file = open_features(self.database, feature_source, options.encoding)
-        edge_tables, inputs, labels = self._open_tables(
-            NO_EDGES if edge_source is None else edge_source, node_source, file
-        )
+        edge_tables, inputs, labels = self._open_tables(_as_rows(edge_source), node_source, file)
         edges, nodes = stack_edges(edge_tables), inputs.nodes
         ids = self._new_ids(inputs)
         if nodes.count:
@@ -199,6 +197,16 @@ class _Joined(Nodes):
             f"(SELECT id, NULL::VARCHAR AS graph, key, idx + {store.num_nodes} AS idx, 0 AS instance "
             "FROM nodes UNION ALL SELECT key, NULL, key, idx, 0 FROM old)"
         )
+
+
+def _as_rows(edges: Source) -> Source:
+    """PyG's `edge_index` has a column for each edge. A 2 x 2 array has rows, unless it is a tensor."""
+    if edges is None:
+        return NO_EDGES
+    is_tensor = hasattr(edges, "cpu")
+    if (is_tensor or isinstance(edges, np.ndarray)) and edges.ndim == 2 and len(edges) == 2:
+        return edges.cpu().numpy().T if is_tensor else edges if edges.shape[1] == 2 else edges.T
+    return edges
 
 
 def _preparation_of(store: GraphStore) -> Preparation:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
 
 from pgcl_dist import generate_graph, import_tables
 from pgcl_dist.errors import PGCLError
@@ -88,6 +89,19 @@ def test_a_store_that_was_not_imported_takes_its_numbers_as_they_are(imported, t
         assert (
             sp.csr_array(imported(None, features=given, append=sparse_store).store.x[120:]) != rows
         ).nnz == 0
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        torch.tensor([[119, 119], [1, 2]]),
+        np.array([[119, 1], [119, 2]]),
+        np.array([[119, 119, 1], [1, 2, 119]]),
+    ],
+)
+def test_edges_may_come_as_pyg_holds_them(imported, dense_store, edges):
+    grown = imported(edges, append=dense_store).store
+    assert grown.indices[grown.indptr[119] :].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
