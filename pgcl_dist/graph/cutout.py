@@ -63,8 +63,8 @@ class GrownGraph:
         if self.num_nodes <= budget + len(seeds):
             return np.arange(self.num_nodes)
         visits, waiting = np.zeros((2, self.num_nodes))
-        moving = reached = np.unique(seeds)
-        near, waiting[seeds] = self._rows(moving).indices, 1
+        moving, waiting[seeds] = np.unique(seeds), 1
+        near, is_reached = self._rows(moving).indices, np.zeros(self.num_nodes, bool)
         for _ in range(ROUNDS):
             rows = self._rows(moving)
             counts = np.diff(rows.indptr)
@@ -72,7 +72,8 @@ class GrownGraph:
             waiting[moving] = 0
             for mass in (visits, waiting):
                 np.add.at(mass, rows.indices, shares)
-            reached = np.union1d(reached, rows.indices)
+            is_reached[rows.indices] = True
+            reached = np.flatnonzero(is_reached)
             nodes = reached[waiting[reached] > 0]
             degrees = self._degrees(nodes)
             order = np.argsort(-waiting[nodes] / degrees, kind="stable")
