@@ -1,5 +1,8 @@
 """Where the work runs: in this process, or on Ray workers. Ray is imported only for the latter."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +20,8 @@ from pgcl_dist.training.observer import Observer
 
 if TYPE_CHECKING:
     from pgcl_dist.training.loop import TrainResult
+
+_COMMAND: ContextVar[ExitStack | None] = ContextVar("command", default=None)
 
 
 def uses_ray(config: Config) -> bool:
@@ -44,11 +49,22 @@ def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: O
     return train(store, config, folder, local_device(config), observer)
 
 
+@contextmanager
+def keeping_workers() -> Iterator[None]:
+    """Decorates a command, so that the workers which one of its stages starts serve the later ones too."""
+    with ExitStack() as stack:
+        stack.callback(_COMMAND.reset, _COMMAND.set(stack))
+        yield
+
+
 def pipeline_of(frozen: FrozenEncoder, task: Task[Any], graph: GraphStore) -> Pipeline:
     """A large graph's rows are divided over the workers, if there are any."""
     config, device = task.config, local_device(task.config)
     if uses_ray(config) and graph.num_nodes >= config.cluster.spread_embedding_from:
         from pgcl_dist.cluster.mapper import ClusterMapper
 
-        return Pipeline(frozen, task, graph, ClusterMapper(config))
+        mapper = ClusterMapper(config)
+        if command := _COMMAND.get():
+            command.enter_context(mapper.session())
+        return Pipeline(frozen, task, graph, mapper)
     return Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, device))

@@ -12,6 +12,7 @@ from pgcl_dist.answers.overwriting import matrix_to_write
 from pgcl_dist.answers.vectors import VIEWS, Vectors, ids_beside, is_matrix
 from pgcl_dist.api.additions import Additions
 from pgcl_dist.api.applying import Output, TableResult, chosen_rows, line, open_pipeline, table_path
+from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.new_nodes import NearbyPipeline
@@ -40,6 +41,7 @@ class EmbedResult(TableResult):
         return Group(headline, *([line(f"Their ids: {self.ids_file}")] if self.ids_file else []))
 
 
+@keeping_workers()
 def embed(
     encoder: Address,
     *sources: Any,

@@ -29,6 +29,7 @@ from pgcl_dist.api.applying import (
     say_dropped,
     table_path,
 )
+from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.triplets import score_pairs
@@ -60,6 +61,7 @@ class LinksResult(TableResult):
         return Group(self._headline("links"), *([note] if self.is_approximate else []))
 
 
+@keeping_workers()
 def links(
     encoder: Address,
     *sources: Any,

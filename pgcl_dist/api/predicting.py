@@ -23,6 +23,7 @@ from pgcl_dist.api.applying import (
     open_pipeline,
     table_path,
 )
+from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
@@ -88,6 +89,7 @@ class PredictResult(TableResult):
         return Group(classes, "", *map(line, notes), self._headline("predictions"), *addresses)
 
 
+@keeping_workers()
 def predict(
     encoder: Address,
     *sources: Any,

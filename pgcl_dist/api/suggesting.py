@@ -18,6 +18,7 @@ from pgcl_dist.api.applying import (
     open_pipeline,
     table_path,
 )
+from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -40,6 +41,7 @@ class SuggestResult(TableResult):
         return Group(self._headline("suggestions"), line(advice), *(earlier if self.num_labels else []))
 
 
+@keeping_workers()
 def suggest(
     encoder: Address,
     *sources: Any,

@@ -37,7 +37,7 @@ def test_two_workers_predict_what_one_process_does(request, name, tmp_path, monk
         monkeypatch.setenv("PGCL_CACHE", str(tmp_path / f"cache{len(settings)}"))
         tables.append(pgcl_dist.predict(encoder, *settings, labels=labels).to_pandas())
     pd.testing.assert_frame_equal(*tables, atol=2e-3, rtol=0)
-    assert starts
+    assert len(starts) == 1
     assert not list((tmp_path / "cache4/views").glob(".*"))
 
 
@@ -76,3 +76,15 @@ def test_mapped_arrays_and_stores_travel_by_name(dense_store, tmp_path):
     array = arrays.open_array(tmp_path / "a.npy")
     assert len(sharing.dumps([array, dense_store, dense_store.x])) < 3000 < dense_store.x.nbytes
     assert len(sharing.dumps(array[::-1])) > array.nbytes
+
+
+def test_the_other_commands_take_workers_too(dense_store, tmp_path, monkeypatch):
+    encoder, results = pretrained(dense_store, tmp_path / "run"), []
+    monkeypatch.setattr(local, "ON_DISK_FROM", 0)
+    monkeypatch.setattr(arrays, "CHUNK_VALUES", 2048 * 25)
+    for settings in ((), TWO):
+        monkeypatch.setenv("PGCL_CACHE", str(tmp_path / f"cache{len(settings)}"))
+        links = pgcl_dist.links(encoder, *settings, "prompt.epochs=5", top=3, probes=1).to_pandas()
+        results.append((links, pgcl_dist.suggest(encoder, *settings, budget=4).ids))
+    pd.testing.assert_frame_equal(results[0][0], results[1][0], atol=2e-3, rtol=0)
+    assert results[0][1] == results[1][1]

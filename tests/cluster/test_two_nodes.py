@@ -9,15 +9,18 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import pgcl_dist
+from pgcl_dist.graph.labels import load_labels
 from tests.cluster.processes import NAMESPACE, RAY, can_run, head_command, quiet_environment
 from tests.runs import REPOSITORY, SMALL, files_in, logged_steps, relative_error, wait_until, weights
 
 HEAD, SECOND, STEPS = "10.77.0.1", "10.77.0.2", 400
 SETTINGS = (*SMALL, f"pretrain.steps={STEPS}", "pretrain.checkpoint_every=20")
 SWEEP = (*SMALL, "pretrain.steps=0", "task.num_tasks=2", "sweep.num_samples=40", "tracking.enabled=false")
+SLOW_VIEWS = "prompt.diffusion=40"
 # The second node gets empty folders of its own, so it sees neither the store nor `out`.
 SECOND_NODE = f"""
 mount -t tmpfs none "$RAY_TMPDIR/ray" && mount -t tmpfs none "$PGCL_CACHE" && mount -t tmpfs none "$HOME/head"
@@ -87,6 +90,35 @@ def sweep_and_lose_the_worker_node(store):
     wait_until(lambda: Path("run/dense/trials/0001.json").exists() or driver.poll() is not None)
     second.kill()
     assert driver.wait(120) == 2, Path("log").read_text()
+
+
+def test_prediction_spans_two_nodes_without_a_shared_disk_and_survives_losing_one(tmp_path):
+    store = pgcl_dist.generate_graph(
+        tmp_path / "graph", 60_000, 300_000, num_features=16, num_classes=3, signal=0.5
+    )
+    with two_nodes("predict_and_lose_a_node", store) as head:
+        log = (head / "log").read_text()
+        assert "A worker was lost" in log and "Going on with 1" in log
+        alone = pgcl_dist.predict(head / "run", store, SLOW_VIEWS, labels=head / "labels.csv").to_pandas()
+        spread = pd.read_csv(head / "out.csv", dtype={"id": str, "label": str})
+        assert (spread.label == alone.label).mean() > 0.999
+        assert (spread.confidence - alone.confidence).abs().max() < 0.01
+
+
+def predict_and_lose_a_node(store):
+    second = start_nodes(head_cpus=1)
+    pgcl_dist.pretrain(f"data.name={store}", *SMALL, "pretrain.steps=0", "tracking.enabled=false", out="run")
+    pd.DataFrame({"id": range(30), "label": load_labels(pgcl_dist.GraphStore(store)).y[:30]}).to_csv(
+        "labels.csv", index=False
+    )
+    wait_until(Path.home().joinpath("second has joined").exists)
+    settings = SLOW_VIEWS, "workers=2", "cluster.spread_embedding_from=1"
+    driver = start_driver("predict", "run", "--labels=labels.csv", "--out=out.csv", *settings)
+    # By the first view, the second node has embedded its share.
+    views = Path(os.environ["PGCL_CACHE"], "views")
+    wait_until(lambda: list(views.glob("[!.]*/rows.npy")) or driver.poll() is not None)
+    second.kill()
+    assert driver.wait() == 0, Path("log").read_text()
 
 
 def start_nodes(head_cpus):
