@@ -9,8 +9,9 @@ from pgcl_dist.api.devices import local_device, pipeline_of
 from pgcl_dist.api.encoders import Address, open_encoder
 from pgcl_dist.api.pretraining import PretrainResult, addresses, pretraining, register
 from pgcl_dist.api.records import encoder_tags, log_config, log_evaluation
+from pgcl_dist.api.released_batch import open_work
 from pgcl_dist.api.run_folder import METRICS
-from pgcl_dist.api.sources import Source, open_graph, split_sources
+from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.config import Config
 from pgcl_dist.config.compatibility import identity_of
 from pgcl_dist.graph.labels import has_labels
@@ -64,7 +65,7 @@ def run(*sources: Source, **settings: Any) -> RunResult:
     Example:
         >>> run("data.name=Cora", task={"shots": 5}).metrics["accuracy"]
     """
-    config, store = open_graph(*split_sources(sources, settings))
+    config, store = open_work(*split_sources(sources, settings))
     task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
     with pretraining(config, store) as trained:
         evaluation = score(trained.frozen, trained.task, trained.run)

@@ -14,9 +14,10 @@ from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
 from pgcl_dist.api.encoders import FROZEN_SETTINGS
 from pgcl_dist.api.own_graph import keep_graph
 from pgcl_dist.api.records import Curves, log_config
+from pgcl_dist.api.released_batch import open_work
 from pgcl_dist.api.run_encoders import add_encoder, record_encoders, register
 from pgcl_dist.api.run_folder import PretrainSummary, RunRecord, default_out
-from pgcl_dist.api.sources import Source, open_graph, split_sources
+from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
 from pgcl_dist.graph.store import GraphStore
@@ -77,7 +78,7 @@ def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
         >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
         >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
     """
-    with pretraining(*open_graph(*split_sources(sources, settings))) as trained:
+    with pretraining(*open_work(*split_sources(sources, settings))) as trained:
         return trained.result
 
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pgcl_dist.api.released_batch import open_work
 from pgcl_dist.api.run_folder import fixed_settings, folder_name
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.console import say
@@ -46,7 +46,9 @@ def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
 
 
 def _plan(asked: Config, graph: Any | None) -> SweepPlan:
-    config, store = open_graph(asked, graph)
+    config, store = open_work(
+        asked, graph, lambda *opened: stored_identity(_checked_plan(asked, *opened).out)
+    )
     plan = _checked_plan(asked, config, store)
     settled = resumed_config(config, stored_identity(plan.out) or plan.identity)
     return plan if settled == config else replace(_checked_plan(asked, settled, store), out=plan.out)

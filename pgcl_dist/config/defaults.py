@@ -31,6 +31,10 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "link": {"pretrain": {"temperature": 0.5}},
 }
 
+# The same seeds in half the steps halve the workers' waits for each other. The loss is quadratic in
+# the batch, so a still larger one would cost more than it saves.
+DOUBLE_BATCH_FROM = 200_000
+
 PAPER_KINDS = ("none", "linear", "vectors")
 PAPER_VIEWS = ("semantic", "contextual")
 NO_PROMPT = PromptConfig(kind="none", alpha=1.0)
@@ -114,8 +118,8 @@ def default_steps(num_instances: int, batch_size: int) -> int:
     return min(max(100, 2 * num_instances // batch_size), 2000)
 
 
-def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Config:
-    """Fill the keys that `config` leaves unset with what suits this graph."""
+def with_defaults(config: Config, num_instances: int, is_graph_set: bool, grows: bool = True) -> Config:
+    """Fill the keys that `config` leaves unset with what suits this graph. In 0.1 no batch `grows`."""
     is_chosen = "kind" in config.task.model_fields_set
     kind = config.task.kind if is_chosen else "graph" if is_graph_set else "node"
     if (kind == "graph") != is_graph_set:
@@ -124,4 +128,8 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Con
     config = load_config({"task.kind": kind}, TASK_DEFAULTS[kind], config)
     if is_graph_set and "seed" in (config.model.semantic_readout, config.model.contextual_readout):
         raise PGCLError("A whole graph has no seed node: use the sum, mean or max readout.")
-    return load_config({"pretrain.steps": default_steps(num_instances, config.pretrain.batch_size)}, config)
+    batch_size = config.pretrain.batch_size
+    sizes = {"steps": default_steps(num_instances, batch_size)}
+    if grows and num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
+        sizes = {"steps": sizes["steps"] // 2, "batch_size": 2 * batch_size}
+    return load_config({"pretrain": sizes}, config)

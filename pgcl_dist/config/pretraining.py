@@ -73,7 +73,8 @@ class PretrainConfig(Section):
     steps: NonNegativeInt = 100
     """Optimiser steps; 0 leaves the encoder untrained. The default grows with the graph."""
     batch_size: int = Field(512, ge=2)
-    """Subgraphs per step over all workers together; capped at the number there are."""
+    """Subgraphs per step over all workers together; capped at the number there are. From 200,000 nodes the
+    default is 1024, with half the steps."""
     checkpoint_every: PositiveInt = 100
     """Steps between checkpoints."""
     learning_rate: PositiveFloat = 3e-3

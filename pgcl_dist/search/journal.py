@@ -5,11 +5,8 @@ from typing import Any, Literal
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.search.space import Values
-from pgcl_dist.storage.files import scratch_folder
-from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.ledger import Ledger, changed_settings
-from pgcl_dist.storage.remote import RemoteFolder, is_remote
-from pgcl_dist.storage.staging import StagedFolder
+from pgcl_dist.storage.staging import StagedFolder, peeked_folder
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 MANIFEST, TRIALS = "sweep.json", "trials"
@@ -64,14 +61,8 @@ def _read_state(folder: StagedFolder) -> State | None:
 
 def stored_identity(address: str) -> Values | None:
     """That of the sweep at `address`, if one was begun there. Writes nothing."""
-    if is_remote(address):
-        remote = RemoteFolder(address)
-        with scratch_folder() as scratch:
-            remote.download(list(filter(remote.is_manifest, remote.files())), scratch)
-            state = _read_state(StagedFolder(address, scratch))
-    else:
-        path = lasting_path(address)
-        state = _read_state(StagedFolder(str(path), path))
+    with peeked_folder(address) as folder:
+        state = _read_state(folder)
     return state.identity if state else None
 
 

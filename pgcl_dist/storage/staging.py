@@ -12,7 +12,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import held_path
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.entries import LOCKS, STAGED
-from pgcl_dist.storage.files import clear_abandoned
+from pgcl_dist.storage.files import clear_abandoned, scratch_folder
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import RemoteFolder, is_remote, without_secrets
 from pgcl_dist.storage.space import explain_full_disk
@@ -73,6 +73,18 @@ def staged_folder(address: str) -> Iterator[StagedFolder]:
             _lock(stack, path / LOCK, str(path))
             clear_abandoned(path)
             yield StagedFolder(str(path), path)
+
+
+@contextmanager
+def peeked_folder(address: str) -> Iterator[StagedFolder]:
+    """A folder that may not exist, for reading its manifests. Nothing is locked or written."""
+    if is_remote(address):
+        remote = RemoteFolder(address)
+        with scratch_folder() as scratch:
+            remote.download(list(filter(remote.is_manifest, remote.files())), scratch)
+            yield StagedFolder(address, scratch)
+    else:
+        yield StagedFolder(str(lasting_path(address)), lasting_path(address))
 
 
 def _lock(stack: ExitStack, path: Path, name: str) -> None:

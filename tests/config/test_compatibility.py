@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from pgcl_dist.api.pretraining import pretraining
 from pgcl_dist.api.run_folder import default_out, fixed_settings
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.api.sweep_plan import plan_sweeps
-from pgcl_dist.config import Config, flatten, load_config
+from pgcl_dist.config import Config, defaults, flatten, load_config
 from pgcl_dist.config.compatibility import ADDED_KEYS, released_settings
 from pgcl_dist.config.defaults import TASK_DEFAULTS
 from pgcl_dist.model.frozen import load_encoder
@@ -61,7 +62,7 @@ def test_every_added_key_that_bears_on_results_is_in_the_table():
     assert fixed_settings(Config()).keys() - RELEASED_KEYS == ADDED_KEYS.keys(), "Add it to ADDED_KEYS."
     assert released_settings(load_config(ADDED_KEYS)) == ADDED_KEYS
     # A task's default would pass for the user's own choice.
-    assert not any(ADDED_KEYS.keys() & flatten(defaults) for defaults in TASK_DEFAULTS.values())
+    assert not any(ADDED_KEYS.keys() & flatten(settings) for settings in TASK_DEFAULTS.values())
 
 
 def test_a_released_encoder_keeps_its_key_and_its_behaviour(released_run, dense_store):
@@ -123,3 +124,32 @@ def test_a_released_sweep_goes_on_under_the_released_values(dense_store):
     for key, value in NEW_DEFAULTS.items():
         with pytest.raises(PGCLError, match=f"other settings: {key} was .* and is"):
             begin({key: value})
+
+
+@pytest.mark.parametrize("out", [{}, {"out": "named"}])
+def test_a_released_run_keeps_its_batch_on_a_graph_where_the_default_has_grown(dense_store, monkeypatch, out):
+    monkeypatch.setattr(defaults, "default_steps", lambda *_: 4)
+    command = dense_store, *(word for word in QUICK if "steps" not in word)
+    folder = Path(pgcl_dist.pretrain(*command, out)).parent
+    forget_added_keys(folder / "run.json", "settings")
+    forget_added_keys(folder / "encoder/encoder.json", "config")
+    shutil.rmtree(folder / "encoder")
+    monkeypatch.setattr(defaults, "DOUBLE_BATCH_FROM", 1)
+    for _ in range(2):
+        resumed = pgcl_dist.pretrain(*command, out)
+        assert (Path(resumed).parent, resumed.pretrain.resumed_from_step) == (folder, 4)
+        assert load_encoder(resumed).config.pretrain.batch_size == 512
+    fresh = load_encoder(pgcl_dist.pretrain(*command, out="fresh")).config.pretrain
+    assert (fresh.batch_size, fresh.steps) == (1024, 2)
+
+
+@pytest.mark.parametrize("out", [{}, {"out": "named"}])
+def test_a_released_sweep_keeps_its_batch_likewise(dense_store, monkeypatch, out):
+    first = plan_sweeps(load_config(out), dense_store)[0]
+    monkeypatch.setattr(defaults, "DOUBLE_BATCH_FROM", 1)
+    assert plan_sweeps(load_config(out), dense_store)[0].config.pretrain.batch_size == 1024
+    with staged_folder(first.out) as folder:
+        Journal(folder, first.identity).save()
+    forget_added_keys(Path(first.out, "sweep.json"), "identity")
+    plan = plan_sweeps(load_config(out), dense_store)[0]
+    assert (plan.out, plan.config.pretrain) == (first.out, first.config.pretrain)
