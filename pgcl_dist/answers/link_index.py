@@ -64,8 +64,8 @@ class Cells:
 
     def _moments(self, cell: int) -> tuple[Tensor, Tensor]:
         members = self.members[self.starts[cell] : self.starts[cell + 1]]
-        queries = self.prompt.sources(members[sample_ids(len(members), DESCRIBING_ROWS)])
-        queries = F.normalize(torch.from_numpy(queries))  # a source's length does not change its ranking
+        rows = self.prompt.sources(members[sample_ids(len(members), DESCRIBING_ROWS)])
+        queries = F.normalize(torch.from_numpy(rows))  # a source's length does not change its ranking
         mean = queries.mean(0)
         return (queries - mean).square().mean(0), mean
 
