@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pgcl_dist.console import say
 from pgcl_dist.embedding.compute import compute_embeddings
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.cutout import Cutout, GrownGraph
@@ -33,6 +34,7 @@ class NearbyPipeline(Pipeline):
         before, after = grown.cut(nodes)
         embeddings = compute_embeddings(whole.frozen, after, RowMapper())
         if 0 < before.num_nodes < grown.num_old:
+            say(f"These answers are approximate: they come from the {after.num_nodes:,} nearest nodes.")
             embeddings = _with_far_part(embeddings, whole, nodes[: before.num_nodes], before, after)
         super().__init__(whole.frozen, whole.task, after, RowMapper(), embeddings)
         self._whole, self.ids, self.rows = whole, grown.ids.only(nodes), nodes.searchsorted(rows)

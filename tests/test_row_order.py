@@ -6,6 +6,7 @@ import pytest
 
 import pgcl_dist
 from pgcl_dist import PGCLClassifier, PGCLError, import_tables
+from pgcl_dist.graph.edge_split import split_edges
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL
 
@@ -99,3 +100,30 @@ def test_the_estimator_keeps_the_tables_order_for_masks_and_results():
     assert model.ids_.tolist() == nodes.id.tolist()
     assert (model.predict() == labels.to_numpy()).mean() > 0.85
     assert np.array_equal(model.predict(~mask), model.predict()[15:])
+
+
+def imported_twice(tmp_path, **renamed):
+    """One graph, and the same rows with other ids or another column name."""
+    data = community_graph()
+    for name, changes in (("first", {}), ("second", renamed)):
+        ids = np.array(changes.get("ids", range(100, 220))).astype(str)
+        nodes = pd.DataFrame({"id": ids, changes.get("column", "size"): data.x[:, 0].numpy()})
+        edges = pd.DataFrame(ids[data.edge_index.T.numpy()], columns=["source", "target"])
+        yield pgcl_dist.import_tables(edges, nodes, out=tmp_path / name / "graph").store
+
+
+def test_a_run_is_not_scored_on_the_split_that_other_ids_give(tmp_path):
+    first, second = imported_twice(tmp_path, ids=range(219, 99, -1))
+    assert first.fingerprint == second.fingerprint
+    settings = {"task.kind": "link", "pretrain.steps": 1, "tracking.enabled": False, "out": tmp_path / "run"}
+    pgcl_dist.pretrain(first, settings)
+    with pytest.raises(PGCLError, match="held-out edges"):
+        pgcl_dist.run(second, settings)
+
+
+def test_a_training_graph_has_the_preparation_of_its_own_store(tmp_path):
+    for store in imported_twice(tmp_path, column="weight"):
+        for path in store.path.glob("preparation/*"):
+            assert (
+                split_edges(store, 0).train.path / "preparation" / path.name
+            ).read_bytes() == path.read_bytes()

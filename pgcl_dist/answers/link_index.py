@@ -23,7 +23,7 @@ from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.checksums import digest, digest_files
 
 VERSION = 1
 MIN_CELL_SIZE, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 32, 6
@@ -94,6 +94,8 @@ def open_cells(kept: KeptPrompt, store: GraphStore, mapper: RowMapper) -> Cells:
     key = digest(VERSION, kept.key, num_cells(count))
     folder = cached_folder("link-cells", key, fill)
     arrays = (open_array(folder / f"{name}.npy") for name in ("targets", "members", "starts"))
+    # Cells that were made again may differ, and then the old shortlists do not fit them.
+    key = digest(key, digest_files(folder / "members.npy", folder / "starts.npy"))
     return Cells(prompt, store, key, *arrays)
 
 

@@ -3,10 +3,8 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import cast
 
 from safetensors.torch import load_file, save
-from torch import nn
 
 from pgcl_dist.heads.base import LinkScorer
 from pgcl_dist.heads.registry import head_of
@@ -27,7 +25,7 @@ class KeptPrompt:
 
 def kept_prompt(bank: Bank) -> KeptPrompt:
     def fill(folder: Path) -> None:
-        (folder / STATE).write_bytes(save(cast(nn.Module, head_of(bank).fit_links()).state_dict()))
+        (folder / STATE).write_bytes(save(head_of(bank).fit_links().state_dict()))
 
     # Views that were made again may lie in another basis, which a few of their rows show.
     rows = hashlib.sha256(bank.rows(sample_ids(len(bank), TELLING_ROWS)).numpy().data).hexdigest()
@@ -35,5 +33,5 @@ def kept_prompt(bank: Bank) -> KeptPrompt:
     key = digest(VERSION, asdict(bank.settings), bank.versions, content)
     state = cached_folder("link-prompts", key, fill) / STATE
     scorer = head_of(replace(bank, settings=replace(bank.settings, epochs=0))).fit_links()
-    cast(nn.Module, scorer).load_state_dict(load_file(state))
+    scorer.load_state_dict(load_file(state))
     return KeptPrompt(scorer, digest(key, digest_files(state)))

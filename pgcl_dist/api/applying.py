@@ -29,11 +29,7 @@ def open_pipeline(
     encoder: Address, sources: Sequence[Any], settings: Mapping[str, Any], for_links: bool = False
 ) -> tuple[OpenedEncoder, Pipeline]:
     """The encoder on the whole of its own graph, or of the one that the arguments name."""
-    opened = open_encoder(encoder, *sources, **settings)
-    if opened.config.task.kind == ("node" if for_links else "link"):
-        # The prompt settings that the encoder carries are for the other kind of task.
-        kind = {"task.kind": "link" if for_links else "node"}
-        opened = open_encoder(opened.folder, *sources, **{**settings, **kind})
+    opened = open_encoder(encoder, *sources, single_graph_task="link" if for_links else "node", **settings)
     task = task_of(opened.config, opened.store)
     return opened, pipeline_of(opened.frozen, task, task.store)
 

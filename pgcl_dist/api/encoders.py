@@ -32,8 +32,13 @@ class OpenedEncoder:
     """The MLflow run that trained it."""
 
 
-def open_encoder(address: Address, *sources: Source, **settings: Any) -> OpenedEncoder:
-    """The encoder on its own graph, or on the one that the arguments name."""
+def open_encoder(
+    address: Address, *sources: Source, single_graph_task: str | None = None, **settings: Any
+) -> OpenedEncoder:
+    """The encoder on its own graph, or on the one that the arguments name.
+
+    `single_graph_task` is the kind of task that a command does on one graph, whatever the settings say.
+    """
     chosen, graph = split_sources(sources, settings)
     folder = find_encoder(address, chosen.tracking)
     origin = read_origin(folder)
@@ -49,6 +54,8 @@ def open_encoder(address: Address, *sources: Source, **settings: Any) -> OpenedE
         )
     frozen.check_fits(store)
 
+    if single_graph_task and not store.is_graph_set and chosen.task.kind != "graph":
+        chosen = load_config(chosen, {"task.kind": single_graph_task})
     own = frozen.config.model_dump(include=FROZEN_SETTINGS)
     _name_ignored(flatten(chosen.model_dump(exclude_unset=True, include=FROZEN_SETTINGS)), flatten(own))
     # The encoder's task and prompt settings were chosen for its kind of task, and suit no other.

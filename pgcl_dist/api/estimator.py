@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,7 +86,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
             classes = order[labels.y]
         labels = replace(labels, y=classes, class_names=[as_text(value) for value in self.classes_.tolist()])
         self.encoder_, self.prompt_ = opened.folder, pipeline.fit(labels)
-        self._opened, self._pipeline, self._labels = opened, pipeline, labels
+        self._fitted_on, self._labels = (opened, pipeline), labels
         self.estimate_ = estimate_accuracy(self.prompt_, labels)
         self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
         return self
@@ -93,7 +94,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
         """`[ids, classes_]`. Without `X`, for all of `ids_`. `graph` is another graph to score."""
         check_is_fitted(self)
-        pipeline = self._pipeline
+        _, pipeline = self._fitted_on
         if graph is not None:
             _, pipeline = open_pipeline(
                 self.encoder_, [self.settings], self._data(graph, nodes, self.encoder_)
@@ -109,7 +110,7 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
     def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
         """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit."""
         is_fitted = hasattr(self, "prompt_")
-        opened, pipeline = (self._opened, self._pipeline) if is_fitted else self._open()
+        opened, pipeline = self._fitted_on if is_fitted else self._open()
         labels = self._labels if is_fitted else None
         given = labels and {"id": pipeline.ids.take(labels.rows).to_pylist(), "label": labels.y}
         return suggest(
@@ -129,14 +130,26 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
     def log_model(self, name: str) -> str:
         """Log and register an MLflow model as `NAME` or `NAME@ALIAS`, and return its address."""
         check_is_fitted(self)
-        tracking = model_tracking(self._opened.config, name)
-        return log_prompt(self._pipeline, self.prompt_, tracking, self._opened.run_id, self.estimate_)
+        opened, pipeline = self._fitted_on
+        return log_prompt(
+            pipeline, self.prompt_, model_tracking(opened.config, name), opened.run_id, self.estimate_
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is open lies partly in the cache, which may be pruned before the pickle is read.
+        return {name: value for name, value in super().__getstate__().items() if name != "_fitted_on"}
+
+    @cached_property
+    def _fitted_on(self) -> tuple[OpenedEncoder, Pipeline]:
+        return open_pipeline(
+            self.encoder_, [self.settings], self._data(self.graph, self.nodes, self.encoder_)
+        )
 
     def _open(self, label_column: str | None = None) -> tuple[OpenedEncoder, Pipeline]:
         settings = load_config(self.settings)
         if self.encoder is not None:
             encoder = find_encoder(self.encoder, settings.tracking)
-            return open_pipeline(encoder, [settings], self._data(self.graph, self.nodes, encoder))
+            return open_pipeline(self.encoder, [settings], self._data(self.graph, self.nodes, encoder))
         if self.graph is None:
             raise PGCLError("PGCLClassifier needs a graph, or an encoder, which knows its own.")
         data = self._data(self.graph, self.nodes, None, label_column)

@@ -107,6 +107,7 @@ def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateRes
 
 
 def score(frozen: FrozenEncoder, task: Task[Any], tracked: Run) -> Evaluation:
+    task.check_unseen(frozen)
     pipeline = pipeline_of(frozen, task, task.training_graph)
     evaluation = pipeline.evaluate(task.test_split())
     if tracked.id:

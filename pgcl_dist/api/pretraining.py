@@ -116,6 +116,9 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
                 summary = record.summary = _train(config, graph, folder, run)
                 record.save()
             frozen = load_encoder(path)
+            task.check_unseen(
+                frozen
+            )  # the same graph under other ids finds this folder, but splits otherwise
             record_encoders(folder, frozen, config, run)
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))

@@ -3,15 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pgcl_dist.config.added_keys import ADDED_KEYS
 from pgcl_dist.config.loading import flatten, load_config
 from pgcl_dist.config.tree import Config
-
-ADDED_KEYS: dict[str, Any] = {
-    "sampler.order": "rows",
-    "model.embedding": "sampled",
-    "prompt.edition": 1,
-}
-"""Each later key that bears on results, with the value, as JSON holds it, that does what the release did."""
 
 
 def load_stored_config(stored: Mapping[str, Any]) -> Config:

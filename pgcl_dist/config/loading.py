@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from pgcl_dist.config.added_keys import ADDED_KEYS
 from pgcl_dist.config.relocation import relocated
 from pgcl_dist.config.tree import Config
 from pgcl_dist.errors import PGCLError, did_you_mean
@@ -83,7 +84,8 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
         raise PGCLError(f"{path} must hold `key: value` lines.")
     settings = flatten(tree)
     if "sweep.labels_read" in settings and isinstance(settings.get("data.name"), str):  # a sweep wrote it
-        return {**tree, "data.name": relocated(settings["data.name"], path)}
+        # Under another `sampler.order`, the labels that its search read would be among the test labels.
+        return {**ADDED_KEYS, **tree, "data.name": relocated(settings["data.name"], path)}
     return tree
 
 

@@ -14,7 +14,7 @@ from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.store import VERSION, GraphStore, is_store
 from pgcl_dist.storage.cache import add_alias, cache_dir, cache_lock, find_alias
 from pgcl_dist.storage.checksums import digest, stamp_of
-from pgcl_dist.storage.entries import DATA
+from pgcl_dist.storage.entries import DATA, DOWNLOADED
 from pgcl_dist.storage.holds import hold
 
 if TYPE_CHECKING:
@@ -147,7 +147,11 @@ def _read(source: _Source, root: Path) -> "Dataset":
     # PyG prints its progress, and two processes must not unpack one dataset at once.
     with cache_lock(digest(root, source.name)), redirect_stdout(sys.stderr):
         try:
-            return source.open(str(root))
+            folder = root / Path(source.raw_folder).parts[0]
+            is_new, dataset = not folder.exists(), source.open(str(root))
+            if is_new and folder.is_dir():
+                (folder / DOWNLOADED).touch()
+            return dataset
         except PGCLError:
             raise
         except (OSError, ClientError, HTTPException) as error:

@@ -14,7 +14,7 @@ from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.checksums import digest, digest_files
 
 VAL_SHARE, TEST_SHARE = 0.05, 0.10
 MIN_EDGES = 20  # so that 5% is at least one
@@ -36,7 +36,8 @@ class EdgeSplit:
 
 
 def split_edges(store: GraphStore, seed: int) -> EdgeSplit:
-    key = digest(VERSION, store.name, store.fingerprint, seed, VAL_SHARE, TEST_SHARE)
+    preparation = digest_files(*sorted(store.path.glob(f"{PREPARATION}/*")))
+    key = digest(VERSION, store.name, store.fingerprint, preparation, seed, VAL_SHARE, TEST_SHARE)
     path = cached_folder("splits", key, lambda folder: _write_split(store, seed, folder))
     positive, negative = (np.array(open_array(path / f"{name}.npy")) for name in ("positive", "negative"))
     val, test = slice(int(store.num_edges * VAL_SHARE)), slice(int(store.num_edges * VAL_SHARE), None)

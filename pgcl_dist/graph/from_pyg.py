@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,9 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
         writer.finish()
 
     # Release 0.1 wrote it among the stores that are never evicted, where its runs and encoders name it.
-    kind = STORES if (cache_root() / STORES / key).is_dir() else "graphs"
-    return GraphStore(cached_folder(kind, key, write))
+    with suppress(PGCLError):  # there is none, or it is damaged
+        return GraphStore(cache_root() / STORES / key)
+    return GraphStore(cached_folder("graphs", key, write))
 
 
 def _as_graphs(source: Data | Iterable[Data]) -> list[Data]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
 from pgcl_dist.graph.labels import UNLABELLED, UNUSABLE, Labels, has_labels, load_labels, save_labels
 from pgcl_dist.graph.store import PREPARATION, GraphStore
@@ -54,10 +55,17 @@ def write_grown(growth: Growth, folder: Path, name: str) -> GraphStore:
 
 
 def _write_ids(growth: Growth, folder: Path) -> None:
+    from pgcl_dist.graph.structural import has_position_codes  # it loads torch
+
     old = InstanceIds(growth.store)
     numbers = pa.chunked_array([np.arange(len(old), growth.num_nodes)]).cast(growth.ids["id"].type)
     if not old.is_given and growth.ids["id"].equals(numbers):
         return
+    if not old.is_given and has_position_codes(growth.store):
+        raise PGCLError(
+            f"{growth.store.name} has no features and knows its nodes by number, so new ids must go on "
+            f"from {len(old)}, in order."
+        )
 
     def chunks() -> Iterator[list[pa.ChunkedArray]]:
         table = old.details()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pgcl_dist.console import track
 from pgcl_dist.graph.edge_split import MIN_EDGES, split_edges
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.heads.optimizers import Adam
 from pgcl_dist.heads.triplets import triplet_loss, with_negatives
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
@@ -93,7 +94,7 @@ class AdaptiveLinkScorer(nn.Module):
         triplets = with_negatives(self.store, np.hstack([edges, edges[::-1]]), generator)
         positive, negative = (self._describe(bank, triplets[[0, end]]) for end in (1, 2))
         parameters, losses = [self.band_shift, self.gate_shift, self.degree_term], []
-        optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+        optimizer = Adam(parameters, settings.learning_rate)
         for _ in track(range(settings.epochs), "Tuning", settings.epochs):
             loss = triplet_loss(self._score(positive), self._score(negative), settings.temperature)
             losses.append(loss.item())

@@ -65,6 +65,10 @@ class LinkScorer(Protocol):
 
     def targets(self, ids: np.ndarray) -> np.ndarray: ...
 
+    def state_dict(self) -> dict[str, Tensor]: ...
+
+    def load_state_dict(self, state_dict: dict[str, Tensor]) -> object: ...
+
 
 class Head(ABC):
     """A subclass says how to `tune` a batch of tasks, and perhaps how to `tune_links`."""

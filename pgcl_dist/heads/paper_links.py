@@ -7,6 +7,7 @@ from torch import nn
 from pgcl_dist.console import track
 from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.heads.optimizers import Adam
 from pgcl_dist.heads.paper_prompt import BestEpoch, PaperPrompt
 from pgcl_dist.heads.triplets import link_scores, score_pairs, triplet_loss, with_negatives
 from pgcl_dist.ops.rows import sample_ids
@@ -34,7 +35,7 @@ class PaperLinkScorer(nn.Module):
 
     def _tune(self, store: GraphStore, val: HeldOutEdges | None) -> list[float]:
         settings, generator, losses = self.bank.settings, np.random.default_rng(0), []
-        optimizer = torch.optim.Adam(self.prompt.parameters(), settings.learning_rate, fused=True)
+        optimizer = Adam(self.prompt.parameters(), settings.learning_rate)
         best = BestEpoch(self.prompt)
         for epoch in track(range(settings.epochs + 1), "Tuning", settings.epochs + 1):
             if val and (epoch % VALIDATE_EVERY == 0 or epoch == settings.epochs):

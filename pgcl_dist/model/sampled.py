@@ -10,6 +10,7 @@ from pgcl_dist.config import ModelConfig, SamplerConfig
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.ops.linear import suits_kernel
+from pgcl_dist.ops.memory import free_bytes
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler, fits_device
 from pgcl_dist.sampling.host import HostSampler
@@ -26,7 +27,7 @@ def streams(store: GraphStore, model: ModelConfig) -> bool:
 
 
 def uses_tiles(store: GraphStore, config: SamplerConfig, device: torch.device, dtype: torch.dtype) -> bool:
-    return device.type == "cuda" and fits_device(store, config, dtype, torch.cuda.mem_get_info(device)[0])
+    return device.type == "cuda" and fits_device(store, config, dtype, free_bytes(device))
 
 
 class SamplingEncoder(nn.Module):

@@ -51,9 +51,13 @@ class RowMapper:
         return out
 
 
+def is_large(num_nodes: int) -> bool:
+    return num_nodes >= ON_DISK_FROM
+
+
 def local_mapper(num_nodes: int, device: torch.device | str = "cpu") -> RowMapper:
     """A large graph's arrays live in files, so that private memory does not follow its size."""
-    return RowMapper(cache_dir("views") if num_nodes >= ON_DISK_FROM else None, device)
+    return RowMapper(cache_dir("views") if is_large(num_nodes) else None, device)
 
 
 def ranges_of(rows: LazyRows) -> list[slice]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from pgcl_dist.console import progress
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.ops.memory import free_bytes
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, mapped
 from pgcl_dist.ops.simd import intrinsic, prefetch
 from pgcl_dist.storage.arrays import row_chunks
@@ -101,7 +102,7 @@ class Adjacency:
 
 def multiplies_on(device: torch.device, num_bytes: int) -> bool:
     """Whether a product is tensor code on `device`. If not, it is the CPU's kernel."""
-    return device.type == "cuda" and num_bytes <= MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
+    return device.type == "cuda" and num_bytes <= MEMORY_SHARE * free_bytes(device)
 
 
 def _for_kernel(h: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ KEPT = {
 }
 """The kinds that cannot simply be made again, and why."""
 LOCKS, ALIASES, RECORDS = "locks", "aliases", "checksums"
+DOWNLOADED = ".downloaded-by-pgcl"
 KEY = "[0-9a-f]{16}"
 _UNRECORDED = (ENCODERS, STAGED, STORES, "embeddings", "fetched", "splits", "views")  # most by release 0.1
 
@@ -52,8 +53,8 @@ def _is_ours(path: Path) -> bool:
     kind = path.parent.name
     if path.is_symlink() or not path.is_dir():
         return False
-    if kind == DATA:  # PyG leaves this mark, up to two folders down
-        return any(any(path.glob(f"{'*/' * depth}processed/pre_transform.pt")) for depth in range(3))
+    if kind == DATA:  # a dataset that was put there by hand may be the only copy
+        return (path / DOWNLOADED).is_file()
     return bool(kind in _UNRECORDED and re.fullmatch(KEY, path.name)) or record_of(path).is_file()
 
 

@@ -67,7 +67,7 @@ class Episodes:
 
 
 def search_pool(labels: Labels) -> np.ndarray:
-    """The sorted ids whose labels a search may read. No setting or seed changes them."""
+    """The sorted ids whose labels a search may read. They follow the labels and their order alone."""
     return np.sort(np.concatenate([pool for pool, _ in _split_classes(labels)]))
 
 

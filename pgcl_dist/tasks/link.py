@@ -48,7 +48,8 @@ class LinkTask(Task[LinkSplit]):
         if frozen.config.pretrain.steps and not self.is_training_graph_of(frozen):
             raise PGCLError(
                 f"This encoder was not trained on the training edges of this {self.store.name} split, so it "
-                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed."
+                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed, "
+                "in a new `out`."
             )
 
     def test_split(self) -> LinkSplit:

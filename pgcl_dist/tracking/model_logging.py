@@ -27,7 +27,7 @@ from pgcl_dist.tracking.library import (
 from pgcl_dist.tracking.registry import register_version
 
 MODEL_ARTIFACT = "model"
-NOT_FOR_SERVING = ("ray", "optuna", "faiss-cpu")
+NOT_FOR_SERVING = ("ray", "optuna")
 # Not further input columns: with more than one, MLflow no longer takes a bare list of ids.
 NEW = Object([Property(name, AnyType(), required=False) for name in ("nodes", "edges", "features")])
 SIGNATURE = ModelSignature(

@@ -4,7 +4,6 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from pgcl_dist.config import PromptSettings
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.mapper import RowMapper, local_mapper
+from pgcl_dist.ops.mapper import RowMapper, is_large, local_mapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import Index, LazyRows, read
 from pgcl_dist.storage.arrays import open_array
@@ -112,27 +111,30 @@ class Views:
         )
 
     def _view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
-        values = [getattr(settings, setting) for setting in ("edition", *view.settings_read)]
-        encoder = self.embeddings.key if view.reads_encoder else ""
-        key = digest(
-            CACHE_VERSION, view.prefix, view.name, view.version, values, self.store.fingerprint, encoder
-        )
+        sources = {source: self._view(settings, source) for source in view.sources}
+        # A source that was made again may lie in another basis, which rows made from the old one do not fit.
+        key = digest(self._key(settings, view), [_hashes(source.statistics) for source in sources.values()])
         if key not in self._kept:
-            self._kept[key] = self._build(settings, view, key)
+            inputs = ViewInputs(self.store, self._adjacency, self.embeddings, settings, sources, self._saved)
+            self._kept[key] = self._build(view(inputs), key)
             if len(self._kept) > MAX_KEPT:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(key)
         return self._kept[key]
 
-    def _build(self, settings: PromptSettings, kind: type[View], key: str) -> BuiltView:
-        others = partial(self._view, settings)
-        view = kind(ViewInputs(self.store, self._adjacency, self.embeddings, settings, others, self._saved))
+    def _key(self, settings: PromptSettings, view: type[View]) -> str:
+        values = [getattr(settings, setting) for setting in ("edition", *view.settings_read)]
+        encoder = self.embeddings.key if view.reads_encoder else ""
+        inputs = self.store.fingerprint, encoder, [self._key(settings, source) for source in view.sources]
+        return digest(CACHE_VERSION, view.prefix, view.name, view.version, values, inputs)
+
+    def _build(self, view: View, key: str) -> BuiltView:
         if (rows := view.stored_rows()) is not None:
             return BuiltView(rows, {})
 
         def compute(path: Path | None = None) -> np.ndarray:
             rows = view.fit().rows
-            is_narrow = path is not None and view.has_unit_rows and settings.edition > 1
+            is_narrow = is_large(self.store.num_nodes) and view.has_unit_rows and view.settings.edition > 1
             dtype = np.dtype(np.float16 if is_narrow else np.float32)
             return self.mapper.collect(LazyRows(view.transform, len(rows), rows.cost, dtype), path)
 

@@ -49,7 +49,7 @@ class ViewInputs:
     adjacency: Adjacency
     embeddings: Embeddings
     settings: PromptSettings
-    build: Callable[[type["View"]], BuiltView]
+    sources: Mapping[type["View"], BuiltView]
     saved: Statistics | None
     """Statistics of a saved prompt, to use instead of fitting."""
 
@@ -65,7 +65,8 @@ class View(ABC):
     """Keeps apart the statistics of views that share a name."""
     settings_read: ClassVar[tuple[str, ...]] = ("components", "center")
     reads_encoder: ClassVar[bool] = False
-    """With `settings_read`, what the cached rows depend on besides the graph."""
+    sources: ClassVar[tuple[type["View"], ...]] = ()
+    """The views that it reads. With the two above, what its cached rows depend on besides the graph."""
     follows_edges: ClassVar[bool] = False
     """Whether the view is only as good as the edges are."""
     weight: ClassVar[float] = 1.0
@@ -73,7 +74,7 @@ class View(ABC):
 
     def __init__(self, inputs: ViewInputs) -> None:
         self.store, self.adjacency, self.embeddings = inputs.store, inputs.adjacency, inputs.embeddings
-        self.settings, self._build, self._saved = inputs.settings, inputs.build, inputs.saved
+        self.settings, self._sources, self._saved = inputs.settings, inputs.sources, inputs.saved
         self.statistics: dict[str, np.ndarray] = {}
 
     @abstractmethod
@@ -111,8 +112,8 @@ class View(ABC):
         return self.statistics[key]
 
     def other(self, view: type["View"]) -> np.ndarray:
-        """The rows of another view, which are built once for all that read them."""
-        built = self._build(view)
+        """The rows of one of `sources`, which are built once for all that read them."""
+        built = self._sources[view]
         self.statistics |= built.statistics
         return built.rows
 

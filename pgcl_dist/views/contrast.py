@@ -9,7 +9,7 @@ NEIGHBORS_SHARE = 0.5
 
 
 class Contrast(View):
-    name = "contrast"
+    name, sources = "contrast", (Input, Neighbors)
 
     def describe(self) -> Rows:
         return mapped(

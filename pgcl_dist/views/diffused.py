@@ -1,5 +1,7 @@
 """Another view after personalised PageRank."""
 
+from typing import ClassVar
+
 from pgcl_dist.ops.rows import Rows
 from pgcl_dist.views.base import LESSER_WEIGHT, View
 from pgcl_dist.views.encoder import Contextual, Semantic
@@ -7,19 +9,19 @@ from pgcl_dist.views.input import Input
 
 
 class Diffused(View):
-    name, reads_encoder, follows_edges = "diffused", True, True
+    name, follows_edges = "diffused", True
     settings_read = ("components", "center", "diffusion", "restart")
-    source: type[View] = Contextual
+    sources: ClassVar[tuple[type[View], ...]] = (Contextual,)
 
     def describe(self) -> Rows:
-        return self.diffused(self.other(self.source))
+        return self.diffused(self.other(*self.sources))
 
 
 class LinkDiffused(Diffused):
     """The contextual view has seen the edges that supervise a link prompt, and would be trusted too much."""
 
-    prefix, source, weight = "link_", Semantic, LESSER_WEIGHT
+    prefix, sources, weight = "link_", (Semantic,), LESSER_WEIGHT
 
 
 class LinkSmoothed(Diffused):
-    name, prefix, source, reads_encoder = "smoothed", "link_", Input, False
+    name, prefix, sources = "smoothed", "link_", (Input,)

@@ -6,7 +6,7 @@ from pgcl_dist.views.input import Input
 
 
 class Neighbors(View):
-    name = "neighbors"
+    name, sources = "neighbors", (Input,)
 
     def describe(self) -> Rows:
         return self.adjacency.neighbor_mean(self.other(Input))

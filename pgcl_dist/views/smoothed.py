@@ -42,6 +42,7 @@ class SmoothedComponents(View):
 class Smoothed(View):
     name, follows_edges, weight = "smoothed", True, LESSER_WEIGHT
     settings_read = ("components", "center", "diffusion", "restart")
+    sources = (SmoothedComponents,)
 
     def describe(self) -> Rows:
         return self.diffused(self.centered(self.other(SmoothedComponents)))

@@ -6,7 +6,7 @@ from pgcl_dist.views.neighbors import Neighbors
 
 
 class TwoHop(View):
-    name, follows_edges = "two_hop", True
+    name, follows_edges, sources = "two_hop", True, (Neighbors,)
 
     def describe(self) -> Rows:
         return self.adjacency.neighbor_mean(self.other(Neighbors))

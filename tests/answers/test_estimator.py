@@ -1,3 +1,5 @@
+import pickle
+import shutil
 from pathlib import Path
 
 import networkx as nx
@@ -95,3 +97,12 @@ def test_mistakes_are_named(site):
         model.fit(np.zeros((2, 5)), [0, 1])
     with pytest.raises(PGCLError, match="needs a graph"):
         PGCLClassifier().fit([0, 1], [0, 1])
+
+
+def test_a_pickle_outlives_a_pruned_cache(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
+    labels = site.labels()
+    model = PGCLClassifier(site.edges, site.nodes[::-1], settings=QUICK).fit(labels["id"], labels["label"])
+    stored = pickle.dumps(model)
+    shutil.rmtree(tmp_path / "sorted")
+    np.testing.assert_allclose(pickle.loads(stored).predict_proba(), model.predict_proba(), atol=1e-5)

@@ -15,10 +15,12 @@ from pgcl_dist.api.run_folder import default_out, fixed_settings
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.api.sweep_plan import plan_sweeps
 from pgcl_dist.config import Config, defaults, flatten, load_config
-from pgcl_dist.config.compatibility import ADDED_KEYS, released_settings
+from pgcl_dist.config.added_keys import ADDED_KEYS
+from pgcl_dist.config.compatibility import released_settings
 from pgcl_dist.config.defaults import TASK_DEFAULTS
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.search.journal import Journal
+from pgcl_dist.search.results import recipe
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.staging import staged_folder
 
@@ -153,3 +155,11 @@ def test_a_released_sweep_keeps_its_batch_likewise(dense_store, monkeypatch, out
     forget_added_keys(Path(first.out, "sweep.json"), "identity")
     plan = plan_sweeps(load_config(out), dense_store)[0]
     assert (plan.out, plan.config.pretrain) == (first.out, first.config.pretrain)
+
+
+def test_a_recipe_keeps_the_order_of_rows_that_its_search_pool_was_drawn_in(tmp_path):
+    path = tmp_path / "best.yaml"
+    path.write_text("data: {name: Cora}\nprompt: {epochs: 3}\nsweep: {num_samples: 4, labels_read: 140}\n")
+    assert released_settings(load_config(path)) == ADDED_KEYS and load_config(path).prompt.epochs == 3
+    path.write_text(recipe(load_config("data.name=Cora"), 4, 140))
+    assert released_settings(load_config(path)) == {}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pgcl_dist.config.compatibility import ADDED_KEYS
+from pgcl_dist.config.added_keys import ADDED_KEYS
 from tests.golden.cases import CASES, CURRENT_CASES, FIGURES, figures_of
 
 # AVX2 on one thread differs from AVX-512 on two by at most 5e-7.

@@ -16,6 +16,7 @@ from pgcl_dist.storage import checksums
 from pgcl_dist.storage.cache import add_alias, cached_folder, find_alias, find_cached
 from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import digest, digest_files
+from pgcl_dist.storage.entries import DOWNLOADED
 from tests.graphs import community_graph
 
 HOLDER = """
@@ -110,7 +111,8 @@ def test_what_cannot_be_made_again_goes_only_when_asked(let_go):
     key = digest("any")
     for path in (f"stores/{key}/s", f"encoders/{key}/e", "data/Cora/d", f"views/{key}/v"):
         put(path)
-    put("data/Cora/processed/pre_transform.pt")
+    put(f"data/Cora/{DOWNLOADED}")
+    put("data/mine/processed/pre_transform.pt")
     foreign = ["data/mine/w", "views/mine/x", f"photos/{key}/y", "locks/mine", "verified/mine", "notes.txt"]
     for path in foreign:
         put(path)
@@ -126,7 +128,9 @@ def test_stores_that_users_or_released_encoders_name_stay(let_go):
     imported = pgcl_dist.import_tables(pd.DataFrame(community_graph().edge_index.T.numpy())).store.path
     converted, opened, _ = (store_from_pyg(community_graph(), name).path for name in "abc")
     released = converted.rename(cache_root() / "stores" / converted.name)
+    written = (released / "x.npy").stat().st_ino
     assert store_from_pyg(community_graph(), "a").path == released
+    assert (released / "x.npy").stat().st_ino == written
     let_go()
     pgcl_dist.GraphStore(cache_root() / "graphs" / opened.name)
     names = {entry.path.name for entry in pgcl_dist.cache(prune=True).entries}

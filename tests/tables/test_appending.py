@@ -3,11 +3,14 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
+from torch_geometric.data import Data
 
 from pgcl_dist import generate_graph, import_tables
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
+from tests.graphs import community_graph
 
 EDGES = "source,target\nann,bob\nbob,=cy\n"
 NODES = "id,name,age,team,label\nann,Ann,30,red,b\nbob,Bob,41,red,c\n=cy,Cy,25,blue,\n"
@@ -132,3 +135,10 @@ def test_neither_the_store_itself_nor_a_set_is_changed(imported, set_store):
             import_tables([("ann", "di")], append=old, out=out, overwrite=True)
     with pytest.raises(PGCLError, match="is a set of graphs"):
         imported(NEW_EDGES, append=set_store)
+
+
+def test_a_store_with_codes_by_row_takes_no_ids_that_would_change_them(imported):
+    store = store_from_pyg(Data(edge_index=community_graph().edge_index, num_nodes=120), "bare")
+    with pytest.raises(PGCLError, match="go on from 120"):
+        imported("source,target\n0,ann\n", append=store)
+    assert imported("source,target\n0,120\n", append=store).store.num_nodes == 121

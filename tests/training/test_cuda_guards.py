@@ -124,7 +124,7 @@ def test_torchs_own_compiler_may_fail_in_the_backward_pass(dense_store, tiles, c
 
 
 def test_check_gpu_runs_on_the_cpu_without_the_large_packages(tmp_path):
-    for name in ("ray", "mlflow", "faiss", "optuna"):
+    for name in ("ray", "mlflow", "optuna"):
         (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
     done = subprocess.run(
         ["make", "check-gpu", "device=cpu", f"PYTHON={sys.executable}", f"VENV={tmp_path / 'venv'}"],

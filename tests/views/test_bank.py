@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,7 @@ from pgcl_dist.ops import mapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.views.bank import Views
 from pgcl_dist.views.base import View
+from pgcl_dist.views.features import Features
 from pgcl_dist.views.registry import VIEWS
 from tests.stand_in import bank_of, embeddings_of, task_on, views_of
 
@@ -118,3 +122,17 @@ def test_a_large_graphs_views_are_narrow_and_serve_their_own_saved_prompt(dense_
     other = views_of(dense_store, "encoder", moved).bank(bank.settings)
     is_same = [np.array_equal(*pair) for pair in zip(other.blocks, bank.blocks, strict=True)]
     assert is_same == [name in ("semantic", "diffused") for name in bank.settings.views]
+
+
+def test_a_view_is_made_again_when_its_source_comes_back_in_another_basis(dense_store, monkeypatch, tmp_path):
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
+    monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
+    settings = {"key": "encoder", "views": ("input", "contrast"), "homophily": 0.5}
+    own, _ = bank_of(dense_store, **settings).blocks
+    shutil.rmtree(Path(own.filename).parent)
+    axes = Features.axes
+    monkeypatch.setattr(Features, "axes", lambda *arguments: -axes(*arguments))
+    bank = bank_of(dense_store, **settings)
+    assert np.allclose(bank.blocks[0], -own, atol=1e-2)
+    saved = views_of(dense_store, saved=bank.statistics).bank(bank.settings)
+    np.testing.assert_allclose(saved.rows(slice(None)), bank.rows(slice(None)), atol=1e-2)

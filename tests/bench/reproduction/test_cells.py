@@ -11,7 +11,7 @@ from pgcl_dist.bench.cells import estimate_mean
 from pgcl_dist.bench.reproduction.pgcl_cells import pgcl_key
 from pgcl_dist.bench.reproduction.quoted import PGCL, TABLES, paper_table
 from pgcl_dist.config import load_config
-from pgcl_dist.config.compatibility import ADDED_KEYS
+from pgcl_dist.config.added_keys import ADDED_KEYS
 from pgcl_dist.tasks.registry import task_of
 
 

@@ -1,0 +1,10 @@
+"""The settings that release 0.1 did not have."""
+
+from typing import Any
+
+ADDED_KEYS: dict[str, Any] = {
+    "sampler.order": "rows",
+    "model.embedding": "sampled",
+    "prompt.edition": 1,
+}
+"""Each later key that bears on results, with the value, as JSON holds it, that does what the release did."""
