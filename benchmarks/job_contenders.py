@@ -97,7 +97,7 @@ def _pgcl_arguments(job: Job, settings: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _run_by_stage(attempt: Attempt, job: Job, settings: Sequence[str]) -> None:
-    stages, path = {}, attempt.folder / "stages.json"
+    stages, path = dict[str, float](), attempt.folder / "stages.json"
     for name, arguments in _pgcl_arguments(job, settings).items():
         attempt.run(name, [sys.executable, "-m", "benchmarks.job_stages", str(path), name, *arguments])
         clocked = json.loads(path.read_text())

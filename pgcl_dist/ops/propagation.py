@@ -148,7 +148,7 @@ _add_many, _add_one = _adding(_LANES), _adding(1)
 
 
 @register_jitable(forceinline=True, _nrt=False)
-def _add_row(sums: np.ndarray, values: np.ndarray, node: int, weight: float) -> None:
+def _add_row(sums: np.ndarray, values: np.ndarray, node: Any, weight: Any) -> None:
     width = len(sums)
     for column in range(0, width - _LANES + 1, _LANES):
         _add_many(sums, values, node * width, column, weight)
@@ -169,7 +169,8 @@ def _weighted_sums(
     """With an empty `scale`, every neighbour weighs the same."""
     width, values, per_line = h.shape[1], h.reshape(-1), 64 // h.itemsize
     for block in prange(-(-len(nodes) // _BLOCK)):
-        for row in range(np.int64(block) * _BLOCK, min(np.int64(block + 1) * _BLOCK, len(nodes))):
+        first: Any = np.int64(block) * _BLOCK
+        for row in range(first, min(first + _BLOCK, len(nodes))):
             node, total, sums = nodes[row], np.float32(0), out[row]
             own = scale[node] if with_self else np.float32(0)
             sums[:] = 0

@@ -169,7 +169,7 @@ class Appending(Import):
     def _find_old(self, ids: pa.Array) -> np.ndarray:
         # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
         given, unescaped = self.old_ids.find(pa.concat_arrays([ids, unescape(ids)])).reshape(2, -1)
-        return np.where(given == UNKNOWN, unescaped, given)
+        return np.asarray(np.where(given == UNKNOWN, unescaped, given))
 
 
 def read_additions(
