@@ -7,6 +7,7 @@ import numpy as np
 
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.config.defaults import NO_PROMPT
+from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.heads.base import Classifier
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.tasks.base import SearchSplits, Task
@@ -27,7 +28,8 @@ class Classification(Task[Episodes]):
     def search_splits(self, ends: list[int]) -> SearchSplits[Episodes]:
         episodes = search_episodes(self.labels, self.config.task, range(ends[-1]))
         stages = [episodes[start:end] for start, end in pairwise([0, *ends])]
-        fingerprint = hashlib.sha256(self.labels.y.data).hexdigest()[:16]
+        # In the given order, as release 0.1 had them: a sweep's default folder is named by this.
+        fingerprint = hashlib.sha256(load_labels(self.given).y.data).hexdigest()[:16]
         return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes)
 
     def evaluate(
