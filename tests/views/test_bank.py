@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,8 +127,11 @@ def test_a_view_is_made_again_when_its_source_comes_back_in_another_basis(dense_
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
     monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
     settings = {"key": "encoder", "views": ("input", "contrast"), "homophily": 0.5}
-    own, _ = bank_of(dense_store, **settings).blocks
-    shutil.rmtree(Path(own.filename).parent)
+    (own,) = bank_of(dense_store, **settings | {"views": ("input",)}).blocks
+    sources = [path.parent for path in tmp_path.glob("views/*/rows.npy")]
+    bank_of(dense_store, **settings)
+    for folder in sources:
+        shutil.rmtree(folder)
     axes = Features.axes
     monkeypatch.setattr(Features, "axes", lambda *arguments: -axes(*arguments))
     bank = bank_of(dense_store, **settings)
