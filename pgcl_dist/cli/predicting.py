@@ -88,7 +88,8 @@ def links(
     ids: Ids = None,
     exact: Annotated[bool, Option("--exact", help="Score every pair, even on a large graph.")] = False,
     probes: Annotated[
-        int | None, Option(metavar="N", help="Cells of the approximate index that a node reads. Default: 16.")
+        int | None,
+        Option(metavar="N", help="Score 128 N targets a node. Default: enough for 95% of the best."),
     ] = None,
     source_column: Annotated[str | None, column("One end in --pairs.")] = None,
     target_column: Annotated[str | None, column("The other end.")] = None,
