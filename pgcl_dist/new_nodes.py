@@ -37,7 +37,7 @@ class NearbyPipeline(Pipeline):
             say(f"These answers are approximate: they come from the {after.num_nodes:,} nearest nodes.")
             embeddings = _with_far_part(embeddings, whole, nodes[: before.num_nodes], before, after)
         super().__init__(whole.frozen, whole.task, after, RowMapper(), embeddings)
-        self._whole, self.ids, self.rows = whole, grown.ids.only(nodes), nodes.searchsorted(rows)
+        self._whole, self.ids, self.rows = whole, after.ids, nodes.searchsorted(rows)
         self.labels = labels and replace(labels, rows=nodes.searchsorted(labels.rows))
 
     @cached_property

@@ -46,7 +46,10 @@ class Pipeline:
         """`mapper` says where work over all rows runs. `embeddings` are for a caller that has them."""
         frozen.check_fits(graph)
         self.frozen, self.task, self.graph, self._embeddings = frozen, task, graph, embeddings
-        self.ids, self.mapper = InstanceIds(graph), mapper or local_mapper(graph.num_nodes)
+        self.ids, self.mapper = (
+            InstanceIds(graph, task.answered_type),
+            mapper or local_mapper(graph.num_nodes),
+        )
 
     @cached_property
     def embeddings(self) -> Embeddings:
@@ -91,6 +94,8 @@ class Pipeline:
         if "bank" in vars(self) and prompt.statistics is self.bank.statistics:
             return self.bank
         prompt.check_fits(self.graph, self.frozen.encoder.out_channels)
+        if prompt.settings.type != self.task.type:
+            raise PGCLError(f"This prompt is for the type '{prompt.settings.type}', not '{self.task.type}'.")
         if has_position_codes(self.graph) and not self._has_codes_of(prompt):
             raise PGCLError(
                 f"{self.graph.name} has no features, so a prompt knows its nodes by random codes, and this "
@@ -102,7 +107,7 @@ class Pipeline:
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:
         if prompt.landmarks:
-            return prompt.landmarks.are_in(self.graph)
+            return prompt.landmarks.are_in(self.graph, prompt.settings.type)
         if (is_same := was_fitted_on(self.graph, prompt.statistics)) is not None:
             return is_same
         return task_of(self.frozen.config, self.graph).is_training_graph_of(self.frozen)

@@ -3,20 +3,15 @@
 import shutil
 from pathlib import Path
 
-from pgcl_dist.graph.ids import InstanceIds, save_ids
-from pgcl_dist.graph.store import MANIFEST, PREPARATION, GraphStore
+from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
+from pgcl_dist.graph.store import MANIFEST, NODE_TYPES, PREPARATION, GraphStore
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.model.frozen import FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.checksums import record_checksums
 
 ENCODER, PROMPT, GRAPH = "encoder", "prompt", "graph"
-GRAPH_FILES = (MANIFEST, "indptr.npy", "indices.npy", "graph_ptr.npy", "x*.npy")
-
-
-def load_prompt_of(frozen: FrozenEncoder, folder: Path) -> FittedPrompt:
-    prompt = load_prompt(folder)
-    frozen.check_tuned_on(prompt.encoder_key, folder)
-    return prompt
+GRAPH_FILES = (MANIFEST, "indptr.npy", "indices.npy", "graph_ptr.npy", "x*.npy", "relation_*.npy", NODE_TYPES)
 
 
 def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store: GraphStore) -> None:
@@ -30,9 +25,13 @@ def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store
     if (store.path / PREPARATION).is_dir():  # for the features of new nodes
         shutil.copytree(store.path / PREPARATION, folder / GRAPH / PREPARATION)
     ids = InstanceIds(store)
-    save_ids(folder / GRAPH, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)))
+    save_ids(
+        folder / GRAPH, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)), has_id_codes(store.path)
+    )
+    record_checksums(folder / GRAPH)
 
 
 def load_bundle(folder: Path) -> tuple[FrozenEncoder, FittedPrompt, GraphStore]:
-    frozen = load_encoder(folder / ENCODER)
-    return frozen, load_prompt_of(frozen, folder / PROMPT), GraphStore(folder / GRAPH)
+    frozen, prompt = load_encoder(folder / ENCODER), load_prompt(folder / PROMPT)
+    frozen.check_tuned_on(prompt.encoder_key, folder / PROMPT)
+    return frozen, prompt, GraphStore(folder / GRAPH)

@@ -17,7 +17,7 @@ from torch import Tensor
 from pgcl_dist.answers.link_prompt import KeptPrompt
 from pgcl_dist.answers.link_ranking import NONE, best_of
 from pgcl_dist.console import track
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.heads.base import LinkScorer
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.rows import sample_ids
@@ -34,12 +34,12 @@ OPTIMISM = 3.0  # standard deviations
 @dataclass(frozen=True)
 class Cells:
     prompt: LinkScorer
-    store: GraphStore
+    ends: LinkEnds
     key: str
     targets: np.ndarray
     """`prompt.targets` of every node."""
     members: np.ndarray
-    """All nodes, cell by cell."""
+    """All sources, cell by cell."""
     starts: np.ndarray
 
     def __len__(self) -> int:
@@ -60,7 +60,7 @@ class Cells:
             rows = torch.from_numpy(self.rows_of(ids)).T
             return (variances @ rows.square()).sqrt_().addmm_(means, rows, beta=OPTIMISM)
 
-        return best_of(promise, means.shape[1], self.store, np.full(len(cells), NONE), length).targets
+        return best_of(promise, means.shape[1], self.ends, np.full(len(cells), NONE), length).targets
 
     def _moments(self, cell: int) -> tuple[Tensor, Tensor]:
         members = self.members[self.starts[cell] : self.starts[cell + 1]]
@@ -75,11 +75,11 @@ def num_cells(num_nodes: int) -> int:
     return max(1, num_nodes // max(MIN_CELL_SIZE, math.isqrt(num_nodes) // 2))
 
 
-def open_cells(kept: KeptPrompt, store: GraphStore, mapper: RowMapper) -> Cells:
-    prompt, count = kept.scorer, store.num_nodes
+def open_cells(kept: KeptPrompt, ends: LinkEnds, mapper: RowMapper) -> Cells:
+    prompt, count, sources = kept.scorer, ends.store.num_nodes, ends.sources
 
     def fill(folder: Path) -> None:
-        sample = sample_ids(count, TRAINING_ROWS_PER_CELL * num_cells(count))
+        sample = sources[sample_ids(len(sources), TRAINING_ROWS_PER_CELL * num_cells(count))]
         centres = _spherical_kmeans(_directions(prompt, sample), num_cells(count))
         width, cell_of = prompt.targets(sample[:1]).shape[1], np.empty(count, np.int32)
         ranges = list(row_chunks(count, width))
@@ -88,15 +88,15 @@ def open_cells(kept: KeptPrompt, store: GraphStore, mapper: RowMapper) -> Cells:
             for (rows, cells), part in zip(described, ranges, strict=True):
                 targets.append(rows)
                 cell_of[part] = cells
-        np.save(folder / "members.npy", cell_of.argsort(kind="stable"))
-        np.save(folder / "starts.npy", np.unique(np.cumsum([0, *np.bincount(cell_of)])))
+        np.save(folder / "members.npy", sources[cell_of[sources].argsort(kind="stable")])
+        np.save(folder / "starts.npy", np.unique(np.cumsum([0, *np.bincount(cell_of[sources])])))
 
     key = digest(VERSION, kept.key, num_cells(count))
     folder = cached_folder("link-cells", key, fill)
     arrays = (open_array(folder / f"{name}.npy") for name in ("targets", "members", "starts"))
     # Cells that were made again may differ, and then the old shortlists do not fit them.
     key = digest(key, digest_files(folder / "members.npy", folder / "starts.npy"))
-    return Cells(prompt, store, key, *arrays)
+    return Cells(prompt, ends, key, *arrays)
 
 
 def _directions(prompt: LinkScorer, ids: np.ndarray) -> Tensor:

@@ -13,7 +13,7 @@ from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.views.bank import Bank
 
-VERSION, STATE, TELLING_ROWS = 1, "prompt.safetensors", 256
+VERSION, STATE, TELLING_ROWS = 2, "prompt.safetensors", 256
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def kept_prompt(bank: Bank) -> KeptPrompt:
 
     # Views that were made again may lie in another basis, which a few of their rows show.
     rows = hashlib.sha256(bank.rows(sample_ids(len(bank), TELLING_ROWS)).numpy().data).hexdigest()
-    content = bank.store.fingerprint, bank.source.embeddings.key, rows
+    content = bank.store.content_key, bank.source.embeddings.key, rows
     key = digest(VERSION, asdict(bank.settings), bank.versions, content)
     state = cached_folder("link-prompts", key, fill) / STATE
     scorer = head_of(replace(bank, settings=replace(bank.settings, epochs=0))).fit_links()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numba import prange
 
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.kernels import inline
 from pgcl_dist.storage.arrays import row_chunks
@@ -29,21 +29,21 @@ class Ranking:
 def best_of(
     score: Callable[[np.ndarray], torch.Tensor],
     width: int,
-    store: GraphStore,
+    ends: LinkEnds,
     sources: np.ndarray,
     top: int,
     candidates: np.ndarray | None = None,
 ) -> Ranking:
-    """The best `candidates` (ascending ids; by default all nodes) that are new to each of `sources`.
+    """The best `candidates` (ascending ids; by default all targets) that are new to each of `sources`.
 
     `score` takes ids, reads `width` values for each, and gives `[sources, ids]`. All is new to `NONE`.
     """
     keys, filled = np.full((len(sources), 2 * top), _EMPTY), np.zeros(len(sources), np.int64)
     floors, sources = np.full(len(sources), -np.inf, np.float32), sources.astype(np.int64)
-    count = store.num_nodes if candidates is None else len(candidates)
-    for part in row_chunks(count, max(len(sources), 4 * width)):
-        ids = np.arange(part.start, part.stop) if candidates is None else candidates[part].astype(np.int64)
-        _offer(score(ids).numpy(), ids, sources, store.indptr, store.indices, keys, filled, floors)
+    candidates = ends.targets if candidates is None else candidates
+    for part in row_chunks(len(candidates), max(len(sources), 4 * width)):
+        ids = candidates[part].astype(np.int64)
+        _offer(score(ids).numpy(), ids, sources, *ends.joined, keys, filled, floors)
     keys.sort()
     best = keys[:, :top]
     return Ranking(best.astype(np.int32), _ordered(~best >> 32).astype(np.int32).view(np.float32))
@@ -52,7 +52,7 @@ def best_of(
 def rank(
     queries: np.ndarray,
     rows_of: Callable[[np.ndarray], np.ndarray],
-    store: GraphStore,
+    ends: LinkEnds,
     sources: np.ndarray,
     top: int,
     candidates: np.ndarray | None = None,
@@ -62,7 +62,7 @@ def rank(
     def score(ids: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(queries) @ torch.from_numpy(rows_of(ids)).T
 
-    return best_of(score, queries.shape[1], store, sources, top, candidates)
+    return best_of(score, queries.shape[1], ends, sources, top, candidates)
 
 
 @parallel_kernel

@@ -11,7 +11,7 @@ from pgcl_dist.answers.link_prompt import KeptPrompt
 from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, Ranking, rank
 from pgcl_dist.answers.link_shortlists import Shortlists, open_shortlists
 from pgcl_dist.console import track
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.heads.base import LinkScorer
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage.arrays import row_chunks, scratch_array
@@ -34,7 +34,7 @@ class ExactSearch:
     """Scores every pair."""
 
     prompt: LinkScorer
-    store: GraphStore
+    ends: LinkEnds
     recall = 1.0
 
     def best_links(self, sources: np.ndarray, top: int, mapper: RowMapper) -> Links:
@@ -44,7 +44,7 @@ class ExactSearch:
             yield _links(sources[part], ranking)
 
     def _rank(self, sources: np.ndarray, top: int, part: slice) -> Ranking:
-        return rank(self.prompt.sources(sources[part]), self.prompt.targets, self.store, sources[part], top)
+        return rank(self.prompt.sources(sources[part]), self.prompt.targets, self.ends, sources[part], top)
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class IndexSearch:
 
     def best_links(self, sources: np.ndarray, top: int, mapper: RowMapper) -> Links:
         # A cell's sources are one matrix product, so they run together and are put in order on disk.
-        is_wanted = np.zeros(len(self.cells.members), bool)
+        is_wanted = np.zeros(len(self.cells.targets), bool)
         is_wanted[sources] = True
         wanted, folder = np.flatnonzero(is_wanted), cache_dir("link-shortlists")
         targets, scores = (scratch_array(folder, (len(wanted), top), kind) for kind in (np.int32, np.float32))
-        ranges = list(row_chunks(len(is_wanted), max(top, 256)))
+        ranges = list(row_chunks(len(self.cells.members), max(top, 256)))
         found = mapper.map(partial(self._rank, np.packbits(is_wanted), top), ranges)
         for nodes, ranking in track(found, "Ranking links", len(ranges)):
             rows = wanted.searchsorted(nodes)
@@ -83,7 +83,7 @@ class IndexSearch:
             for chunk in row_chunks(len(rows), SOURCE_COST):
                 sources = nodes[rows[chunk]]
                 best = rank(
-                    cells.prompt.sources(sources), cells.rows_of, cells.store, sources, top, candidates
+                    cells.prompt.sources(sources), cells.rows_of, cells.ends, sources, top, candidates
                 )
                 targets[rows[chunk]], scores[rows[chunk]] = best.targets, best.scores
 
@@ -94,12 +94,12 @@ class IndexSearch:
 
 
 def open_index(
-    kept: KeptPrompt, store: GraphStore, top: int, probes: int | None, mapper: RowMapper
+    kept: KeptPrompt, ends: LinkEnds, top: int, probes: int | None, mapper: RowMapper
 ) -> IndexSearch | ExactSearch:
     """The graph's index from the cache, built if need be; or the exact search, where that is as quick."""
-    cells = open_cells(kept, store, mapper)
+    cells = open_cells(kept, ends, mapper)
     shortlists = open_shortlists(cells, top, probes, mapper)
-    return IndexSearch(cells, shortlists) if shortlists else ExactSearch(kept.scorer, store)
+    return IndexSearch(cells, shortlists) if shortlists else ExactSearch(kept.scorer, ends)
 
 
 def _links(sources: np.ndarray, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

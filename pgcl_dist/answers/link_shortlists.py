@@ -59,7 +59,7 @@ class _Sample:
         self.cells, self.top, self.mapper, count = cells, top, mapper, len(cells.members)
         places = np.sort(np.random.default_rng(1).choice(count, min(count, SAMPLED_SOURCES), replace=False))
         sources, self.cell_of = cells.members[places], cells.at(places)
-        self.best = rank(cells.prompt.sources(sources), cells.rows_of, cells.store, sources, top).targets
+        self.best = rank(cells.prompt.sources(sources), cells.rows_of, cells.ends, sources, top).targets
 
     def places(self, length: int) -> np.ndarray:
         """Where the best targets are on their source's shortlist, in order, and `length` for the others."""
@@ -84,7 +84,7 @@ def _places(cells: Cells, cell_of: np.ndarray, best: np.ndarray, length: int, pa
 
 def _measure(sample: _Sample, probes: int | None) -> tuple[int, float]:
     """The length of a shortlist, or 0 for the exact search, and its recall."""
-    count, shortest = len(sample.cells.members), -(-2 * sample.top // PROBE_SIZE)
+    count, shortest = len(sample.cells.ends.targets), -(-2 * sample.top // PROBE_SIZE)
     if probes is not None:
         length = max(probes, shortest) * PROBE_SIZE
         return (length, sample.recall(sample.places(length), length)[0]) if length < count else (0, 1.0)

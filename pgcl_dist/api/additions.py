@@ -46,14 +46,15 @@ class Additions:
         for name, words in COUNTS.items():
             if counts[name] and name not in UNSAID:
                 say(f"In the new tables: {counts[name]:,} {words}.")
-        rows = _new_rows(grown) if ids is None else listed_rows(grown.ids, ids, **reading)
+        rows = _new_rows(grown, pipeline.task.type) if ids is None else listed_rows(grown.ids, ids, **reading)
         return cls(grown, rows, {"nodes": len(grown.new_rows), **{name: counts[name] for name in REPORTED}})
 
 
-def _new_rows(grown: GrownGraph) -> np.ndarray:
-    if len(grown.new_rows):
-        return grown.new_rows
-    if not grown.new_edges.size:
-        raise PGCLError("The new tables hold no node and no edge, so there is nothing to answer for.")
-    say("No node is new, so the rows are for the ends of the new edges.")
-    return np.unique(grown.new_edges)
+def _new_rows(grown: GrownGraph, type_name: str) -> np.ndarray:
+    node = f"node of the type '{type_name}'" if type_name else "node"
+    if len(rows := grown.ids.among(grown.new_rows)):
+        return rows
+    if not len(rows := grown.ids.among(np.unique(grown.new_edges))):
+        raise PGCLError(f"The new tables hold no {node} and no edge, so there is nothing to answer for.")
+    say(f"No {node} is new, so the rows are for the ends of the new edges.")
+    return rows

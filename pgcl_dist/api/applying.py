@@ -26,9 +26,14 @@ if TYPE_CHECKING:
 
 
 def open_pipeline(
-    encoder: Address, sources: Sequence[Any], settings: Mapping[str, Any], for_links: bool = False
+    encoder: Address,
+    sources: Sequence[Any],
+    settings: Mapping[str, Any],
+    for_links: bool = False,
+    type_name: str | None = None,
 ) -> tuple[OpenedEncoder, Pipeline]:
     """The encoder on the whole of its own graph, or of the one that the arguments name."""
+    sources = [*sources, {"task.type": type_name}] if type_name else sources
     opened = open_encoder(encoder, *sources, single_graph_task="link" if for_links else "node", **settings)
     task = task_of(opened.config, opened.store)
     return opened, pipeline_of(opened.frozen, task, task.store)

@@ -53,6 +53,7 @@ def embed(
     new_features: Source = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
+    type: str | None = None,
     **settings: Any,
 ) -> EmbedResult:
     """The encoder's `semantic` or `contextual` view, `both` side by side, or all that the `prompt` sees.
@@ -60,6 +61,7 @@ def embed(
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address.
         *sources, **settings: As for `evaluate`, so they may name another graph.
+        type: On a graph with types, that of the nodes, unless only one has labels or a table.
         out: A table or a `.npy` file to write. Without one, the result holds the vectors.
         view: `both`, `semantic`, `contextual` or `prompt`.
         ids: Keep to these, in this order. `encoding` and `drop_unknown` say how they are read.
@@ -70,7 +72,7 @@ def embed(
     """
     if view not in VIEWS:
         raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")
-    _, pipeline = open_pipeline(encoder, sources, settings)
+    _, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
     inputs = ids, new_nodes, new_edges, new_features
     matrix = matrix_to_write(out, inputs) if out is not None and is_matrix(Path(out)) else None
     path = matrix or table_path(pipeline, out, *inputs)

@@ -43,7 +43,8 @@ def open_encoder(
     folder = find_encoder(address, chosen.tracking)
     origin = read_origin(folder)
     frozen = replace(load_encoder(folder), earlier=_earlier_encoders(address, folder, origin))
-    graph = None if graph is None else as_store(graph, frozen.preparation)
+    is_released = load_config(released_settings(frozen.config), chosen).prompt.edition == 1
+    graph = None if graph is None else as_store(graph, frozen.preparation, is_plain=is_released)
     is_chosen = graph is not None or "name" in chosen.data.model_fields_set
     own_graph = None if is_chosen else find_own_graph(frozen, address, folder, chosen.tracking)
     data, store = open_store(_data_settings(frozen.config.data, chosen.data, own_graph), graph)

@@ -40,7 +40,8 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         graph: An edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
-            ids are positions; a store; or a dataset's name.
+            ids are positions; a store; or a dataset's name. With types, both are dicts as for
+            `import_tables`, and `task.type` in the `settings` says which nodes are classified.
         encoder: Without one, an encoder is pre-trained and cached, so that clones and refits share it.
         settings: What `load_config` takes.
         import_options: Those of `import_tables`.
@@ -155,7 +156,9 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         data = self._data(self.graph, self.nodes, None, label_column)
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
-        config = load_config(config.model_dump(exclude={"prompt"}, exclude_unset=True))
+        config = load_config(
+            config.model_dump(exclude={"prompt": True, "task": {"type"}}, exclude_unset=True)
+        )
         cached = held_path(ENCODERS, digest(default_out(config, store), store.path))
         is_ready = config.out is None and is_encoder(cached / ENCODER)
         trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
@@ -165,7 +168,9 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
         self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None
     ) -> dict[str, Any]:
         """The keyword that names the graph, which is imported first if it is not yet a store."""
-        is_table = hasattr(graph, "columns") or (is_path(graph) and Path(graph).is_file())
+        is_table = (
+            hasattr(graph, "columns") or isinstance(graph, dict) or (is_path(graph) and Path(graph).is_file())
+        )
         if not (is_table or is_networkx(graph)):
             if nodes is not None:
                 raise PGCLError("`nodes` is the node table that goes with an edge table as `graph`.")
@@ -176,6 +181,8 @@ class PGCLClassifier(ClassifierMixin, BaseEstimator):
 
 def _column_of(y: Any, nodes: Any) -> str | None:
     """The column of the node table that `y` was cut from, which must not also become a feature."""
+    if isinstance(nodes, dict):
+        return next(filter(None, (_column_of(y, table) for table in nodes.values())), None)
     if not (isinstance(y, pd.Series) and isinstance(nodes, pd.DataFrame) and y.name in nodes.columns):
         return None
     # `ids.map(answers)` keeps the name of the id column.
@@ -196,9 +203,9 @@ def _flat(values: Any) -> list[Any]:
 def _rows_of(X: Any, pipeline: Pipeline) -> np.ndarray:
     """`X` holds ids, or is a mask over all instances, as PyG's `train_mask` is."""
     values = [X] if isinstance(X, str | int) else _flat(X)
-    if len(values) == len(pipeline.ids) and all(isinstance(value, bool) for value in values):
+    if len(values) == len(pipeline.task.listed_rows) and all(isinstance(value, bool) for value in values):
         return pipeline.task.listed_rows[np.flatnonzero(values)]
     rows = pipeline.ids.find([as_text(value).strip() for value in values])
     for position in np.flatnonzero(rows == UNKNOWN)[:1]:
-        raise PGCLError(f"X[{position}]: {pipeline.graph.name} has no id {shown(values[position])}.")
+        raise PGCLError(f"X[{position}]: {pipeline.ids.store_name} has no id {shown(values[position])}.")
     return rows

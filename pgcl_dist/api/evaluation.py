@@ -98,7 +98,7 @@ def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateRes
         if config.out:
             scored = digest(
                 frozen.key,
-                store.fingerprint,
+                store.content_key,
                 {name: identity_of(config, name) for name in ("task", "prompt")},
             )
             with staged_folder(config.out) as folder:

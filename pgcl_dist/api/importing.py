@@ -1,7 +1,7 @@
 """`import_tables`: a user's own tables as a graph store."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
+from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
 from pgcl_dist.model.encoder_folder import is_encoder
@@ -34,7 +35,7 @@ from pgcl_dist.tables.report import COUNTS, Report
 
 USUAL_DEVIATIONS = 5
 _STORE_ENTRY = re.compile(
-    r"(indptr|indices|graph_ptr|labels|x|x_\w+)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
+    r"(indptr|indices|graph_ptr|labels|x|x_\w+|relation_\w+|node_types)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
 )
 
 
@@ -51,12 +52,31 @@ class ImportResult:
         labels = load_labels(store) if has_labels(store) else None
         return {
             "num_nodes": store.num_nodes,
-            "num_edges": store.num_edges,
+            "num_edges": store.num_pairs,
             "num_features": store.num_features,
             "num_graphs": store.num_graphs,
             "num_classes": len(labels.class_names) if labels else 0,
             "num_labelled": int((labels.y != UNLABELLED).sum()) if labels else 0,
             "store": str(store.path),
+            "types": [
+                {
+                    "name": kind.name,
+                    "num_nodes": kind.num_nodes,
+                    "num_features": kind.width * (not kind.is_structural),
+                }
+                for kind in store.types
+                if kind.name
+            ],
+            "relations": [
+                {
+                    "name": relation.title,
+                    "directed": relation.is_directed,
+                    "weighted": relation.is_weighted,
+                    "num_positive": relation.num_positive,
+                    "num_negative": relation.num_negative,
+                }
+                for relation in store.relations.listed
+            ],
             "columns": self.report.columns,
             "counts": {name: self.report.counts[name] for name in COUNTS},
             "notes": self.report.notes,
@@ -79,8 +99,27 @@ class ImportResult:
         if result["num_classes"]:
             sizes.append(f"{result['num_labelled']:,} labels of {result['num_classes']:,} classes")
         counts = [f"{count:,} {COUNTS[name]}" for name, count in result["counts"].items() if count]
-        lines = ["", *counts, *self.report.notes, "", f"Wrote {self.store.path}: {', '.join(sizes)}."]
+        types = [
+            f"{kind['name']}: {kind['num_nodes']:,} nodes, {kind['num_features']:,} features"
+            for kind in result["types"]
+        ]
+        relations = [] if self.store.is_graph_set else map(self._in_words, self.store.relations.listed)
+        lines = [
+            "",
+            *types,
+            *relations,
+            *counts,
+            *self.report.notes,
+            "",
+            f"Wrote {self.store.path}: {', '.join(sizes)}.",
+        ]
         return Group(columns, *map(_printable, lines))
+
+    def _in_words(self, relation: Relation) -> str:
+        text = relation.in_words
+        if reason := self.report.reasons.get(relation.title):
+            text += f" ({reason}; --{'un' * bool(relation.is_directed)}directed overrules)"
+        return f"{relation.title}: {text}" if relation.title else text
 
 
 def _printable(text: str) -> Text:
@@ -102,10 +141,12 @@ def import_tables(
 
     Args:
         edges: A file, a DataFrame, or a list of those; or a NetworkX graph, or a list of them as a set.
+            With types, a dict from `"user:movie"` or `("user", "rates", "movie")` to any of the first three.
         nodes: The ids, feature columns and perhaps labels: a file, a DataFrame, or a list of `Path`s or
             DataFrames with the same columns. Without it, the nodes are those that the edges name.
         features: A matrix with a row for each node, a dict from id to feature ids, a file of either,
-            or a list of such files.
+            a long table of `id,feature,value`, or a list of such files. With types, `nodes` and
+            `features` are dicts from a type's name to these.
         out: The folder of the new store.
         like: A store or an encoder whose fitted preparation is used again.
         append: A store. The tables hold only what is new, and `out` gets its nodes and edges and those.
@@ -120,6 +161,7 @@ def import_tables(
         >>> june = pgcl_dist.import_tables(["a.csv", "b.csv"], "june.csv", like=january, out="june")
         >>> june.store.num_features == january.store.num_features
         True
+        >>> films = pgcl_dist.import_tables({"user:movie": "ratings.csv"}, {"movie": "movies.csv"})
     """
     known = [field.name for field in fields(ImportOptions)]
     for option in options.keys() - known:
@@ -133,7 +175,10 @@ def import_tables(
     if is_networkx(edges):
         if nodes is not None:
             raise PGCLError("A NetworkX graph brings its own nodes; give their columns as node attributes.")
-        edges, nodes = tables_of(edges, settings.label_column)
+        is_told = settings.directed or settings.undirected or isinstance(edges, list | tuple)
+        if not is_told and like is append is None:
+            settings = replace(settings, directed=edges.is_directed(), undirected=not edges.is_directed())
+        edges, nodes = tables_of(edges, settings.label_column, settings.weight_column)
 
     # Scratch files and the draft lie on the store's own disk, and no folder is made until all is well.
     near = cache_dir("stores") if path is None else next(filter(Path.is_dir, path.parents))

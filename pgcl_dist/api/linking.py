@@ -32,6 +32,7 @@ from pgcl_dist.api.applying import (
 from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.heads.triplets import score_pairs
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import read_pairs
@@ -75,6 +76,7 @@ def links(
     target_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
+    type: str | None = None,
     **settings: Any,
 ) -> LinksResult:
     """The `top` (10) best targets of every node, or of those in `ids`; or else a score for each of `pairs`.
@@ -82,6 +84,7 @@ def links(
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address. The prompt is tuned on the graph's edges.
         *sources, **settings: As for `evaluate`, so they may name another graph.
+        type: On a graph with types, those of the sources and the targets, as in `user:movie`.
         out: A table to write. Without one, the result holds it.
         exact: Score every pair, even on a large graph.
         probes: Use the approximate index, and score 128 times this many targets for each node. By default
@@ -99,7 +102,7 @@ def links(
         if exact or pairs is not None:
             raise PGCLError("--probes sets the approximate index, which neither --exact nor --pairs uses.")
         check_count(probes, "--probes", MAX_PROBES)
-    _, pipeline = open_pipeline(encoder, sources, settings, for_links=True)
+    _, pipeline = open_pipeline(encoder, sources, settings, for_links=True, type_name=type)
     if pipeline.task.config.task.kind != "link":
         raise PGCLError(f"Links are found within one graph, and {pipeline.graph.name} is a set of graphs.")
     path = table_path(pipeline, out, pairs, ids)
@@ -108,11 +111,16 @@ def links(
         rows = chosen_rows(pipeline, ids, **reading)
     else:
         given = read_pairs(
-            pairs, pipeline.ids, source_column=source_column, target_column=target_column, **reading
+            pairs,
+            pipeline.ids,
+            target_type=pipeline.task.type.partition(":")[2],
+            source_column=source_column,
+            target_column=target_column,
+            **reading,
         )
         say_dropped(given.num_dropped, "the pairs")
         rows = given.rows
-    graph, mapper = pipeline.graph, pipeline.mapper
+    ends, mapper = LinkEnds(pipeline.graph, pipeline.task.type), pipeline.mapper
 
     def tables() -> Iterator[pa.Table]:
         found: Links
@@ -121,13 +129,13 @@ def links(
         else:
             parts = row_chunks(len(rows[0]), 16)
             found = ((rows[:, part], score_pairs(kept.scorer, rows[:, part])) for part in parts)
-        for ends, scores in found:
-            yield pa.table([*map(pipeline.ids.take, ends), rounded(scores)], names=LINK_COLUMNS)
+        for nodes, scores in found:
+            yield pa.table([*map(pipeline.ids.take, nodes), rounded(scores)], names=LINK_COLUMNS)
 
     with mapper.session():
         kept = kept_prompt(pipeline.bank)
-        search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, graph)
-        if probes or (pairs is None and not exact and wants_index(len(rows), graph.num_nodes)):
-            search = open_index(kept, graph, count, probes, mapper)
+        search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, ends)
+        if probes or (pairs is None and not exact and wants_index(len(rows), len(ends.targets))):
+            search = open_index(kept, ends, count, probes, mapper)
         is_approximate = probes is not None or isinstance(search, IndexSearch)
         return LinksResult(Output.of(tables, path), is_approximate, search.recall)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
 from torch_geometric.transforms import Compose
@@ -19,6 +19,7 @@ from torch_geometric.utils import cumsum
 from pgcl_dist.config import load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.from_hetero import store_from_hetero
 from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.sampling.backends import Adjacency
@@ -33,11 +34,13 @@ class EgoLoader(NeighborLoader):
     taken as undirected, without loops, repeats or attributes. `torch.manual_seed` fixes the samples.
 
     Args:
-        data: One graph, as a PyG `Data` or a `GraphStore`, which stays memory-mapped. A store's `y` is -1
-            where a node has no label.
+        data: One graph, as a PyG `Data` or `HeteroData`, or a `GraphStore`, which stays memory-mapped. A
+            store's `y` is -1 where a node has no label. With types, nodes are numbered type by type in the
+            order of their names, a batch has a `node_type`, and each type has its own columns of `x`.
         num_neighbors: Neighbours drawn per node at each hop; -1 takes all.
         batch_size: Seeds per batch.
         input_nodes: The seeds, as node indices, which may repeat, or as a mask. Unset: all nodes.
+            With types it may be a type's name, or a name and such seeds among that type.
         shuffle: Whether each epoch takes the seeds in a new order.
         backend: `native`, `pyg-lib` or `torch-sparse`.
         seeds_first: Whether the seeds are the first `batch_size` rows, as in any `NeighborLoader`. If not,
@@ -55,10 +58,10 @@ class EgoLoader(NeighborLoader):
 
     def __init__(
         self,
-        data: Data | GraphStore,
+        data: Data | HeteroData | GraphStore,
         num_neighbors: Sequence[int],
         batch_size: int = 1,
-        input_nodes: Tensor | np.ndarray | Sequence[int] | None = None,
+        input_nodes: Tensor | np.ndarray | Sequence[int] | str | tuple[str, Any] | None = None,
         shuffle: bool = False,
         backend: str = "native",
         seeds_first: bool = True,
@@ -66,6 +69,9 @@ class EgoLoader(NeighborLoader):
         **options: Any,
     ) -> None:
         config = load_config(sampler={"num_neighbors": num_neighbors, "backend": backend}).sampler
+        data = store_from_hetero(data) if isinstance(data, HeteroData) else data
+        if isinstance(data, GraphStore) and data.node_types is not None:
+            input_nodes = _typed_seeds(data, input_nodes)
         sampler = _PygSampler(EgoSampler(_graph_of(data), config), seeds_first)
         transforms = [sampler.locate_seeds, *([transform] if transform else [])]
         if isinstance(data, GraphStore):
@@ -117,7 +123,23 @@ class _StoreRows:
         x = self.store.x[n_id]
         batch.x = torch.from_numpy(x if isinstance(x, np.ndarray) else x.toarray())
         batch.y = None if self.y is None else torch.from_numpy(self.y[n_id]).long()
+        if self.store.node_types is not None:
+            batch.node_type = torch.from_numpy(self.store.node_types[n_id]).long()
         return batch
+
+
+def _typed_seeds(store: GraphStore, seeds: Any) -> Any:
+    name, among = (
+        (seeds, None)
+        if isinstance(seeds, str)
+        else seeds
+        if isinstance(seeds, tuple) and len(seeds) == 2
+        else (None, None)
+    )
+    if not isinstance(name, str):
+        return seeds
+    nodes = torch.from_numpy(np.flatnonzero(store.is_of(store.type_named(name).name)))
+    return nodes if among is None else nodes[_checked_seeds(among, len(nodes))]
 
 
 def _graph_of(data: Data | GraphStore) -> GraphStore | Adjacency:

@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import Group
 from rich.table import Table
 
-from pgcl_dist.answers.bundle import load_prompt_of, save_bundle
+from pgcl_dist.answers.bundle import save_bundle
 from pgcl_dist.answers.overwriting import prompt_to_write, report_to_write
 from pgcl_dist.answers.predictions import MIN_HELD_OUT, Estimate, Predictions
 from pgcl_dist.api.additions import Additions
@@ -28,7 +28,7 @@ from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
@@ -109,6 +109,7 @@ def predict(
     label_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
+    type: str | None = None,
     **settings: Any,
 ) -> PredictResult:
     """Tune a prompt on `labels`, or load a saved `prompt`, and classify every instance or those in `ids`.
@@ -116,6 +117,7 @@ def predict(
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address.
         *sources, **settings: As for `evaluate`, so they may name another graph.
+        type: On a graph with types, that of the nodes, unless only one has labels or a table.
         labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
             labels are never read.
         out: A table to write. Without one, the result holds it.
@@ -136,7 +138,10 @@ def predict(
         raise PGCLError("Give either --labels, a table of ids and labels, or --prompt, a saved prompt.")
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
-    opened, pipeline = open_pipeline(encoder, sources, settings)
+    saved = None if prompt is None else load_prompt(Path(prompt).expanduser())
+    opened, pipeline = open_pipeline(
+        encoder, sources, settings, type_name=type or (saved.settings.type if saved else None)
+    )
     path = table_path(pipeline, out, *tables, ids, new_nodes, new_edges, new_features)
     report_path = None if report is None else report_to_write(report)
     prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
@@ -145,11 +150,12 @@ def predict(
     new = Additions.read(pipeline, new_nodes, new_edges, new_features, ids, **reading)
     rows = new.rows if new else chosen_rows(pipeline, ids, **reading)
 
-    if prompt is None:
+    if saved is None:
         given = given_labels(pipeline, tables, id_column=id_column, label_column=label_column, **reading)
         fitted = pipeline.fit(given)
     else:
-        given, fitted = None, load_prompt_of(opened.frozen, Path(prompt).expanduser())
+        given, fitted = None, saved
+        opened.frozen.check_tuned_on(saved.encoder_key, Path(str(prompt)).expanduser())
     if new:
         nearby = NearbyPipeline(pipeline, new.grown, rows, given)
         predictions = nearby.predict(fitted, nearby.rows, nearby.labels, min_confidence)
@@ -188,4 +194,5 @@ def log_prompt(
     write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
     tags = {"stage": "predict", "dataset": pipeline.graph.name, **encoder_tags(pipeline.frozen, encoder_run)}
     metrics = {"estimated_accuracy": estimate.accuracy} if estimate else {}
-    return log_model(tracking, write_bundle, pipeline.ids.take(slice(1))[0].as_py(), tags, metrics)
+    example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
+    return log_model(tracking, write_bundle, example, tags, metrics)

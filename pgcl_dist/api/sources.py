@@ -13,7 +13,7 @@ from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 
 Source = Any
-"""What `load_config` takes, or a graph: a PyG `Data`, a dataset or list of them, or a `GraphStore`."""
+"""What `load_config` takes, or a graph: PyG's `Data` or `HeteroData`, a dataset, or a `GraphStore`."""
 
 _CONFIG_TYPES = (Config, Mapping, str, os.PathLike, type(None))
 
@@ -35,10 +35,11 @@ def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tup
     return config, graphs[0] if graphs else None
 
 
-def as_store(graph: Any, like: Path | None = None) -> GraphStore:
+def as_store(graph: Any, like: Path | None = None, is_plain: bool = False) -> GraphStore:
     """The store of PyG data, NetworkX graphs or an edge DataFrame, written to the cache on first use.
 
     `like` is the feature preparation that NetworkX attributes go through; without one it is fitted.
+    PyG data that `is_plain` keeps neither direction nor weights, as in release 0.1.
     """
     if isinstance(graph, GraphStore):
         return graph
@@ -49,10 +50,19 @@ def as_store(graph: Any, like: Path | None = None) -> GraphStore:
         imported = import_tables(graph, like=like)
         console.print(imported)  # it says which attributes became features
         return imported.store
-    from pgcl_dist.graph.from_pyg import store_from_pyg  # PyG takes seconds to import
+    from torch_geometric.data import Dataset, HeteroData  # PyG takes seconds to import
+
+    from pgcl_dist.graph.from_hetero import store_from_hetero
+    from pgcl_dist.graph.from_pyg import store_from_pyg
 
     name = getattr(graph, "name", None)
-    return store_from_pyg(graph, name if isinstance(name, str) and name else "graph")
+    name = name if isinstance(name, str) and name else "graph"
+    only = graph[0] if isinstance(graph, Dataset | list | tuple) and len(graph) == 1 else graph
+    return (
+        store_from_hetero(only, name)
+        if isinstance(only, HeteroData)
+        else store_from_pyg(graph, name, is_plain)
+    )
 
 
 def open_store(data: DataConfig, graph: Any | None = None) -> tuple[DataConfig, GraphStore]:

@@ -53,6 +53,7 @@ def suggest(
     label_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
+    type: str | None = None,
     **settings: Any,
 ) -> SuggestResult:
     """Choose `budget` instances, among `ids` if given, that add most to the `labels` so far.
@@ -60,6 +61,7 @@ def suggest(
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address.
         *sources, **settings: As for `evaluate`, so they may name another graph.
+        type: On a graph with types, that of the nodes, unless only one has labels or a table.
         out: A table to write, with an empty `label` column. Without one, the result holds it.
         labels: As for `predict`.
         id_column, label_column, encoding, drop_unknown: How `labels` and `ids` are read.
@@ -68,7 +70,7 @@ def suggest(
         >>> suggest("model", budget=20, out="labels.csv")
     """
     check_count(budget, "--budget", MAX_BUDGET)
-    _, pipeline = open_pipeline(encoder, sources, settings)
+    _, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
     tables, noun = label_tables(labels), pipeline.task.noun
     path = table_path(pipeline, out, *tables, ids)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}

@@ -122,7 +122,7 @@ def _graph_facts(store: GraphStore) -> dict[str, Any]:
         "name": store.name,
         "num_graphs": store.num_graphs,
         "num_nodes": store.num_nodes,
-        "num_edges": store.num_edges,
+        "num_edges": store.num_pairs,
         "num_features": store.num_features,
         "features": features,
         "mean_degree": round(float(degrees.mean()), 2),
@@ -130,6 +130,10 @@ def _graph_facts(store: GraphStore) -> dict[str, Any]:
         "isolated_nodes": int((degrees == 0).sum()),
         "num_classes": 0,
     }
+    if store.node_types is not None:
+        facts["types"] = {kind.name: kind.num_nodes for kind in store.types}
+    if not store.relations.is_plain:
+        facts["relations"] = {each.title or "edges": each.in_words for each in store.relations.listed}
     if has_labels(store):
         labels = load_labels(store)
         sizes = np.bincount(labels.y[labels.y != UNLABELLED], minlength=len(labels.class_names))

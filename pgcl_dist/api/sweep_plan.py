@@ -71,5 +71,7 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan
         **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
     }
     name, code = folder_name(store), digest(without_added_defaults(identity))[:8]
+    if config.prompt.edition > 2 and store.content_key != store.fingerprint:
+        identity["the fingerprint of its directions and weights"] = store.content_key
     out = child(config.out, name) if config.out else f"runs/{name}-sweep-{code}"
     return SweepPlan(config, store, space, objective, json.loads(json.dumps(identity)), out)

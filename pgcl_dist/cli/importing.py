@@ -14,11 +14,15 @@ from pgcl_dist.cli.options import DropUnknown, Encoding, KeepLabel, column, colu
 def import_command(
     out: Annotated[str, Option(metavar="DIR", help="The folder of the new store.")],
     edges: Annotated[
-        list[Path] | None, files("The edge table: CSV, TSV, either gzipped, or Parquet.")
+        list[Path] | None,
+        files("The edge table: CSV, TSV, either gzipped, or Parquet. With types: user:movie=FILE."),
     ] = None,
-    nodes: Annotated[list[Path] | None, files("The node table: ids, features, perhaps labels.")] = None,
+    nodes: Annotated[
+        list[Path] | None, files("The node table: ids, features, perhaps labels. With types: movie=FILE.")
+    ] = None,
     features: Annotated[
-        list[Path] | None, files("A .npy or .npz matrix, or a JSON map of feature ids.")
+        list[Path] | None,
+        files("A .npy or .npz matrix, a JSON map of feature ids, or a table of id,feature,value."),
     ] = None,
     like: Annotated[
         str | None, Option(metavar="STORE|ENCODER", help="Prepare the features as they were for this one.")
@@ -29,6 +33,10 @@ def import_command(
     ] = None,
     source_column: Annotated[str | None, column("One end of each edge.")] = None,
     target_column: Annotated[str | None, column("The other end.")] = None,
+    weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None,
+    no_weights: Annotated[bool, Option("--no-weights", help="Every edge counts once, and alike.")] = False,
+    undirected: Annotated[bool, Option("--undirected", help="Edges have no direction.")] = False,
+    directed: Annotated[bool, Option("--directed", help="Edges have one. Default: told from them.")] = False,
     id_column: Annotated[str | None, column("The ids that the edges refer to.")] = None,
     label_column: Annotated[str | None, column("Kept for scoring, and never a feature.")] = None,
     graph_column: Annotated[str | None, column("Each node's graph; makes a set of graphs.")] = None,

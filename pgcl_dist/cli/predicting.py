@@ -16,7 +16,10 @@ Labels = Annotated[list[Path] | None, files("A table of ids and labels; blanks a
 Ids = Annotated[list[Path] | None, files("A table or list of ids: keep to these.")]
 NewNodes = Annotated[list[Path] | None, files("Nodes that came after the import: answer for these only.")]
 NewEdges = Annotated[list[Path] | None, files("Edges that came after the import, among new or old nodes.")]
-NewFeatures = Annotated[list[Path] | None, files("The new nodes' matrix or map, if the store had one.")]
+NewFeatures = Annotated[
+    list[Path] | None, files("The new nodes' matrix, map or long table, if the store had one.")
+]
+NodeType = Annotated[str | None, Option(metavar="TYPE", help="Of the nodes, if the graph has several types.")]
 IdColumn = Annotated[str | None, column("The ids in --labels.")]
 LabelColumn = Annotated[str | None, column("The labels in --labels.")]
 
@@ -33,6 +36,7 @@ def suggest(
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
+    type: NodeType = None,
     budget: Annotated[int, Option(metavar="N", help="How many rows you will label.")] = 20,
     labels: Labels = None,
     ids: Ids = None,
@@ -52,6 +56,7 @@ def predict(
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
+    type: NodeType = None,
     labels: Labels = None,
     prompt: Annotated[
         Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")
@@ -83,6 +88,10 @@ def links(
     encoder: EncoderAddress,
     out: Out,
     settings: Settings = None,
+    type: Annotated[
+        str | None,
+        Option(metavar="TYPE:TYPE", help="Of the sources and the targets, if the graph has types."),
+    ] = None,
     top: Annotated[int | None, Option(metavar="K", help="Missing links for each node. Default: 10.")] = None,
     pairs: Annotated[list[Path] | None, files("Score these pairs instead.")] = None,
     ids: Ids = None,
@@ -108,6 +117,7 @@ def embed(
         Path, Option(metavar="FILE", help=".parquet, .csv, .tsv, or .npy with its ids beside it.")
     ],
     settings: Settings = None,
+    type: NodeType = None,
     view: Annotated[
         str, Option(metavar="both|semantic|contextual|prompt", help="`prompt`: all views that predict uses.")
     ] = "both",

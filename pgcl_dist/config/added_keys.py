@@ -6,5 +6,7 @@ ADDED_KEYS: dict[str, Any] = {
     "sampler.order": "rows",
     "model.embedding": "sampled",
     "prompt.edition": 1,
+    "prompt.structure": None,
+    "task.type": "",
 }
 """Each later key that bears on results, with the value, as JSON holds it, that does what the release did."""

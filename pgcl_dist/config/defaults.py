@@ -84,6 +84,8 @@ class PromptSettings:
     shrinkage: float = 3.0
     homophily: float | None = None
     edition: int = 1
+    type: str = ""
+    structure: float | None = None
 
     @property
     def is_papers(self) -> bool:

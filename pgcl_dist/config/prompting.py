@@ -13,6 +13,9 @@ Alpha = NonNegativeFloat | Literal["lambda", "attention"]
 class TaskConfig(Section):
     kind: TaskKind = "node"
     """What is predicted. A set of graphs defaults to `graph`."""
+    type: str = ""
+    """On a graph with types: that of the nodes to classify, or for links a pair such as `user:movie`. Unset:
+    the only type with labels, else the only one with a table; for links, the only pair that has edges."""
     shots: PositiveInt = 1
     """Training labels per class; graphs default to 5."""
     val_shots: NonNegativeInt = 1
@@ -31,9 +34,10 @@ class PromptConfig(Section):
     kind: str = "adaptive"
     """`adaptive` weights a bank of views per task. The others are the paper's: `none`, the `linear`
     prompt (eq. 17), or the two `vectors` (eq. 18)."""
-    edition: Literal[1, 2] = 2
-    """1 gives the views of pgcl_dist 0.1, which its encoders and sweeps keep: the default bank also has
-    `contextual` and `smoothed`, or for graphs `degrees`, and imported text is weighted by IDF twice."""
+    edition: Literal[1, 2, 3] = 3
+    """2 leaves the views of structure out of the default bank. 1 gives the views of pgcl_dist 0.1, which its
+    encoders and sweeps keep: the bank also has `contextual` and `smoothed`, or for graphs `degrees`, and
+    imported text is weighted by IDF twice."""
     alpha: Alpha = "lambda"
     """The contextual view's weight in the paper's heads (eq. 19): a number, `lambda` for
     `pretrain.contextual_weight`, or `attention` to learn it per task."""
@@ -62,8 +66,12 @@ class PromptConfig(Section):
     homophily: Annotated[float, Field(ge=0, le=1)] | None = None
     """The adaptive head's starting weight on the views that smooth over edges. Unset: measured on the
     graph, without labels."""
+    structure: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Its starting weight on the views that read the edges alone. Unset: the more, the more the features
+    look like noise."""
     shrinkage: PositiveFloat | None = None
     """With several shots the adaptive head discounts directions in which a class varies. Larger values
     discount less, and tend to plain prototypes."""
     bandwidth: PositiveFloat = 1.0
-    """The width of the Gaussian kernel that compares whole graphs, in median squared distances."""
+    """The width of the Gaussian kernel that compares whole graphs, in median squared distances. That for
+    the roles of nodes is three times as wide."""

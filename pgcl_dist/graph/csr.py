@@ -19,7 +19,7 @@ def write_csr(folder: Path, num_nodes: int, chunks: Iterable[np.ndarray]) -> int
     indptr = create_array(folder / "indptr.npy", (num_nodes + 1,), np.int64)
     with ArrayAppender(spool, np.int32, (2,)) as appender:
         for chunk in chunks:
-            _check_range(chunk, num_nodes)
+            check_range(chunk, num_nodes)
             appender.append(chunk[:, chunk[0] != chunk[1]].T)
     _count_degrees(open_array(spool), indptr)
     unsorted = scratch_array(folder, (int(indptr[-1]),), np.int32)
@@ -32,7 +32,7 @@ def write_csr(folder: Path, num_nodes: int, chunks: Iterable[np.ndarray]) -> int
     return int(indptr[-1]) // 2
 
 
-def _check_range(chunk: np.ndarray, num_nodes: int) -> None:
+def check_range(chunk: np.ndarray, num_nodes: int) -> None:
     outside = ((chunk < 0) | (chunk >= num_nodes)).any(axis=0)
     if outside.any():
         source, target = chunk[:, outside.argmax()]

@@ -1,14 +1,18 @@
 """A store with new nodes and edges laid over it, and the small part of that which bears on a few nodes."""
 
 import uuid
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.graph.growth import Growth
 from pgcl_dist.graph.ids import ExtendedIds, InstanceIds, id_order
+from pgcl_dist.graph.node_keys import node_keys
+from pgcl_dist.graph.node_types import stored_as, widened
+from pgcl_dist.graph.overlay import CutRelations, GrownRelations
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.structural import late_features
+from pgcl_dist.graph.structural import has_position_codes, late_features, position_codes
 from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.checksums import digest
 
@@ -17,10 +21,14 @@ ENTRIES_PER_NODE = 4  # how many edges a round of the walk may read, for each no
 
 
 class Cutout(GraphStore):
-    """A graph in memory. Its `path` is that of the store that it is `like`, whose ids are not its own."""
+    """Some `nodes` of a grown graph, in memory. Its `path` is that of the `whole` store."""
 
-    def __init__(self, like: GraphStore, adjacency: sp.csr_array, x: np.ndarray | sp.csr_array) -> None:
-        vars(self).update(vars(like))
+    def __init__(
+        self, grown: "GrownGraph", nodes: np.ndarray, adjacency: sp.csr_array, x: np.ndarray | sp.csr_array
+    ) -> None:
+        vars(self).update(vars(grown.store))
+        self._whole, self.ids = grown.store, grown.ids.only(nodes)
+        self.node_types, self.relations = self.ids.node_types, CutRelations(grown.relations, nodes)
         adjacency.sort_indices()
         self.num_nodes, self.num_edges = adjacency.shape[0], adjacency.nnz // 2
         self.indptr, self.indices = _fixed(adjacency.indptr, np.int64), _fixed(adjacency.indices, np.int32)
@@ -29,7 +37,12 @@ class Cutout(GraphStore):
         else:
             arrays = _fixed(x.indptr, np.int64), _fixed(x.indices, np.int32), _fixed(x.data, np.float32)
             self.x = SparseFeatures(*arrays, x.shape)
-        self.fingerprint = digest(uuid.uuid4())  # so that no cache takes it for another graph
+        # No cache may take it for another graph.
+        self.fingerprint = self.content_key = self.ids_key = digest(uuid.uuid4())
+
+    @property
+    def whole(self) -> GraphStore:
+        return self._whole
 
 
 class GrownGraph:
@@ -37,23 +50,28 @@ class GrownGraph:
 
     def __init__(self, growth: Growth, old_ids: InstanceIds) -> None:
         self.store, self.num_nodes, self.num_old = growth.store, growth.num_nodes, growth.store.num_nodes
-        order, count = id_order(growth.ids["id"]), self.num_nodes
-        self.ids = ExtendedIds(old_ids, growth.ids.take(order))
+        order, count = id_order(growth.ids["id"], growth.node_types), self.num_nodes
+        self._new_types = growth.node_types[order]
+        node_types = replace(growth, node_types=self._new_types).all_node_types
+        self.ids = ExtendedIds(old_ids, growth.ids.take(order), node_types)
         self.new_rows = self.num_old + order.argsort()
         """In the order in which they were given."""
 
-        pairs = np.hstack([np.zeros((2, 0), np.int64), *growth.edges])
-        is_new = pairs >= self.num_old
-        pairs[is_new] = self.new_rows[pairs[is_new] - self.num_old]
+        chunks = [chunk._replace(pairs=self._renumbered(chunk.pairs)) for chunk in growth.edges]
+        pairs = np.hstack([np.zeros((2, 0), np.int64), *(chunk.pairs for chunk in chunks)])
         self.new_edges = pairs[:, pairs[0] != pairs[1]]
-        ends = np.hstack([self.new_edges, self.new_edges[::-1]])
-        self._new = sp.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
+        self.relations = GrownRelations(self.store.relations, growth.relations, chunks, count)
+        self._new = self.relations.new_adjacency()
         ones = np.broadcast_to(True, len(self.store.indices))
         self._old = SparseFeatures(self.store.indptr, self.store.indices, ones, (self.num_old, count))
-        if self.store.has_structural_features:
-            self._x = self._structural_features()
-        else:
-            self._x = self._stacked([self.store.x[:0], *growth.features])[order]
+        self._x = self._stacked([self.store.x[:0], *growth.features])[order]
+        if any(kind.is_structural for kind in self.store.types):
+            self._x = stored_as(self.store.is_sparse, self._x + self._structural_features())
+
+    def _renumbered(self, pairs: np.ndarray) -> np.ndarray:
+        pairs, is_new = pairs.astype(np.int64), pairs >= self.num_old
+        pairs[is_new] = self.new_rows[pairs[is_new] - self.num_old]
+        return pairs
 
     def around(self, seeds: np.ndarray, budget: int) -> np.ndarray:
         """Sorted: the seeds, their neighbours, and the `budget` nodes where walks from them most often pass.
@@ -90,7 +108,7 @@ class GrownGraph:
         padded, x = before.copy(), self.store.x[old]
         padded.resize((len(nodes), len(nodes)))
         after = padded + self._new[nodes][:, nodes], self._stacked([x, self._x[new - self.num_old]])
-        return Cutout(self.store, before, x), Cutout(self.store, *after)
+        return Cutout(self, old, before, x), Cutout(self, nodes, *after)
 
     def _rows(self, nodes: np.ndarray) -> sp.csr_array:
         """Of the adjacency matrix, for sorted `nodes`."""
@@ -107,12 +125,17 @@ class GrownGraph:
     def _stacked(self, parts: list) -> np.ndarray | sp.csr_array:
         return sp.vstack(parts, format="csr") if self.store.is_sparse else np.vstack(parts)
 
-    def _structural_features(self) -> np.ndarray:
-        new = np.arange(self.num_old, self.num_nodes)
+    def _structural_features(self) -> sp.csr_array:
+        store, new = self.store, np.arange(self.num_old, self.num_nodes)
         rows = self._new[new]
         nodes = np.union1d(rows.indices, new)
-        old_x = self.store.x[nodes[nodes < self.num_old]]
-        return late_features(rows[:, nodes], self._degrees(nodes), old_x, self.ids.take(new))
+        codes = position_codes(store, nodes[nodes < self.num_old]) if has_position_codes(store) else None
+        keys = node_keys([self.ids.take(new)], store.types, self.ids.only(new).node_types)
+        starts, is_made = np.array([(kind.start, kind.is_structural) for kind in store.types])[
+            self._new_types
+        ].T
+        made = late_features(rows[:, nodes], self._degrees(nodes), codes, keys)
+        return widened(made * is_made[:, None], starts * is_made, store.num_features)
 
 
 def _fixed(array: np.ndarray, dtype: type) -> np.ndarray:

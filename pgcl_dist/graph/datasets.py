@@ -129,7 +129,7 @@ def _converted(name: str, read: Callable[[], "Dataset | Data"], state: Callable[
     from pgcl_dist.graph.from_pyg import store_from_pyg
 
     dataset, alias = read(), digest(VERSION, name, state())
-    store = store_from_pyg(dataset, name)
+    store = store_from_pyg(dataset, name, is_plain=True)  # as the paper has them
     add_alias(alias, store.path)
     return store
 

@@ -1,6 +1,5 @@
 """The 85/5/10 edge split of a link task. It comes first: all later stages get the training graph only."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +8,9 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import has_id_codes
+from pgcl_dist.graph.link_ends import LinkEnds, has_edges
 from pgcl_dist.graph.store import PREPARATION, VERSION, GraphStore
 from pgcl_dist.graph.writer import write_store
-from pgcl_dist.ops.jit import kernel
 from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files
@@ -35,73 +34,87 @@ class EdgeSplit:
     test: HeldOutEdges
 
 
-def split_edges(store: GraphStore, seed: int) -> EdgeSplit:
+def split_edges(store: GraphStore, seed: int, types: str = "") -> EdgeSplit:
+    """With `types`, as in `user:movie`, only edges between those are held out, and in that order."""
     preparation = digest_files(*sorted(store.path.glob(f"{PREPARATION}/*")))
-    key = digest(VERSION, store.name, store.fingerprint, preparation, seed, VAL_SHARE, TEST_SHARE)
-    path = cached_folder("splits", key, lambda folder: _write_split(store, seed, folder))
+    key = digest(VERSION, store.name, store.content_key, preparation, seed, VAL_SHARE, TEST_SHARE, types)
+    path = cached_folder("splits", key, lambda folder: _write_split(store, seed, types, folder))
     positive, negative = (np.array(open_array(path / f"{name}.npy")) for name in ("positive", "negative"))
-    val, test = slice(int(store.num_edges * VAL_SHARE)), slice(int(store.num_edges * VAL_SHARE), None)
-    held_out = (HeldOutEdges(positive[:, part], negative[:, part]) for part in (val, test))
-    return EdgeSplit(GraphStore(path / "train"), *held_out)
+    num_val = int(count_edges(store, types) * VAL_SHARE)
+    parts = slice(num_val), slice(num_val, None)
+    return EdgeSplit(
+        GraphStore(path / "train"), *(HeldOutEdges(positive[:, p], negative[:, p]) for p in parts)
+    )
 
 
-def _write_split(store: GraphStore, seed: int, folder: Path) -> None:
-    if store.num_edges < MIN_EDGES:
-        raise PGCLError(f"{store.name} has {store.num_edges} edges; a link task needs at least {MIN_EDGES}.")
+def edges_between(store: GraphStore, types: str) -> Iterator[np.ndarray]:
+    """`[2, E]` chunks with each edge once."""
+    source, _, target = types.partition(":")
+    for nodes in row_chunks(store.num_nodes, 1 + 2 * store.num_edges // store.num_nodes):
+        edges = store.edges(nodes)
+        edges = np.where(store.is_of(source, edges[0]), edges, edges[::-1])
+        yield edges[:, store.is_of(source, edges[0]) & store.is_of(target, edges[1])]
+
+
+def count_edges(store: GraphStore, types: str) -> int:
+    return sum(edges.shape[1] for edges in edges_between(store, types)) if types else store.num_edges
+
+
+def _write_split(store: GraphStore, seed: int, types: str, folder: Path) -> None:
+    if (count := count_edges(store, types)) < MIN_EDGES:
+        kind = f"{types} edges".strip()
+        raise PGCLError(f"{store.name} has {count} {kind}; a link task needs at least {MIN_EDGES}.")
     generator = np.random.default_rng([seed, 0x5B117])
-    num_held_out = int(store.num_edges * VAL_SHARE) + int(store.num_edges * TEST_SHARE)
-    negative = sample_non_edges(store, num_held_out, generator)
-    held_out = np.sort(generator.choice(store.num_edges, num_held_out, replace=False))
-    positives = []
+    num_held_out = int(count * VAL_SHARE) + int(count * TEST_SHARE)
+    negative = sample_non_edges(store, num_held_out, generator, types)
+    held_out, positives, offset = np.sort(generator.choice(count, num_held_out, replace=False)), [], 0
+    for edges in edges_between(store, types):
+        first, last = np.searchsorted(held_out, [offset, offset + edges.shape[1]])
+        positives.append(edges[:, held_out[first:last] - offset])
+        offset += edges.shape[1]
+    positive = np.hstack(positives)
+    held_keys = np.sort(_pair_keys(store, positive))
 
-    def training_edges() -> Iterator[np.ndarray]:
-        offset = 0
-        for nodes in row_chunks(store.num_nodes, 1 + 2 * store.num_edges // store.num_nodes):
-            edges = store.edges(nodes)
-            first, last = np.searchsorted(held_out, [offset, offset + edges.shape[1]])
-            positives.append(edges[:, held_out[first:last] - offset])
-            yield np.delete(edges, held_out[first:last] - offset, axis=1)
-            offset += edges.shape[1]
+    def without_held_out(pairs: np.ndarray) -> np.ndarray:
+        keys = _pair_keys(store, pairs)
+        return np.where(held_keys[held_keys.searchsorted(keys) % len(held_keys)] == keys, 0, pairs)
 
     with write_store(folder / "train", store.name, store.num_nodes) as writer:
-        writer.write_edges(training_edges())
+        if store.node_types is not None:
+            writer.write_types(store.types, store.node_types)
+        writer.copy_edges(store, without_held_out)
         # Structural features would give the held-out edges away, so the writer makes them afresh.
         if not store.has_structural_features:
             writer.share_features(store)
-        elif has_id_codes(store.path):
+        if has_id_codes(store.path) or store.node_types is not None:
             writer.share_files(store, "ids.*")
-        if (store.path / PREPARATION).is_dir():
-            shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
-    np.save(folder / "positive.npy", generator.permutation(np.hstack(positives), axis=1))
+        writer.copy_preparation(store)
+    np.save(folder / "positive.npy", generator.permutation(positive, axis=1))
     np.save(folder / "negative.npy", negative)
 
 
-def sample_non_edges(store: GraphStore, count: int, generator: np.random.Generator) -> np.ndarray:
+def _pair_keys(store: GraphStore, pairs: np.ndarray) -> np.ndarray:
+    return pairs.min(0).astype(np.int64) * store.num_nodes + pairs.max(0)
+
+
+def sample_non_edges(
+    store: GraphStore, count: int, generator: np.random.Generator, types: str = ""
+) -> np.ndarray:
     """`[2, count]` distinct unlinked pairs, drawn uniformly."""
-    n = store.num_nodes
-    available = n * (n - 1) // 2 - store.num_edges
-    if available < count:
+    ends = LinkEnds(store, types)
+    sources, targets, n, is_within = ends.sources, ends.targets, store.num_nodes, ends.is_within_type
+    available = len(sources) * (len(sources) - 1) // 2 if is_within else len(sources) * len(targets)
+    if (available := available - count_edges(store, types)) < count:
         raise PGCLError(
             f"{store.name} is too dense for link prediction: {count:,} unlinked pairs are needed "
             f"as negatives and it has {available:,}."
         )
     keys = np.empty(0, np.int64)
     while len(keys) < count:
-        pairs = np.sort(generator.integers(n, size=(2, 2 * count + 64)), axis=0)
+        pairs = np.stack(
+            [nodes[generator.integers(len(nodes), size=2 * count + 64)] for nodes in (sources, targets)]
+        )
+        pairs = np.sort(pairs, axis=0) if is_within else pairs
         pairs = pairs[:, (pairs[0] != pairs[1]) & ~has_edges(store, pairs[0], pairs[1])]
         keys = np.union1d(keys, pairs[0] * n + pairs[1])
     return np.stack(np.divmod(generator.choice(keys, count, replace=False), n))
-
-
-def has_edges(store: GraphStore, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    return _has_edges(store.indptr, store.indices, source.astype(np.int64), target.astype(np.int64))
-
-
-@kernel
-def _has_edges(indptr: np.ndarray, indices: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(source), np.bool_)
-    for pair in range(len(source)):
-        row = indices[indptr[source[pair]] : indptr[source[pair] + 1]]
-        position = np.searchsorted(row, target[pair])
-        found[pair] = position < len(row) and row[position] == target[pair]
-    return found

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +13,8 @@ from torch_geometric.data import Batch, Data, Dataset
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.labels import UNLABELLED, looks_measured, save_labels, save_why_unusable
+from pgcl_dist.graph.labels import UNLABELLED, Labels, looks_measured, save_labels, save_why_unusable
+from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk, Relation
 from pgcl_dist.graph.store import VERSION, GraphStore, suits_sparse
 from pgcl_dist.graph.writer import StoreWriter
 from pgcl_dist.storage.arrays import row_chunks
@@ -22,8 +24,11 @@ from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.entries import STORES
 
 
-def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphStore:
-    """The same content always gives the same store, which is written once."""
+def store_from_pyg(source: Data | Iterable[Data], name: str = "graph", is_plain: bool = False) -> GraphStore:
+    """The same content always gives the same store, which is written once.
+
+    Direction and `edge_weight` are kept, unless the graph `is_plain` or one of a set.
+    """
     graphs = _as_graphs(source)
     is_set = len(graphs) > 1
     sizes = [_num_nodes(graph) for graph in graphs]
@@ -31,30 +36,37 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
     edges = np.hstack(
         [_edges(graph, sizes[i], i if is_set else None) + graph_ptr[i] for i, graph in enumerate(graphs)]
     )
-    x = _features(graphs)
+    x = node_features(graphs)
     y, unusable = None, []
     try:
-        y = _labels(graphs, name, sizes)
+        y = class_indices(graphs, name, sizes)
     except PGCLError as error:
         unusable = [str(error)]
         say(f"Warning: the labels of {name} were left out, which pre-training does not mind. {error}")
 
     arrays = [graph_ptr, edges, y, *([x.indptr, x.indices, x.data] if isinstance(x, sp.csr_array) else [x])]
-    hashes = [None if a is None else (a.shape, hashlib.sha256(a.ravel().data).hexdigest()) for a in arrays]
-    key = digest(VERSION, name, hashes, None if x is None else x.shape, *unusable)
+    weights = None if is_plain or is_set else edge_weights(graphs[0], edges.shape[1])
+    is_plain = is_plain or is_set or (weights is None and are_reversed(edges, edges))
+    key = digest(
+        VERSION, name, hashes(arrays + [weights] * (not is_plain)), None if x is None else x.shape, *unusable
+    )
 
     def write(folder: Path) -> None:
         writer = StoreWriter(folder, name, int(graph_ptr[-1]))
-        writer.write_edges([edges])
+        if is_plain:
+            writer.write_edges([edges])
+        else:
+            writer.write_relations(
+                [Relation(is_directed=None, is_weighted=None)], [EdgeChunk(edges, weights)]
+            )
+            say_direction(writer)
         if is_set:
             writer.write_graph_ptr(graph_ptr)
         if x is not None:
-            writer.write_features(_feature_chunks(x))
+            writer.write_features(feature_chunks(x))
         if y is not None:
-            classes = np.unique(y[y >= 0])
-            save_labels(
-                folder, np.where(y >= 0, classes.searchsorted(y), UNLABELLED), list(map(str, classes))
-            )
+            labels = as_labels(y)
+            save_labels(folder, labels.y, labels.class_names)
         if unusable:
             save_why_unusable(folder, *unusable)
         writer.finish()
@@ -63,6 +75,41 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph") -> GraphS
     with suppress(PGCLError):  # there is none, or it is damaged
         return GraphStore(cache_root() / STORES / key)
     return GraphStore(cached_folder("graphs", key, write))
+
+
+def hashes(arrays: list[np.ndarray | None]) -> list[object]:
+    return [None if a is None else (a.shape, hashlib.sha256(a.ravel().data).hexdigest()) for a in arrays]
+
+
+def as_labels(y: np.ndarray) -> Labels:
+    classes = np.unique(y[y >= 0])
+    return Labels(np.where(y >= 0, classes.searchsorted(y), UNLABELLED), list(map(str, classes)))
+
+
+def say_direction(writer: StoreWriter) -> None:
+    for relation in writer.relations:
+        if relation.is_directed and relation.title in writer.reasons:
+            edges = f"{relation.title} edges".strip()
+            say(f"The {edges} of {writer.name} were taken for directed: {writer.reasons[relation.title]}.")
+
+
+def are_reversed(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether `other` lists the edges of `one` from their other ends, and each once."""
+    keys, others = (np.sort(pairs[0] << 32 | pairs[1]) for pairs in (one, other[::-1]))
+    return np.array_equal(keys, others) and bool(np.diff(keys).all())
+
+
+def edge_weights(edges: Any, count: int) -> np.ndarray | None:
+    if (given := getattr(edges, "edge_weight", None)) is None:
+        return None
+    weights = torch.as_tensor(given).detach().cpu().float().numpy().ravel()
+    if len(weights) != count:
+        raise PGCLError(f"edge_weight has {len(weights):,} values for {count:,} edges.")
+    for edge in np.flatnonzero(~(np.abs(weights) <= MAX_WEIGHT))[:1]:
+        raise PGCLError(
+            f"edge_weight[{edge}] is {weights[edge]}. Weights are finite, and at most {MAX_WEIGHT:g}."
+        )
+    return weights
 
 
 def _as_graphs(source: Data | Iterable[Data]) -> list[Data]:
@@ -102,7 +149,7 @@ def _edges(graph: Data, num_nodes: int, position: int | None) -> np.ndarray:
     return edges.astype(np.int64, copy=False)
 
 
-def _features(graphs: list[Data]) -> np.ndarray | sp.csr_array | None:
+def node_features(graphs: list[Data]) -> np.ndarray | sp.csr_array | None:
     tables = [None if graph.x is None else torch.as_tensor(graph.x).detach().cpu() for graph in graphs]
     shapes = {(0,) if x is None else tuple(x.shape[1:]) or (1,) for x in tables}
     if len(shapes) > 1 or len(min(shapes)) > 1:
@@ -119,7 +166,7 @@ def _features(graphs: list[Data]) -> np.ndarray | sp.csr_array | None:
     return (torch.cat(present) if len(present) > 1 else present[0]).reshape(-1, width).numpy()
 
 
-def _feature_chunks(x: np.ndarray | sp.csr_array) -> Iterator[np.ndarray | sp.csr_array]:
+def feature_chunks(x: np.ndarray | sp.csr_array) -> Iterator[np.ndarray | sp.csr_array]:
     num_rows, width = x.shape
     filled = x.count_nonzero() if isinstance(x, sp.csr_array) else np.count_nonzero(x)
     is_sparse = suits_sparse(width, filled / (num_rows * width))
@@ -131,7 +178,7 @@ def _feature_chunks(x: np.ndarray | sp.csr_array) -> Iterator[np.ndarray | sp.cs
             yield chunk.toarray() if isinstance(chunk, sp.csr_array) else chunk
 
 
-def _labels(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray | None:
+def class_indices(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray | None:
     """One class per instance, negative where unknown. Any other target is an error."""
     if all(graph.y is None for graph in graphs):
         return None

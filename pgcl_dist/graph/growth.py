@@ -12,8 +12,10 @@ import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
-from pgcl_dist.graph.labels import UNLABELLED, UNUSABLE, Labels, has_labels, load_labels, save_labels
-from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.graph.labels import UNUSABLE, Labels, has_labels, join_labels, load_labels, save_labels
+from pgcl_dist.graph.overlay import GrownRelations
+from pgcl_dist.graph.relations import EdgeChunk, Relation
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.arrays import row_chunks
 
 
@@ -24,16 +26,23 @@ class Growth:
     store: GraphStore
     ids: pa.Table
     """`id`, then the store's identifying columns."""
-    edges: Iterable[np.ndarray]
-    """`[2, E]` chunks."""
+    node_types: np.ndarray
+    relations: list[Relation]
+    """The store's, of which some may now have weights."""
+    edges: Iterable[EdgeChunk]
     features: Iterable[np.ndarray | sp.csr_array]
-    """The new nodes' rows, in chunks. There are none if the store's features are structural."""
+    """The new nodes' rows, in chunks. Structural features are zeros here."""
     labels: Labels | None
 
     @property
     def num_nodes(self) -> int:
         """Old and new together."""
         return self.store.num_nodes + len(self.ids)
+
+    @property
+    def all_node_types(self) -> np.ndarray | None:
+        old = self.store.node_types
+        return None if old is None else np.concatenate([old, self.node_types.astype(old.dtype)])
 
 
 def write_grown(growth: Growth, folder: Path, name: str) -> GraphStore:
@@ -42,16 +51,24 @@ def write_grown(growth: Growth, folder: Path, name: str) -> GraphStore:
 
     old = growth.store
     with write_store(folder, name, growth.num_nodes) as writer:
-        parts = row_chunks(old.num_nodes, 1 + len(old.indices) // old.num_nodes)
-        writer.write_edges(chain(map(old.edges, parts), growth.edges))
+        writer.write_relations(growth.relations, _all_edges(growth))
+        if (node_types := growth.all_node_types) is not None:
+            writer.write_types(old.types, node_types)
         if not old.has_structural_features:  # or else the writer makes them afresh
             parts = row_chunks(old.num_nodes, old.x.size // old.num_nodes)
             writer.write_features(chain((old.x[part] for part in parts), growth.features))
         _write_ids(growth, writer.folder)
         _write_labels(growth, writer.folder)
-        if (old.path / PREPARATION).is_dir():
-            shutil.copytree(old.path / PREPARATION, writer.folder / PREPARATION)
+        writer.copy_preparation(old)
     return GraphStore(folder)
+
+
+def _all_edges(growth: Growth) -> Iterable[EdgeChunk]:
+    """The new edges are held in memory only where undirected weights must be added up."""
+    old = growth.store.relations
+    if all(each.is_directed or not (each.is_weighted or each.num_negative) for each in growth.relations):
+        return chain(old.edge_chunks(), growth.edges)
+    return GrownRelations(old, growth.relations, list(growth.edges), growth.num_nodes).edge_chunks()
 
 
 def _write_ids(growth: Growth, folder: Path) -> None:
@@ -77,18 +94,10 @@ def _write_ids(growth: Growth, folder: Path) -> None:
 
 def _write_labels(growth: Growth, folder: Path) -> None:
     store = growth.store
-    parts = [(0, load_labels(store))] if has_labels(store) else []
-    parts += [(store.num_nodes, growth.labels)] if growth.labels else []
-    if not parts:
-        if (store.path / UNUSABLE).is_file():
-            shutil.copyfile(store.path / UNUSABLE, folder / UNUSABLE)
-        return
-    names = parts[0][1].class_names
-    if unseen := set(parts[-1][1].class_names) - set(names):
-        names = sorted([*names, *unseen])
-    y, place = np.full(growth.num_nodes, UNLABELLED, np.int32), {name: i for i, name in enumerate(names)}
-    for start, labels in parts:
-        # `UNLABELLED` is -1, so it finds itself at the end.
-        renumbered = np.array([*map(place.get, labels.class_names), UNLABELLED], np.int32)
-        y[start : start + len(labels.y)] = renumbered[labels.y]
-    save_labels(folder, y, names)
+    parts = [(slice(store.num_nodes), load_labels(store))] if has_labels(store) else []
+    parts += [(slice(store.num_nodes, None), growth.labels)] if growth.labels else []
+    if parts:
+        labels = join_labels(parts, growth.num_nodes)
+        save_labels(folder, labels.y, labels.class_names)
+    elif (store.path / UNUSABLE).is_file():
+        shutil.copyfile(store.path / UNUSABLE, folder / UNUSABLE)

@@ -4,7 +4,6 @@ Batches, samples and folds all follow positions in a store. The user's own store
 where that is not the order of the ids, work is done on a sorted copy in the cache, without labels.
 """
 
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def in_id_order(store: GraphStore) -> tuple[GraphStore, np.ndarray | None]:
     if not InstanceIds(store).is_given:
         return store, None
     parts = (path for name in ("ids.*", f"{PREPARATION}/*") for path in sorted(store.path.glob(name)))
-    key = digest(store.name, store.fingerprint, digest_files(*parts))
+    key = digest(store.name, store.content_key, digest_files(*parts))
     folder = cached_folder("sorted", key, partial(_write_sorted, store))
     return (
         (GraphStore(folder / STORE), open_array(folder / LISTED))
@@ -49,13 +48,13 @@ def _write_sorted(store: GraphStore, folder: Path) -> None:
             graph_ptr = np.concatenate([[0], sizes.cumsum()])
             nodes = np.repeat(store.graph_ptr[order] - graph_ptr[:-1], sizes) + np.arange(store.num_nodes)
             writer.write_graph_ptr(graph_ptr)
-        new_node, mean_degree = nodes.argsort(), 1 + len(store.indices) // store.num_nodes
-        writer.write_edges(new_node[store.edges(part)] for part in row_chunks(store.num_nodes, mean_degree))
+        if store.node_types is not None:
+            writer.write_types(store.types, store.node_types[nodes])
+        writer.copy_edges(store, nodes.argsort().take)
         if not store.has_structural_features:  # or else the writer makes them afresh, from the ids
             parts = row_chunks(store.num_nodes, store.x.size // store.num_nodes)
             writer.write_features(store.x[nodes[part]] for part in parts)
         table = ids.details()
         chunks = (table.take(order[part]).columns for part in row_chunks(len(order), 64))
         save_ids(writer.folder, ids.detail_names, chunks, id_codes=has_position_codes(store))
-        if (store.path / PREPARATION).is_dir():
-            shutil.copytree(store.path / PREPARATION, writer.folder / PREPARATION)
+        writer.copy_preparation(store)

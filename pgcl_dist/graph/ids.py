@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,15 +24,37 @@ Texts: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 class InstanceIds:
-    """Ids as text, in the store's order. A store that was not imported has "0", "1", ..."""
+    """Ids as text, in the store's order. A store that was not imported has "0", "1", ...
 
-    def __init__(self, store: GraphStore) -> None:
-        self.store_name = store.name
+    Each type of node has its own ids, so `find` and `details` keep to `type_name`.
+    """
+
+    def __init__(self, store: GraphStore, type_name: str = "") -> None:
+        self.store, self.type_name, self.node_types = store, type_name, store.node_types
         self._count, self._path = store.num_instances, store.path / TABLE
         self.is_given = (store.path / MANIFEST).is_file()
-        self.detail_names: list[str] = []
-        if self.is_given:
-            self.detail_names = read_manifest(store.path / MANIFEST, FORMAT, VERSION)["details"]
+        manifest = read_manifest(store.path / MANIFEST, FORMAT, VERSION) if self.is_given else {"details": []}
+        self.stored_details: list[str] = manifest["details"]
+        """Of all types. Each begins with its type and a colon, if there are types."""
+
+    def of_type(self, type_name: str) -> Self:
+        other = copy(self)
+        other.type_name = type_name
+        return other
+
+    @property
+    def store_name(self) -> str:
+        return f"the type '{self.type_name}' of {self.store.name}" if self.type_name else self.store.name
+
+    @property
+    def detail_names(self) -> list[str]:
+        return list(self._own_details.values())
+
+    @property
+    def _own_details(self) -> dict[int, str]:
+        prefix = detail_name(self.type_name, "")
+        numbered = enumerate(self.stored_details, 1)
+        return {place: name.removeprefix(prefix) for place, name in numbered if name.startswith(prefix)}
 
     def __len__(self) -> int:
         return self._count
@@ -41,22 +64,28 @@ class InstanceIds:
 
     def details(self, rows: Rows = slice(None)) -> pa.Table:
         """`id`, then the node table's identifying columns, all as text. The label is never among them."""
-        columns = [self._ids, *self._read(range(1, 1 + len(self.detail_names)))]
+        columns = [self._ids, *self._read(self._own_details)]
         table = pa.table(columns, names=["id", *self.detail_names])
         return table[rows] if isinstance(rows, slice) else table.take(rows)
 
     def find(self, ids: Texts | Sequence[str]) -> np.ndarray:
         """The index of each id, or `UNKNOWN`. Only the ids asked for are hashed."""
-        wanted = _composed(ids if isinstance(ids, Texts) else pa.array(ids, pa.string()))
+        wanted = composed(ids if isinstance(ids, Texts) else pa.array(ids, pa.string()))
         distinct = pc.unique(wanted)
         position = pc.index_in(self._keys, value_set=distinct).fill_null(UNKNOWN).to_numpy()
-        (matches,) = np.nonzero(position != UNKNOWN)
+        matches = self.among(np.flatnonzero(position != UNKNOWN))
         index = np.full(len(distinct), UNKNOWN, np.int64)
         index[position[matches]] = matches
         return index[pc.index_in(wanted, value_set=distinct).to_numpy()]
 
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """Those of `rows` that are of `type_name`."""
+        if self.node_types is None or not self.type_name:
+            return rows
+        return rows[self.node_types[rows] == self.store.types.index(self.store.type_named(self.type_name))]
+
     def sorted_rows(self) -> np.ndarray:
-        return id_order(self._ids)
+        return id_order(self._ids, self.node_types)
 
     @cached_property
     def _ids(self) -> Texts:
@@ -66,7 +95,7 @@ class InstanceIds:
 
     @cached_property
     def _keys(self) -> Texts:
-        return _composed(self._ids)
+        return composed(self._ids)
 
     def _read(self, positions: Iterable[int]) -> list[pa.ChunkedArray]:
         names = [f"c{position}" for position in positions]
@@ -80,15 +109,19 @@ class InstanceIds:
 
 
 class ExtendedIds(InstanceIds):
-    """A store's ids and then those of a `new` table like its `details`; or some `rows` of all these."""
+    """A store's ids and then those of a `new` table of all stored details; or some `rows` of all these."""
 
-    def __init__(self, old: InstanceIds, new: pa.Table, rows: np.ndarray | None = None) -> None:
-        self.store_name, self.is_given, self.detail_names = old.store_name, True, old.detail_names
-        self._old, self._new, self._rows = old, new, rows
+    def __init__(
+        self, old: InstanceIds, new: pa.Table, node_types: np.ndarray | None, rows: np.ndarray | None = None
+    ) -> None:
+        self.store, self.type_name, self.stored_details = old.store, old.type_name, old.stored_details
+        self._old, self._new, self._rows, self.is_given, self.node_types = old, new, rows, True, node_types
         self._count = len(old) + len(new) if rows is None else len(rows)
 
     def only(self, rows: np.ndarray) -> "ExtendedIds":
-        return ExtendedIds(self._old, self._new, rows)
+        return ExtendedIds(
+            self._old, self._new, None if self.node_types is None else self.node_types[rows], rows
+        )
 
     def _read(self, positions: Iterable[int]) -> list[pa.ChunkedArray]:
         columns = []
@@ -99,12 +132,29 @@ class ExtendedIds(InstanceIds):
         return columns
 
 
-def id_order(ids: Texts) -> np.ndarray:
-    """The positions that sort them. Shorter ones come first, so that whole numbers count up."""
-    keys = _composed(ids)
-    table = pa.table({"length": pc.utf8_length(keys), "id": keys})
+def ids_of(store: GraphStore) -> InstanceIds:
+    """A part of a graph that lies in memory brings its own."""
+    return store.ids if hasattr(store, "ids") else InstanceIds(store)
+
+
+def detail_name(type_name: str, title: str) -> str:
+    return f"{type_name}:{title}" if type_name else title
+
+
+def id_order(ids: Texts, node_types: np.ndarray | None = None) -> np.ndarray:
+    """The positions that sort them, type by type. Shorter ones come first, so that whole numbers count up."""
+    keys, first = composed(ids), {} if node_types is None else {"type": node_types}
+    table = pa.table({**first, "length": pc.utf8_length(keys), "id": keys})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     return order.to_numpy().astype(np.int64)
+
+
+def id_ranks(folder: Path, count: int) -> list[np.ndarray]:
+    """Each node's place in the store in `folder` if its ids were sorted as numbers, and if as text."""
+    if not (folder / TABLE).is_file():
+        return [np.arange(count)]
+    ids = pa.chunked_array(list(id_chunks(folder)))
+    return [order.argsort() for order in (id_order(ids), pc.sort_indices(ids).to_numpy())]
 
 
 def save_ids(
@@ -130,7 +180,7 @@ def has_id_codes(folder: Path) -> bool:
 def id_chunks(folder: Path) -> Iterator[pa.LargeStringArray]:
     """The ids of the store in `folder`, in its order and in the form in which they are compared."""
     with _opened(folder / TABLE) as file:
-        yield from (_composed(batch[0]) for batch in file.iter_batches(columns=["c0"]))
+        yield from (composed(batch[0]) for batch in file.iter_batches(columns=["c0"]))
 
 
 @contextmanager
@@ -142,7 +192,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise PGCLError(f"{path} is missing, truncated or damaged: {error}") from error
 
 
-def _composed(texts: Texts) -> Texts:
+def composed(texts: Texts) -> Texts:
     # An accent may be stored apart from its letter, as macOS does; it is the same id.
     texts = texts.cast(pa.large_string())
     return texts if pc.all(pc.string_is_ascii(texts)).as_py() else pc.utf8_normalize(texts, "NFC")

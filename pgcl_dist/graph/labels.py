@@ -42,6 +42,26 @@ def save_labels(folder: Path, y: np.ndarray, class_names: Sequence[str]) -> None
     write_manifest(folder / "labels.json", FORMAT, VERSION, {"class_names": list(class_names)})
 
 
+def join_labels(parts: Sequence[tuple[np.ndarray | slice, Labels]], count: int) -> Labels:
+    """Of `count` instances, from the labels of some rows each."""
+    names = parts[0][1].class_names
+    if unseen := {name for _, labels in parts for name in labels.class_names} - set(names):
+        names = sorted([*names, *unseen])
+    y, place = np.full(count, UNLABELLED, np.int32), {name: i for i, name in enumerate(names)}
+    for rows, labels in parts:
+        # `UNLABELLED` is -1, so it finds itself at the end.
+        y[rows] = np.array([*map(place.get, labels.class_names), UNLABELLED], np.int32)[labels.y]
+    return Labels(y, names)
+
+
+def labels_among(labels: Labels, is_kept: np.ndarray) -> Labels:
+    """Without the other instances' labels, and without the classes that only those have."""
+    is_kept = is_kept & (labels.y != UNLABELLED)
+    classes = np.unique(labels.y[is_kept])
+    y = np.where(is_kept, classes.searchsorted(labels.y), UNLABELLED).astype(np.int32)
+    return Labels(y, [labels.class_names[index] for index in classes])
+
+
 def save_why_unusable(folder: Path, why: str) -> None:
     """Pre-training needs no labels, so unusable ones are an error only for whoever asks for them."""
     write_manifest(folder / UNUSABLE, UNUSABLE_FORMAT, VERSION, {"why": why})

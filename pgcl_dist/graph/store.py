@@ -2,24 +2,33 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.feature_files import open_features
 from pgcl_dist.graph.integrity import check_store
-from pgcl_dist.storage.arrays import SparseFeatures, open_array
+from pgcl_dist.graph.node_types import NodeType
+from pgcl_dist.graph.relations import Relation, Relations, StoredRelations
+from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.storage.holds import hold
 from pgcl_dist.storage.manifests import read_manifest
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
+RELATED_VERSION = 2  # of a store with types, direction or weights
+NODE_TYPES = "node_types.npy"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.
 
 
 class GraphStore:
-    """One undirected graph, or a set of graphs laid end to end.
+    """One graph, or a set of graphs laid end to end.
 
+    `indptr` and `indices` are the symmetric adjacency of its positive edges, which the encoder reads.
+    `relations` has the edges as they were given, and `types` and `node_types` say what each node is.
     An *instance* is what gets an embedding and a label: a node, or a graph of a set.
     `x[rows]` gives a NumPy array for dense features and a SciPy CSR array for sparse ones.
     The arrays are read-only memory maps, so opening a store loads none of them.
@@ -40,7 +49,7 @@ class GraphStore:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
         hold(self.path)
-        manifest = read_manifest(self.path / MANIFEST, FORMAT, VERSION)
+        manifest = read_manifest(self.path / MANIFEST, FORMAT, RELATED_VERSION)
         try:
             self.name: str = manifest["name"]
             self.num_nodes: int = manifest["num_nodes"]
@@ -49,23 +58,26 @@ class GraphStore:
             self.num_graphs: int | None = manifest["num_graphs"]
             self.is_sparse: bool = manifest["sparse_features"]
             self.has_structural_features: bool = manifest["structural_features"]
-            self.fingerprint: str = manifest["fingerprint"]  # of edges and features, never labels
-        except KeyError as error:
+            self.fingerprint: str = manifest["fingerprint"]  # of all that an encoder reads
+            relations = [Relation(**relation) for relation in manifest.get("relations", ())]
+            types = [NodeType(**kind) for kind in manifest.get("types", ())]
+        except (KeyError, TypeError) as error:
             raise PGCLError(f"{self.path / MANIFEST} is damaged: it lacks {error}.") from error
+        self.content_key: str = manifest.get("content_key", self.fingerprint)  # of all but ids and labels
+        self.num_pairs: int = manifest.get("num_pairs", self.num_edges)  # with those of negative edges
+        self.types = types or [
+            NodeType("", self.num_nodes, self.num_features, self.is_sparse, self.has_structural_features)
+        ]
+        self.node_types = self._array("node_types", np.uint8, self.num_nodes) if types else None
 
         self.indptr = self._array("indptr", np.int64, self.num_nodes + 1)
         self.indices = self._array("indices", np.int32, 2 * self.num_edges)
         self.graph_ptr = None
         if self.num_graphs is not None:
             self.graph_ptr = self._array("graph_ptr", np.int64, self.num_graphs + 1)
-        self.x: np.ndarray | SparseFeatures
-        if self.is_sparse:
-            indptr = self._array("x_indptr", np.int64, self.num_nodes + 1)
-            indices = self._array("x_indices", np.int32, int(indptr[-1]))
-            values = self._array("x_values", np.float32, len(indices))
-            self.x = SparseFeatures(indptr, indices, values, (self.num_nodes, self.num_features))
-        else:
-            self.x = self._array("x", np.float32, self.num_nodes, self.num_features)
+        self.x = open_features(self.path, self.is_sparse, (self.num_nodes, self.num_features))
+        self.stored_relations = self._relations(relations)
+        self.relations: Relations = self.stored_relations
         check_store(self.path, self.fingerprint, self.num_features, self.num_instances)
 
     @property
@@ -76,12 +88,47 @@ class GraphStore:
     def num_instances(self) -> int:
         return self.num_nodes if self.num_graphs is None else self.num_graphs
 
+    @cached_property
+    def ids_key(self) -> str:
+        """`content_key`, with the ids."""
+        return digest(self.content_key, digest_files(*self.path.glob("ids.parquet")))
+
+    @property
+    def whole(self) -> "GraphStore":
+        """The stored graph, of which this one may be a part."""
+        return self
+
+    def type_named(self, name: str) -> NodeType:
+        names = [kind.name for kind in self.types]
+        if name in names:
+            return self.types[names.index(name)]
+        if self.node_types is None:
+            raise PGCLError(f"{self.name} has no types of node, and so no type '{name}'.")
+        raise PGCLError(
+            f"{self.name} has no type '{name}'.{did_you_mean(name, names)} Its types are {', '.join(names)}."
+        )
+
+    def is_of(self, names: str, nodes: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Which instances have one of these types, as in `movie` or `user:movie`. Without any, all do."""
+        if self.node_types is None or not names:
+            return np.broadcast_to(True, self.num_instances)[nodes]
+        return np.array([kind.name in names.split(":") for kind in self.types])[self.node_types[nodes]]
+
     def edges(self, nodes: slice = slice(None)) -> np.ndarray:
         """`[2, E]`: each edge once, as (smaller id, larger id), where the smaller lies in `nodes`."""
         start, stop, _ = nodes.indices(self.num_nodes)
         source = np.repeat(np.arange(start, stop), np.diff(self.indptr[start : stop + 1]))
         target = self.indices[self.indptr[start] : self.indptr[stop]]
         return np.stack([source, target])[:, source < target]
+
+    def _relations(self, listed: list[Relation]) -> StoredRelations:
+        if not listed:
+            return StoredRelations([Relation(num_positive=self.num_edges)], self.indptr, self.indices)
+        indptr = self._array("relation_indptr", np.int64, self.num_nodes * len(listed) + 1)
+        indices = self._array("relation_indices", np.int32, int(indptr[-1]))
+        return StoredRelations(
+            listed, indptr, indices, self._array("relation_weights", np.complex64, len(indices))
+        )
 
     def _array(self, name: str, dtype: type, *shape: int) -> np.ndarray:
         return open_array(self.path / f"{name}.npy", shape, dtype)

@@ -1,40 +1,54 @@
 """Features for graphs that have none, from their edges alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from pgcl_dist.graph.ids import has_id_codes, id_chunks
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.node_keys import node_keys
+from pgcl_dist.graph.node_types import POSITION_CHANNELS, NodeType, stored_as
+from pgcl_dist.graph.store import NODE_TYPES, GraphStore
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.randomness import mix
 from pgcl_dist.ops.rows import Index, LazyRows, Rows
-from pgcl_dist.storage.arrays import row_chunks, scratch_array
+from pgcl_dist.storage.arrays import open_array, row_chunks, scratch_array
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])
-POSITION_CHANNELS, POSITION_ROUNDS = 96, 4
-_CODE_SEED, _CODE_BITS = 0x1D5, 24  # as many bits as a float32 holds exactly
+POSITION_ROUNDS = 4
+_CODE_BITS = 24  # as many as a float32 holds exactly
+
+
+def has_codes(kind: NodeType) -> bool:
+    return kind.is_structural and kind.width > POSITION_CHANNELS
 
 
 def has_position_codes(store: GraphStore) -> bool:
-    return store.has_structural_features and store.num_features > POSITION_CHANNELS
+    return all(map(has_codes, store.types))
+
+
+def position_codes(store: GraphStore, nodes: np.ndarray) -> np.ndarray:
+    """Of a store that has them. A node's row is zero outside the columns of its type."""
+    x = stored_as(False, store.x[nodes])
+    return np.sum([x[:, kind.columns][:, -POSITION_CHANNELS:] for kind in store.types], axis=0)
 
 
 def structural_features(
-    indptr: np.ndarray, indices: np.ndarray, with_position: bool, store_folder: Path
-) -> Iterator[np.ndarray]:
-    """Rows in chunks: a one-hot degree bucket, and the mix of buckets around the node.
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    with_position: bool,
+    store_folder: Path,
+    types: Sequence[NodeType] = (),
+) -> Callable[[slice], np.ndarray]:
+    """The rows of a range: a one-hot degree bucket, and the mix of buckets around the node.
 
     `with_position` adds random codes smoothed over the graph, so that nodes of one community look
     alike. They mean nothing from one graph of a set to the next, so sets go without.
     """
-    num_nodes, buckets = len(indptr) - 1, len(DEGREE_BOUNDS) + 1
+    num_nodes = len(indptr) - 1
     adjacency = Adjacency(indptr, indices, RowMapper(store_folder))
 
     def one_hot(nodes: Index) -> np.ndarray:
@@ -44,29 +58,30 @@ def structural_features(
     blocks: list[Rows] = [degree, adjacency.propagate(degree)]
     if with_position:
         codes, start = scratch_array(store_folder, (num_nodes, POSITION_CHANNELS)), 0
-        for chunk in (
-            _id_codes(id_chunks(store_folder)) if has_id_codes(store_folder) else _row_codes(num_nodes)
-        ):
+        for chunk in _id_codes(store_folder, types) if has_id_codes(store_folder) else _row_codes(num_nodes):
             codes[start : start + len(chunk)] = chunk
             start += len(chunk)
         blocks.append(adjacency.diffuse(codes, POSITION_ROUNDS))
-    for rows in row_chunks(num_nodes, 2 * buckets + POSITION_CHANNELS):
-        yield np.hstack([_unit(block[rows]) for block in blocks])
+    return lambda rows: np.hstack([_unit(block[rows]) for block in blocks])
 
 
-def late_features(edges: sp.csr_array, degrees: np.ndarray, old_x: np.ndarray, ids: pa.Array) -> np.ndarray:
-    """Rows for nodes that join a stored graph. Their position codes are smoothed from their neighbours'.
+def late_features(
+    edges: sp.csr_array, degrees: np.ndarray, old_codes: np.ndarray | None, keys: np.ndarray
+) -> np.ndarray:
+    """Rows for nodes that join a stored graph. Any position codes are smoothed from their neighbours'.
 
-    `edges` has a row for each. Its columns, and `degrees`, are for the nodes of `old_x` and then for these.
+    `edges` has a row for each. Its columns, and `degrees`, are for some old nodes and then for these.
     """
-    new, scale = slice(len(old_x), None), 1 / np.sqrt(degrees + 1)
-    weights = (edges + sp.eye_array(*edges.shape, k=len(old_x))) * scale * scale[new, None]
+    new, scale = slice(len(degrees) - len(keys), None), 1 / np.sqrt(degrees + 1)
+    weights = (edges + sp.eye_array(*edges.shape, k=new.start)) * scale * scale[new, None]
     degree = _degree_buckets(degrees).astype(np.float32)
-    own = _id_codes([pc.utf8_normalize(ids, "NFC")] if len(ids) else [])
-    codes = np.vstack([old_x[:, -POSITION_CHANNELS:], *map(_unit, own)])
-    for _ in range(POSITION_ROUNDS):
-        codes[new] = weights @ codes
-    return np.hstack([_unit(block) for block in (degree[new], weights @ degree, codes[new])])
+    blocks = [degree[new], weights @ degree]
+    if old_codes is not None:
+        codes = np.vstack([old_codes, _unit(_hash_codes(keys))])
+        for _ in range(POSITION_ROUNDS):
+            codes[new] = weights @ codes
+        blocks.append(codes[new])
+    return np.hstack([_unit(block) for block in blocks])
 
 
 def _degree_buckets(degrees: np.ndarray) -> np.ndarray:
@@ -83,21 +98,17 @@ def _row_codes(num_nodes: int) -> Iterator[np.ndarray]:
         yield generator.standard_normal((rows.stop - rows.start, POSITION_CHANNELS), dtype=np.float32)
 
 
-def _id_codes(chunks: Iterable[pa.LargeStringArray]) -> Iterator[np.ndarray]:
-    for ids in chunks:
-        _, offsets, text = ids.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[ids.offset :][: len(ids) + 1]
-        yield _hash_codes(bounds, np.frombuffer(text, np.uint8))
+def _id_codes(store_folder: Path, types: Sequence[NodeType]) -> Iterator[np.ndarray]:
+    node_types = open_array(store_folder / NODE_TYPES) if types else None
+    keys = node_keys(id_chunks(store_folder), types, node_types)
+    return (_hash_codes(keys[part]) for part in row_chunks(len(keys), POSITION_CHANNELS))
 
 
 @kernel
-def _hash_codes(bounds: np.ndarray, text: np.ndarray) -> np.ndarray:
-    """Uniform about zero, from each id's UTF-8 bytes. Saved prompts rely on these very numbers."""
-    codes = np.empty((len(bounds) - 1, POSITION_CHANNELS), np.float32)
-    for node in range(len(codes)):
-        key = mix(_CODE_SEED, bounds[node + 1] - bounds[node])
-        for byte in text[bounds[node] : bounds[node + 1]]:
-            key = mix(key, np.int64(byte))
+def _hash_codes(keys: np.ndarray) -> np.ndarray:
+    """Uniform about zero. Saved prompts rely on these very numbers."""
+    codes = np.empty((len(keys), POSITION_CHANNELS), np.float32)
+    for node, key in enumerate(keys):
         for channel in range(POSITION_CHANNELS):
             codes[node, channel] = (mix(key, channel) >> (64 - _CODE_BITS)) / 2 ** (_CODE_BITS - 1)
     return codes

@@ -1,19 +1,35 @@
 """Writes a graph store in chunks, so that the graph need not fit in memory."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph import feature_files, relation_files
 from pgcl_dist.graph.csr import write_csr
-from pgcl_dist.graph.store import FORMAT, MANIFEST, VERSION, GraphStore
-from pgcl_dist.storage.arrays import ArrayAppender, open_array
-from pgcl_dist.storage.checksums import digest_files, record_checksums
+from pgcl_dist.graph.direction import tell_direction
+from pgcl_dist.graph.ids import id_ranks
+from pgcl_dist.graph.node_types import NodeType, stored_as, widened
+from pgcl_dist.graph.relations import EdgeChunk, Relation, Relations
+from pgcl_dist.graph.store import (
+    FORMAT,
+    MANIFEST,
+    NODE_TYPES,
+    PREPARATION,
+    RELATED_VERSION,
+    VERSION,
+    GraphStore,
+)
+from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
+from pgcl_dist.storage.checksums import digest, digest_files, record_checksums
 from pgcl_dist.storage.files import atomic_folder
 from pgcl_dist.storage.manifests import write_manifest
 
@@ -29,13 +45,61 @@ class StoreWriter:
         self.folder, self.name, self.num_nodes = folder, name, num_nodes
         self.num_edges: int | None = None
         self.num_graphs: int | None = None
-        self.num_features = 0
+        self.num_features = self.num_pairs = 0
         self.is_sparse = False
+        self.types: list[NodeType] = []
+        self.relations: list[Relation] = []
+        self.reasons: dict[str, str] = {}
+        """Why a relation was taken for directed or not, by its title."""
 
     def write_edges(self, chunks: Iterable[np.ndarray]) -> int:
         """`[2, E]` chunks in any order. Returns the number of distinct undirected pairs, less self-loops."""
-        self.num_edges = write_csr(self.folder, self.num_nodes, chunks)
+        self.num_edges = self.num_pairs = write_csr(self.folder, self.num_nodes, chunks)
         return self.num_edges
+
+    def write_relations(self, listed: Sequence[Relation], chunks: Iterable[EdgeChunk]) -> None:
+        """In place of `write_edges`, and after any ids. It keeps relations, direction and weights."""
+        relations = relation_files.write_relation_files(self.folder, self.num_nodes, listed, chunks)
+        ranks = cache(partial(id_ranks, self.folder, self.num_nodes))
+        for number, relation in enumerate(listed):
+            is_directed = relation.source != relation.target or relation.is_directed
+            if is_directed is None:
+                is_directed, self.reasons[relation.title] = tell_direction(relations, number, ranks)
+            relations.listed[number] = replace(relation, is_directed=is_directed)
+            relations.listed[number] = relation_files.measured(relations, number)
+        self._write_adjacency(relations)
+        self.relations = [] if relations.is_plain else relations.listed
+        for name in relation_files.FILES if relations.is_plain else ():
+            (self.folder / name).unlink()
+
+    def copy_edges(self, store: GraphStore, moved: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Those of `store`, between the pairs that `moved` makes of theirs. A self-loop is dropped."""
+        relations = store.relations
+        if relations.is_plain:
+            parts = row_chunks(store.num_nodes, relations.row_cost)
+            self.write_edges(moved(store.edges(part)) for part in parts)
+        else:
+            chunks = (chunk._replace(pairs=moved(chunk.pairs)) for chunk in relations.edge_chunks())
+            self.write_relations(relations.listed, chunks)
+
+    def _write_adjacency(self, relations: Relations) -> None:
+        with (
+            ArrayAppender(self.folder / "indptr.npy", np.int64) as indptr,
+            ArrayAppender(self.folder / "indices.npy", np.int32) as indices,
+        ):
+            indptr.append(np.zeros(1))
+            for degrees, neighbors in relation_files.joined_rows(relations, (1,)):
+                indptr.append(degrees.cumsum() + indices.num_rows)
+                indices.append(neighbors)
+        self.num_edges = self.num_pairs = indices.num_rows // 2
+        if any(relation.num_negative for relation in relations.listed):
+            self.num_pairs = sum(len(row) for _, row in relation_files.joined_rows(relations, (1, -1))) // 2
+
+    def write_types(self, types: Sequence[NodeType], node_types: np.ndarray) -> None:
+        """`types` are `laid_out`. The features may then hold anything for the structural ones."""
+        counts = np.bincount(node_types, minlength=len(types)).tolist()
+        self.types = [replace(kind, num_nodes=count) for kind, count in zip(types, counts, strict=True)]
+        np.save(self.folder / NODE_TYPES, node_types.astype(np.uint8))
 
     def write_graph_ptr(self, graph_ptr: np.ndarray) -> None:
         """Makes a set: graph `g` owns nodes `graph_ptr[g]:graph_ptr[g + 1]`, and no edge leaves a graph."""
@@ -47,18 +111,16 @@ class StoreWriter:
 
     def write_features(self, chunks: Iterable[np.ndarray | sp.sparray]) -> None:
         """Rows in node order: all NumPy (stored dense) or all SciPy (stored sparse). Optional."""
-        chunks = iter(chunks)
-        first = next(chunks)
-        self.num_features, self.is_sparse = first.shape[1], sp.issparse(first)
-        write = self._write_sparse if self.is_sparse else self._write_dense
-        num_rows = write(chain([first], chunks))
-        if num_rows != self.num_nodes:
-            raise PGCLError(f"{self.name} has {self.num_nodes:,} nodes but {num_rows:,} rows of features.")
+        self.is_sparse, (count, self.num_features) = feature_files.write_features(
+            self.folder, self.name, chunks
+        )
+        if count != self.num_nodes:
+            raise PGCLError(f"{self.name} has {self.num_nodes:,} nodes but {count:,} rows of features.")
 
     def share_features(self, store: GraphStore) -> None:
         """Take another store's features, without a copy where both are on one disk."""
         self.num_features, self.is_sparse = store.num_features, store.is_sparse
-        self.share_files(store, "x*.npy")
+        self.share_files(store, feature_files.PATTERN)
 
     def share_files(self, store: GraphStore, pattern: str) -> None:
         for source in store.path.glob(pattern):
@@ -67,55 +129,18 @@ class StoreWriter:
             except OSError:
                 shutil.copyfile(source, self.folder / source.name)
 
-    def _write_dense(self, chunks: Iterable[np.ndarray]) -> int:
-        with ArrayAppender(self.folder / "x.npy", np.float32, (self.num_features,)) as x:
-            for chunk in chunks:
-                with np.errstate(over="ignore"):
-                    rows = np.asarray(chunk, np.float32)
-                if not np.isfinite(rows).all():
-                    row, column = np.argwhere(~np.isfinite(rows))[0]
-                    raise self._not_finite(x.num_rows + row, column, chunk[row, column])
-                x.append(rows)
-        return x.num_rows
-
-    def _write_sparse(self, chunks: Iterable[sp.sparray]) -> int:
-        with (
-            ArrayAppender(self.folder / "x_indptr.npy", np.int64) as indptr,
-            ArrayAppender(self.folder / "x_indices.npy", np.int32) as indices,
-            ArrayAppender(self.folder / "x_values.npy", np.float32) as values,
-        ):
-            indptr.append(np.zeros(1))
-            for chunk in chunks:
-                rows = sp.csr_array(chunk, dtype=np.float32, copy=True)
-                rows.sum_duplicates()
-                rows.eliminate_zeros()
-                if not np.isfinite(rows.data).all():
-                    entry = np.isfinite(rows.data).argmin()
-                    node = indptr.num_rows - 1 + int(rows.tocoo().row[entry])
-                    raise self._not_finite(node, rows.indices[entry], rows.data[entry])
-                indptr.append(rows.indptr[1:].astype(np.int64) + values.num_rows)
-                indices.append(rows.indices)
-                values.append(rows.data)
-        return indptr.num_rows - 1
-
-    def _not_finite(self, node: int, column: int, value: float) -> PGCLError:
-        return PGCLError(
-            f"Feature {column} of node {node} in {self.name} is {value}. "
-            "Features must be finite float32 numbers: fill in or drop NaN and infinite values."
-        )
+    def copy_preparation(self, store: GraphStore) -> None:
+        if (store.path / PREPARATION).is_dir():
+            shutil.copytree(store.path / PREPARATION, self.folder / PREPARATION)
 
     def finish(self) -> None:
         if self.num_edges is None:
             self.write_edges([])
         is_structural = self.num_features == 0
-        if is_structural:
-            indptr, indices = open_array(self.folder / "indptr.npy"), open_array(self.folder / "indices.npy")
-            self.is_sparse = False
-            from pgcl_dist.graph.structural import structural_features  # it loads torch
-
-            self.write_features(structural_features(indptr, indices, self.num_graphs is None, self.folder))
+        if is_structural or any(kind.is_structural for kind in self.types):
+            self.write_features(self._with_structural_features())
         content = chain(*(sorted(self.folder.glob(name)) for name in ("ind*.npy", "x*.npy", "graph_ptr.npy")))
-        manifest = {
+        manifest: dict[str, Any] = {
             "name": self.name,
             "num_nodes": self.num_nodes,
             "num_edges": self.num_edges,
@@ -125,8 +150,50 @@ class StoreWriter:
             "structural_features": is_structural,
             "fingerprint": digest_files(*content),
         }
-        write_manifest(self.folder / MANIFEST, FORMAT, VERSION, manifest)
+        if self.relations:
+            manifest |= self._related(manifest["fingerprint"])
+        write_manifest(
+            self.folder / MANIFEST, FORMAT, RELATED_VERSION if self.relations else VERSION, manifest
+        )
         record_checksums(self.folder)
+
+    def _related(self, fingerprint: str) -> dict[str, Any]:
+        relations = list(map(asdict, self.relations))
+        key = digest(fingerprint, relations, digest_files(*(self.folder / n for n in relation_files.FILES)))
+        if self.types:  # which sampling follows
+            names = [kind.name for kind in self.types]
+            fingerprint = key = digest(key, names, digest_files(self.folder / NODE_TYPES))
+        return {
+            "fingerprint": fingerprint,
+            "content_key": key,
+            "num_pairs": self.num_pairs,
+            "relations": relations,
+            "types": list(map(asdict, self.types)),
+        }
+
+    def _with_structural_features(self) -> Iterator[np.ndarray | sp.csr_array]:
+        from pgcl_dist.graph.structural import has_codes, structural_features  # it loads torch
+
+        indptr, indices = open_array(self.folder / "indptr.npy"), open_array(self.folder / "indices.npy")
+        with_position = self.num_graphs is None and all(map(has_codes, self.types))
+        rows_of = structural_features(indptr, indices, with_position, self.folder, self.types)
+        parts = row_chunks(self.num_nodes, 256 if self.is_sparse else max(256, self.num_features))
+        if not self.types:
+            return map(rows_of, parts)
+        node_types, shape = open_array(self.folder / NODE_TYPES), (self.num_nodes, self.num_features)
+        given = self.num_features and feature_files.open_features(self.folder, self.is_sparse, shape)
+        for path in list(self.folder.glob(feature_files.PATTERN)):
+            path.unlink()  # the maps stay, and so does a store that shares the files
+        starts, is_structural = np.array([(kind.start, kind.is_structural) for kind in self.types]).T
+
+        def mixed(part: slice) -> np.ndarray | sp.csr_array:
+            own, is_made = node_types[part], is_structural[node_types[part], None] > 0
+            rows = widened(rows_of(part) * is_made, starts[own] * is_made[:, 0], self.types[-1].columns.stop)
+            if not isinstance(given, int):
+                rows = rows + sp.csr_array(given[part]).multiply(~is_made)
+            return stored_as(self.is_sparse, rows)
+
+        return map(mixed, parts)
 
 
 @contextmanager

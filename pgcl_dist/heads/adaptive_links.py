@@ -7,16 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from pgcl_dist.console import track
-from pgcl_dist.graph.edge_split import MIN_EDGES, split_edges
+from pgcl_dist.graph.edge_split import MIN_EDGES, count_edges, split_edges
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.optimizers import Adam
 from pgcl_dist.heads.triplets import triplet_loss, with_negatives
-from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.bank import Bank
 
 NUM_TRIPLETS, SAMPLED_ROWS = 16_384, 4096
 BAND_STARTS = (16, 32, 64, 128)
+FINER_STARTS = (4, 8)  # between two types, where a few factors may be all that is not noise
 DEGREE_BOUNDS = np.array([1, 2, 3, 5, 8, 16, 64])
 NUM_BUCKETS = len(DEGREE_BOUNDS) + 1
 
@@ -39,18 +40,20 @@ class AdaptiveLinkScorer(nn.Module):
     def __init__(self, bank: Bank) -> None:
         super().__init__()
         self.bank, self.store = bank, bank.store
-        bands = [np.diff([0, *(s for s in BAND_STARTS if s < width), width]) for width in bank.widths]
+        self.ends = LinkEnds(self.store, bank.settings.type)
+        starts = BAND_STARTS if self.ends.is_within_type else FINER_STARTS + BAND_STARTS
+        bands = [np.diff([0, *(s for s in starts if s < width), width]) for width in bank.widths]
         self.band_widths = torch.tensor(np.concatenate(bands))
         self.view_of_band = torch.tensor(np.repeat(np.arange(len(bands)), [len(band) for band in bands]))
         self.band_shift = nn.Parameter(torch.zeros(len(self.band_widths)))
         self.gate_shift = nn.Parameter(torch.zeros(NUM_BUCKETS, len(bands)))
         self.degree_term = nn.Parameter(torch.zeros(NUM_BUCKETS, NUM_BUCKETS))
-        is_tunable = bank.settings.epochs > 0 and self.store.num_edges >= MIN_EDGES
+        is_tunable = bank.settings.epochs > 0 and count_edges(self.store, bank.settings.type) >= MIN_EDGES
         self.losses = self._tune() if is_tunable else []
         self.tuned_parameters = is_tunable * (
             self.band_shift.numel() + self.gate_shift.numel() + NUM_BUCKETS * (NUM_BUCKETS + 1) // 2
         )
-        rows = self.sources(sample_ids(len(bank), SAMPLED_ROWS))[:, :-NUM_BUCKETS]
+        rows = self.sources(bank.sample(SAMPLED_ROWS))[:, :-NUM_BUCKETS]
         energy = np.add.reduceat(np.square(rows).sum(0), np.cumsum([0, *bank.widths[:-1]]))
         self.view_weights = (energy / max(energy.sum(), 1e-12)).tolist()
 
@@ -87,11 +90,14 @@ class AdaptiveLinkScorer(nn.Module):
 
     def _tune(self) -> list[float]:
         settings, generator = self.bank.settings, np.random.default_rng(0)
-        inner = split_edges(self.store, seed=0)
+        inner = split_edges(self.store, 0, settings.type)
         bank = self.bank.with_edges_of(inner.train)
         withheld = np.hstack([inner.val.positive, inner.test.positive])
-        edges = withheld[:, np.arange(NUM_TRIPLETS // 2) % withheld.shape[1]]
-        triplets = with_negatives(self.store, np.hstack([edges, edges[::-1]]), generator)
+        ends = self.ends
+        edges = withheld[:, np.arange(NUM_TRIPLETS // (1 + ends.is_within_type)) % withheld.shape[1]]
+        triplets = with_negatives(
+            ends, np.hstack([edges, edges[::-1]]) if ends.is_within_type else edges, generator
+        )
         positive, negative = (self._describe(bank, triplets[[0, end]]) for end in (1, 2))
         parameters, losses = [self.band_shift, self.gate_shift, self.degree_term], []
         optimizer = Adam(parameters, settings.learning_rate)

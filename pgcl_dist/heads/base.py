@@ -10,9 +10,8 @@ from torch import Tensor
 
 from pgcl_dist.console import track
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import HeldOutEdges
+from pgcl_dist.graph.edge_split import HeldOutEdges, count_edges
 from pgcl_dist.heads.prototypes import Shots
-from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
 
 REFINEMENT_ROWS = 4096
@@ -75,7 +74,7 @@ class Head(ABC):
 
     def __init__(self, bank: Bank) -> None:
         self.bank, self.settings = bank, bank.settings
-        self.unlabelled = bank.rows(sample_ids(len(bank), REFINEMENT_ROWS if bank.settings.refinement else 0))
+        self.unlabelled = bank.rows(bank.sample(REFINEMENT_ROWS if bank.settings.refinement else 0))
 
     @abstractmethod
     def tune(self, shots: Shots) -> Classifier: ...
@@ -96,7 +95,7 @@ class Head(ABC):
 
     def fit_links(self, val: HeldOutEdges | None = None) -> LinkScorer:
         """Tune on the edges of the bank's graph. A head may choose its epoch on `val`."""
-        if not self.bank.store.num_edges:
+        if not count_edges(self.bank.store, self.settings.type):
             raise PGCLError(f"Link prediction learns from edges, and {self.bank.store.name} has no edges.")
         scorer = self.tune_links(val)
         if not np.isfinite([*scorer.losses, *scorer.sources(np.arange(1))[0]]).all():

@@ -124,7 +124,7 @@ def fit_prompt(bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence
         weight=(calibration.scale * classifier.weight[0]).contiguous().numpy(),
         bias=(calibration.scale * classifier.bias[0] + calibration.offsets).numpy(),
         statistics=bank.statistics,
-        landmarks=landmarks_of(bank.store),
+        landmarks=landmarks_of(bank.store, bank.settings.type),
         calibration=calibration,
     )
 

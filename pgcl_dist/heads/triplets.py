@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import has_edges
-from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.link_ends import LinkEnds, has_edges
 from pgcl_dist.heads.base import LinkScorer
 from pgcl_dist.storage.arrays import row_chunks
 
@@ -24,12 +23,12 @@ def triplet_loss(positive: Tensor, negative: Tensor, temperature: float) -> Tens
     return F.softplus((negative - positive) / temperature).mean()
 
 
-def with_negatives(store: GraphStore, edges: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """`[3, n]` triplets (v, a, b): each edge (v, a) with a random b, unless that is linked to v."""
-    others = generator.integers(0, store.num_nodes, edges.shape[1:])
-    usable = (others != edges[0]) & ~has_edges(store, edges[0], others)
+def with_negatives(ends: LinkEnds, edges: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """`[3, n]` triplets (v, a, b): each edge (v, a) with a random target b, unless that is linked to v."""
+    others = ends.targets[generator.integers(0, len(ends.targets), edges.shape[1:])]
+    usable = (others != edges[0]) & ~has_edges(ends.store, edges[0], others)
     if not usable.any():
-        raise PGCLError(f"{store.name} is too dense for link prediction: no unlinked pair was found.")
+        raise PGCLError(f"{ends.store.name} is too dense for link prediction: no unlinked pair was found.")
     return np.vstack([edges, others])[:, usable]
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class FrozenEncoder:
     """How the training graph's tables became features, if it was imported."""
     earlier: tuple[str, ...] = ()
     """The addresses of what its run had trained before it went further. A name holds its key's start."""
+    types: dict[str, int] = field(default_factory=dict)
+    """The width of each type's features, if the graph had types."""
 
     @cached_property
     def key(self) -> str:
@@ -57,6 +59,12 @@ class FrozenEncoder:
 
     def check_fits(self, store: GraphStore) -> None:
         check_prepared_alike(self.preparation, store)
+        if _widths(store) != self.types:
+            own, other = (
+                ", ".join(f"{name} ({width:,} features)" for name, width in types.items()) or "none"
+                for types in (self.types, _widths(store))
+            )
+            raise PGCLError(f"The encoder's types are {own}, and those of {store.name} are {other}.")
         if store.num_features != self.encoder.in_channels:
             raise PGCLError(
                 f"The encoder takes {self.encoder.in_channels} features, as {self.graph_name} has, but "
@@ -71,8 +79,18 @@ def freeze(encoder: Encoder, config: Config, store: GraphStore) -> FrozenEncoder
     """`store` is the graph that `encoder` was trained on."""
     encoder = encoder.cpu().eval().requires_grad_(False)
     return FrozenEncoder(
-        encoder, config, store.name, store.fingerprint, store.is_graph_set, _preparation(store.path)
+        encoder,
+        config,
+        store.name,
+        store.fingerprint,
+        store.is_graph_set,
+        _preparation(store.path),
+        types=_widths(store),
     )
+
+
+def _widths(store: GraphStore) -> dict[str, int]:
+    return {kind.name: kind.width for kind in store.types if kind.name}
 
 
 def _preparation(folder: Path) -> Path | None:
@@ -88,6 +106,7 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
         "graph_name": frozen.graph_name,
         "graph_fingerprint": frozen.graph_fingerprint,
         "is_graph_set": frozen.is_graph_set,
+        **({"types": frozen.types} if frozen.types else {}),
         "num_features": frozen.encoder.in_channels,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -111,4 +130,10 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
         graph = manifest["graph_name"], manifest["graph_fingerprint"], manifest["is_graph_set"]
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:
         raise PGCLError(f"The encoder in {folder} is incomplete or damaged: {error!r}") from error
-    return FrozenEncoder(encoder.eval().requires_grad_(False), config, *graph, _preparation(folder))
+    return FrozenEncoder(
+        encoder.eval().requires_grad_(False),
+        config,
+        *graph,
+        _preparation(folder),
+        types=manifest.get("types", {}),
+    )

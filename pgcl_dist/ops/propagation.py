@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from llvmlite import ir
@@ -100,6 +101,14 @@ class Adjacency:
         return Adjacency, (self.indptr, self.indices)
 
 
+def sparse_product(rows: sp.csr_array, h: np.ndarray) -> np.ndarray:
+    """`rows @ h` on the CPU, in float32. `h` may be float16, and is read in place."""
+    out = np.zeros((rows.shape[0], h.shape[1]), np.float32)
+    arrays = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float32)
+    _add_rows(*arrays, _for_kernel(h), out)
+    return out
+
+
 def multiplies_on(device: torch.device, num_bytes: int) -> bool:
     """Whether a product is tensor code on `device`. If not, it is the CPU's kernel."""
     return device.type == "cuda" and num_bytes <= MEMORY_SHARE * free_bytes(device)
@@ -187,3 +196,13 @@ def _weighted_sums(
             factor = own if with_self else np.float32(1) / max(total, np.float32(1e-30))
             for column in range(width):
                 sums[column] *= factor
+
+
+@parallel_kernel
+def _add_rows(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
+) -> None:
+    values = h.reshape(-1)
+    for row in prange(len(out)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            _add_row(out[row], values, indices[entry], weights[entry])

@@ -16,6 +16,7 @@ from pgcl_dist.config import SamplerConfig
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import below, edge_key, mix, survives, to_threshold
 from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.sampling.backends import rows_by_relation
 from pgcl_dist.sampling.batch import Augmentation, Request, upload
 from pgcl_dist.sampling.tiles import TileBatch
 from pgcl_dist.storage.arrays import row_chunks
@@ -37,7 +38,17 @@ def fits_device(store: GraphStore, config: SamplerConfig, dtype: torch.dtype, fr
     needed = (
         store.indptr.nbytes + store.indices.nbytes + store.num_nodes * store.num_features * dtype.itemsize
     )
+    if len(store.relations.listed) > 1:
+        needed += store.stored_relations.indptr.nbytes + store.stored_relations.indices.nbytes
     return tile_size(config.num_neighbors) <= MAX_TILE and needed <= MEMORY_SHARE * free_bytes
+
+
+def _with_spare_entry(indices: np.ndarray, device: torch.device) -> Tensor:
+    """So that reading past an empty last row is harmless."""
+    uploaded = torch.zeros(len(indices) + 1, dtype=torch.int32, device=device)
+    for entries in row_chunks(len(indices)):
+        uploaded[entries] = torch.tensor(indices[entries])
+    return uploaded
 
 
 class DeviceSampler(torch.nn.Module):
@@ -45,6 +56,8 @@ class DeviceSampler(torch.nn.Module):
 
     indptr: Tensor
     indices: Tensor
+    relation_indptr: Tensor
+    relation_indices: Tensor
     features: Tensor
     pairs: Tensor
     pair_of_cell: Tensor
@@ -65,10 +78,7 @@ class DeviceSampler(torch.nn.Module):
         self.thresholds = None if augmentation is None else tuple(map(to_threshold, augmentation))
         self.search_rounds = int(np.diff(store.indptr).max()).bit_length()
 
-        # One spare entry, so that reading past an empty last row is harmless.
-        indices = torch.zeros(len(store.indices) + 1, dtype=torch.int32, device=device)
-        for entries in row_chunks(len(store.indices)):
-            indices[entries] = torch.tensor(store.indices[entries])
+        indices = _with_spare_entry(store.indices, device)
         features = torch.empty(store.num_nodes, store.num_features, dtype=dtype, device=device)
         for rows in row_chunks(*features.shape):
             features[rows] = torch.from_numpy(scaler.dense_rows(store.x, np.arange(rows.start, rows.stop)))
@@ -77,8 +87,14 @@ class DeviceSampler(torch.nn.Module):
         pair_of_cell = torch.full((self.tile, self.tile), pairs.shape[1])
         pair_of_cell[pairs[0], pairs[1]] = pair_of_cell[pairs[1], pairs[0]] = torch.arange(pairs.shape[1])
         tensors = {"indptr": torch.tensor(store.indptr), "indices": indices, "features": features}
+        indptr, listed, self.relations = rows_by_relation(store)
+        if self.relations > 1:
+            tensors |= {
+                "relation_indptr": torch.tensor(indptr),
+                "relation_indices": _with_spare_entry(listed, device),
+            }
         # Stored, since torch.compile folds an `arange` into index arithmetic, where the hash does not wrap.
-        tensors["counters"] = torch.arange(max([store.num_features, *self.fan_outs]))
+        tensors["counters"] = torch.arange(max([store.num_features, self.relations + 1, *self.fan_outs]))
         for name, tensor in {**tensors, "pairs": pairs, "pair_of_cell": pair_of_cell}.items():
             self.register_buffer(name, tensor.to(device), persistent=False)
 
@@ -120,18 +136,40 @@ class DeviceSampler(torch.nn.Module):
 
     def _draw(self, nodes: Tensor, fan_out: int, keys: Tensor) -> Tensor:
         """Floyd's algorithm for all nodes at once."""
-        start, degree = self._rows(nodes)
         draws = self.counters[:fan_out]
-        last = (degree - fan_out).clamp(min=0)[..., None] + draws
-        proposed = below(mix(keys[..., None], draws), last + 1)
+        if self.relations == 1:
+            start, degree = (part[..., None] for part in self._rows(nodes))
+            last, exists = (degree - fan_out).clamp(min=0) + draws, draws < degree
+        else:
+            start, last, exists = self._deal(nodes, draws, keys)
+        proposed, last = start + below(mix(keys[..., None], draws), last + 1), start + last
         picks = proposed[..., :1]
         for draw in range(1, fan_out):
             pick = proposed[..., draw, None]
             is_taken = (picks == pick).any(-1, keepdim=True)
             picks = torch.cat([picks, torch.where(is_taken, last[..., draw, None], pick)], dim=-1)
         # With no more neighbours than draws, the first `degree` picks are each neighbour once.
-        exists = draws < degree[..., None]
-        return self.indices[start[..., None] + picks * exists].long().masked_fill(~exists, -1)
+        listed = self.indices if self.relations == 1 else self.relation_indices
+        return listed[picks * exists].long().masked_fill(~exists, -1)
+
+    def _deal(self, nodes: Tensor, draws: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each draw: where its relation's row starts, the last place it may take, and if it is made."""
+        rows = nodes.clamp(min=0)[..., None] * self.relations + self.counters[: self.relations + 1]
+        bounds = self.relation_indptr[rows]
+        degrees = bounds.diff(dim=-1) * (nodes >= 0)[..., None]
+        rounds = (degrees[..., None, :].minimum(draws[:, None] + 1).sum(-1) <= len(draws)).sum(
+            -1, keepdim=True
+        )
+        quotas, is_waiting = degrees.minimum(rounds), degrees > rounds
+        waiting = is_waiting.sum(-1, keepdim=True).clamp(min=1)
+        turns = (
+            is_waiting.cumsum(-1) - 1 + below(mix(keys[..., None], -self.counters[1]), waiting)
+        ) % waiting
+        quotas = quotas + (is_waiting & (turns < len(draws) - quotas.sum(-1, keepdim=True)))
+        ends = quotas.cumsum(-1)
+        relation = (ends[..., None, :] <= draws[:, None]).sum(-1).clamp(max=self.relations - 1)
+        last = (degrees - ends).gather(-1, relation) + draws
+        return bounds.gather(-1, relation), last.clamp(min=0), draws < ends[..., -1:]
 
     def _linked(self, one: Tensor, other: Tensor) -> Tensor:
         """Binary search in the shorter of the two sorted rows."""

@@ -1,35 +1,38 @@
 """From edge tables, and perhaps node tables and feature files, to a graph store."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import save_ids
-from pgcl_dist.graph.labels import Labels, save_labels
-from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.tables.edges import Edges, edge_chunks, prepare_join, stack_edges
-from pgcl_dist.tables.ends import find_ends
-from pgcl_dist.tables.features.block import FeatureFile
-from pgcl_dist.tables.features.inputs import FeatureInputs, check_inputs_fit, open_features
+from pgcl_dist.graph.labels import Labels, join_labels, save_labels
+from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
+from pgcl_dist.graph.relations import EdgeChunk, Relation
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.tables.arguments import GraphTables
+from pgcl_dist.tables.edges import Edges, stack_edges
+from pgcl_dist.tables.ends import advice_on_types
+from pgcl_dist.tables.features.block import Matrix
 from pgcl_dist.tables.features.kinds import COLUMN_KINDS
 from pgcl_dist.tables.features.preparation import Preparation, save_preparation
 from pgcl_dist.tables.features.ranges import RangeMeter
-from pgcl_dist.tables.features.roles import Roles, find_keys, find_roles, given_roles, roles_like
-from pgcl_dist.tables.nodes import NodeColumns, Nodes, nodes_from_ids, nodes_from_table
-from pgcl_dist.tables.options import Columns, ImportOptions, as_list
-from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.joining import Join, edge_chunks
+from pgcl_dist.tables.named_columns import check_named
+from pgcl_dist.tables.node_import import NodeImport
+from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
-from pgcl_dist.tables.reading.stacked import stack_alike
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.sources import Source, is_path
+from pgcl_dist.tables.relation_import import RelationImport
 from pgcl_dist.tables.report import Report
 
-TOTALS = frozenset({"total", "totals", "grandtotal", "sum"})
+if TYPE_CHECKING:
+    from pgcl_dist.graph.writer import StoreWriter
 
 
 @dataclass
@@ -40,22 +43,25 @@ class Import:
     options: ImportOptions
     like: Preparation | None = None
     report: Report = field(default_factory=Report)
+    types: dict[str, NodeImport] = field(init=False, default_factory=dict)
+    relations: list[RelationImport] = field(init=False, default_factory=list)
 
-    def run(
-        self, folder: Path, name: str, edge_source: Source, node_source: Source, feature_source: Source
-    ) -> None:
-        options, counts, like = self.options, self.report.counts, self.like
-        self._check_options(node_source is not None)
-        file = open_features(self.database, feature_source, options.encoding)
-        if like is not None:
-            check_inputs_fit(like, node_source is not None, file)
-        edge_tables, inputs, labels = self._open_tables(edge_source, node_source, file)
-        edges, nodes = stack_edges(edge_tables), inputs.nodes
-        prepare_join(edges, nodes, options.drop_unknown)
-        if file is not None:
-            file.align(nodes, options.drop_unknown, counts, like.blocks[-1] if like else None)
-        preparation = like or self._fit(edge_tables[0], inputs)
-        if preparation.is_graph_set and not nodes.is_set:
+    def run(self, folder: Path, name: str, edges: Source, nodes: Source, features: Source) -> None:
+        tables = GraphTables.of(edges, nodes, features, list(self.like.relations) if self.like else ())
+        for lacking in (relation.title for relation, source in tables.edges.items() if source is None):
+            raise PGCLError(
+                f"The preparation has the relation {lacking}. Give it with --edges {lacking}=FILE."
+            )
+        self._open(tables)
+        chunks = self._edge_chunks(0)
+        prepared = {name: kind.prepare(self.report.counts) for name, kind in self.types.items()}
+        types = [kind.node_type(prepared[name]) for name, kind in self.types.items()]
+        types = laid_out(types) if tables.is_typed else types
+        if types[-1].columns.stop > MAX_FEATURES:
+            raise PGCLError(
+                f"The types have {types[-1].columns.stop:,} features together; the limit is {MAX_FEATURES:,}."
+            )
+        if self.like and self.like.is_graph_set and not self._is_set:
             raise PGCLError(
                 "The preparation is of a set of graphs. Name the graph column with --graph-column."
             )
@@ -63,192 +69,178 @@ class Import:
         # Only now, as it loads torch: a mistake in the tables is answered at once.
         from pgcl_dist.graph.writer import write_store
 
-        meter = RangeMeter(preparation, is_fitted=like is not None)
-        with write_store(folder, name, nodes.count) as writer:
-            num_edges = writer.write_edges(edge_chunks(edges, nodes, options.drop_unknown, counts))
-            if nodes.is_set:
-                writer.write_graph_ptr(nodes.graph_ptr())
-            if preparation.blocks:
-                writer.write_features(meter.watch(inputs.chunks(preparation, counts)))
-            if labels is not None:
-                save_labels(writer.folder, labels.y, labels.class_names)
-            id_codes = not (preparation.blocks or nodes.is_set)
-            save_ids(writer.folder, detail_names(inputs), id_chunks(inputs), id_codes)
-            save_preparation(like or preparation.model_copy(update={"ranges": meter.ranges()}), writer.folder)
-        indptr = open_array(folder / "indptr.npy")
-        self._count_edges(num_edges, indptr)
-        self._note_totals_row(nodes, indptr)
-        counts["far_numbers"] = meter.warn(nodes)
-        for table in edge_tables:
-            self.report.add_edges(table, header_is_guess=options.edges_header is None and nodes.table is None)
-        self.report.add_features(inputs, preparation, is_like=like is not None)
+        with write_store(folder, name, sum(kind.num_nodes for kind in types)) as writer:
+            self._write_nodes(writer, types, prepared)
+            if self._is_set:
+                writer.write_edges(chunk.pairs for chunk in chunks)
+                writer.write_graph_ptr(self.types[""].nodes.graph_ptr())
+            else:
+                writer.write_relations([each.as_known for each in self.relations], chunks)
+            save_preparation(self.like or self._preparation(prepared, writer.relations), writer.folder)
+        store = GraphStore(folder)
+        self.report.reasons, has_edges = writer.reasons, store.stored_relations.has_edges()
+        self.report.count_edges(store.num_pairs, has_edges)
+        self._describe(prepared)
+        for kind, end in zip(self.types.values(), np.cumsum([kind.num_nodes for kind in types]), strict=True):
+            if not has_edges[end - 1]:
+                self.report.note_totals_row(kind.nodes)
 
-    def _open_tables(
-        self, edge_source: Source, node_source: Source, file: FeatureFile | None
-    ) -> tuple[list[Edges], FeatureInputs, Labels | None]:
-        has_node_table = node_source is not None
-        sources = numbered_names("the edge table", each_source(edge_source, text_is_path=True))
-        edge_tables = [self._open_edges(*source, has_node_table) for source in sources]
-        if has_node_table:
-            nodes, roles, labels = self._nodes_of_table(node_source, edge_tables, file is not None)
-        else:
-            nodes, roles, labels = self._nodes_without_table(edge_tables, file), Roles(), None
-        first_samples = [edges.table.sample for edges in edge_tables]
-        for position, (source, what) in enumerate(sources):
-            if edge_tables[position].table.separator:
-                # Now that the ids are known, they tell a header from an edge.
-                reopened = self._open_edges(source, what, has_node_table, nodes)
-                if reopened.table.sample != first_samples[position]:
-                    edge_tables[position] = reopened
+    @property
+    def _is_set(self) -> bool:
+        return any(kind.nodes.is_set for kind in self.types.values())
+
+    def _open(self, tables: GraphTables) -> None:
+        self._check_options(tables)
+        self.types = {
+            name: self._node_import(name, tables.nodes.get(name), tables.features.get(name))
+            for name in tables.types
+        }
+        self.relations = [
+            RelationImport(self.database, self.options, self.like, relation, source, bool(tables.nodes))
+            for relation, source in tables.edges.items()
+        ]
+        for edges in self.relations[0].tables[:1] if not tables.is_typed and self.like is None else ():
+            if advice := advice_on_types(edges.table, edges.source, edges.target):
+                say(f"Warning: in {edges.table.name}, {advice}")
+        for kind in self.types.values():
+            kind.open(self._naming(kind.name))
+        changed = [each.relation for each in self.relations if self._reopen(each)]
+        for name in {name for relation in changed for name in (relation.source, relation.target)}:
+            if self.types[name].source is None:
+                self.types[name].open(self._naming(name))
+        if tables.is_typed:
+            edge_tables = [edges.table for each in self.relations for edges in each.tables]
+            check_named(
+                self.options, edge_tables, [t for kind in self.types.values() if (t := kind.nodes.table)]
+            )
+        for each in self.relations:
+            self._check_edges(each)
+            each.settle_weights(self._is_set)
+
+    def _node_import(self, name: str, source: Source, features: Source) -> NodeImport:
+        kind = NodeImport(
+            self.database, self.options, self.like and self.like.by_type[name], name, source, features
+        )
+        kind.check_inputs()
+        return kind
+
+    def _reopen(self, each: RelationImport) -> bool:
+        kinds = [self.types[name] for name in {each.relation.source, each.relation.target}]
+        return each.reopen(lambda cells: any(kind.holds(cells) for kind in kinds))
+
+    def _check_edges(self, each: RelationImport) -> None:
+        for (source, _), edges in zip(each.sources, each.tables, strict=True):
             if is_path(source):
-                self._check_edges(edge_tables[position].table)
-        if not has_node_table and first_samples != [edges.table.sample for edges in edge_tables]:
-            nodes = self._nodes_without_table(edge_tables, file)
-        return edge_tables, FeatureInputs(nodes, roles, file), labels
+                edges.table.check_has_rows()
 
-    def _holds_id(self, nodes: Nodes, cells: list[str]) -> bool:
-        return nodes.holds(cells)
-
-    def _check_edges(self, table: Table) -> None:
-        table.check_has_rows()
-
-    def _check_options(self, has_node_table: bool) -> None:
+    def _check_options(self, tables: GraphTables) -> None:
         def first_given(*option_names: str) -> str | None:
             given = (name for name in option_names if getattr(self.options, name) not in (None, (), []))
             return next((f"--{name.replace('_', '-')}" for name in given), None)
 
         kinds = [kind.option for kind in COLUMN_KINDS if kind.option]
-        if not has_node_table and (option := first_given("id_column", "label_column", "show", *kinds)):
+        if not tables.nodes and (option := first_given("id_column", "label_column", "show", *kinds)):
             raise PGCLError(f"{option} names a column of the node table. Give one with --nodes.")
         if self.like is not None and (option := first_given(*kinds)):
             raise PGCLError(
                 f"{option} cannot be given with --like or --append, whose preparation sets the features."
             )
+        if tables.is_typed and self.options.graph_column is not None:
+            raise PGCLError("A set of graphs has no types of node. Leave out --graph-column, or the types.")
 
-    def _column(self, role: str, table: Table) -> str | None:
-        """What the options name for this role, or else what it was last time, if the table has that."""
-        given, before = getattr(self.options, f"{role}_column"), self.like and self.like.columns.get(role)
-        return before if given is None and before and table.titled(before) is not None else given
+    def _naming(self, name: str) -> Edges:
+        """The ends of all edges that are of this type."""
+        ends = [
+            (each, (each.relation.source == name, each.relation.target == name)) for each in self.relations
+        ]
+        return stack_edges([edges.keeping(*own) for each, own in ends if any(own) for edges in each.tables])
 
-    @property
-    def _may_be_set(self) -> bool:
-        return self.like is None or self.like.is_graph_set
+    def _starts(self) -> dict[str, int]:
+        counts = [kind.nodes.count for kind in self.types.values()]
+        return dict(zip(self.types, np.cumsum([0, *counts]).tolist(), strict=False))
 
-    def _open_edges(
-        self, source: Source, what: str, has_node_table: bool, nodes: Nodes | None = None
-    ) -> Edges:
-        options = self.options
-        hints = options.hints(options.edges_header, options.source_column, options.target_column)
-        holds_id = partial(self._holds_id, nodes) if nodes else hints.holds_id
-        hints = replace(hints, min_columns=2, allow_short_rows=True, holds_id=holds_id)
-        table = open_table(self.database, source, what, hints)
-        graph = self._graph_of_edges(table, has_node_table)
-        ends = find_ends(table, self._column("source", table), self._column("target", table), graph)
-        return Edges(table, *ends, graph)
+    def _edge_chunks(self, first: int) -> Iterator[EdgeChunk]:
+        """The nodes are numbered type by type, from `first`."""
+        starts = self._starts()
+        ends = {
+            name: kind.ends(self._naming(name), first + starts[name]) for name, kind in self.types.items()
+        }
+        joins = [
+            Join(edges, ends[each.relation.source], ends[each.relation.target], number)
+            for number, each in enumerate(self.relations)
+            for edges in each.tables
+        ]
+        for join in () if self.options.drop_unknown else joins:
+            join.check_first_rows()
+        return edge_chunks(joins, self.options.drop_unknown, self.report.counts)
 
-    def _graph_of_edges(self, table: Table, has_node_table: bool) -> int | None:
-        given = self._column("graph", table)
-        if given is not None and not has_node_table:
-            return table.named(given, "--graph-column")
-        if len(table.used_columns) < 3:
-            return None
-        # With a node table, the option names its column; the edges may have one of the same name.
-        if given is not None and table.has_header and (column := table.titled(str(given))) is not None:
-            return column
-        ignored = [table.titled(name) for item in as_list(self.options.ignore) for name in item.split(",")]
-        usual = names.GRAPH if self._may_be_set else ()
-        return table.usual(usual, "graph", "Name it with --graph-column.", ignored)
+    def _labels(self) -> Labels | None:
+        starts, kinds = self._starts(), self.types.values()
+        parts = [(slice(starts[k.name], starts[k.name] + k.nodes.count), k.labels) for k in kinds if k.labels]
+        if "" in self.types or not parts:
+            return parts[0][1] if parts else None
+        return join_labels(parts, sum(kind.nodes.count for kind in kinds))
 
-    def _nodes_without_table(self, edge_tables: list[Edges], file: FeatureFile | None) -> Nodes:
-        edges = stack_edges(edge_tables)
-        is_set = edges.graph is not None
-        if is_set and file is not None:
-            raise PGCLError("A set of graphs with --features needs a node table too, to say whose they are.")
-        mentions, home = edges.mentions(), edges.table.name
-        if file is not None:
-            mentions, home = file.mentions(mentions, home, 0)
-        with edges.table.reading():
-            return nodes_from_ids(self.database, mentions, home, is_set)
+    def _node_types(self) -> np.ndarray:
+        counts = [kind.nodes.count for kind in self.types.values()]
+        return np.repeat(np.arange(len(counts), dtype=np.uint8), counts)
 
-    def _nodes_of_table(
-        self, source: Source, edge_tables: list[Edges], has_file: bool
-    ) -> tuple[Nodes, Roles, Labels | None]:
-        options, edges = self.options, stack_edges(edge_tables)
-        edge_ids = edges.sample_ids()
-        hints = options.hints(
-            options.nodes_header, options.id_column, options.label_column, options.graph_column
-        )
-        hints = replace(hints, holds_id=lambda cells: any(cell in edge_ids for cell in cells[:1]))
-        sources = numbered_names("the node table", each_source(source))
-        table = stack_alike([open_table(self.database, *each, hints, with_index=True) for each in sources])
-        named = {role: self._column(role, table) for role in ("id", "label", "graph")}
-        ignore = _not_only_of(edges.table.parts, table, options.ignore)
-        given = given_roles(table, named, replace(options, ignore=ignore), self.like)
-        keys = find_keys(table, given, edge_ids, self._may_be_set)
-        if edges.graph is not None and keys.graph is None:
-            raise PGCLError(
-                f"{edges.table.name} has the graph column {edges.table.listing([edges.graph])} and "
-                f"{table.name} has none. Give each node its graph, or leave the column out with --ignore."
+    def _features(self, types: Sequence[NodeType], prepared: dict[str, Preparation]) -> Iterator[Matrix]:
+        """A preparation that is new gets the ranges of its numbers."""
+        for kind in types:
+            own, preparation = self.types[kind.name], prepared[kind.name]
+            if not own.nodes.count:
+                continue
+            meter = RangeMeter(preparation, is_fitted=self.like is not None)
+            chunks = (
+                meter.watch(own.inputs.chunks(preparation, self.report.counts))
+                if preparation.blocks
+                else None
             )
-        nodes = nodes_from_table(table, keys, edges.graph is not None, as_list(options.keep_label))
-        labels = None if keys.label is None else nodes.labels(min_classes=2 if self.like is None else 1)
-        return nodes, self._roles(table, keys, given, has_file), labels
+            yield from in_store_columns(chunks, own.nodes.count, kind, types)
+            self.report.counts["far_numbers"] += meter.warn(own.nodes)
+            if self.like is None:
+                preparation.ranges = meter.ranges()
 
-    def _roles(self, table: Table, keys: NodeColumns, given: dict[int, str], has_file: bool) -> Roles:
-        if self.like is None:
-            return find_roles(table, keys, given, self.options)
-        return roles_like(table, keys, given, self.like, self.options)
+    def _write_nodes(
+        self, writer: "StoreWriter", types: list[NodeType], prepared: dict[str, Preparation]
+    ) -> None:
+        has_features = any(preparation.blocks for preparation in prepared.values())
+        if "" not in self.types:
+            writer.write_types(types, self._node_types())
+        if has_features:
+            writer.write_features(self._features(types, prepared))
+        if (labels := self._labels()) is not None:
+            save_labels(writer.folder, labels.y, labels.class_names)
+        details = [name for kind in self.types.values() for name in kind.detail_names]
+        chunks = chain.from_iterable(kind.id_chunks(details) for kind in self.types.values())
+        save_ids(writer.folder, details, chunks, id_codes=not (has_features or self._is_set))
 
-    def _fit(self, edges: Edges, inputs: FeatureInputs) -> Preparation:
-        nodes, roles = inputs.nodes, inputs.roles
-        columns = {role: edges.table.title(column) for column, role in edges.roles().items()}
-        details = []
-        if nodes.table is not None:
-            keys = {column: role for column, role in roles.of.items() if role in ("id", "label", "graph")}
-            columns |= {role: nodes.table.title(column) for column, role in keys.items()}
-            details = [nodes.table.title(column) for column in roles.details]
-        blocks, is_sparse = inputs.fit(self.options)
+    def _preparation(self, prepared: dict[str, Preparation], written: list[Relation]) -> Preparation:
+        pairs = zip(self.relations, written or [Relation()], strict=True)
+        relations = {each.relation.title: each.prepared(relation) for each, relation in pairs}
+        if "" in prepared:
+            columns = relations[""].columns | prepared[""].columns
+            return prepared[""].model_copy(update={"columns": columns, "relations": relations})
+        is_sparse = any(own.is_sparse for own in prepared.values())
         return Preparation(
-            columns=columns, details=details, is_graph_set=nodes.is_set, is_sparse=is_sparse, blocks=blocks
+            columns={},
+            details=[],
+            is_graph_set=False,
+            is_sparse=is_sparse,
+            blocks=[],
+            relations=relations,
+            types=prepared,
         )
 
-    def _count_edges(self, num_edges: int, indptr: np.ndarray) -> None:
-        counts = self.report.counts
-        counts["repeated_edges"] = (
-            counts["edge_rows"] - counts["unknown_edges"] - counts["self_loops"] - num_edges
-        )
-        counts["isolated_nodes"] = int((indptr[1:] == indptr[:-1]).sum())
-
-    def _note_totals_row(self, nodes: Nodes, indptr: np.ndarray) -> None:
-        last = nodes.id_at(nodes.count - 1)
-        if nodes.table is not None and indptr[-1] == indptr[-2] and names.plain(last) in TOTALS:
-            self.report.notes.append(
-                f"{nodes.table.name}: the last row, {shown(last)}, became a node. "
-                "If it is a totals row, delete it."
-            )
-
-
-def _not_only_of(edge_tables: list[Table], node_table: Table, ignored: Columns) -> list[str]:
-    """`--ignore` may name a column of any table."""
-    items = as_list(ignored)
-    parts = (part for item in items for part in ([item] if item in node_table.columns else item.split(",")))
-    return [
-        part
-        for part in parts
-        if node_table.titled(part) is not None or all(table.titled(part) is None for table in edge_tables)
-    ]
-
-
-def detail_names(inputs: FeatureInputs) -> list[str]:
-    """None may be mistaken for a column that we write beside them."""
-    table = inputs.nodes.table
-    titles = [table.title(column) for column in inputs.roles.details] if table else []
-    return [f"own {t}" if names.plain(t) in ("id", "label", "confidence") else t for t in titles]
-
-
-def id_chunks(inputs: FeatureInputs) -> Iterator[list[pa.Array]]:
-    table, roles = inputs.nodes.table, inputs.roles
-    if table is None or not roles.details:
-        return inputs.nodes.instance_ids()
-    cells = ", ".join(map(table.text, [*roles.columns("id"), *roles.details]))
-    return (batch.columns for batch in table.batches(f"SELECT {cells} FROM {table.rows}", 1 << 16))
+    def _describe(self, prepared: dict[str, Preparation]) -> None:
+        is_new = self.like is None
+        has_node_table = any(kind.nodes.table is not None for kind in self.types.values())
+        for each in self.relations:
+            for edges in each.tables:
+                is_guess = self.options.edges_header is None and not (has_node_table or each.relation.title)
+                self.report.add_edges(edges, each.relation, header_is_guess=is_guess)
+                if is_new and not (self._is_set or self.options.no_weights):
+                    self.report.note_unread_weights(edges)
+        for name, kind in self.types.items():
+            self.report.add_features(kind.inputs, prepared[name], not is_new, name)

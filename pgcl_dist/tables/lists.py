@@ -72,14 +72,15 @@ class _Listing:
         return index
 
     def known_rows(
-        self, ids: InstanceIds, index: np.ndarray, rows: np.ndarray, drop_unknown: bool
+        self, ids: list[InstanceIds], index: np.ndarray, rows: np.ndarray, drop_unknown: bool
     ) -> np.ndarray:
         """Those of `rows` whose ids are all known. `index` is what `find` gave for each column of ids."""
         is_known = (index[:, rows] != UNKNOWN).all(axis=0)
         if not (is_known.all() or (drop_unknown and is_known.any())):
             row = int(rows[is_known.argmin()])
-            value = self.columns[index[:, row].argmin()][row].as_py()
-            raise unknown_id(self.table.where(int(self.ordinals[row])), value, ids.store_name, is_known.any())
+            column = index[:, row].argmin()
+            value, home = self.columns[column][row].as_py(), ids[column].store_name
+            raise unknown_id(self.table.where(int(self.ordinals[row])), value, home, is_known.any())
         return rows[is_known]
 
 
@@ -98,18 +99,20 @@ def read_labels(
 
     def choose(table: Table) -> list[int]:
         label = None if label_column is None else table.named(label_column, "--label-column")
-        key = _id_column(table, id_column, label)
+        key = _id_column(table, id_column, ids, label)
         return [key, _label_column(table, key) if label is None else label]
 
     sources = [source, *more]
-    listing = _read(sources, "the label table", ids, encoding, (id_column, label_column), choose)
+    listing = _read(
+        sources, "the label table", ids, encoding, (id_column, label_column), choose, may_be_empty=True
+    )
     table, index = listing.table, listing.find(ids, 0)
     labels = pc.utf8_normalize(listing.unescaped(1).fill_null(values.NULL), "NFC")
     counts = {found["values"]: found["counts"] for found in pc.value_counts(labels).to_pylist()}
     kept = [label for each in sources if isinstance(each, LabelFile) for label in each.kept_labels]
     no_label = pa.array([values.NULL, *missing_signs(table, counts, kept)])
     (labelled,) = np.nonzero(~pc.is_in(labels, no_label).to_numpy())
-    known = listing.known_rows(ids, index[None], labelled, drop_unknown)
+    known = listing.known_rows([ids], index[None], labelled, drop_unknown)
     labels, ordinals = labels.take(known), listing.ordinals[known].tolist()
     class_names = sorted(pc.unique(labels).to_pylist())
     y = pc.index_in(labels, pa.array(class_names, pa.string())).to_numpy().astype(np.int64)
@@ -135,8 +138,10 @@ def read_ids(
     sources = [
         each.to_numpy() if hasattr(each, "iloc") and each.ndim == 1 else each for each in each_source(source)
     ]
-    listing = _read(sources, "the id list", ids, encoding, (id_column,), lambda t: [_id_column(t, id_column)])
-    (index,), num_dropped = _known_ids(listing, ids, drop_unknown)
+    listing = _read(
+        sources, "the id list", ids, encoding, (id_column,), lambda t: [_id_column(t, id_column, ids)]
+    )
+    (index,), num_dropped = _known_ids(listing, [ids], drop_unknown)
     return IdRows(index[np.sort(np.unique(index, return_index=True)[1])], num_dropped)
 
 
@@ -144,17 +149,18 @@ def read_pairs(
     source: Source,
     ids: InstanceIds,
     *,
+    target_type: str = "",
     source_column: str | None = None,
     target_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
 ) -> IdRows:
-    """`source` may be a list of `Path`s or DataFrames, read as one."""
-    named = source_column, target_column
+    """`source` may be a list of `Path`s or DataFrames, read as one. `ids` are of the sources' type."""
+    named, types = (source_column, target_column), (ids.type_name, target_type)
     listing = _read(
-        each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named)
+        each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named, (), types)
     )
-    return IdRows(*_known_ids(listing, ids, drop_unknown))
+    return IdRows(*_known_ids(listing, [ids, ids.of_type(target_type)], drop_unknown))
 
 
 def _read(
@@ -164,41 +170,46 @@ def _read(
     encoding: str,
     named: tuple[str | None, ...],
     choose: Callable[[Table], Sequence[int]],
+    may_be_empty: bool = False,
 ) -> _Listing:
     """`named` is what the user calls each wanted column, and `choose` finds those columns in a table."""
 
     def holds_id(cells: list[str]) -> bool:
         return bool((ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
 
-    given_names = tuple(str(name) for name in named if name is not None)
+    of_types = (name for kind in ids.store.types for name in names.of_type(kind.name))
+    given_names = (*(str(name) for name in named if name is not None), *of_types)
     hints = Hints(None, encoding, given_names, holds_id, min_columns=len(named), allow_short_rows=True)
     with open_database() as database:
         tables = [open_table(database, source, name, hints) for source, name in numbered_names(what, sources)]
         table = stack_columns([(part, choose(part)) for part in tables])
+        if not may_be_empty:
+            table.check_has_rows()
         schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(named)))])
         batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
     ordinals, *columns = pa.Table.from_batches(batches, schema).columns
     return _Listing(table, ordinals.to_numpy(), columns)
 
 
-def _known_ids(listing: _Listing, ids: InstanceIds, drop_unknown: bool) -> tuple[np.ndarray, int]:
-    listing.table.check_has_rows()
-    index = np.stack([listing.find(ids, column) for column in range(len(listing.columns))])
+def _known_ids(listing: _Listing, ids: list[InstanceIds], drop_unknown: bool) -> tuple[np.ndarray, int]:
+    index = np.stack([listing.find(own, column) for column, own in enumerate(ids)])
     known = listing.known_rows(ids, index, np.arange(index.shape[1]), drop_unknown)
     return index[:, known], index.shape[1] - len(known)
 
 
-def _id_column(table: Table, given: str | None, label: int | None = None) -> int:
+def _id_column(table: Table, given: str | None, ids: InstanceIds, label: int | None = None) -> int:
     if given is not None:
         return table.named(given, "--id-column")
     # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
-    for usual in ({"id"}, names.ID, names.GRAPH):
+    for usual in ({"id"}, set(map(names.plain, names.of_type(ids.type_name))), names.ID, names.GRAPH):
         if (column := table.usual(usual, "id", "Name it with --id-column.", [label])) is not None:
             return column
     others = [
         c for c in table.used_columns if c != label and names.plain(table.columns[c]) not in names.LABEL
     ]
-    return others[0] if others else 0
+    # A first column without a name is the row numbers that pandas and R write, if another is named for ids.
+    named = [c for c in others if names.ENDS_IN_ID.search(table.columns[c])]
+    return named[0] if named and not table.columns[others[0]] else others[0] if others else 0
 
 
 def _label_column(table: Table, key: int) -> int:

@@ -1,6 +1,6 @@
-"""The nodes, as the DuckDB table `nodes`: their ids, their order in the store, their graphs and labels.
+"""The nodes of one type, as a DuckDB table: their ids, their order in the store, their graphs and labels.
 
-`position` counts the node table's rows of data from 0, and `idx` is the node's place in the store.
+`position` counts the node table's rows of data from 0, and `idx` is the node's place among those of its type.
 The two differ only where the rows of one graph of a set were not together.
 """
 
@@ -32,39 +32,44 @@ class NodeColumns:
 
 
 class Nodes:
-    ends = "nodes"
-    """SQL for the nodes that an edge may name."""
-
     def __init__(
-        self, database: ScratchDatabase, home: str, is_set: bool, table: Table | None = None
+        self, database: ScratchDatabase, rows: str, home: str, is_set: bool, table: Table | None = None
     ) -> None:
-        self.database, self.home, self.is_set, self.table = database, home, is_set, table
-        self.count: int = database.value("SELECT count(*) FROM nodes")
-        self.is_reordered = is_set and bool(database.first("SELECT 1 FROM nodes WHERE idx <> position"))
+        self.database, self.rows, self.home, self.is_set, self.table = database, rows, home, is_set, table
+        self.count: int = database.value(f"SELECT count(*) FROM {rows}")
+        self.is_reordered = is_set and bool(database.first(f"SELECT 1 FROM {rows} WHERE idx <> position"))
+
+    def ends(self, start: int) -> str:
+        """SQL for the nodes as edges see them, if the first is the store's node `start`."""
+        return f"SELECT id, graph, key, idx + {start} AS idx, instance FROM {self.rows}"
 
     def holds(self, cells: list[str]) -> bool:
-        return bool(self.database.first("SELECT 1 FROM nodes WHERE list_contains(?::VARCHAR[], id)", cells))
+        return bool(
+            self.database.first(f"SELECT 1 FROM {self.rows} WHERE list_contains(?::VARCHAR[], id)", cells)
+        )
 
     def id_at(self, idx: int) -> str:
-        return self.database.value("SELECT id FROM nodes WHERE idx = ?", int(idx))
+        return self.database.value(f"SELECT id FROM {self.rows} WHERE idx = ?", int(idx))
 
     def positions(self) -> np.ndarray | None:
         """For each node of the store, its row in the node table; None if the two orders are the same."""
-        return self._array("SELECT position FROM nodes ORDER BY idx") if self.is_reordered else None
+        return self._array(f"SELECT position FROM {self.rows} ORDER BY idx") if self.is_reordered else None
 
     def graph_ptr(self) -> np.ndarray:
-        return np.append(self._array("SELECT min(idx) FROM nodes GROUP BY instance ORDER BY 1"), self.count)
+        return np.append(
+            self._array(f"SELECT min(idx) FROM {self.rows} GROUP BY instance ORDER BY 1"), self.count
+        )
 
     def instance_ids(self) -> Iterator[list[pa.Array]]:
-        sql = "SELECT arg_min(graph, idx) FROM nodes GROUP BY instance ORDER BY instance"
-        for batch in self.database.batches(sql if self.is_set else "SELECT id FROM nodes"):
+        sql = f"SELECT arg_min(graph, idx) FROM {self.rows} GROUP BY instance ORDER BY instance"
+        for batch in self.database.batches(sql if self.is_set else f"SELECT id FROM {self.rows}"):
             yield batch.columns
 
     def labels(self, min_classes: int) -> Labels | None:
         """One for each node, or for each graph of a set; None if the label column is empty."""
         table, database = self.table, self.database
         assert table is not None
-        labelled = "FROM nodes WHERE label IS NOT NULL"
+        labelled = f"FROM {self.rows} WHERE label IS NOT NULL"
         found = database.run(f"SELECT label, min(ordinal) {labelled} GROUP BY 1 LIMIT {MAX_CLASSES + 1}")
         if not found:
             return None
@@ -74,18 +79,18 @@ class Nodes:
         if self.is_set:
             self._check_one_label_a_graph(table)
         classes = f"SELECT label, row_number() OVER (ORDER BY label) - 1 AS y {labelled} GROUP BY label"
-        y = np.full(database.value("SELECT max(instance) + 1 FROM nodes"), UNLABELLED, np.int32)
-        for batch in database.batches(f"SELECT instance, y FROM nodes JOIN ({classes}) USING (label)"):
+        y = np.full(database.value(f"SELECT max(instance) + 1 FROM {self.rows}"), UNLABELLED, np.int32)
+        for batch in database.batches(f"SELECT instance, y FROM {self.rows} JOIN ({classes}) USING (label)"):
             y[batch["instance"].to_numpy()] = batch["y"].to_numpy()
         return Labels(y, class_names)
 
     def _check_one_label_a_graph(self, table: Table) -> None:
         firsts = (
             "SELECT instance, min(ordinal) AS first_ordinal, arg_min(label, ordinal) AS first_label "
-            "FROM nodes WHERE label IS NOT NULL GROUP BY 1"
+            f"FROM {self.rows} WHERE label IS NOT NULL GROUP BY 1"
         )
         clash = self.database.first(
-            f"SELECT graph, first_ordinal, first_label, ordinal, label FROM nodes JOIN ({firsts}) "
+            f"SELECT graph, first_ordinal, first_label, ordinal, label FROM {self.rows} JOIN ({firsts}) "
             "USING (instance) WHERE label <> first_label ORDER BY ordinal"
         )
         if clash:
@@ -98,28 +103,28 @@ class Nodes:
 def nodes_from_table(
     table: Table, columns: NodeColumns, ids_within_graph: bool, kept_labels: Collection[str]
 ) -> Nodes:
-    database, is_set = table.database, columns.graph is not None
+    database, is_set, listed = table.database, columns.graph is not None, table.database.new_name()
     table.check_has_rows()
     label, graph = ("NULL::VARCHAR" if c is None else table.text(c) for c in (columns.label, columns.graph))
     cells = f"SELECT ordinal, {table.text(columns.id)} AS id, {graph} AS graph, {label} AS label"
     with table.reading():
         database.run(
-            f"CREATE TABLE listed AS SELECT ordinal, row_number() OVER () - 1 AS position, id, graph, "
+            f"CREATE TABLE {listed} AS SELECT ordinal, row_number() OVER () - 1 AS position, id, graph, "
             f"{key_of('id', 'graph' if ids_within_graph else None)} AS key, "
             f"nfc_normalize(nullif(label, '{values.NULL}')) AS label "
             f"FROM ({cells} FROM {table.numbered_rows})"
         )
     for name, column in (("id", columns.id), ("graph", columns.graph)):
         if column is not None and (
-            gap := database.value(f"SELECT min(ordinal) FROM listed WHERE {name} IS NULL")
+            gap := database.value(f"SELECT min(ordinal) FROM {listed} WHERE {name} IS NULL")
         ):
             raise PGCLError(f"{table.where(gap)}: the {name} in {table.listing([column])} is empty.")
-    _check_distinct(table, columns, ids_within_graph)
-    doubtful = "SELECT label, count(*) FROM listed WHERE list_contains(?, lower(label)) GROUP BY 1"
+    _check_distinct(table, listed, columns, ids_within_graph)
+    doubtful = f"SELECT label, count(*) FROM {listed} WHERE list_contains(?, lower(label)) GROUP BY 1"
     for sign in missing_signs(table, dict(database.run(doubtful, values.NO_NUMBER)), kept_labels):
-        database.run("UPDATE listed SET label = NULL WHERE label = ?", sign)
-    _put_in_order(database, is_set)
-    return Nodes(database, f"column {table.listing([columns.id])} of {table.name}", is_set, table)
+        database.run(f"UPDATE {listed} SET label = NULL WHERE label = ?", sign)
+    home = f"column {table.listing([columns.id])} of {table.name}"
+    return Nodes(database, _in_order(database, listed, is_set), home, is_set, table)
 
 
 def nodes_from_ids(database: ScratchDatabase, mentions: str, home: str, is_set: bool) -> Nodes:
@@ -130,17 +135,15 @@ def nodes_from_ids(database: ScratchDatabase, mentions: str, home: str, is_set: 
     )
     # Shorter ids come first, so that whole numbers count up.
     in_order = f"{distinct} ORDER BY length(min(graph)), min(graph), length(key), key"
-    database.run(
-        f"CREATE OR REPLACE TABLE listed AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})"
-    )
-    _put_in_order(database, is_set)
-    return Nodes(database, home, is_set)
+    listed = database.new_name()
+    database.run(f"CREATE TABLE {listed} AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})")
+    return Nodes(database, _in_order(database, listed, is_set), home, is_set)
 
 
-def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) -> None:
+def _check_distinct(table: Table, listed: str, columns: NodeColumns, ids_within_graph: bool) -> None:
     repeat = table.database.first(
-        "SELECT min(id), min(ordinal, 2) AS ordinals FROM listed WHERE key IN "
-        "(SELECT key FROM listed GROUP BY key HAVING count(*) > 1) GROUP BY key ORDER BY ordinals[2]"
+        f"SELECT min(id), min(ordinal, 2) AS ordinals FROM {listed} WHERE key IN "
+        f"(SELECT key FROM {listed} GROUP BY key HAVING count(*) > 1) GROUP BY key ORDER BY ordinals[2]"
     )
     if not repeat:
         return
@@ -156,18 +159,18 @@ def _check_distinct(table: Table, columns: NodeColumns, ids_within_graph: bool) 
     )
 
 
-def _put_in_order(database: ScratchDatabase, is_set: bool) -> None:
+def _in_order(database: ScratchDatabase, listed: str, is_set: bool) -> str:
+    name = database.new_name()
     if not is_set:
-        database.run(
-            "CREATE OR REPLACE VIEW nodes AS SELECT *, position AS idx, position AS instance FROM listed"
-        )
-        return
+        database.run(f"CREATE VIEW {name} AS SELECT *, position AS idx, position AS instance FROM {listed}")
+        return name
     graphs = (
         "SELECT nfc_normalize(graph) AS name, row_number() OVER (ORDER BY min(position)) - 1 AS instance "
-        "FROM listed GROUP BY 1"
+        f"FROM {listed} GROUP BY 1"
     )
     database.run(
-        "CREATE OR REPLACE TABLE nodes AS SELECT listed.*, instance, "
+        f"CREATE TABLE {name} AS SELECT {listed}.*, instance, "
         "row_number() OVER (ORDER BY instance, position) - 1 AS idx "
-        f"FROM listed JOIN ({graphs}) ON nfc_normalize(graph) = name ORDER BY idx"
+        f"FROM {listed} JOIN ({graphs}) ON nfc_normalize(graph) = name ORDER BY idx"
     )
+    return name

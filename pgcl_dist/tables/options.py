@@ -37,8 +37,16 @@ class ImportOptions:
     encoding: str = "utf-8"
     drop_unknown: bool = False
     memory: str = MEMORY_LIMIT
+    weight_column: str | None = None
+    no_weights: bool = False
+    undirected: bool = False
+    directed: bool = False
 
     def __post_init__(self) -> None:
+        if self.undirected and self.directed:
+            raise PGCLError("Give --directed or --undirected, not both.")
+        if self.no_weights and self.weight_column is not None:
+            raise PGCLError("Give --weight-column or --no-weights, not both.")
         if self.text_method not in ("tfidf", "hashing"):
             raise PGCLError(f"--text-method is tfidf or hashing, not {self.text_method!r}.")
         if not 0 < self.text_features <= MAX_FEATURES:

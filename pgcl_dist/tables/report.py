@@ -1,21 +1,28 @@
 """What an import took each column for, and what it merged or dropped."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
+import numpy as np
+
+from pgcl_dist.graph.relations import Relation
 from pgcl_dist.tables.edges import Edges
 from pgcl_dist.tables.features.block import ColumnBlock
 from pgcl_dist.tables.features.inputs import FeatureInputs
 from pgcl_dist.tables.features.preparation import Preparation
 from pgcl_dist.tables.features.roles import Roles
+from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading.table import Table, shown
 
 COUNTS = {
     "edge_rows": "rows of edges read",
-    "repeated_edges": "repeated or reversed edges merged",
+    "repeated_edges": "rows that repeat or reverse an earlier one",
     "self_loops": "self-loops dropped",
+    "zero_weights": "edges of weight 0 dropped",
+    "missing_weights": "edges with no weight, given 1",
     "unknown_edges": "edges with an unknown or empty id dropped",
     "unknown_feature_rows": "entries of the feature map with an unknown id dropped",
     "isolated_nodes": "nodes with no edge kept",
@@ -27,6 +34,7 @@ COUNTS = {
 }
 NOTATIONS = {",": ", decimal comma", values.DATE: ", from a date"}
 MAX_LISTED = 6
+TOTALS = frozenset({"total", "totals", "grandtotal", "sum"})
 
 
 @dataclass
@@ -34,10 +42,39 @@ class Report:
     columns: list[dict[str, str]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why a relation was taken for directed or not, where nobody had said."""
 
-    def add_edges(self, edges: Edges, header_is_guess: bool) -> None:
+    def count_edges(self, num_pairs: int, has_edges: np.ndarray) -> None:
+        dropped = sum(self.counts[name] for name in ("unknown_edges", "self_loops", "zero_weights"))
+        self.counts["repeated_edges"] = self.counts["edge_rows"] - dropped - num_pairs
+        self.counts["isolated_nodes"] = int((~has_edges).sum())
+
+    def note_totals_row(self, nodes: Nodes) -> None:
+        """For nodes whose last has no edge."""
+        if nodes.table is not None and names.plain(last := nodes.id_at(nodes.count - 1)) in TOTALS:
+            self.notes.append(
+                f"{nodes.table.name}: the last row, {shown(last)}, became a node. "
+                "If it is a totals row, delete it."
+            )
+
+    def note_unread_weights(self, edges: Edges) -> None:
         table = edges.table
-        self._add_table(table, dict.fromkeys(table.used_columns, "left out") | edges.roles())
+        for column in table.used_columns if edges.weight is None else ():
+            name, is_third = names.plain(table.columns[column]), column == 2 and not any(table.columns)
+            if column not in edges.roles() and (name in names.STRENGTH or is_third):
+                named = column + 1 if is_third else shlex.quote(table.title(column))
+                self.notes.append(
+                    f"{table.name}: {table.listing([column])} was left out, so even a negative one is an "
+                    f"edge. If it weighs the edges, pass --weight-column {named}."
+                )
+                return
+
+    def add_edges(self, edges: Edges, relation: Relation, header_is_guess: bool) -> None:
+        table, roles = edges.table, edges.roles()
+        if relation.title:
+            roles |= {edges.source: f"source: {relation.source}", edges.target: f"target: {relation.target}"}
+        self._add_table(table, dict.fromkeys(table.used_columns, "left out") | roles)
         ends = [table.columns[end] for end in (edges.source, edges.target)]
         is_unusual = any(ends) and not names.HEADER_WORDS.intersection(map(names.plain, ends))
         if header_is_guess and table.separator and is_unusual:
@@ -45,18 +82,24 @@ class Report:
                 f"{table.where(0)} was taken for a header. If it is an edge, pass --no-edges-header."
             )
 
-    def add_features(self, inputs: FeatureInputs, preparation: Preparation, is_like: bool) -> None:
+    def add_features(
+        self, inputs: FeatureInputs, preparation: Preparation, is_like: bool, type_name: str
+    ) -> None:
         table, roles, file = inputs.nodes.table, inputs.roles, inputs.file
         if table is not None:
             self._add_table(table, _roles_in_words(table, roles, preparation))
+        whose = f" of {type_name}" if type_name else ""
         if not is_like and preparation.roles and not roles.columns("label"):
             self.notes.append(
-                "No column was taken for a label. If one is, keep it out of the features with --label-column."
+                f"No column{whose} was taken for a label. If one is, keep it out of the features "
+                "with --label-column."
             )
         if file is not None:
             self._add_column(file.name, f"{preparation.blocks[-1].width:,} features", file.description)
         if not preparation.blocks:
-            self.notes.append("There are no features, so the nodes get structural ones, made from the edges.")
+            self.notes.append(
+                f"There are no features{whose}, so the nodes get structural ones, made from the edges."
+            )
 
     def _add_table(self, table: Table, roles: dict[int, str]) -> None:
         for role, run in groupby(sorted(roles), key=roles.__getitem__):

@@ -9,13 +9,15 @@ import numpy as np
 
 from pgcl_dist.config import Config, PromptConfig, PromptSettings
 from pgcl_dist.config.defaults import prompt_settings
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.id_order import in_id_order
-from pgcl_dist.graph.labels import Labels, load_labels
+from pgcl_dist.graph.labels import Labels, labels_among, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.registry import head_named
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.views.bank import Views
+from pgcl_dist.views.choice import with_views_of
 from pgcl_dist.views.registry import views_of
 
 Split = TypeVar("Split")
@@ -43,7 +45,34 @@ class Task(ABC, Generic[Split]):
 
     def __init__(self, config: Config, store: GraphStore) -> None:
         self.config, self.given = config, store
-        self.settings()  # refuses what does not suit the task
+        self._untyped_settings(config.prompt)  # refuses what does not suit the task
+
+    @cached_property
+    def type(self) -> str:
+        """`task.type`, or the one that goes without saying. Pre-training needs none."""
+        chosen = self.config.task.type
+        if chosen.count(":") > 1:
+            raise PGCLError(f"'{chosen}' names a relation. Links are between two types, as in user:movie.")
+        for name in chosen.split(":") if chosen else ():
+            self.given.type_named(name)
+        return "" if self.given.node_types is None else self.choose_type(chosen)
+
+    @property
+    def answered_type(self) -> str:
+        """That of the instances which get a row of answers."""
+        return self.type.partition(":")[0]
+
+    def choose_type(self, chosen: str) -> str:
+        types = self.given.types
+        usual = (
+            [kind for kind in types if kind.has_labels] or [kind for kind in types if kind.has_table] or types
+        )
+        if ":" in chosen or not (chosen or len(usual) == 1):
+            raise PGCLError(
+                f"{self.given.name} has the types {', '.join(kind.name for kind in types)}. "
+                f"Name one: task.type={usual[0].name}, or --type where the command has it."
+            )
+        return chosen or usual[0].name
 
     @cached_property
     def _ordered(self) -> tuple[GraphStore, np.ndarray | None]:
@@ -56,15 +85,18 @@ class Task(ABC, Generic[Split]):
 
     @property
     def listed_rows(self) -> np.ndarray:
-        """The instances of `store`, in the order in which the user gave them."""
+        """The instances of `store` that have the task's type, in the order in which the user gave them."""
         rows = self._ordered[1]
-        return np.arange(self.given.num_instances) if rows is None else rows
+        rows = np.arange(self.given.num_instances) if rows is None else rows
+        return rows[self.given.is_of(self.answered_type)] if self.type else rows
 
     @cached_property
     def labels(self) -> Labels:
         """The given store's own, in the order of `store`. They are for scoring only."""
-        labels = load_labels(self.given)
-        return labels if self.store is self.given else replace(labels, y=labels.y[self.listed_rows.argsort()])
+        labels, rows = load_labels(self.given), self._ordered[1]
+        if self.type:
+            labels = labels_among(labels, self.given.is_of(self.type))
+        return labels if rows is None else replace(labels, y=labels.y[rows.argsort()])
 
     @property
     def training_graph(self) -> GraphStore:
@@ -76,6 +108,11 @@ class Task(ABC, Generic[Split]):
 
     def settings(self, prompt: PromptConfig | None = None) -> PromptSettings:
         """Of `prompt` or the config's own, with the task's defaults. Raises if they do not suit the task."""
+        prompt, store = prompt or self.config.prompt, self.given
+        settings = replace(self._untyped_settings(prompt), type=self.type)
+        return settings if settings.is_papers else with_views_of(store, settings, is_usual=not prompt.views)
+
+    def _untyped_settings(self, prompt: PromptConfig) -> PromptSettings:
         settings = prompt_settings(self.config, self.given.num_instances, prompt)
         head_named(settings.kind)
         views_of(settings)

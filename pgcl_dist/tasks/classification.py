@@ -7,7 +7,8 @@ import numpy as np
 
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.config.defaults import NO_PROMPT
-from pgcl_dist.graph.labels import load_labels
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.heads.base import Classifier
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.tasks.base import SearchSplits, Task
@@ -23,6 +24,8 @@ class Classification(Task[Episodes]):
         return f"{self.config.task.shots}-shot"
 
     def test_split(self) -> Episodes:
+        if self.type and has_labels(self.given) and not self.labels.class_names:
+            raise PGCLError(f"The type '{self.type}' of {self.given.name} has no labels to score against.")
         return final_episodes(self.labels, self.config.task)
 
     def search_splits(self, ends: list[int]) -> SearchSplits[Episodes]:

@@ -31,9 +31,21 @@ class LinkTask(Task[LinkSplit]):
     metrics = ("auc", "ap")
     title = "links"
 
+    def choose_type(self, chosen: str) -> str:
+        pairs = list(dict.fromkeys(f"{each.source}:{each.target}" for each in self.given.relations.listed))
+        wanted = (f"{chosen}:{chosen}" if chosen and ":" not in chosen else chosen).split(":")
+        if not chosen and len(pairs) == 1:
+            return pairs[0]
+        if not {":".join(wanted), ":".join(wanted[::-1])} & set(pairs):
+            raise PGCLError(
+                f"Links are learnt from the edges between two types, and {self.given.name} has "
+                f"{', '.join(pairs)}. Name one pair with --type or task.type, the sources first."
+            )
+        return ":".join(wanted)
+
     @cached_property
     def _split(self) -> EdgeSplit:
-        return split_edges(self.store, self.config.task.split_seed)
+        return split_edges(self.store, self.config.task.split_seed, self.type)
 
     @property
     def training_graph(self) -> GraphStore:

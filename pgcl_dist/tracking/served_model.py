@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pgcl_dist.answers.bundle import load_bundle
+from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.heads.fitted import FittedPrompt
@@ -54,9 +56,16 @@ class ServedModel:
 
     def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         whole = self.pipeline
-        tables = _table(new, "edges"), _table(new, "nodes"), _features(new.get("features"))
+        readers: dict[str, Callable[[object], object]] = {
+            "edges": partial(_table, "edges"),
+            "nodes": partial(_table, "nodes"),
+            "features": _features,
+        }
+        tables = [_read_each(read, new.get(name), bool(whole.task.type)) for name, read in readers.items()]
         with _COMPUTING:
-            grown, _ = read_additions(whole.graph, whole.ids, *tables, ImportOptions())
+            grown, _ = read_additions(
+                whole.graph, whole.ids, tables[0], tables[1], tables[2], ImportOptions()
+            )
             nearby = NearbyPipeline(whole, grown, _rows_of(ids, grown.ids))
             predictions = nearby.predict(self.prompt, nearby.rows)
         return predictions.classes, predictions.confidence
@@ -73,9 +82,15 @@ def _is_given(value: object) -> bool:
     return value is not None and not (isinstance(value, list | dict) and not value)
 
 
-def _table(new: Mapping[str, Any], name: str) -> pd.DataFrame | list | None:
+def _read_each(read: Callable[[object], object], given: object, is_typed: bool) -> object:
+    """With types, an object holds the tables under the names of their types or relations."""
+    if is_typed and isinstance(given, dict):
+        return {name: read(own) for name, own in given.items() if _is_given(own)}
+    return read(given)
+
+
+def _table(name: str, rows: object) -> pd.DataFrame | list | None:
     """Only values get through: to the readers, a text would be the name of a file on the server."""
-    rows = new.get(name)
     if rows is None or isinstance(rows, pd.DataFrame):
         return rows
     if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
@@ -104,4 +119,9 @@ def _features(given: object) -> Mapping | np.ndarray | None:
 def _load_pyfunc(data_path: str) -> ServedModel:
     """MLflow's entry point. Logged models name this module, so it cannot move."""
     frozen, prompt, store = load_bundle(Path(data_path))
-    return ServedModel(Pipeline(frozen, task_of(frozen.config, store), store), prompt)
+    config = load_config(
+        frozen.config, {"task.kind": prompt.settings.task, "task.type": prompt.settings.type}
+    )
+    if frozen.config.task.kind != prompt.settings.task:  # whose prompt settings suit no other task
+        config = config.model_copy(update={"prompt": PromptConfig()})
+    return ServedModel(Pipeline(frozen, task_of(config, store), store), prompt)

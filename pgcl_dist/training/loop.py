@@ -8,16 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from pgcl_dist.config import Config
+from pgcl_dist.config.pretraining import Scaling
 from pgcl_dist.console import progress, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder, new_encoder
 from pgcl_dist.ops.buffers import release_buffers
+from pgcl_dist.ops.rows import FIT_ROWS, sample_ids
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint, save_checkpoint
 from pgcl_dist.training.devices import explain_out_of_memory
@@ -100,7 +103,21 @@ def train(
 
 
 def untrained_encoder(store: GraphStore, config: Config) -> Encoder:
-    return new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
+    return new_encoder(config.model, _scaler_of(store, config.model.feature_scaling), config.seed)
+
+
+def _scaler_of(store: GraphStore, scaling: Scaling) -> FeatureScaler:
+    """With types, a column's size is that within its own type. No shift fills the other types' zeros."""
+    scaler = FeatureScaler.fit(store.x, scaling)
+    if store.node_types is None or not scaler.shift.any():
+        return scaler
+    scale = np.ones_like(scaler.scale)
+    for kind in store.types:
+        nodes = np.flatnonzero(store.is_of(kind.name))
+        rows = store.x[nodes[sample_ids(len(nodes), FIT_ROWS // 8)]][:, kind.columns].astype(np.float64)
+        size = np.sqrt((rows * rows).mean(0))
+        scale[kind.columns] = 1 / np.where(size > 0, size, 1)
+    return FeatureScaler(np.zeros_like(scale), scale, unit_rows=False)
 
 
 def _read_losses(

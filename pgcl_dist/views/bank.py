@@ -3,7 +3,7 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +20,13 @@ from pgcl_dist.ops.rows import Index, LazyRows, read
 from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs
-from pgcl_dist.views.homophily import Homophily
+from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs, sample_of
+from pgcl_dist.views.prior import shared_out, with_measures
 from pgcl_dist.views.registry import views_of
 
 KIND, CACHE_VERSION = "views", 5
 ROWS, STATISTICS = "rows.npy", "statistics.safetensors"
-MAX_KEPT = 40  # views; a sweep may ask for a new one in every trial
+MAX_KEPT = 64  # views; a sweep may ask for a new one in every trial
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Bank:
     @property
     def widths(self) -> list[int]:
         return [block.shape[1] for block in self.blocks]
+
+    def sample(self, limit: int) -> np.ndarray:
+        """Some instances of the task's type: always the same, and chosen without labels."""
+        return sample_of(self.store, self.settings.type, limit)
 
     def rows(self, ids: Index) -> torch.Tensor:
         """`[*ids.shape, channels]`."""
@@ -97,9 +101,11 @@ class Views:
         with self.mapper.session():
             built = [self._view(settings, view) for view in views]
             if settings.task == "node" and not settings.is_papers:
-                if (homophily := settings.homophily) is None:
-                    homophily = float(self._view(settings, Homophily).rows[0, 0])
-                settings, weights = replace(settings, homophily=homophily), _trusting_edges(views, homophily)
+                asked = settings
+                settings = with_measures(
+                    self.store, asked, views, lambda view: float(self._view(asked, view).rows[0, 0])
+                )
+                weights = shared_out(views, settings)
         return Bank(
             source=self,
             store=self.store,
@@ -123,9 +129,9 @@ class Views:
         return self._kept[key]
 
     def _key(self, settings: PromptSettings, view: type[View]) -> str:
-        values = [getattr(settings, setting) for setting in ("edition", *view.settings_read)]
+        values = [getattr(settings, setting) for setting in ("edition", "type", *view.settings_read)]
         encoder = self.embeddings.key if view.reads_encoder else ""
-        inputs = self.store.fingerprint, encoder, [self._key(settings, source) for source in view.sources]
+        inputs = self.store.ids_key, encoder, [self._key(settings, source) for source in view.sources]
         return digest(CACHE_VERSION, view.prefix, view.name, view.version, values, inputs)
 
     def _build(self, view: View, key: str) -> BuiltView:
@@ -159,12 +165,3 @@ def _read(folder: Path) -> BuiltView:
 
 def _hashes(statistics: Statistics) -> dict[str, str]:
     return {name: hashlib.sha256(value.data).hexdigest() for name, value in statistics.items()}
-
-
-def _trusting_edges(views: list[type[View]], homophily: float) -> np.ndarray:
-    """The views that follow the edges share `homophily` between them, and the others the rest."""
-    weights, follows = np.array([view.weight for view in views]), np.array([v.follows_edges for v in views])
-    trust = np.clip(homophily, 0.01, 0.99)  # so that labels can always overrule it
-    for side, share in ((follows, trust), (~follows, 1 - trust)):
-        weights[side] = share * weights[side] / weights[side].sum()
-    return weights

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import principal_axes
 from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped, read, sample_rows
+from pgcl_dist.ops.rows import FIT_ROWS, Index, LazyRows, Rows, mapped, read, sample_ids
 
 TINY = 1e-6
 LESSER_WEIGHT = 0.25  # for a view whose work others usually do better, until labels favour it
@@ -29,6 +29,14 @@ Statistics = Mapping[str, np.ndarray]
 def unit(rows: Tensor) -> Tensor:
     """Rows of length 1. A row that is zero but for rounding stays near zero."""
     return F.normalize(rows, dim=1, eps=TINY)
+
+
+def sample_of(store: GraphStore, types: str, limit: int = FIT_ROWS) -> np.ndarray:
+    """`sample_ids` among the instances of these types."""
+    if not types:
+        return sample_ids(store.num_instances, limit)
+    nodes = np.flatnonzero(store.is_of(types))
+    return nodes[sample_ids(len(nodes), limit)]
 
 
 def unchanged(rows: Tensor) -> Tensor:
@@ -54,6 +62,19 @@ class ViewInputs:
     """Statistics of a saved prompt, to use instead of fitting."""
 
 
+def _only_of(store: GraphStore, types: str, rows: LazyRows) -> LazyRows:
+    """The rows of other types are zero, and a range that has only those costs nothing."""
+    width = rows.shape[1]
+
+    def compute(index: Index) -> Tensor:
+        is_own = store.is_of(types, index)
+        if not is_own.any():
+            return torch.zeros(len(is_own), width)
+        return read(rows, index) * torch.as_tensor(is_own)[:, None]
+
+    return replace(rows, compute=compute)
+
+
 class View(ABC):
     """A subclass says how to `describe` an instance. Its `normalizer` then finishes those rows."""
 
@@ -69,8 +90,27 @@ class View(ABC):
     """The views that it reads. With the two above, what its cached rows depend on besides the graph."""
     follows_edges: ClassVar[bool] = False
     """Whether the view is only as good as the edges are."""
+    is_structure: ClassVar[bool] = False
+    """Whether it reads the edges alone."""
+    needs_no_homophily: ClassVar[bool] = False
+    """Of a view of structure: whether it also stands in for the edges where neighbours are not alike."""
     weight: ClassVar[float] = 1.0
     """Relative to the other views, before any label is read."""
+    argument: ClassVar[str] = ""
+    """What follows the colon of a name such as `ties:out`."""
+    own_type: ClassVar[str | None] = None
+    """The type of the nodes that it describes, if that is not the task's."""
+
+    @classmethod
+    def of(cls, argument: str) -> type[Self]:
+        """The view `name:argument`. Only some take one."""
+        raise PGCLError(f"The view '{cls.name}' takes no argument, and was given '{argument}'.")
+
+    @classmethod
+    @cache
+    def variant(cls, argument: str, **attributes: Any) -> type[Self]:
+        named = {"name": f"{cls.name}:{argument}", "argument": argument, "__module__": cls.__module__}
+        return type(cls.__name__, (cls,), named | attributes)
 
     def __init__(self, inputs: ViewInputs) -> None:
         self.store, self.adjacency, self.embeddings = inputs.store, inputs.adjacency, inputs.embeddings
@@ -94,6 +134,8 @@ class View(ABC):
         described = self.describe()
         normalize = self.normalizer(described)
         self.rows, self.has_unit_rows = mapped(normalize, described), normalize is not unchanged
+        if self.node_type and len(self.rows) == self.store.num_nodes:
+            self.rows = _only_of(self.store, self.node_type, self.rows)
         return self
 
     def transform(self, index: Index) -> Tensor:
@@ -102,14 +144,24 @@ class View(ABC):
     def __getstate__(self) -> dict[str, object]:
         return {"rows": self.rows}  # a worker only transforms
 
-    def fitted(self, step: str, fit: Callable[[], np.ndarray]) -> np.ndarray:
+    def fitted(self, step: str, fit: Callable[[], np.ndarray], dtype: type = np.float32) -> np.ndarray:
         """A statistic: the saved prompt's if there is one, else what `fit` gives."""
         key = f"{self.prefix}{self.name}.{step}"
         if self._saved is not None and key not in self._saved:
             raise PGCLError(f"The saved prompt is damaged: it lacks '{key}'.")
         value = fit() if self._saved is None else self._saved[key]
-        self.statistics[key] = np.array(value, np.float32, order="C", ndmin=1)
+        self.statistics[key] = np.array(value, dtype, order="C", ndmin=1)
         return self.statistics[key]
+
+    @property
+    def node_type(self) -> str:
+        """That of the nodes which it describes, and is fitted on. The rows of others are zero."""
+        return self.settings.type if self.own_type is None else self.own_type
+
+    def sample(self, z: Rows, limit: int = FIT_ROWS) -> np.ndarray:
+        """The rows that statistics are fitted on."""
+        ids = sample_of(self.store, self.node_type, limit) if self.node_type else sample_ids(len(z), limit)
+        return read(z, ids).numpy()
 
     def other(self, view: type["View"]) -> np.ndarray:
         """The rows of one of `sources`, which are built once for all that read them."""
@@ -121,12 +173,22 @@ class View(ABC):
         """Normalise, subtract the mean (if `prompt.center`), normalise."""
         if not self.settings.center:
             return unit
-        mean = self.fitted(step, lambda: sample_rows(mapped(unit, z)).mean(0, dtype=np.float64))
+        mean = self.fitted(step, lambda: self.sample(mapped(unit, z)).mean(0, dtype=np.float64))
         return lambda rows: unit(unit(rows) - torch.as_tensor(mean))
+
+    def centering_known(self, z: Rows) -> RowFunction:
+        """`centering`, for a view that knows nothing of some instances. Their rows are zero, and stay so."""
+
+        def mean_of_known() -> np.ndarray:
+            rows = self.sample(mapped(unit, z))
+            return rows.sum(0, dtype=np.float64) / max(rows.any(1).sum(), 1) * self.settings.center
+
+        mean = self.fitted("center", mean_of_known)
+        return lambda rows: unit(unit(rows) - torch.as_tensor(mean)) * rows.any(1, keepdim=True)
 
     def reduction(self, z: Rows) -> RowFunction:
         """To the leading principal components of the normalised rows."""
-        sample = cache(lambda: sample_rows(mapped(unit, z)))
+        sample = cache(lambda: self.sample(mapped(unit, z)))
         mean = self.fitted("mean", lambda: sample().mean(0, dtype=np.float64) * self.settings.center)
         axes = self.fitted("axes", lambda: principal_axes(sample() - mean, self.settings.components))
         return lambda rows: unit((unit(rows) - torch.as_tensor(mean)) @ torch.as_tensor(axes))

@@ -2,7 +2,8 @@
 
 from pgcl_dist.ops.rows import Rows, mapped
 from pgcl_dist.views.base import RowFunction
-from pgcl_dist.views.graph_sets import GraphView
+from pgcl_dist.views.graph_sets import LANDMARKS, GraphView
+from pgcl_dist.views.kernel import kernel_map
 
 NODE_BANDWIDTH = 0.25  # a wide kernel would see little more than the mean
 
@@ -12,7 +13,14 @@ class Distribution(GraphView):
 
     def describe(self) -> Rows:
         z = self.node_features()
-        kernel = self.kernel_map(z, NODE_BANDWIDTH * self.settings.bandwidth, standardize=False)
+        kernel = kernel_map(
+            self,
+            z,
+            LANDMARKS,
+            self.settings.components,
+            NODE_BANDWIDTH * self.settings.bandwidth,
+            standardize=False,
+        )
         return self.graph_means(mapped(kernel, z))
 
     def normalizer(self, z: Rows) -> RowFunction:

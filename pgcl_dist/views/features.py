@@ -6,12 +6,15 @@ import numpy as np
 import torch
 from scipy.sparse.linalg import LinearOperator
 
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.node_types import NodeType, stored_as
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import centered, leading_axes
 from pgcl_dist.ops.rows import FIT_ROWS, Index, LazyRows, as_ids, sample_ids
-from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.ops.scaling import FeatureScaler, Matrix
+from pgcl_dist.storage.arrays import SparseFeatures
 from pgcl_dist.tables.features.preparation import weighted_columns
-from pgcl_dist.views.base import View
+from pgcl_dist.views.base import View, sample_of
 
 POWER_ITERATIONS = 4
 FIT_VALUES = 1 << 25
@@ -21,33 +24,61 @@ def _row_cost(store: GraphStore) -> int:
     return max(256, store.x.size // store.num_nodes)
 
 
-def fitted_nodes(store: GraphStore) -> np.ndarray:
+def fitted_nodes(store: GraphStore, type_name: str = "") -> np.ndarray:
     """The nodes whose features statistics are fitted on."""
-    return sample_ids(store.num_nodes, min(FIT_ROWS, FIT_VALUES // _row_cost(store)))
+    limit = min(FIT_ROWS, FIT_VALUES // _row_cost(store))
+    return sample_of(store, type_name, limit) if type_name else sample_ids(store.num_nodes, limit)
+
+
+def _one_type(view: View) -> str:
+    first, *others = dict.fromkeys(view.node_type.split(":"))
+    if others:
+        raise PGCLError(
+            f"Two types have no features in common for the view '{view.name}'. Use profiles:{first}."
+        )
+    return first
+
+
+def _own_columns(store: GraphStore, kind: NodeType, nodes: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """A matrix with the type's columns alone, and the rows of `nodes` in it."""
+    if not kind.name:
+        return store.x, nodes
+    x = stored_as(kind.is_sparse, store.x[nodes][:, kind.columns])
+    if isinstance(x, np.ndarray):
+        return np.ascontiguousarray(x), np.arange(len(nodes))
+    return SparseFeatures(x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data, x.shape), np.arange(
+        len(nodes)
+    )
 
 
 @lru_cache(maxsize=1)  # several views read it, and it takes a pass over the features
-def _fit_scaler(store: GraphStore, is_text: bool, edition: int) -> FeatureScaler:
+def _fit_scaler(store: GraphStore, kind: NodeType, is_text: bool, edition: int) -> FeatureScaler:
+    x, _ = _own_columns(store, kind, fitted_nodes(store, kind.name))
     if not is_text:
-        return FeatureScaler.fit(store.x, "standard")
-    return FeatureScaler.fit(store.x, "tfidf", edition > 1 and weighted_columns(store))
+        return FeatureScaler.fit(x, "standard")
+    return FeatureScaler.fit(x, "tfidf", edition > 1 and weighted_columns(store)[kind.columns])
 
 
 class Features:
-    """`X`: TF-IDF for a graph's sparse features, else standardised. `view` keeps what is fitted."""
+    """`X` of one type: TF-IDF for a graph's sparse features, else standardised. `view` keeps the fit."""
 
     def __init__(self, view: View) -> None:
         self.store = store = view.store
-        self.width, self.row_cost, self.sample_ids = store.num_features, _row_cost(store), fitted_nodes(store)
-        self.is_text = store.is_sparse and not store.is_graph_set
-        scaler = partial(_fit_scaler, store, self.is_text, view.settings.edition)
+        self.kind = kind = store.type_named(_one_type(view))
+        self.width, self.row_cost, self.sample_ids = (
+            kind.width,
+            _row_cost(store),
+            fitted_nodes(store, kind.name),
+        )
+        self.is_text = kind.is_sparse and not store.is_graph_set
+        scaler = partial(_fit_scaler, store, kind, self.is_text, view.settings.edition)
         shift = view.fitted("shift", lambda: scaler().shift)
         self.scaler = FeatureScaler(shift, view.fitted("feature_scale", lambda: scaler().scale), self.is_text)
         self.mean = view.fitted("feature_mean", lambda: self.scaled_sample.astype(float).mean(0))
 
     @cached_property
     def scaled_sample(self) -> np.ndarray:
-        return self.scaler.rows(self.store.x, self.sample_ids)
+        return self.scaler.rows(*_own_columns(self.store, self.kind, self.sample_ids))
 
     @property
     def sample(self) -> LinearOperator:
@@ -55,7 +86,13 @@ class Features:
         return centered(self.scaled_sample, self.mean)
 
     def rows(self, index: Index) -> LinearOperator:
-        return centered(self.scaler.rows(self.store.x, as_ids(index, self.store.num_nodes)), self.mean)
+        return centered(
+            self.scaler.rows(*_own_columns(self.store, self.kind, as_ids(index, self.store.num_nodes))),
+            self.mean,
+        )
+
+    def dense_rows(self, nodes: np.ndarray) -> np.ndarray:
+        return self.scaler.dense_rows(*_own_columns(self.store, self.kind, nodes)) - self.mean
 
     def axes(self, count: int) -> np.ndarray:
         """`[features, count]`: the leading principal axes."""
@@ -63,10 +100,11 @@ class Features:
 
     def times(self, basis: np.ndarray) -> LazyRows:
         """`X @ basis`."""
-        store, scaler, offset = self.store, self.scaler, self.mean @ basis
+        store, kind, scaler, offset = self.store, self.kind, self.scaler, self.mean @ basis
 
         def compute(index: Index) -> torch.Tensor:
-            return scaler.project(store.x, as_ids(index, store.num_nodes), basis) - torch.as_tensor(offset)
+            rows = _own_columns(store, kind, as_ids(index, store.num_nodes))
+            return scaler.project(*rows, basis) - torch.as_tensor(offset)
 
         return LazyRows(compute, store.num_nodes, self.row_cost)
 

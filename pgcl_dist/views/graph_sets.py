@@ -1,18 +1,15 @@
 """What the views of whole graphs share: means over a graph's nodes, and a Gaussian kernel."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import ClassVar
 
 import numpy as np
-import torch
-from scipy.spatial.distance import cdist
 
-from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped, sample_ids, sample_rows
-from pgcl_dist.ops.scaling import inverse_spread
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import TINY, RowFunction, View
+from pgcl_dist.views.base import RowFunction, View
 from pgcl_dist.views.features import Features
+from pgcl_dist.views.kernel import kernel_map
 
 LANDMARKS = 256
 
@@ -25,7 +22,9 @@ class GraphView(View):
     standardizes = True
 
     def normalizer(self, z: Rows) -> RowFunction:
-        kernel = self.kernel_map(z, self.settings.bandwidth, self.standardizes)
+        kernel = kernel_map(
+            self, z, LANDMARKS, self.settings.components, self.settings.bandwidth, self.standardizes
+        )
         center = self.centering(mapped(kernel, z))
         return lambda rows: center(kernel(rows))
 
@@ -65,27 +64,3 @@ class GraphView(View):
         if features.width <= count:
             return features.times(np.eye(features.width, dtype=np.float32))
         return features.times(self.fitted("axes", lambda: features.axes(count)))
-
-    def kernel_map(self, z: Rows, bandwidth: float, standardize: bool) -> RowFunction:
-        """The Nyström map, fitted on `z`: dot products of its outputs approximate a Gaussian kernel."""
-        scale = self.fitted("scale", lambda: inverse_spread(sample_rows(z)) if standardize else np.ones(1))
-        landmarks = self.fitted("landmarks", lambda: z[sample_ids(len(z), LANDMARKS)] * scale)
-        distances = cache(lambda: cdist(landmarks, landmarks, "sqeuclidean"))
-
-        def typical_distance() -> np.ndarray:
-            apart = distances()[distances() > TINY]
-            return np.median(apart) if len(apart) else np.ones(1)
-
-        def whitening() -> np.ndarray:
-            values, vectors = np.linalg.eigh(np.exp(-distances() / width))
-            kept = np.flatnonzero(values > 1e-4 * values[-1])[::-1][: self.settings.components]
-            return vectors[:, kept] / np.sqrt(values[kept])
-
-        def features(rows: torch.Tensor) -> torch.Tensor:
-            points, centres = (rows * torch.as_tensor(scale)).double(), torch.as_tensor(landmarks).double()
-            kernel = (-torch.cdist(points, centres).square() / width).exp()
-            return (kernel @ torch.as_tensor(basis).double()).float()
-
-        width = (bandwidth * self.fitted("width", typical_distance)).item()
-        basis = self.fitted("basis", whitening)
-        return features

@@ -1,5 +1,7 @@
 """An instance's own features."""
 
+from typing import Self
+
 import numpy as np
 import torch
 
@@ -15,6 +17,11 @@ class Input(View):
     """The principal components. One of standardised features is shortened by its share of noise."""
 
     name = "input"
+
+    @classmethod
+    def of(cls, argument: str) -> type[Self]:
+        """The features of another type than the task's."""
+        return cls.variant(argument, own_type=argument) if argument else cls
 
     def describe(self) -> Rows:
         features = Features(self)

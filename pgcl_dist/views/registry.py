@@ -5,16 +5,22 @@ from collections.abc import Mapping
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.views import (
+    communities,
     contrast,
     degrees,
     diffused,
     distribution,
     encoder,
+    factors,
     input,
+    profiles,
+    roles,
     size,
     smoothed,
     subtrees,
+    ties,
     two_hop,
+    walks,
 )
 from pgcl_dist.views.base import View
 
@@ -27,6 +33,11 @@ VIEWS: dict[str, list[type[View]]] = {
         smoothed.Smoothed,
         contrast.Contrast,
         two_hop.TwoHop,
+        walks.Walks,
+        roles.Roles,
+        roles.Balance,
+        ties.Ties,
+        communities.Communities,
     ],
     "graph": [
         encoder.GraphSemantic,
@@ -37,7 +48,14 @@ VIEWS: dict[str, list[type[View]]] = {
         size.Size,
         degrees.Degrees,
     ],
-    "link": [encoder.Semantic, diffused.LinkDiffused, input.Input, diffused.LinkSmoothed],
+    "link": [
+        encoder.Semantic,
+        diffused.LinkDiffused,
+        input.Input,
+        diffused.LinkSmoothed,
+        factors.Factors,
+        profiles.Profiles,
+    ],
     "paper": [encoder.PaperSemantic, encoder.PaperContextual],
 }
 
@@ -46,7 +64,8 @@ def views_of(settings: PromptSettings, versions: Mapping[str, int] | None = None
     """The classes of `settings.views`: of the `versions` that a saved prompt recorded, or else the latest."""
     usable, found = VIEWS["paper" if settings.is_papers else settings.task], []
     for name in settings.views:
-        by_version = {view.version: view for view in usable if view.name == name}
+        kind, _, argument = name.partition(":")
+        by_version = {view.version: view for view in usable if view.name == kind}
         if versions is not None and versions[name] not in by_version:
             raise PGCLError(
                 f"The prompt reads version {versions[name]} of the '{name}' view. Upgrade pgcl_dist."
@@ -54,5 +73,6 @@ def views_of(settings: PromptSettings, versions: Mapping[str, int] | None = None
         if not by_version:
             names = ", ".join(dict.fromkeys(view.name for view in usable))
             raise PGCLError(f"A {settings.task} task has no '{name}' view. prompt.views takes {names}.")
-        found.append(by_version[max(by_version) if versions is None else versions[name]])
+        view = by_version[max(by_version) if versions is None else versions[name]]
+        found.append(view.of(argument) if argument else view)
     return found

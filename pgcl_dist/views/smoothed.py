@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgcl_dist.ops.pca import OVERSAMPLING, orthonormal, principal_axes
-from pgcl_dist.ops.rows import Rows, sample_rows
+from pgcl_dist.ops.rows import Rows
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged
 from pgcl_dist.views.features import Features
@@ -35,7 +35,7 @@ class SmoothedComponents(View):
                 basis += features.rows(part).T @ y[part]
             basis = orthonormal(basis)
         return basis @ principal_axes(
-            sample_rows(self.adjacency.diffuse(features.times(basis), ROUNDS)), count
+            self.sample(self.adjacency.diffuse(features.times(basis), ROUNDS)), count
         )
 
 

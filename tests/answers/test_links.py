@@ -17,6 +17,7 @@ from pgcl_dist.answers.link_prompt import KeptPrompt, kept_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, open_index
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.heads.adaptive_links import AdaptiveLinkScorer
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.storage import arrays
@@ -49,7 +50,7 @@ def graph_with_hub(num_nodes, generator):
 
 def index_of(prompt, store, top, probes=None):
     return open_index(
-        KeptPrompt(prompt, digest(prompt.z.tolist(), store.fingerprint)), store, top, probes, LOOP
+        KeptPrompt(prompt, digest(prompt.z.tolist(), store.fingerprint)), LinkEnds(store), top, probes, LOOP
     )
 
 
@@ -87,7 +88,7 @@ def test_blocks_give_the_ranking_of_the_full_matrix(seed, num_nodes, top):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(arrays, "CHUNK_VALUES", 100)
         patch.setattr(link_search, "SOURCE_COST", 8)
-        found = found_pairs(ExactSearch(prompt, store), np.arange(num_nodes), top)
+        found = found_pairs(ExactSearch(prompt, LinkEnds(store)), np.arange(num_nodes), top)
     assert found == plain_ranking(prompt, store, top)
 
 

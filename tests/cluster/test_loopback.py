@@ -35,7 +35,9 @@ def test_two_workers_and_mlflow_keep_to_loopback(dense_store, tmp_path):
     settings = [f"data.name={dense_store.path}", *SMALL, "pretrain.steps=4", "task.num_tasks=2", "workers=2"]
     # None of the switches that the tests or the shell have set: the product must set its own.
     environment = {
-        name: os.environ[name] for name in ("PATH", "PGCL_CACHE", "PYTHONPATH") if name in os.environ
+        name: os.environ[name]
+        for name in ("PATH", "PGCL_CACHE", "PYTHONPATH", "NUMBA_CACHE_DIR")
+        if name in os.environ
     }
     environment |= {"HOME": str(tmp_path), "PYTHONUSERBASE": site.getuserbase()}  # a user new to Ray
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

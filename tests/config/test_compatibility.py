@@ -18,11 +18,13 @@ from pgcl_dist.config import Config, defaults, flatten, load_config
 from pgcl_dist.config.added_keys import ADDED_KEYS
 from pgcl_dist.config.compatibility import released_settings
 from pgcl_dist.config.defaults import TASK_DEFAULTS
+from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.search.journal import Journal
 from pgcl_dist.search.results import recipe
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.staging import staged_folder
+from tests.graphs import community_graph
 
 RELEASED = {
     "sampler": "num_neighbors backend",
@@ -37,6 +39,12 @@ RELEASED = {
 RELEASED_KEYS = {"seed", *(f"{part}.{name}" for part, names in RELEASED.items() for name in names.split())}
 NEW_DEFAULTS = {key: new for key, old in ADDED_KEYS.items() if (new := flatten(Config())[key]) != old}
 QUICK = ("model.hidden_channels=8", "pretrain.steps=0", "tracking.enabled=false", "device=cpu")
+
+
+@pytest.fixture
+def dense_store():
+    """Without direction, as the release stored every graph."""
+    return store_from_pyg(community_graph(), "dense", is_plain=True)
 
 
 @pytest.fixture(autouse=True)
@@ -162,4 +170,4 @@ def test_a_recipe_keeps_the_order_of_rows_that_its_search_pool_was_drawn_in(tmp_
     path.write_text("data: {name: Cora}\nprompt: {epochs: 3}\nsweep: {num_samples: 4, labels_read: 140}\n")
     assert released_settings(load_config(path)) == ADDED_KEYS and load_config(path).prompt.epochs == 3
     path.write_text(recipe(load_config("data.name=Cora"), 4, 140))
-    assert released_settings(load_config(path)) == {}
+    assert released_settings(load_config(path)) == released_settings(load_config())

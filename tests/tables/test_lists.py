@@ -19,7 +19,9 @@ IDS = ["007", "7", "NA", "9007199254740993", "Köln", "=1+1", "'=1+1", "a,b", "x
 
 
 def ids_of(folder, count):
-    return InstanceIds(SimpleNamespace(name="shop", path=folder, num_instances=count))
+    return InstanceIds(
+        SimpleNamespace(name="shop", path=folder, num_instances=count, node_types=None, types=[])
+    )
 
 
 @pytest.fixture(scope="module")

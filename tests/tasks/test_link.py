@@ -7,8 +7,9 @@ from torch_geometric.data import Data
 
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import HeldOutEdges, has_edges
+from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.link_ends import LinkEnds, has_edges
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.heads.triplets import score_pairs, triplet_loss, with_negatives
 from tests.graphs import community_graph
@@ -63,7 +64,7 @@ def test_the_triplet_loss_is_equation_21():
 
 def test_negatives_are_never_edges(task):
     v, _, b = with_negatives(
-        task.training_graph, np.tile(task.training_graph.edges(), 5), np.random.default_rng(0)
+        LinkEnds(task.training_graph), np.tile(task.training_graph.edges(), 5), np.random.default_rng(0)
     )
     assert not (has_edges(task.training_graph, v, b) | (v == b)).any()
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 
+from pgcl_dist.graph.from_hetero import store_from_hetero
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.ops import mapper, propagation
 from pgcl_dist.storage import arrays
@@ -15,6 +17,8 @@ from tests.cards import OneDevice
 from tests.graphs import community_graph, graph_set
 from tests.stand_in import bank_of, views_of
 
+ARGUMENTS = {"walks": ":out/in", "profiles": ":odd"}
+BETWEEN_TYPES = ("factors", "profiles:odd")
 CASES = [
     pytest.param((group, view.name, is_sparse), id=f"{group}-{view.name}{'-sparse' * is_sparse}")
     for group, views in VIEWS.items()
@@ -23,15 +27,24 @@ CASES = [
 ]
 
 
+def two_types(data):
+    typed = HeteroData()
+    typed["odd"].x, typed["odd"].y, typed["even"].num_nodes = data.x, data.y, data.num_nodes
+    typed["even", "to", "odd"].edge_index = data.edge_index
+    return typed
+
+
 @pytest.fixture(params=CASES)
 def case(request):
     """The PyG data, and a function from such data to its bank."""
     group, name, is_sparse = request.param
+    name += ARGUMENTS.get(name, "")
     prompt = {"kind": "none", "center": True, "diffusion": 2} if group == "paper" else {"views": [name]}
     sources = ["task.kind=link"] if group == "link" else []
 
     def build(data, key=None):
-        return bank_of(store_from_pyg(data, "graph"), *sources, key=key, **prompt)
+        store = store_from_hetero(two_types(data)) if name in BETWEEN_TYPES else store_from_pyg(data, "graph")
+        return bank_of(store, *sources, key=key, **prompt)
 
     return graph_set() if group == "graph" else community_graph(sparse=is_sparse), build
 
@@ -51,9 +64,13 @@ def test_chunks_through_files_equal_the_whole_in_memory(case, monkeypatch, tmp_p
 def test_saved_statistics_give_the_same_rows_in_any_order(case):
     data, build = case
     fresh = build(data)
-    order = np.random.default_rng(0).permutation(len(fresh))
-    shuffled = [data[i] for i in order] if isinstance(data, list) else data.subgraph(torch.tensor(order))
-    moved = views_of(store_from_pyg(shuffled, "shuffled"), saved=fresh.statistics)
+    order, store = np.arange(len(fresh)), fresh.store
+    # Here a node's id is its position, so views that go by ids are reordered in test_structure.py.
+    if not (fresh.settings.type or any(name.endswith(".anchors") for name in fresh.statistics)):
+        np.random.default_rng(0).shuffle(order)
+        shuffled = [data[i] for i in order] if isinstance(data, list) else data.subgraph(torch.tensor(order))
+        store = store_from_pyg(shuffled, "shuffled")
+    moved = views_of(store, saved=fresh.statistics)
     torch.testing.assert_close(
         moved.bank(fresh.settings, fresh.versions).rows(slice(None)), fresh.rows(order), atol=1e-4, rtol=0
     )

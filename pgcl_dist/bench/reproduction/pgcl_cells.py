@@ -26,8 +26,8 @@ def encoder_key(config: Config) -> str:
 
 
 def pgcl_key(task: Task[Any], benchmark: Benchmark) -> str:
-    unchanged = released_settings(task.config)
-    prompt = {key: value for key, value in vars(task.settings()).items() if f"prompt.{key}" not in unchanged}
+    unchanged = {key.partition(".")[2] for key in released_settings(task.config)}
+    prompt = {key: value for key, value in vars(task.settings()).items() if key not in unchanged}
     return digest(encoder_key(task.config), prompt, benchmark.key)
 
 

@@ -35,6 +35,15 @@ WITH_EXTENSIONS = (
 )
 
 
+def rows_by_relation(graph: Graph) -> tuple[np.ndarray, np.ndarray, int]:
+    """CSR with some rows for each node, one for each relation, and how many. A node's fan-out is shared
+    evenly among its rows, so that a relation with many edges does not crowd out the others.
+    """
+    if isinstance(graph, Adjacency) or len(graph.relations.listed) == 1:
+        return graph.indptr, graph.indices, 1
+    return *graph.stored_relations.positive_rows(), len(graph.relations.listed)
+
+
 def load_backend(name: str) -> Callable[[Graph, list[int]], NodeSampler]:
     try:
         return import_module(f"{__name__}.{name.replace('-', '_')}").Sampler

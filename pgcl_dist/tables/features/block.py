@@ -126,7 +126,9 @@ class FeatureFile(ABC):
         """Whether a source that is no path is of this kind."""
 
     @abstractmethod
-    def __init__(self, database: ScratchDatabase, sources: list[Source], encoding: str) -> None: ...
+    def __init__(
+        self, database: ScratchDatabase, sources: list[Source], options: ImportOptions, type_name: str
+    ) -> None: ...
 
     @abstractmethod
     def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:

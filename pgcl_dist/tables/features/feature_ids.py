@@ -13,7 +13,7 @@ from pgcl_dist.tables.ends import unknown_id
 from pgcl_dist.tables.features import block
 from pgcl_dist.tables.features.block import Block, FeatureFile, FileBlock, Fitted, Matrix
 from pgcl_dist.tables.nodes import Nodes, key_of
-from pgcl_dist.tables.options import MAX_FEATURES
+from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.json_map import read_json_map
 from pgcl_dist.tables.reading.sources import Source, existing_file, is_path, numbered_names
@@ -28,12 +28,16 @@ class FeatureMap(FeatureFile):
     def takes(source: Source) -> bool:
         return isinstance(source, Mapping)
 
-    def __init__(self, database: ScratchDatabase, sources: list[Source], encoding: str) -> None:
+    def __init__(
+        self, database: ScratchDatabase, sources: list[Source], options: ImportOptions, type_name: str
+    ) -> None:
         self._starts: list[tuple[int, str]] = []
         entries: list[tuple[Any, Any]] = []
         for source, what in numbered_names("the feature map", sources):
             name = str(source) if is_path(source) else what
-            own = read_json_map(existing_file(source), encoding) if is_path(source) else source.items()
+            own = (
+                read_json_map(existing_file(source), options.encoding) if is_path(source) else source.items()
+            )
             if not own:
                 raise PGCLError(f"{name} is empty.")
             self._starts.append((len(entries), name))
@@ -43,9 +47,11 @@ class FeatureMap(FeatureFile):
         self._lists = pa.array([*lists, []], pa.large_list(pa.large_string()))  # [] is for unlisted nodes
         self._entries = np.empty(0, np.int64)
         ids = pa.array([as_text(node).strip() for node, _ in entries], pa.string())
-        database.connection.register("mapped", pa.table({"id": ids, "entry": np.arange(len(ids))}))
+        self._mapped = database.new_name()
+        database.connection.register(self._mapped, pa.table({"id": ids, "entry": np.arange(len(ids))}))
         repeat = database.first(
-            f"SELECT min(id), max(entry) FROM mapped GROUP BY {key_of('id')} HAVING count(*) > 1 ORDER BY 2"
+            f"SELECT min(id), max(entry) FROM {self._mapped} GROUP BY {key_of('id')} "
+            "HAVING count(*) > 1 ORDER BY 2"
         )
         if repeat:
             raise PGCLError(f"{self._where(repeat[1])}: the node id {shown(repeat[0])} is repeated.")
@@ -64,21 +70,25 @@ class FeatureMap(FeatureFile):
         return [as_text(item) for item in items]
 
     def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:
-        return f"{of_edges} UNION ALL SELECT nullif(id, '') AS id, NULL::VARCHAR AS graph FROM mapped", home
+        return (
+            f"{of_edges} UNION ALL SELECT nullif(id, '') AS id, NULL::VARCHAR AS graph FROM {self._mapped}",
+            home,
+        )
 
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:
         unlisted = len(self._lists) - 1
         self._entries = np.full(nodes.count, unlisted)
-        sql = f"SELECT idx, entry FROM nodes JOIN mapped ON {key_of('nodes.id')} = {key_of('mapped.id')}"
+        matches = f"{key_of('n.id')} = {key_of('m.id')}"
+        sql = f"SELECT idx, entry FROM {nodes.rows} n JOIN {self._mapped} m ON {matches}"
         for batch in nodes.database.batches(sql):
             self._entries[batch["idx"].to_numpy()] = batch["entry"].to_numpy()
         unknown = np.setdiff1d(np.arange(unlisted), self._entries).tolist()
         any_known = len(unknown) < unlisted
         if unknown and not (drop_unknown and any_known):
-            node = nodes.database.value("SELECT id FROM mapped WHERE entry = ?", unknown[0])
+            node = nodes.database.value(f"SELECT id FROM {self._mapped} WHERE entry = ?", unknown[0])
             raise unknown_id(self._where(unknown[0]), node, nodes.home, any_known)
-        counts["unknown_feature_rows"] = len(unknown)
-        counts["nodes_without_feature_ids"] = int((self._entries == unlisted).sum())
+        counts["unknown_feature_rows"] += len(unknown)
+        counts["nodes_without_feature_ids"] += int((self._entries == unlisted).sum())
 
     def fit(self, is_alone: bool) -> Fitted:
         found = self.rows(slice(None)).flatten()

@@ -21,7 +21,9 @@ from pgcl_dist.tables.reading.sources import Source, each_source, existing_file,
 from pgcl_dist.tables.reading.table import shown
 
 
-def open_features(database: ScratchDatabase, source: Source, encoding: str) -> FeatureFile | None:
+def open_features(
+    database: ScratchDatabase, source: Source, options: ImportOptions, type_name: str
+) -> FeatureFile | None:
     if source is None:
         return None
     sources = each_source(source, text_is_path=True)
@@ -29,7 +31,7 @@ def open_features(database: ScratchDatabase, source: Source, encoding: str) -> F
     if len(kinds) > 1:
         given = " and ".join(sorted(kind.description for kind in kinds))
         raise PGCLError(f"--features takes files of one kind, and was given {given}.")
-    return kinds.pop()(database, sources, encoding)
+    return kinds.pop()(database, sources, options, type_name)
 
 
 def _kind_of_file(source: Source) -> type[FeatureFile]:
@@ -38,18 +40,19 @@ def _kind_of_file(source: Source) -> type[FeatureFile]:
         if file.takes(source) if name is None else name.endswith(file.suffixes):
             return file
     suffixes = ", ".join(suffix for kind in FILE_KINDS for suffix in kind.file.suffixes)
-    raise PGCLError(
-        f"--features takes files that end in {suffixes}. Give a table such as {source} as --nodes."
-    )
+    raise PGCLError(f"--features takes files that end in {suffixes}, and {source} does not.")
 
 
-def check_inputs_fit(preparation: Preparation, has_node_table: bool, file: FeatureFile | None) -> None:
+def check_inputs_fit(
+    preparation: Preparation, has_node_table: bool, file: FeatureFile | None, type_name: str
+) -> None:
+    subject = f"The preparation of {type_name}" if type_name else "The preparation"
     if (titles := list(preparation.roles)) and not has_node_table:
-        raise PGCLError(f"The preparation reads {shown(titles[0])} from a node table. Give one with --nodes.")
+        raise PGCLError(f"{subject} reads {shown(titles[0])} from a node table. Give one with --nodes.")
     wanted = next((block.file for block in preparation.blocks if isinstance(block, FileBlock)), None)
     if wanted is not (file and type(file)):
         needed = f"needs {wanted.description} as" if wanted else "takes no"
-        raise PGCLError(f"The preparation {needed} --features.")
+        raise PGCLError(f"{subject} {needed} --features.")
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class FeatureInputs:
         if not titles:
             yield from ((rows, None) for rows in row_chunks(self.nodes.count, width))
             return
-        start, by_idx = 0, "JOIN (SELECT ordinal, idx FROM nodes) USING (ordinal) ORDER BY idx"
+        start, by_idx = 0, f"JOIN (SELECT ordinal, idx FROM {self.nodes.rows}) USING (ordinal) ORDER BY idx"
         for cells in self._cells(titles, "Writing features", by_idx if self.nodes.is_reordered else ""):
             for rows in row_chunks(len(cells), width):
                 yield slice(start + rows.start, start + rows.stop), cells[rows]

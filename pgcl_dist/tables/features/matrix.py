@@ -11,7 +11,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.features.block import LARGEST_FEATURE, Block, FeatureFile, FileBlock, Fitted, Matrix
 from pgcl_dist.tables.nodes import Nodes
-from pgcl_dist.tables.options import MAX_FEATURES
+from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.numpy_files import read_matrix
 from pgcl_dist.tables.reading.sources import Source, existing_file, is_path
@@ -26,7 +26,9 @@ class MatrixFile(FeatureFile):
     def takes(source: Source) -> bool:
         return not isinstance(source, Mapping)
 
-    def __init__(self, database: ScratchDatabase, sources: list[Source], encoding: str) -> None:
+    def __init__(
+        self, database: ScratchDatabase, sources: list[Source], options: ImportOptions, type_name: str
+    ) -> None:
         self._names = [str(source) if is_path(source) else "the feature matrix" for source in sources]
         self._parts = list(map(_open, self._names, sources))
         self._starts = np.cumsum([0, *(part.shape[0] for part in self._parts)])

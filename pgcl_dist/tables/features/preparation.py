@@ -17,6 +17,15 @@ FORMAT, VERSION, MANIFEST = "feature preparation", 1, "preparation.json"
 Range = tuple[float, float]
 
 
+class PreparedEdges(BaseModel):
+    """The defaults are how release 0.1 took every edge table."""
+
+    columns: dict[str, str] = {}
+    """The title of the source, target and weight column, for those that there were."""
+    is_directed: bool = False
+    is_weighted: bool = False
+
+
 class Preparation(BaseModel):
     columns: dict[str, str]
     """The title of the source, target, id, label and graph column, for those that there were."""
@@ -27,6 +36,13 @@ class Preparation(BaseModel):
     """In the order of the store's columns. With none, the features are structural."""
     ranges: list[Range] | None = None
     """The least and the greatest fitted value of each of `measured_columns`. Release 0.1 recorded none."""
+    relations: dict[str, PreparedEdges] = {"": PreparedEdges()}
+    types: dict[str, "Preparation"] = {}
+    """With types, each has its own columns and blocks, and this one has none."""
+
+    @property
+    def by_type(self) -> dict[str, "Preparation"]:
+        return self.types or {"": self}
 
     @property
     def width(self) -> int:
@@ -69,16 +85,25 @@ def load_preparation(folder: Path) -> Preparation:
 
 def weighted_columns(store: GraphStore) -> np.ndarray:
     """A mask of the store's columns that already carry IDF weights."""
-    blocks = load_preparation(store.path).blocks if (store.path / PREPARATION).is_dir() else []
-    masks = [np.full(block.width, block.has_idf) for block in blocks]
-    return np.concatenate(masks) if masks else np.zeros(store.num_features, bool)
+    mask = np.zeros(store.num_features, bool)
+    if (store.path / PREPARATION).is_dir():
+        for name, own in load_preparation(store.path).by_type.items():
+            flags = [block.has_idf for block in own.blocks]
+            mask[store.type_named(name).start :][: own.width] = np.repeat(
+                flags, [block.width for block in own.blocks]
+            )
+    return mask
 
 
 def check_prepared_alike(preparation: Path | None, store: GraphStore) -> None:
     """Refuses an imported store whose columns mean something else than those that an encoder learned."""
     if preparation is None or not (store.path / PREPARATION).is_dir():
         return
-    if load_preparation(preparation).blocks != load_preparation(store.path).blocks:
+    learned, given = (
+        {name: own.blocks for name, own in load_preparation(folder).by_type.items()}
+        for folder in (preparation, store.path)
+    )
+    if learned != given:
         raise PGCLError(
             f"The features of {store.name} were not prepared as the encoder's were. Import its tables again "
             "with `--like ENCODER`, or pre-train an encoder on it."

@@ -18,7 +18,6 @@ NUMBER, TEXT = Numbers.role, Text.role
 IGNORED, IDENTIFYING = "left out: ignored", "not a feature: identifies the node"
 MAX_DETAILS = 5
 
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$")
 _ROW_NUMBER_NAME = re.compile(r"|index|unnamed: 0", re.IGNORECASE)
 
 
@@ -153,7 +152,9 @@ def find_roles(table: Table, keys: NodeColumns, given: dict[int, str], options: 
     surveys = survey_columns(table, sorted(unsettled + roles.columns(NUMBER)))
     for column in unsettled:
         title = table.columns[column]
-        is_name = _ID_NAME.search(title) or names.plain(title) in names.ID | names.DESCRIPTION | names.TEXT
+        is_name = (
+            names.ENDS_IN_ID.search(title) or names.plain(title) in names.ID | names.DESCRIPTION | names.TEXT
+        )
         if not surveys[column].filled:
             roles.of[column] = "left out: empty"
         elif surveys[column].is_mostly_numbers and not is_name:

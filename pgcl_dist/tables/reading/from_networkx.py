@@ -18,7 +18,9 @@ def is_networkx(source: object) -> bool:
     )
 
 
-def tables_of(source: Any, label_column: str | None) -> tuple[pa.Table, pa.Table]:
+def tables_of(
+    source: Any, label_column: str | None, weight_column: str | None = None
+) -> tuple[pa.Table, pa.Table]:
     """Node attributes are the columns after the id. A list is a set of graphs "0", "1", ...
 
     The label of a graph in a list is its own attribute, such as `graph.graph["label"]`.
@@ -26,6 +28,8 @@ def tables_of(source: Any, label_column: str | None) -> tuple[pa.Table, pa.Table
     is_set = isinstance(source, list | tuple)
     edges: list[tuple[str, ...]] = []
     keys: list[tuple[str, ...]] = []
+    weights: list[Any] = []
+    weight_name = weight_column or "weight"
     attributes: list[dict[str, Any]] = []
     for number, graph in enumerate(source if is_set else [source]):
         own = {
@@ -33,11 +37,15 @@ def tables_of(source: Any, label_column: str | None) -> tuple[pa.Table, pa.Table
             for name, value in graph.graph.items()
             if is_set and _is_label(name, label_column)
         }
-        edges += [(as_text(u), as_text(v), str(number)) for u, v in graph.edges()]
+        for u, v, data in graph.edges(data=True):
+            edges.append((as_text(u), as_text(v), str(number)))
+            weights.append(data.get(weight_name))
         for node, data in graph.nodes(data=True):
             keys.append((as_text(node), str(number)))
             attributes.append({str(name): value for name, value in data.items()} | own)
     edge_table = _text_table(edges, ["source", "target", "graph"][: 2 + is_set])
+    if not is_set and any(weight is not None for weight in weights):
+        edge_table = edge_table.append_column(weight_name, as_array(weights))
     node_table = _text_table(keys, ["id", "graph"][: 1 + is_set])
     for name in dict.fromkeys(name for data in attributes for name in data):
         cells: list[Any] = [data.get(name) for data in attributes]

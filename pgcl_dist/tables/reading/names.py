@@ -1,5 +1,6 @@
 """The usual names of columns, in any letter case and with any punctuation."""
 
+import re
 import unicodedata
 
 
@@ -9,11 +10,17 @@ def plain(name: str) -> str:
     return folded if folded[1:].isdigit() else "".join(filter(str.isalnum, folded)) or folded
 
 
+def of_type(name: str) -> list[str]:
+    """What a column of this type's ids may be called."""
+    return [f"{name} id", name, f"{name}s", f"{name} ids"] if name else []
+
+
 def _names(words: str) -> frozenset[str]:
     return frozenset(map(plain, words.split()))
 
 
 ID = _names("id ids node node_id vertex vertex_id")
+ENDS_IN_ID = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$")
 SOURCE = _names("source src from source_id src_id from_id source_node from_node from_node_id start_id")
 SOURCE |= _names("node1 id1 u head")
 TARGET = _names("target dst dest destination to tgt target_id dst_id to_id target_node to_node to_node_id")
@@ -21,6 +28,14 @@ TARGET |= _names("end_id node2 id2 v tail")
 LABEL = _names("label labels class class_label class_name class_id node_label graph_label ground_truth")
 LABEL |= _names("target y")
 GRAPH = _names("graph graph_id graph_index graph_idx graph_indicator")
+WEIGHT = _names("weight weights edge_weight")
+STRENGTH = _names("rating score amount count value sign strength stars trust")
+FEATURE = _names("feature feature_id feature_name features")
+# What a node is to an edge, and not a kind of node.
+ROLES = _names(
+    "follower followee followed following friend sender receiver recipient citing cited parent child"
+)
+ROLES |= _names("caller callee payer payee origin neighbor neighbour other contact rater ratee first second")
 DESCRIPTION = _names("name title username user_name full_name display_name screen_name url email")
 TEXT = _names("text description abstract summary content body bio comment gloss keywords tags words")
 

@@ -28,7 +28,7 @@ def each_source(source: Source, text_is_path: bool = False) -> list[Source]:
     """The items of a list of files or DataFrames, or else the one source. Plain strings may be ids."""
 
     def is_whole(item: object) -> bool:
-        is_frame = hasattr(item, "columns") or hasattr(item, "iloc")
+        is_frame = hasattr(item, "columns") or hasattr(item, "iloc") or getattr(item, "ndim", 0) == 2
         return is_frame or isinstance(item, os.PathLike | Mapping) or (text_is_path and isinstance(item, str))
 
     is_several = isinstance(source, list | tuple) and source and all(map(is_whole, source))

@@ -1,0 +1,171 @@
+"""From an edge table's ids to pairs of node indices, as a streaming join."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.console import progress
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk
+from pgcl_dist.tables.edges import Edges
+from pgcl_dist.tables.ends import unknown_id
+from pgcl_dist.tables.escaping import FORMULA, unescape
+from pgcl_dist.tables.nodes import Nodes, key_of
+from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.values import as_numbers
+
+MAX_SEARCHED_COLUMNS = 30
+
+
+class Ends:
+    """The nodes that one end of an edge may name. `listing` is SQL for them, and `home` their place."""
+
+    def __init__(self, nodes: Nodes, listing: str, home: str, by_graph: bool) -> None:
+        database = nodes.database
+        self.nodes, self.listing, self.home, self.keys = nodes, f"({listing})", home, database.new_name()
+        # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
+        escaped, key = database.new_name(), key_of("'''' || id", "graph" if by_graph else None)
+        found = f"SELECT {key} AS key, idx, instance FROM {self.listing} WHERE regexp_matches(id, ?)"
+        database.run(f"CREATE TABLE {escaped} AS {found}", FORMULA)
+        database.run(f"DELETE FROM {escaped} WHERE key IN (SELECT key FROM {self.listing})")
+        database.run(
+            f"CREATE VIEW {self.keys} AS SELECT key, idx, instance FROM {self.listing} "
+            f"UNION ALL FROM {escaped}"
+        )
+
+    def count_known(self, ids: list[str]) -> int:
+        spellings = "FROM (SELECT unnest(?::VARCHAR[]) AS given, unnest(?::VARCHAR[]) AS unescaped)"
+        is_known = (
+            f"{key_of(name)} IN (SELECT {key_of('id')} FROM {self.listing})"
+            for name in ("given", "unescaped")
+        )
+        sql = f"SELECT count(*) {spellings} WHERE {' OR '.join(is_known)}"
+        return self.nodes.database.value(sql, ids, unescape(pa.array(ids, pa.string())).to_pylist())
+
+
+@dataclass(frozen=True)
+class Join:
+    """One edge table of the store's `relation`."""
+
+    edges: Edges
+    sources: Ends
+    targets: Ends
+    relation: int
+
+    def check_first_rows(self) -> None:
+        """If they mostly miss the nodes, says so before the whole table is read."""
+        for ends in (self.sources, self.targets):
+            sample = self._sample_ids(ends)
+            if 2 * ends.count_known(sample) < len(sample):
+                raise self.first_unknown()
+
+    def chunks(self, drop_unknown: bool, counts: Counter[str]) -> Iterator[EdgeChunk]:
+        """In any order. `counts` grows as they are read."""
+        edges, nodes = self.edges, self.sources.nodes
+        graph_ptr = nodes.graph_ptr() if nodes.is_set and edges.graph is None else None
+        cells = "coalesce(s.idx, -1)::INTEGER, coalesce(t.idx, -1)::INTEGER" + ", weight" * (
+            edges.weight is not None
+        )
+        bar = progress("Reading edges", edges.table.estimate_rows())
+        with nodes.database.joining_in_written_order(), bar as advance:
+            batches = edges.table.batches(f"SELECT {cells} FROM {self._joined()}")
+            for batch in batches:
+                pairs = np.stack([column.to_numpy() for column in batch.columns[:2]])
+                is_known = (pairs >= 0).all(axis=0)
+                if not is_known.all():
+                    if not drop_unknown:
+                        batches.close()
+                        raise self.first_unknown()
+                    pairs = pairs[:, is_known]
+                if graph_ptr is not None and np.diff(graph_ptr.searchsorted(pairs, "right"), axis=0).any():
+                    batches.close()
+                    raise self._first_crossing()
+                counts["edge_rows"] += batch.num_rows
+                counts["unknown_edges"] += batch.num_rows - pairs.shape[1]
+                counts["self_loops"] += int((pairs[0] == pairs[1]).sum())
+                advance(batch.num_rows)
+                if edges.weight is None:
+                    yield EdgeChunk(pairs, None, self.relation)
+                else:
+                    yield self._weighted(pairs, batch[2].filter(is_known), counts)
+
+    def _weighted(self, pairs: np.ndarray, cells: pa.Array, counts: Counter[str]) -> EdgeChunk:
+        weights, _ = as_numbers(cells, self.edges.notation)
+        for row in np.flatnonzero(np.abs(weights) > MAX_WEIGHT)[:1]:
+            raise PGCLError(
+                f"{self.edges.table.name}: the weight {shown(cells[row].as_py())} is too large; "
+                f"the limit is {MAX_WEIGHT:g}."
+            )
+        counts["missing_weights"] += int(np.isnan(weights).sum())
+        weights = np.nan_to_num(weights, nan=1).astype(np.float32)
+        counts["zero_weights"] += int(((weights == 0) & (pairs[0] != pairs[1])).sum())
+        return EdgeChunk(pairs[:, weights != 0], weights[weights != 0], self.relation)
+
+    def first_unknown(self) -> PGCLError:
+        edges, database = self.edges, self.edges.table.database
+        with edges.table.reading():
+            found = database.first(
+                "SELECT ordinal, s.idx IS NULL, source, target, graph "
+                f"FROM {self._joined(numbered=True)} WHERE s.idx IS NULL OR t.idx IS NULL ORDER BY ordinal"
+            )
+            known = database.first(f"SELECT 1 FROM {self._joined()} WHERE s.idx + t.idx IS NOT NULL")
+        assert found is not None
+        ordinal, is_source, source, target, graph = found
+        ends, node = (self.sources, source) if is_source else (self.targets, target)
+        home = ends.home if edges.graph is None else f"graph {shown(graph)} in {ends.home}"
+        hint = self._likely_cause(ends, ordinal, node)
+        return unknown_id(edges.table.where(ordinal), node, home, bool(known), hint)
+
+    def _sample_ids(self, ends: Ends) -> list[str]:
+        return self.edges.keeping(ends is self.sources, ends is self.targets).sample_ids()
+
+    def _joined(self, numbered: bool = False) -> str:
+        graph = None if self.edges.graph is None else "e.graph"
+        return (
+            f"({self.edges.cells(numbered)}) e "
+            f"LEFT JOIN {self.sources.keys} s ON {key_of('e.source', graph)} = s.key "
+            f"LEFT JOIN {self.targets.keys} t ON {key_of('e.target', graph)} = t.key"
+        )
+
+    def _likely_cause(self, ends: Ends, ordinal: int, node: str | None) -> str:
+        table, sample = ends.nodes.table, self._sample_ids(ends)
+        known = ends.count_known(sample)
+        if table is not None:
+            if table.has_header and table.separator and node in table.columns:
+                return f" If {table.name} has no header, say so with --no-nodes-header."
+            columns = table.used_columns[:MAX_SEARCHED_COLUMNS]
+            for column, found in zip(columns, table.count_held(columns, sample), strict=True):
+                if found == len(sample) > known:
+                    return f" The edges seem to refer to {table.listing([column])}: name it with --id-column."
+        other = self._sample_ids(self.targets if ends is self.sources else self.sources)
+        if ends.count_known(other) == len(other) and known < len(sample) and other != sample:
+            return " The two types name the table's ends in their order: is that the other way round?"
+        if ordinal == 1 and not self.edges.table.has_header:
+            return " If that row is a header, say so with --edges-header."
+        return ""
+
+    def _first_crossing(self) -> PGCLError:
+        found = self.edges.table.database.first(
+            f"SELECT ordinal, source, target FROM {self._joined(numbered=True)} "
+            "WHERE s.instance <> t.instance ORDER BY ordinal"
+        )
+        assert found is not None
+        return PGCLError(
+            f"{self.edges.table.where(found[0])}: {shown(found[1])} and {shown(found[2])} are in different "
+            "graphs. No edge may leave its graph; if this is one graph, "
+            "leave the graph column out with --ignore."
+        )
+
+
+def edge_chunks(joins: list[Join], drop_unknown: bool, counts: Counter[str]) -> Iterator[EdgeChunk]:
+    """A relation that would lose every edge is an error, even with `drop_unknown`."""
+    for relation in dict.fromkeys(join.relation for join in joins):
+        own, found = [join for join in joins if join.relation == relation], Counter[str]()
+        for join in own:
+            yield from join.chunks(drop_unknown, found)
+        if found["unknown_edges"] == found["edge_rows"] > 0:
+            raise next(join for join in own if join.edges.table.sample).first_unknown()
+        counts.update(found)

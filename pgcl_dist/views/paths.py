@@ -1,0 +1,54 @@
+"""Paths along the ways of a graph, as views name them: `out`, or `author:paper.out/paper:venue.out`."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.relations import Relation, StoredRelations, Way
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.propagation import sparse_product
+from pgcl_dist.ops.rows import Index, LazyRows, as_ids
+
+
+def path_named(name: str) -> list[Way]:
+    path = [Way.named(step) for step in name.split("/")]
+    for before, after in pairwise(path):
+        if before.end != after.start:
+            raise PGCLError(f"'{name}' is no path: {before.name} leads to {before.end}, not {after.start}.")
+    return path
+
+
+def name_of(*path: Way) -> str:
+    return "/".join(way.name for way in path)
+
+
+def damped_rows(store: GraphStore, way: Way | None, nodes: np.ndarray) -> sp.csr_array:
+    """The square roots of the weights, so that one large amount does not hide all other edges.
+
+    Without a way, all positive edges count alike.
+    """
+    if way is None:
+        return StoredRelations([Relation()], store.indptr, store.indices).rows(Way("", "both"), nodes)
+    return store.relations.rows(way, nodes).sqrt()
+
+
+def from_edges(store: GraphStore, compute: Callable[[np.ndarray], np.ndarray]) -> LazyRows:
+    """`compute` reads the edges of some nodes, and is given no more at a time than fit in memory."""
+
+    def in_pieces(index: Index) -> np.ndarray:
+        return np.vstack([compute(nodes) for nodes in store.relations.pieces(as_ids(index, store.num_nodes))])
+
+    return LazyRows(in_pieces, store.num_nodes)
+
+
+def mean_along(store: GraphStore, way: Way, h: np.ndarray) -> LazyRows:
+    """The weighted mean of `h` over the nodes that `way` leads to. Zero if there are none."""
+
+    def compute(nodes: np.ndarray) -> np.ndarray:
+        rows = damped_rows(store, way, nodes)
+        return sparse_product(rows, h) / np.maximum(rows.sum(axis=1), 1e-30)[:, None]
+
+    return from_edges(store, compute)
