@@ -34,7 +34,8 @@ from benchmarks.job_task import Job, generated_store
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.graph.store import GraphStore
 
-OURS, PEERS = ("ours", "one-thread", "one-worker", "two-workers", "private-ray"), ("sgc", "pyg")
+OURS = ("ours", "no-structure", "one-thread", "one-worker", "two-workers", "private-ray")
+PEERS = ("sgc", "pyg")
 WARM_UP_NODES = 50_000  # enough for the kernels that read from mapped files
 
 
@@ -47,6 +48,7 @@ def run(name: str, job: Job, settings: Sequence[str], options: argparse.Namespac
     seeds = round(options.peer_budget * pretrain.steps * pretrain.batch_size)
     ways: dict[str, Callable[[], Outcome]] = {
         "ours": lambda: contenders.ours(job, settings),
+        "no-structure": lambda: contenders.ours(job, [*settings, "prompt.edition=2"]),
         "release": lambda: contenders.release(job, settings, options.release),
         "one-thread": lambda: contenders.ours(job, settings, ONE_THREAD),
         "one-worker": lambda: contenders.ours_on_cluster(job, settings, 1),
