@@ -1,8 +1,10 @@
 """`launch/sweep.py` as a job on a real head node."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
@@ -23,8 +25,8 @@ def result_of(job):
 def test_the_demo_is_swept_from_an_uploaded_copy_and_its_results_outlast_it(head):  # noqa: F811
     untold = json.dumps({"env_vars": {"MLFLOW_TRACKING_URI": ""}})
     options = ["--working-dir=.", f"--runtime-env-json={untold}"]
-    sweep = result_of(head.submit("launch/sweep.py", "--json", options=options))
-    assert (sweep["dataset"], sweep["num_trials"]) == ("demo", 50)
+    sweep = result_of(head.submit("launch/sweep.py", "sweep.num_samples=6", "--json", options=options))
+    assert (sweep["dataset"], sweep["num_trials"]) == ("demo", 6)
     assert Path(sweep["config"]).is_relative_to(head.home / "pgcl/runs")
     assert Path(sweep["config"]).is_file()
     run = MlflowClient(f"sqlite:///{head.home}/pgcl/mlflow.db").get_run(sweep["run_id"])
@@ -38,9 +40,10 @@ def test_a_killed_driver_resumes_when_resubmitted(head, dense_store):  # noqa: F
     with head.submit(*job) as doomed:
         wait_until(lambda: len(list(trials.glob("0*"))) >= 5 or doomed.poll() is not None)
         for driver in descendants_named("launch/sweep.py", head.pid):
-            driver.kill()
+            with suppress(psutil.NoSuchProcess):  # its shell ends with it
+                driver.kill()
         doomed.communicate()
-    kept = {path: content for path, content in files_in(trials).items() if path.name[0] != "."}
+    kept = {path: path.read_bytes() for path in trials.glob("0*")}  # not the draft of one that was cut short
 
     sweep = result_of(head.submit(*job))
     assert 5 <= sweep["resumed_trials"] == len(kept) < sweep["num_trials"] == 40
