@@ -100,6 +100,13 @@ class RelationImport:
         ends = find_ends(
             table, self._column("source", table), self._column("target", table), (graph, weight), types
         )
+        for end in (
+            ends if self.relation.title and options.source_column is options.target_column is None else ()
+        ):
+            if names.plain(table.columns[end]) in names.WEIGHT - set(types):
+                raise PGCLError(
+                    f"{table.name} has only {table.listing()}, and needs both ends of {self.relation.title}."
+                )
         before = self._before
         had_none = before is not None and not before.is_weighted and "weight" not in before.columns
         is_left_out = options.no_weights or weight in ends or (had_none and options.weight_column is None)

@@ -154,3 +154,10 @@ def test_columns_named_after_a_type_are_found_in_any_place(file):
 def test_row_numbers_without_a_name_are_not_taken_for_the_ids(imported, file):
     ids = InstanceIds(imported("source,target\n0,1\n2,3\n").store)
     assert read_labels(file(",product_id,label\n0,3,a\n1,2,b\n"), ids).rows.tolist() == [2, 3]
+
+
+def test_weights_are_no_end_and_a_long_table_may_have_other_columns(file):
+    with pytest.raises(PGCLError, match="needs both ends of user:movie"):
+        import_tables({"user:movie": file("movie,weight\nm1,3\n", "short.csv")})
+    words = file("note,id,feature,value\nseen,b,fun,2\n", "words.csv")
+    assert import_tables([("a", "b")], features=words).store.x[:].tolist() == [[0], [2]]

@@ -138,6 +138,8 @@ def _columns(table: Table, type_name: str) -> list[int | None]:
         "value": names.STRENGTH | names.WEIGHT,
     }
     key, feature, value = (table.usual(own, role, remedy) for role, own in usual.items())
+    if None not in (key, feature, value):
+        return [key, feature, value]
     is_long = feature is not None or (len(used) == 3 and (value is not None or not table.has_header))
     if not is_long or len(used) not in (2, 3):
         raise PGCLError(
