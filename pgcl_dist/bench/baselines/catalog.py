@@ -1,11 +1,11 @@
 """Every baseline with the kinds of task it runs on, and for each its settings and search."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from pgcl_dist.bench.baselines import self_supervised, training_free
+from pgcl_dist.bench.baselines import infomax, plain, self_supervised, training_free
 from pgcl_dist.bench.baselines.training_free import Variants
 
 Settings = dict[str, Any]
@@ -35,7 +35,11 @@ class Baseline:
     grids: dict[str, SearchGrid]
     """By kind of task."""
     embed: Callable[..., Variants] | None = None
-    """Makes label-free embeddings. A baseline without it is supervised, and its name is its architecture."""
+    """Makes label-free embeddings."""
+    classifiers: Callable[..., plain.Classifiers] | None = None
+    """Or whole classifiers. A baseline with neither is a supervised network, named for its architecture."""
+    keeps_sparse: bool = False
+    """Whether it never holds the features densely, so that their number is no limit."""
 
 
 def _frozen(
@@ -66,6 +70,10 @@ _DGI = {
     "batch_size": 1024,
     "checkpoints": [10, 25, 50, 100, 200, 300],
 }
+_MVGRL = _DGI | {"batch_size": 256, "checkpoints": [10, 25, 50, 100]}
+_INFOGRAPH = _GIN | {"batch_size": 128, "checkpoints": [10, 30, 60, 120]}
+_GPPT = {"hidden_channels": 64, "learning_rate": 0.01, "batch_size": 4096, "checkpoints": [10, 25, 50, 100]}
+_H2GCN = replace(_SUPERVISED["node"], fixed=_SUPERVISED["node"].fixed | {"num_layers": 1})
 _GRACE = {
     "hidden_channels": 256,
     "drop": 0.3,
@@ -91,15 +99,33 @@ BASELINES = {
         _frozen("node graph", {"components": [8, 16, 32, 64]}, {"smoothing": [0, 2]})
         | _frozen("link", {"components": [32, 64, 128, 256]}, {"smoothing": [0, 2]}),
         training_free.smoothed_pca,
+        keeps_sparse=True,
+    ),
+    "propagation": Baseline(
+        "Label propagation",
+        {"node": SearchGrid({"rounds": 20, "restart": [0.02, 0.2]})},
+        classifiers=plain.label_propagation,
+        keeps_sparse=True,
+    ),
+    "logistic": Baseline(
+        "Logistic regression on neighbour means",
+        {"node": SearchGrid({"c": [0.1, 1.0, 10.0]}, {"components": [16, 64]})},
+        classifiers=plain.logistic_regression,
+        keeps_sparse=True,
     ),
     "mlp": Baseline("MLP", _SUPERVISED),
     "gcn": Baseline("GCN", _SUPERVISED),
     "gat": Baseline("GAT", _SUPERVISED),
     "sage": Baseline("GraphSAGE", _SUPERVISED),
     "gin": Baseline("GIN", _SUPERVISED),
+    "h2gcn": Baseline("H2GCN", {"node": _H2GCN}),
     "gae": _autoencoder("GAE", variational=False),
     "vgae": _autoencoder("VGAE", variational=True),
-    "dgi": Baseline("DGI", _frozen("node", _DGI, {}), self_supervised.dgi),
+    "dgi": Baseline("DGI", _frozen("node", _DGI, {}), infomax.dgi),
+    "mvgrl": Baseline("MVGRL", _frozen("node link", _MVGRL, {}), infomax.mvgrl),
+    "infograph": Baseline(
+        "InfoGraph", _frozen("graph", _INFOGRAPH, {"learning_rate": [0.01, 0.001]}), infomax.infograph
+    ),
     "grace": Baseline(
         "GRACE", _frozen("node link", _GRACE, {"temperature": [0.4, 1.0]}), self_supervised.grace
     ),
@@ -113,4 +139,5 @@ BASELINES = {
         _frozen("node graph", _GRAPH_PROMPT, {"temperature": [0.2, 1.0]}, "prompt"),
         self_supervised.graph_prompt,
     ),
+    "gppt": Baseline("GPPT", _frozen("node", _GPPT, {}, "task tokens"), self_supervised.gppt),
 }

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from sklearn.cluster import KMeans
 from torch import Tensor
 
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.ops.scaling import inverse_spread
+from pgcl_dist.storage.arrays import row_chunks
 
 EPOCHS, LEARNING_RATE, VALIDATE_EVERY = 100, 0.01, 5
 REFINE_ROUNDS, REFINE_SHARPNESS, REFINE_SHARE = 5, 20.0, 0.7
+REFINE_ALL_UP_TO, REFINE_SAMPLE = 20_000, 4096  # instances
 PROMPT_TEMPERATURE = 0.2
+TOKEN_CLUSTERS, TOKEN_ORTHOGONALITY = 5, 0.01
 
 
 def _shot_classes(logits: Tensor) -> Tensor:
@@ -48,7 +53,11 @@ Rule = tuple[Tensor, Tensor]  # weight [tasks, classes, channels] and bias [task
 
 
 def _tune(
-    parameters: list[Tensor], logits: Callable[[Tensor], Tensor], train: Tensor, val: Tensor
+    parameters: list[Tensor],
+    logits: Callable[[Tensor], Tensor],
+    train: Tensor,
+    val: Tensor,
+    penalty: Callable[[], Tensor | float] = float,
 ) -> list[Tensor]:
     optimizer = torch.optim.Adam(
         [parameter.requires_grad_() for parameter in parameters], LEARNING_RATE, fused=True
@@ -56,7 +65,7 @@ def _tune(
     best = BestSoFar(parameters)
     for epoch in range(1, EPOCHS + 1):
         optimizer.zero_grad()
-        shot_losses(logits(train.flatten(1, 2))).sum().backward()
+        (shot_losses(logits(train.flatten(1, 2))).sum() + penalty()).backward()
         optimizer.step()
         if val.numel() and epoch % VALIDATE_EVERY == 0:
             best.offer(logits(val.flatten(1, 2)))
@@ -78,6 +87,7 @@ def _nearest_mean(z: Tensor, train: Tensor, val: Tensor) -> Rule:
 
 def _refined(z: Tensor, train: Tensor, val: Tensor) -> Rule:
     """Plain soft k-means. Our own refinement is part of what is compared, so it is not lent."""
+    z = z if len(z) <= REFINE_ALL_UP_TO else z[sample_ids(len(z), REFINE_SAMPLE)]
     start = prototypes = F.normalize(train.mean(2), dim=-1)
     for _ in range(REFINE_ROUNDS):
         soft_means = F.normalize((REFINE_SHARPNESS * prototypes @ z.T).softmax(1) @ z, dim=-1)
@@ -104,6 +114,26 @@ def _graph_prompt(z: Tensor, train: Tensor, val: Tensor) -> Rule:
     return _unbiased(F.normalize(means * best, dim=-1) * best)
 
 
+def _by_cluster(z: Tensor) -> Tensor:
+    """Each row in the columns of its cluster, so that one linear rule holds a set of tokens for each."""
+    clusters = KMeans(TOKEN_CLUSTERS, random_state=0).fit_predict(z.numpy())
+    return (F.one_hot(torch.tensor(clusters).long(), TOKEN_CLUSTERS)[:, :, None] * z[:, None]).flatten(1)
+
+
+def _task_tokens(z: Tensor, train: Tensor, val: Tensor) -> Rule:
+    """GPPT's prompt: every cluster's tokens start at the class means, and are pushed to be orthogonal."""
+    tokens = train.mean(2).unflatten(2, (TOKEN_CLUSTERS, -1)).sum(2).repeat(1, 1, TOKEN_CLUSTERS)
+
+    def overlap() -> Tensor:
+        own = tokens.unflatten(2, (TOKEN_CLUSTERS, -1)).transpose(1, 2)
+        return (
+            TOKEN_ORTHOGONALITY
+            * torch.linalg.matrix_norm(own @ own.mT - torch.eye(own.shape[2])).mean(1).sum()
+        )
+
+    return _unbiased(*_tune([tokens], lambda shots: shots @ tokens.mT, train, val, overlap))
+
+
 def centered(z: Tensor) -> Tensor:
     z = F.normalize(z)
     return F.normalize(z - z.mean(0))
@@ -126,7 +156,8 @@ class BaselineHead:
         """`[tasks, n]` classes of `ids`, from `[tasks, classes, shots]` training and validation shots."""
         z = self.prepare(z)
         weight, bias = self.fit(z, z[torch.from_numpy(train)], z[torch.from_numpy(val)])
-        return (weight @ z[torch.from_numpy(ids)].T + bias).numpy().argmax(1)
+        parts = (z[torch.from_numpy(ids[part])] for part in row_chunks(len(ids), bias.numel()))
+        return np.hstack([(weight @ rows.T + bias).numpy().argmax(1) for rows in parts])
 
 
 def _logistic_size(channels: int, classes: int) -> int:
@@ -141,6 +172,9 @@ HEADS = {
     "logistic": BaselineHead(centered, _logistic, _logistic_size),
     "standardised logistic": BaselineHead(_standardized, _logistic, _logistic_size),
     "prompt": BaselineHead(torch.clone, _graph_prompt, lambda channels, classes: channels),
+    "task tokens": BaselineHead(
+        _by_cluster, _task_tokens, lambda channels, classes: TOKEN_CLUSTERS * channels * classes
+    ),
 }
 
 DECODERS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from pgcl_dist.bench.baselines.catalog import BASELINES, Settings
+from pgcl_dist.bench.baselines.h2gcn import H2GCN
 from pgcl_dist.bench.baselines.heads import DECODERS, HEADS
+from pgcl_dist.bench.baselines.plain import Predict
 from pgcl_dist.bench.baselines.stacked import ARCHITECTURES
 from pgcl_dist.bench.baselines.supervised import Supervised
 from pgcl_dist.bench.baselines.training_free import Variants
@@ -28,7 +30,6 @@ REVISION = 2  # raise it when a change of code changes scores, so that cached on
 SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 20
 
 T = TypeVar("T")
-Predict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 Candidate = tuple[Predict, Cell]
 """A classifier, and its cell but for the scores."""
 
@@ -46,8 +47,9 @@ def num_search_tasks(name: str) -> int:
 
 def score_classification(name: str, task: Task[Episodes], search: Episodes, seed: int = 0) -> Cell:
     """Choose the settings that are most accurate on `search`, and score them on the task's test split."""
-    graph, final, search = WholeGraph(task.store), task.test_split(), search[: num_search_tasks(name)]
-    candidates_of = _supervised if BASELINES[name].embed is None else _on_embeddings
+    baseline, final, search = BASELINES[name], task.test_split(), search[: num_search_tasks(name)]
+    graph = WholeGraph(task.store, baseline.keeps_sparse)
+    candidates_of = _on_embeddings if baseline.embed else _plain if baseline.classifiers else _supervised
     with _seeded(seed):
         candidates = candidates_of(name, graph, task.config.task.kind, final.num_classes)
         (predict, cell), count = _best(candidates, lambda one: _scores(one[0], search)["accuracy"].mean())
@@ -75,9 +77,19 @@ def _scores(predict: Predict, tasks: Episodes) -> dict[str, np.ndarray]:
 def _supervised(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[Candidate]:
     grid = BASELINES[name].grids[kind]
     for choice in grid.choices():
-        method = Supervised(graph, ARCHITECTURES[name], **grid.fixed, **choice)
+        method = Supervised(
+            graph, H2GCN() if name == "h2gcn" else ARCHITECTURES[name], **grid.fixed, **choice
+        )
         size = sum(parameter.numel() for parameter in method.model(num_classes).parameters())
         yield method.predict, Cell({}, size, chosen=choice)
+
+
+def _plain(name: str, graph: WholeGraph, kind: str, num_classes: int) -> Iterator[Candidate]:
+    baseline = BASELINES[name]
+    assert baseline.classifiers is not None
+    for choice in baseline.grids[kind].choices():
+        for variant, predict in baseline.classifiers(graph, **baseline.grids[kind].fixed, **choice):
+            yield predict, Cell({}, chosen=choice | variant)
 
 
 def _embeddings(name: str, graph: WholeGraph, kind: str, choices: list[Settings]) -> Variants:
@@ -101,20 +113,21 @@ def _on_embeddings(name: str, graph: WholeGraph, kind: str, num_classes: int) ->
 
 
 def score_links(name: str, tasks: Sequence[Task[LinkSplit]], seed: int = 0) -> Cell:
-    """The first split's validation edges choose the settings; each split's own, the epoch and decoder."""
-    grid = BASELINES[name].grids["link"]
-    choices, cells = grid.choices(), []
+    """Each split's own validation edges choose its settings: another split's are among its test edges."""
+    baseline = BASELINES[name]
+    choices, cells = baseline.grids["link"].choices(), []
     with _seeded(seed):
         for task in tasks:
             split = task.test_split()
             assert split.test is not None
             decoded = (
                 (settings | {"decoder": decoder}, prepare(z))
-                for settings, z in _embeddings(name, WholeGraph(task.training_graph), "link", choices)
+                for settings, z in _embeddings(
+                    name, WholeGraph(task.training_graph, baseline.keeps_sparse), "link", choices
+                )
                 for decoder, prepare in DECODERS.items()
             )
             (settings, z), count = _best(decoded, partial(_auc, split.val))
-            choices = [{key: settings[key] for key in grid.searched}]
             cells.append(Cell(as_lists(_link_scores(z, split.test)), chosen=settings, candidates=count))
     return joined(cells)
 

@@ -1,7 +1,4 @@
-"""Label-free pre-training. Each method yields embeddings along the way, which is its search over epochs."""
-
-from collections.abc import Callable
-from typing import Any
+"""Label-free baselines that predict edges, or contrast two augmentations."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,42 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module, ModuleList
-from torch_geometric.nn import GAE, MLP, VGAE, DeepGraphInfomax
+from torch_geometric.nn import GAE, MLP, VGAE
 
 from pgcl_dist.bench.baselines.layers import GINEncoder, SparseGCNConv
-from pgcl_dist.bench.baselines.sparse import SparseMatrix, as_operand
-from pgcl_dist.bench.baselines.training_free import Variants
-from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized, with_self_loops
-from pgcl_dist.errors import PGCLError
-
-Pretext = tuple[Module, Callable[[], Tensor], Callable[[], Tensor]]
-"""A model, its loss on a fresh batch, and its embeddings of all instances."""
-
-
-def _trained(method: Callable[..., Pretext]) -> Callable[..., Variants]:
-    def train(graph: WholeGraph, learning_rate: float, checkpoints: list[int], **settings: Any) -> Variants:
-        model, loss, embed = method(graph, **settings)
-        optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
-        for step in range(1, max(checkpoints) + 1):
-            optimizer.zero_grad()
-            loss().backward()
-            optimizer.step()
-            if step in checkpoints:
-                with torch.no_grad():
-                    z = embed()
-                yield {"steps": step}, z
-
-    return train
-
-
-def _edges(graph: WholeGraph) -> Tensor:
-    if not graph.store.num_edges:
-        raise PGCLError(f"{graph.store.name} has no edges for this baseline to learn from.")
-    return torch.from_numpy(graph.store.edges())
-
-
-def _some(count: int, at_most: int) -> np.ndarray:
-    return torch.randperm(count)[:at_most].numpy()
+from pgcl_dist.bench.baselines.pretext import Pretext, edges_of, some_of, trained
+from pgcl_dist.bench.baselines.sparse import SparseMatrix, as_operand, narrowed
+from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized, row_mean, with_self_loops
 
 
 class _AutoEncoder(Module):
@@ -68,10 +35,10 @@ class _InnerProduct(Module):
         return (z.index_select(0, edge_index[0]) * z.index_select(0, edge_index[1])).sum(1).sigmoid()
 
 
-@_trained
+@trained
 def autoencoder(graph: WholeGraph, variational: bool, hidden_channels: int) -> Pretext:
     """GAE and VGAE (Kipf and Welling 2016), with as many random pairs as edges for negatives."""
-    inputs, edges = (as_operand(graph.x), SparseMatrix(gcn_normalized(graph.adjacency))), _edges(graph)
+    inputs, edges = (as_operand(graph.x), SparseMatrix(gcn_normalized(graph.adjacency))), edges_of(graph)
     encoder = _AutoEncoder(graph.store.num_features, hidden_channels, variational)
     model = (VGAE if variational else GAE)(encoder, _InnerProduct())
 
@@ -82,37 +49,6 @@ def autoencoder(graph: WholeGraph, variational: bool, hidden_channels: int) -> P
         return error + model.kl_loss() / graph.num_nodes if variational else error
 
     return model, loss, lambda: model.eval().encode(*inputs)
-
-
-def _narrowed(rows: sp.csr_array) -> tuple[np.ndarray, SparseMatrix]:
-    """The columns that these rows of an operator read, and the rows with those columns alone."""
-    read = np.unique(rows.indices)
-    return read, SparseMatrix(rows[:, read])
-
-
-class _InfomaxEncoder(Module):
-    def __init__(self, x: np.ndarray | sp.csr_array, hidden_channels: int) -> None:
-        super().__init__()
-        self.x, self.conv, self.activation = x, SparseGCNConv(x.shape[1], hidden_channels), torch.nn.PReLU()
-
-    def forward(self, nodes: np.ndarray, normalized: SparseMatrix) -> Tensor:
-        return self.activation(self.conv(as_operand(self.x[nodes]), normalized))
-
-
-@_trained
-def dgi(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
-    """Deep Graph Infomax (Veličković et al. 2018). Each step scores a batch of nodes."""
-    normalized, encoder = gcn_normalized(graph.adjacency), _InfomaxEncoder(graph.x, hidden_channels)
-
-    def shuffle_features(nodes: np.ndarray, rows: SparseMatrix) -> tuple[np.ndarray, SparseMatrix]:
-        return _some(graph.num_nodes, len(nodes)), rows
-
-    model = DeepGraphInfomax(hidden_channels, encoder, lambda z, *_: z.mean(0).sigmoid(), shuffle_features)
-
-    def loss() -> Tensor:
-        return model.loss(*model(*_narrowed(normalized[_some(graph.num_nodes, batch_size)])))
-
-    return model, loss, lambda: encoder(*_narrowed(normalized))
 
 
 def _without_some_edges(adjacency: sp.csr_array, share: float) -> sp.csr_array:
@@ -128,7 +64,7 @@ def grace_loss(first: Tensor, second: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(logits, torch.arange(len(z)).roll(len(first)))
 
 
-@_trained
+@trained
 def grace(
     graph: WholeGraph, hidden_channels: int, temperature: float, drop: float, batch_size: int
 ) -> Pretext:
@@ -139,20 +75,20 @@ def grace(
 
     def encode(nodes: np.ndarray, share: float) -> Tensor:
         normalized = gcn_normalized(_without_some_edges(graph.adjacency, share))
-        near, outer = _narrowed(normalized[nodes])
-        far, inner = _narrowed(normalized[near])
+        near, outer = narrowed(normalized[nodes])
+        far, inner = narrowed(normalized[near])
         h = first(as_operand(graph.x[far]), inner, column_mask=torch.rand(features) >= share).relu_()
         return (second.lin(outer @ h) + second.bias).relu_()
 
     def loss() -> Tensor:
-        nodes = _some(graph.num_nodes, batch_size)
+        nodes = some_of(graph.num_nodes, batch_size)
         return grace_loss(projection(encode(nodes, drop)), projection(encode(nodes, drop)), temperature)
 
     model = ModuleList([first, second, projection])
     return model, loss, lambda: encode(np.arange(graph.num_nodes), 0)
 
 
-@_trained
+@trained
 def graphcl(
     graph: WholeGraph,
     hidden_channels: int,
@@ -177,7 +113,7 @@ def graphcl(
         return SparseMatrix(members[:, nodes]) @ h
 
     def loss() -> Tensor:
-        members = graph.membership[np.sort(_some(graph.store.num_instances, batch_size))]
+        members = graph.membership[np.sort(some_of(graph.store.num_instances, batch_size))]
         first, second = (F.normalize(projection(encode(members, drop))) for _ in range(2))
         return F.cross_entropy(first @ second.T / temperature, torch.arange(len(first)))
 
@@ -185,12 +121,12 @@ def graphcl(
     return model, loss, lambda: encode(graph.membership, 0)
 
 
-@_trained
+@trained
 def graph_prompt(
     graph: WholeGraph, hidden_channels: int, num_layers: int, temperature: float, batch_size: int
 ) -> Pretext:
     """GraphPrompt's pre-training (Liu et al. 2023): linked nodes' one-hop subgraphs are drawn together."""
-    x, closed, edges = as_operand(graph.x), with_self_loops(graph.adjacency), _edges(graph)
+    x, closed, edges = as_operand(graph.x), with_self_loops(graph.adjacency), edges_of(graph)
     operator, edges = SparseMatrix(closed), torch.cat([edges, edges.flip(0)], dim=1)
     encoder = GINEncoder(graph.store.num_features, hidden_channels, num_layers)
 
@@ -203,3 +139,32 @@ def graph_prompt(
 
     readout = SparseMatrix(graph.membership) if graph.store.is_graph_set else operator
     return encoder, loss, lambda: readout @ encoder(x, operator)
+
+
+@trained
+def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
+    """GPPT's pre-training (Sun et al. 2022): two GraphSAGE layers predict edges that they cannot see."""
+    x, edges = as_operand(graph.x), edges_of(graph)
+    widths = graph.store.num_features, hidden_channels
+    layers = ModuleList(torch.nn.Linear(width, 2 * hidden_channels) for width in widths)
+
+    def encode(mean: SparseMatrix) -> Tensor:
+        own, around = (x @ layers[0].weight.T + layers[0].bias).chunk(2, dim=1)
+        own, around = layers[1]((own + mean @ around).relu()).chunk(2, dim=1)
+        return own + mean @ around
+
+    def loss() -> Tensor:
+        pairs = edges[:, some_of(edges.shape[1], min(batch_size, -(-edges.shape[1] // 2)))]
+        masked = sp.csr_array((np.ones(pairs.shape[1], np.float32), pairs.numpy()), graph.adjacency.shape)
+        z = encode(SparseMatrix(row_mean(graph.adjacency - masked - masked.T)))
+        anchor, linked, unlinked = (
+            z.index_select(0, nodes) for nodes in (*pairs, torch.randint_like(pairs[0], graph.num_nodes))
+        )
+        return (F.softplus(-(anchor * linked).sum(1)) + F.softplus((anchor * unlinked).sum(1))).mean()
+
+    def structure_tokens() -> Tensor:
+        mean = SparseMatrix(row_mean(graph.adjacency))
+        z = encode(mean)
+        return torch.hstack([z, mean @ z])
+
+    return layers, loss, structure_tokens

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from pgcl_dist.bench.baselines.h2gcn import H2GCN
 from pgcl_dist.bench.baselines.heads import BestSoFar, shot_losses
 from pgcl_dist.bench.baselines.receptive_field import ReceptiveField, receptive_field
 from pgcl_dist.bench.baselines.stacked import Architecture, Stack
@@ -18,7 +19,7 @@ VALIDATE_EVERY = 5
 @dataclass
 class Supervised:
     graph: WholeGraph
-    architecture: Architecture
+    architecture: Architecture | H2GCN
     hidden_channels: int
     num_layers: int
     epochs: int

@@ -15,8 +15,9 @@ from pgcl_dist.tables.features.preparation import weighted_columns
 MAX_NODES, MAX_VALUES = 250_000, 300_000_000
 
 
-def check_size(store: GraphStore) -> None:
-    if store.num_nodes > MAX_NODES or store.num_nodes * store.num_features > MAX_VALUES:
+def check_size(store: GraphStore, keeps_sparse: bool = False) -> None:
+    values = store.x.size if keeps_sparse else store.num_nodes * store.num_features
+    if store.num_nodes > MAX_NODES or values > MAX_VALUES:
         raise PGCLError(
             f"The baselines hold the whole graph in memory, up to {MAX_NODES:,} nodes and {MAX_VALUES:,} "
             f"feature values; {store.name} has {store.num_nodes:,} nodes of {store.num_features:,} features."
@@ -24,8 +25,8 @@ def check_size(store: GraphStore) -> None:
 
 
 class WholeGraph:
-    def __init__(self, store: GraphStore) -> None:
-        check_size(store)
+    def __init__(self, store: GraphStore, keeps_sparse: bool = False) -> None:
+        check_size(store, keeps_sparse)
         self.store, self.num_nodes = store, store.num_nodes
         ones = np.ones(len(store.indices), np.float32)
         shape = self.num_nodes, self.num_nodes

@@ -118,6 +118,9 @@ class LinkBenchmark(Benchmark):
         split = self.task.test_split()
         return self.task.training_graph.num_edges, split.test.positive.shape[1], split.val.positive.shape[1]
 
+    def search_key(self, baseline: str) -> str:
+        return "each split's own validation edges"
+
     def measure_baseline(self, name: str) -> Cell:
         return scoring.score_links(name, self.repeats)
 

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.sparse.csgraph import shortest_path
 from torch_geometric.nn import GCNConv, GINConv, global_add_pool, global_mean_pool
 
+from pgcl_dist.bench.baselines.h2gcn import H2GCN
 from pgcl_dist.bench.baselines.heads import shot_losses
 from pgcl_dist.bench.baselines.layers import SparseGCNConv, SparseGINConv
 from pgcl_dist.bench.baselines.sparse import SparseMatrix, as_operand
@@ -104,3 +106,19 @@ def test_sparse_layers_equal_the_pyg_layers_they_extend(store, request):
     torch.testing.assert_close(found, plain_gcn(x * mask, edge_index))
     found = gin(as_operand(graph.x), SparseMatrix(with_self_loops(graph.adjacency)))
     torch.testing.assert_close(found, plain_gin(x, edge_index), atol=1e-4, rtol=1e-4)
+
+
+def test_stacked_h2gcn_equals_its_equations_on_the_whole_graph(sparse_store):
+    torch.manual_seed(0)
+    graph = WholeGraph(sparse_store)
+    method = Supervised(graph, H2GCN(), 8, 1, 1, 0.01, 0.0, 0.0)
+    model = method.model(3)
+    stack = Stack.of_fresh_copies(model, 2, dropout=0.0)
+    load(model, stack, 1)
+    hops, h = torch.tensor(shortest_path(graph.adjacency)), model["embed"](plain_inputs(graph)[0]).relu()
+    parts = [h]
+    for ring in ((hops == distance).float() for distance in (1, 2)):
+        scale = ring.sum(1, keepdim=True).clamp(min=1).rsqrt()
+        parts.append(scale * ring @ (scale * h))
+    found = method.architecture.logits(stack, method.field(NODE_SHOTS))[1]
+    torch.testing.assert_close(found, model["classify"](torch.hstack(parts))[NODE_SHOTS[1].ravel()])
