@@ -24,7 +24,7 @@ from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.backends import usable_backends
 from pgcl_dist.storage.cache import cache_dir
-from pgcl_dist.training.step import Stepper
+from pgcl_dist.training.step import StepInput, Stepper
 
 WORKLOAD = {
     "sampler": {"num_neighbors": [10, 10]},
@@ -77,7 +77,9 @@ class Contender:
         """Each one alone, and sampling on one thread."""
         stepper, items, phases = self.stepper, self.items, Phases(self.device)
         if self.name == "ours" and not stepper.encoder.uses_tiles:
-            items = (stepper.encoder.sampler.build(stepper.request(step)) for step in range(self.steps))
+            items = (
+                StepInput(stepper.encoder.sampler.build(stepper.draw(step)[0])) for step in range(self.steps)
+            )
         for _ in range(self.steps):
             with phases("sampling"):
                 item = next(items)

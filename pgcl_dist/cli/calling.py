@@ -31,5 +31,5 @@ def call(function: str, options: dict[str, Any]) -> None:
     """`options` are a command's `locals()`. They are named as the keywords of its function in `pgcl_dist`."""
     options = dict(options)
     as_json, sources = options.pop("as_json"), options.pop("settings", None) or ()
-    arguments = [options.pop("encoder"), *sources] if "encoder" in options else []
+    arguments = [options.pop("encoder"), *sources] if "encoder" in options else sources
     report(lambda: getattr(pgcl_dist, function)(*arguments, **options), as_json)

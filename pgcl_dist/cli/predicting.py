@@ -1,34 +1,34 @@
 """`pgcl suggest`, `predict`, `links`, `embed` and `example`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from pgcl_dist.cli.app import EncoderAddress, Json, Settings, app
 from pgcl_dist.cli.calling import call
-from pgcl_dist.cli.options import DropUnknown, Encoding, KeepLabel, column, files
+from pgcl_dist.cli.options import (
+    DropUnknown,
+    Encoding,
+    IdColumn,
+    KeepLabel,
+    LabelColumn,
+    Labels,
+    NodeType,
+    column,
+    files,
+    keeping_labels,
+)
 
 Out = Annotated[
     Path, Option(metavar="FILE", help="The table to write: .csv, .tsv, either gzipped, or .parquet.")
 ]
-Labels = Annotated[list[Path] | None, files("A table of ids and labels; blanks are fine.")]
 Ids = Annotated[list[Path] | None, files("A table or list of ids: keep to these.")]
 NewNodes = Annotated[list[Path] | None, files("Nodes that came after the import: answer for these only.")]
 NewEdges = Annotated[list[Path] | None, files("Edges that came after the import, among new or old nodes.")]
 NewFeatures = Annotated[
     list[Path] | None, files("The new nodes' matrix, map or long table, if the store had one.")
 ]
-NodeType = Annotated[str | None, Option(metavar="TYPE", help="Of the nodes, if the graph has several types.")]
-IdColumn = Annotated[str | None, column("The ids in --labels.")]
-LabelColumn = Annotated[str | None, column("The labels in --labels.")]
-
-
-def _keeping_labels(options: dict[str, Any]) -> dict[str, Any]:
-    from pgcl_dist.tables.lists import LabelFile
-
-    kept = options.pop("keep_label") or ()
-    return options | {"labels": options["labels"] and [LabelFile(path, kept) for path in options["labels"]]}
 
 
 @app.command()
@@ -48,7 +48,7 @@ def suggest(
     as_json: Json = False,
 ) -> None:
     """Write the nodes or graphs most worth labelling, as a table to fill in."""
-    call("suggest", _keeping_labels(locals()))
+    call("suggest", keeping_labels(locals()))
 
 
 @app.command()
@@ -80,7 +80,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write a label and a confidence for every node or graph, from a few labels."""
-    call("predict", _keeping_labels(locals()))
+    call("predict", keeping_labels(locals()))
 
 
 @app.command()

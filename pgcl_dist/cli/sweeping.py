@@ -1,10 +1,37 @@
 """`pgcl sweep`."""
 
-import pgcl_dist
-from pgcl_dist.cli.app import Json, Settings, app, report
+from typing import Annotated
+
+from typer import Argument
+
+from pgcl_dist.cli.app import Json, app
+from pgcl_dist.cli.calling import call
+from pgcl_dist.cli.options import (
+    DropUnknown,
+    Encoding,
+    IdColumn,
+    KeepLabel,
+    LabelColumn,
+    Labels,
+    NodeType,
+    keeping_labels,
+)
 
 
 @app.command()
-def sweep(settings: Settings = None, as_json: Json = False) -> None:
-    """Search the settings with Ray Tune, and score the winner on fresh tasks. The same command resumes."""
-    report(lambda: pgcl_dist.sweep(*settings or ()), as_json)
+def sweep(
+    settings: Annotated[
+        list[str] | None,
+        Argument(metavar="[ENCODER] [CONFIG.yaml] [KEY=VALUE]...", help="An encoder goes with --labels."),
+    ] = None,
+    type: NodeType = None,
+    labels: Labels = None,
+    id_column: IdColumn = None,
+    label_column: LabelColumn = None,
+    keep_label: KeepLabel = None,
+    encoding: Encoding = "utf-8",
+    drop_unknown: DropUnknown = False,
+    as_json: Json = False,
+) -> None:
+    """Search the settings on labelled datasets, or on your own few labels. The same command resumes."""
+    call("sweep", keeping_labels(locals()))

@@ -33,7 +33,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
 
 # The same seeds in half the steps halve the workers' waits for each other. The loss is quadratic in
 # the batch, so a still larger one would cost more than it saves.
-DOUBLE_BATCH_FROM = 200_000
+DOUBLE_BATCH_FROM, MAX_DOUBLE_STEPS = 200_000, 700
 
 PAPER_KINDS = ("none", "linear", "vectors")
 PAPER_VIEWS = ("semantic", "contextual")
@@ -86,6 +86,8 @@ class PromptSettings:
     edition: int = 1
     type: str = ""
     structure: float | None = None
+    fine_share: float = 0.0
+    """The encoder's."""
 
     @property
     def is_papers(self) -> bool:
@@ -100,10 +102,43 @@ def prompt_settings(config: Config, num_instances: int, prompt: PromptConfig | N
     values: dict[str, Any] = {"components": default_components(task, num_instances)}
     values |= (PAPER_DEFAULTS if is_papers else BANK_DEFAULTS)[task] | prompt.model_dump(exclude_none=True)
     views = prompt.views or (FIRST_EDITION_VIEWS if prompt.edition == 1 else DEFAULT_VIEWS)[task]
+    values["fine_share"] = fine_share(config)
+    if task == "node" and values["fine_share"] and not prompt.views:
+        views = (*views, "fine")
     values["views"] = PAPER_VIEWS if is_papers else tuple(dict.fromkeys(views))
     if prompt.alpha == "lambda":
         values["alpha"] = config.pretrain.contextual_weight
     return PromptSettings(task=task, **values)
+
+
+def semantic_weight(config: Config) -> float:
+    """The contextual loss memorises the very edges that a link prompt is tuned on, which misleads it."""
+    chosen, is_for_links = config.pretrain.semantic_weight, config.task.kind == "link"
+    usual = 10.0 if is_for_links and not config.model.projection_head else 1.0
+    return usual if chosen is None else chosen
+
+
+def _has_our_loss(config: Config) -> bool:
+    """Stored encoders rely on this rule, and on the two shares below."""
+    return config.pretrain.soft_positives > 0 and config.pretrain.cross_view and config.task.kind != "graph"
+
+
+def walk_share(config: Config) -> float:
+    chosen = config.pretrain.walk_positives
+    return 0.5 * _has_our_loss(config) if chosen is None else chosen
+
+
+def fine_share(config: Config) -> float:
+    """An untrained encoder's channels are all alike, and dividing them would only weaken its views."""
+    chosen = config.pretrain.fine_share
+    usual = 0.5 * (_has_our_loss(config) and not config.model.projection_head)
+    return (usual if chosen is None else chosen) * (config.pretrain.steps > 0)
+
+
+def channels_by_scale(width: int, share: float) -> list[slice]:
+    """The coarse channels and then the fine ones; or all as one, if either would be none."""
+    coarse = width - int(width * share)
+    return [slice(0, coarse), slice(coarse, width)] if coarse < width else [slice(0, width)]
 
 
 def default_components(task: TaskKind, num_instances: int) -> int:
@@ -130,8 +165,14 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool, grows:
     config = load_config({"task.kind": kind}, TASK_DEFAULTS[kind], config)
     if is_graph_set and "seed" in (config.model.semantic_readout, config.model.contextual_readout):
         raise PGCLError("A whole graph has no seed node: use the sum, mean or max readout.")
+    if is_graph_set and config.pretrain.walk_positives:
+        raise PGCLError("pretrain.walk_positives pairs the nodes of one graph, and this is a set of graphs.")
+    if config.pretrain.fine_share and config.model.projection_head:
+        raise PGCLError(
+            "pretrain.fine_share needs model.projection_head=false, which would mix the channels."
+        )
     batch_size = config.pretrain.batch_size
     sizes = {"steps": default_steps(num_instances, batch_size)}
     if grows and num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
-        sizes = {"steps": sizes["steps"] // 2, "batch_size": 2 * batch_size}
+        sizes = {"steps": min(sizes["steps"] // 2, MAX_DOUBLE_STEPS), "batch_size": 2 * batch_size}
     return load_config({"pretrain": sizes}, config)

@@ -85,7 +85,8 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     settings = flatten(tree)
     if "sweep.labels_read" in settings and isinstance(settings.get("data.name"), str):  # a sweep wrote it
         # Under another `sampler.order`, the labels that its search read would be among the test labels.
-        return {**ADDED_KEYS, **tree, "data.name": relocated(settings["data.name"], path)}
+        records = {"sweep.searched_split": settings.get("task.split_seed", 0)}
+        return {**ADDED_KEYS, **records, **tree, "data.name": relocated(settings["data.name"], path)}
     return tree
 
 

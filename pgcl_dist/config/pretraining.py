@@ -1,6 +1,6 @@
 """Settings that decide the encoder: data, sampling, model and pre-training."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     ConfigDict,
@@ -71,10 +71,11 @@ class ModelConfig(Section):
 
 class PretrainConfig(Section):
     steps: NonNegativeInt = 100
-    """Optimiser steps; 0 leaves the encoder untrained. The default grows with the graph."""
+    """Optimiser steps; 0 leaves the encoder untrained. This is the budget: the default is about two
+    passes over the graph, and docs/results.md shows what more buys."""
     batch_size: int = Field(512, ge=2)
     """Subgraphs per step over all workers together; capped at the number there are. From 200,000 nodes the
-    default is 1024, with half the steps."""
+    default is 1024, with half the steps and at most 700."""
     checkpoint_every: PositiveInt = 100
     """Steps between checkpoints."""
     learning_rate: PositiveFloat = 3e-3
@@ -86,12 +87,22 @@ class PretrainConfig(Section):
     accuracy in one-shot classification."""
     contextual_weight: NonNegativeFloat = 1.0
     """Lambda of eq. 16."""
+    semantic_weight: NonNegativeFloat | None = None
+    """The weight of the other loss in eq. 16. Unset: 10 for links without a projection head, else 1."""
     soft_positives: float = Field(0.0, ge=0, lt=1)
     """The share of each row's target that goes to the subgraphs of the batch that resemble it, so that a
     community is not pushed apart. 0 is the paper's loss; node tasks default to 0.5."""
     cross_view: bool = False
     """Whether the semantic loss takes the contextual row as its anchor, so that a node's features must match
     its neighbourhood. Off in the paper; on by default for node tasks."""
+    walk_positives: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of a row's own target that goes to the end of a short random walk from its centre. Unset: 0.5
+    on a single graph under soft positives and the cross-view loss, else 0."""
+    fine_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The share of the channels that get a loss of their own, at `fine_temperature`, and so keep small topics
+    apart. Unset: 0.5 where walk positives would be, unless there is a projection head."""
+    fine_temperature: PositiveFloat = 0.2
+    """Tau of those channels."""
     feature_mask: float = Field(0.5, ge=0, lt=1)
     """The chance that a feature column is masked in a step (eq. 9)."""
     edge_drop: float = Field(0.5, ge=0, lt=1)

@@ -50,6 +50,11 @@ class SweepConfig(Section):
 
     datasets: tuple[str, ...] = ()
     """The datasets to search, one after another. Setting `data.name` searches that one alone."""
+    shared: bool = False
+    """Whether one setting is searched for all the datasets together. Each is then scored under the setting
+    that the others chose."""
+    splits: int = Field(1, ge=1, le=100)
+    """For links: how many edge splits, from `task.split_seed` on, are each searched and scored apart."""
     num_samples: int = Field(50, ge=1, le=10_000)
     """Trials per dataset. The first is the untuned default."""
     space: dict[str, Dimension] = Field({})
@@ -61,9 +66,10 @@ class SweepConfig(Section):
     metric: Literal["accuracy", "balanced_accuracy", "macro_f1", "auc", "ap"] | None = None
     """What is maximised. Unset: `accuracy` for nodes, `balanced_accuracy` for graphs, `auc` for links."""
     margin: NonNegativeFloat = 0.0
-    """The points by which a trial must beat the untuned default in order to win."""
+    """The points by which a trial must beat the untuned default, if that is more than chance explains."""
     num_tasks: int = Field(100, ge=1, le=10_000)
-    """The k-shot tasks, drawn inside the search pool, that a trial scores unless it is stopped."""
+    """The k-shot tasks, drawn inside the search pool, that a trial scores unless it is stopped. With
+    `--labels`, the held-out folds."""
     stages: int = Field(3, ge=1, le=6)
     """The batches in which those tasks come in. After each, ASHA lets a third of the trials go on."""
     concurrency: PositiveInt | None = None
@@ -71,6 +77,8 @@ class SweepConfig(Section):
     eighth of the trials."""
     labels_read: NonNegativeInt | None = None
     """A record in a winner's config: how many labels its search read. It changes nothing."""
+    searched_split: NonNegativeInt | None = None
+    """Set when a winner's config is read: the edge split of its search. A score on another one is marked."""
 
     @field_validator("datasets", mode="before")
     @classmethod

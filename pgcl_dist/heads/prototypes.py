@@ -10,6 +10,8 @@ from torch import Tensor
 from pgcl_dist.config import PromptSettings
 
 SHARPNESS, LOCALITY = 20.0, 2.0
+# Mean cosines of prototypes with their nearest rivals: where refinement begins to fade, and where it is gone.
+APART, CROWDED = 0.15, 0.5
 # More classes get fewer rounds, in proportion: each wins so few sampled instances that rounds add noise.
 FULLY_REFINED_CLASSES = 256
 BATCH_VALUES = 1 << 24
@@ -82,7 +84,12 @@ def refine(
     for _ in range(rounds):
         shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(nearness)
         prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
-    return prototypes
+    if settings.edition == 1 or not settings.center:  # without centring, all cosines are high
+        return prototypes
+    # Prototypes that end close together have split one large class among them, and lost their own.
+    nearest = (prototypes * metric @ prototypes.mT - 2 * torch.eye(len(counts))).amax(2, keepdim=True)
+    trust = (CROWDED - nearest.mean(1, keepdim=True)) / (CROWDED - APART)
+    return unit(start.lerp(prototypes, trust.clamp(0, 1)))
 
 
 def classification_loss(similarities: Tensor, classes: Tensor, temperature: float) -> Tensor:

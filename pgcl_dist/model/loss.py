@@ -1,5 +1,7 @@
 """NT-Xent (eq. 12 and 15), with this worker's rows scored against all workers' columns."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -53,25 +55,54 @@ class _NtXent(torch.autograd.Function):
         return *(grads[0][:, None, None] * grad for grad in ctx.saved_tensors), None, None, None
 
 
+@dataclass(frozen=True)
+class Scale:
+    """Some of the channels, and the loss that shapes them."""
+
+    temperature: float
+    soft_share: float = 0.0
+    walk_share: float = 0.0
+    """Of what `soft_share` leaves, the part of the target that goes to a row's partner."""
+    channels: slice = field(default_factory=lambda: slice(None))
+
+
 def contrastive_losses(
     views: Tensor,
     offset: int,
     batch_size: int,
-    temperature: float,
-    soft_share: float = 0.0,
+    scales: Sequence[Scale],
     cross_view: bool = False,
     group: dist.ProcessGroup | None = None,
-) -> Tensor:
-    """This worker's part of the semantic and contextual loss; the parts of `group` sum to the means.
+    partners: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """This worker's part of the semantic and contextual loss, and the whole batch's `effective_rank`.
 
-    `views` is the encoder's output for rows `offset` onwards of a global batch of `batch_size`.
+    `views` is the encoder's output for rows `offset` onwards of a global batch of `batch_size`, and
+    `partners` are their columns in it. The parts of `group` sum to the means.
     """
-    rows, columns = F.normalize(views.float(), dim=-1).chunk(2)
+    units = [F.normalize(views[..., scale.channels].float(), dim=-1) for scale in scales]
+    rows, columns = (units[0] if len(units) == 1 else torch.cat(units, dim=-1)).chunk(2)
     if cross_view:
         rows = rows[1:].expand_as(rows)
     if group is not None:
         columns = _GatherShares.apply(columns.transpose(0, 1), batch_size, group).transpose(0, 1)
-    return nt_xent(rows, columns, offset, temperature, soft_share) / batch_size
+    losses = rows.new_zeros(len(rows))
+    for scale in scales:
+        anchors, others = rows[..., scale.channels], columns[..., scale.channels].contiguous()
+        losses = losses + nt_xent(anchors, others, offset, scale.temperature, scale.soft_share)
+        if partners is not None:
+            # Cross-entropy is linear in its target, so moving a share of that only trades two logits.
+            gaps = others[:, offset : offset + len(partners)] - others.index_select(1, partners)
+            moved = (1 - scale.soft_share) * scale.walk_share / scale.temperature
+            losses = losses + moved * (anchors * gaps).sum((1, 2))
+    return losses / batch_size, effective_rank(columns[1, :, scales[-1].channels].detach())
+
+
+def effective_rank(z: Tensor) -> Tensor:
+    """How many directions the rows spread over: the participation ratio of their covariance."""
+    centred = z - z.mean(0)
+    covariance = centred.T @ centred
+    return covariance.trace().square() / covariance.square().sum().clamp_min(1e-30)
 
 
 def share_of(rank: int, world_size: int, batch_size: int) -> range:

@@ -63,6 +63,10 @@ def step_keys(seed: int, step: int) -> StepKeys:
     return StepKeys(*(_derive(seed, step, purpose) for purpose in (1, 2, 3)))
 
 
+def walk_key(seed: int, step: int) -> int:
+    return _derive(seed, step, 4)
+
+
 def embedding_keys() -> StepKeys:
     """The same for every run, and those of no training step."""
     return step_keys(0, -1)

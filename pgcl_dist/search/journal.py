@@ -9,6 +9,7 @@ from pgcl_dist.storage.ledger import Ledger, changed_settings
 from pgcl_dist.storage.staging import StagedFolder, peeked_folder
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
+TRIAL_VERSION = 2
 MANIFEST, TRIALS = "sweep.json", "trials"
 
 
@@ -27,6 +28,8 @@ class Trial:
     curve: list[dict[str, float]] = field(default_factory=list)
     seconds: float = 0.0
     error: str | None = None
+    resampled: list[float] = field(default_factory=list, repr=False)
+    """Its full score under other weightings of the labels. Format version 1 has none."""
 
     def scores(self, metric: str) -> list[float]:
         return [point[metric] for point in self.curve]
@@ -78,6 +81,10 @@ class Journal:
         names = sorted(path.name for path in (folder.path / TRIALS).glob("[0-9]*.json"))
         self.trials = [trial for name in names if (trial := self._trial_ledger(name).read(Trial))]
 
+    def settings_of(self, trial: Trial) -> Values:
+        """All that it changes of the untuned default."""
+        return self.state.encoders[trial.encoder].values | trial.values
+
     def save(self) -> None:
         self._ledger.write(asdict(self.state))
 
@@ -86,4 +93,4 @@ class Journal:
         self.trials.append(trial)
 
     def _trial_ledger(self, name: str) -> Ledger:
-        return Ledger(self._folder, f"{TRIALS}/{name}", TRIAL_FORMAT)
+        return Ledger(self._folder, f"{TRIALS}/{name}", TRIAL_FORMAT, TRIAL_VERSION)

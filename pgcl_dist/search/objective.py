@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tasks.base import SearchSplits, Task
+from pgcl_dist.tasks.classification import in_stages
 from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tasks.folds import folds_of
+from pgcl_dist.tasks.resampling import task_noise
 
 REDUCTION = 3  # each stage brings the tasks seen to this many times what they were
 
@@ -23,6 +28,8 @@ class Progress:
     """After each stage, every metric's mean over the tasks so far."""
     seconds: float = 0.0
     error: str | None = None
+    resampled: list[float] = field(default_factory=list)
+    """After the last stage: the score, had the labels been others (`tasks/resampling.py`)."""
 
 
 @dataclass(frozen=True)
@@ -32,24 +39,40 @@ class Objective:
 
     def run(self, evaluate: Callable[[Any], Evaluation]) -> Iterator[Progress]:
         """Score one stage after another, each as one batch. Settings that do not work end the trial."""
-        per_task: list[dict[str, np.ndarray]] = []
+        stages: list[Evaluation] = []
         curve: list[dict[str, float]] = []
         seconds = 0.0
         for stage in self.splits.stages:
             start = time.perf_counter()
             try:
-                per_task.append(evaluate(stage).per_task)
+                stages.append(evaluate(stage))
             except PGCLError as error:
                 yield Progress(curve, seconds, str(error))
                 return
-            means = {name: float(np.concatenate([s[name] for s in per_task]).mean()) for name in per_task[0]}
+            means = {name: float(_per_task(stages, name).mean()) for name in stages[0].per_task}
             curve, seconds = [*curve, means], seconds + time.perf_counter() - start
-            yield Progress(curve, seconds)
+            is_last = len(stages) == len(self.splits.stages)
+            yield Progress(curve, seconds, resampled=self._resampled(stages) if is_last else [])
+
+    def _resampled(self, stages: list[Evaluation]) -> list[float]:
+        sizes = [len(stage.per_task[self.metric]) for stage in stages]
+        of_labels = np.average([stage.resampled[self.metric] for stage in stages], axis=0, weights=sizes)
+        return (of_labels + task_noise(_per_task(stages, self.metric), self.splits.overlap)).round(3).tolist()
 
 
-def objective_of(task: Task[Any]) -> Objective:
+def _per_task(stages: list[Evaluation], metric: str) -> np.ndarray:
+    return np.concatenate([stage.per_task[metric] for stage in stages])
+
+
+def objective_of(task: Task[Any], labels: LabelRows | None = None) -> Objective:
+    """On a user's `labels`, or else on the search pool of the graph's own."""
     sweep, kind = task.config.sweep, task.config.task.kind
     if sweep.metric not in (None, *task.metrics):
         raise PGCLError(f"A {kind} task has no {sweep.metric}. sweep.metric takes {', '.join(task.metrics)}.")
-    ends = sorted({math.ceil(sweep.num_tasks / REDUCTION**stage) for stage in range(sweep.stages)})
-    return Objective(sweep.metric or task.metrics[0], task.search_splits(ends))
+    stages = 1 if sweep.shared else sweep.stages  # no dataset's scores may decide which trials the others see
+    ends = sorted({math.ceil(sweep.num_tasks / REDUCTION**stage) for stage in range(stages)})
+    if labels is None:
+        return Objective(sweep.metric or task.metrics[0], task.search_splits(ends))
+    folds = folds_of(labels, ends[-1], task.config.task.seed)
+    fingerprint = digest(labels.rows.tolist(), labels.y.tolist())[:16]
+    return Objective(sweep.metric or task.metrics[0], in_stages(folds, ends, fingerprint))

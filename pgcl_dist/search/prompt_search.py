@@ -7,7 +7,6 @@ from itertools import count
 from typing import Any
 
 from pgcl_dist.config import Config, PromptConfig, flatten, load_config
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.search.journal import Journal, Trial
 from pgcl_dist.search.objective import Objective, Progress
 from pgcl_dist.search.proposals import Proposer
@@ -37,7 +36,9 @@ class PromptSearch:
         self._share = len(range(encoder, config.sweep.num_samples, space.num_encoders))
         self.remaining = max(1, self._share - len(self._started))
         """At most this many trials are left, counted at the start."""
-        self._proposer = Proposer(space.prompt, flatten(config), [config.seed, PROMPT_STREAM])
+        # The datasets of a shared sweep must all meet the same trials, and none may steer them.
+        self._learns = not config.sweep.shared
+        self._proposer = Proposer(space.prompt, flatten(config), [config.seed, PROMPT_STREAM], self._learns)
         for trial in journal.trials:
             self._tell(trial)
         self._upcoming: Trial | None = None
@@ -57,10 +58,13 @@ class PromptSearch:
         is_anchor = not any(trial.is_anchor for trial in self._started)
         values: Values | None = None
         if is_anchor:
-            best = best_complete(self.earlier, self.objective.metric) if self._encoder else None
+            best = (
+                best_complete(self.earlier, self.objective.metric) if self._encoder and self._learns else None
+            )
             values = best.values if best else {}
         elif len(self._started) < self._share:
-            tried = [values for trial in self._started for values in (trial.values, self._prompt_part(trial))]
+            tried = [trial.values for trial in self._started]
+            tried += [self._prompt_part(trial) for trial in self._started if self._learns]
             values = self._proposer.ask(number, tried)
         if values is None:
             return None
@@ -111,22 +115,12 @@ def best_complete(trials: Sequence[Trial], metric: str) -> Trial | None:
     return next(iter(best_first([trial for trial in trials if trial.state == "complete"], metric)), None)
 
 
-def choose_winner(trials: Sequence[Trial], metric: str, margin: float) -> Trial:
-    """The best of the trials that saw every task, if it beats the untuned default by `margin`."""
-    best, default = best_complete(trials, metric), min(trials, key=lambda trial: trial.number)
-    if best is None:
-        raise PGCLError(f"No trial got to the end. The untuned default failed with: {default.error}")
-    if default.state == "complete" and best.scores(metric)[-1] < default.scores(metric)[-1] + margin:
-        return default
-    return best
-
-
 def next_encoder(config: Config, space: Space, journal: Journal, metric: str) -> Values | None:
     """The outer level. An encoder's score is that of its best prompt. `None` once the space is used up."""
     encoders, defaults = [encoder.values for encoder in journal.state.encoders], flatten(config)
     if not encoders:
         return {}
-    proposer = Proposer(space.encoder, defaults, [config.seed, ENCODER_STREAM])
+    proposer = Proposer(space.encoder, defaults, [config.seed, ENCODER_STREAM], not config.sweep.shared)
     tried = [
         {key: defaults[key] for key, axis in space.encoder.items() if axis.applies(defaults)},
         *encoders[1:],

@@ -20,16 +20,20 @@ REDRAWS = 300  # with this many repeats in a row, the space counts as used up
 class Proposer:
     """A draw depends on the seed, its number and the scores told so far; so a resumed search draws alike."""
 
-    def __init__(self, axes: Mapping[str, Axis], others: Mapping[str, Any], seed: Sequence[int]) -> None:
+    def __init__(
+        self, axes: Mapping[str, Axis], others: Mapping[str, Any], seed: Sequence[int], learns: bool = True
+    ) -> None:
         """`others` are the config's values, for the conditions that read a setting which is not searched."""
-        self._axes, self._others, self._seed = axes, others, seed
+        self._axes, self._others, self._seed, self._learns = axes, others, seed, learns
         self._study = _new_study()
         self._running: dict[int, optuna.Trial] = {}
 
     def ask(self, number: int, tried: Collection[Values]) -> Values | None:
         """Settings that are not among `tried`, or `None` if there are none left."""
         seed = int(np.random.SeedSequence([*self._seed, number]).generate_state(1)[0])
-        self._study.sampler = TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed)
+        self._study.sampler = (
+            TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed) if self._learns else RandomSampler(seed)
+        )
         trial = self._study.ask()
         if (values := self._draw(trial)) not in tried:
             self._running[number] = trial  # while it runs, Optuna steers other trials away from it

@@ -17,10 +17,12 @@ from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import Objective
 from pgcl_dist.search.prompt_search import best_first
 from pgcl_dist.search.space import Values
+from pgcl_dist.search.verdict import Verdict
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tasks.evaluation import TITLES
 
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
+SHARED_RECIPE = "shared.yaml"
 RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}
 SHOWN_TRIALS = 5
 
@@ -35,6 +37,23 @@ def recipe(config: Config, num_trials: int, labels_read: int) -> str:
     }
     header = "# Found by `pgcl sweep`. `pgcl run` and `pgcl evaluate` take it as it is.\n"
     return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
+    """The whole prompt, so that it does not matter which settings the encoder brings."""
+    settings = {
+        **({"task": {"type": config.task.type}} if config.task.type else {}),
+        "prompt": config.prompt.model_dump(mode="json"),
+        "sweep": {"num_samples": num_trials, "labels_read": labels_read},
+    }
+    header = "# Found by `pgcl sweep --labels`. Give it to `pgcl predict`, after the encoder.\n"
+    return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def shared_recipe(settings: Values, datasets: list[str]) -> str:
+    """Only what differs from the default, which goes on following each graph."""
+    header = f"# Found by `pgcl sweep` for {json.dumps(datasets)} together. It names no graph.\n"
+    return header + yaml.safe_dump(settings, allow_unicode=True)
 
 
 def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str, Any]]:
@@ -68,7 +87,7 @@ class DatasetSweep:
     dataset: str
     metric: str
     metrics: dict[str, float]
-    """The winner's, on fresh tasks outside the pool; for links, on the test edges."""
+    """The winner's, on fresh tasks outside the pool; for links, on the test edges. See `is_fresh`."""
     winner: int
     settings: Values
     """What the winner changes of the untuned default."""
@@ -84,6 +103,16 @@ class DatasetSweep:
     importances: dict[str, float] = field(repr=False)
     trials: list[Trial] = field(repr=False)
     """Best first."""
+    verdict: Verdict = field(default_factory=lambda: Verdict({}))
+    """In a shared sweep, that of the other datasets."""
+    default_metrics: dict[str, float] | None = None
+    """The untuned default's, on the same fresh tasks."""
+    is_fresh: bool = True
+    """False with a user's labels. `metrics` are then those of the search, and optimistic."""
+
+    @property
+    def noun(self) -> str:
+        return "validation edges" if self.is_link else "labels"
 
     @property
     def states(self) -> Counter[str]:
@@ -99,20 +128,38 @@ class DatasetSweep:
 
 
 @dataclass(frozen=True)
+class SharedSweep:
+    verdict: Verdict
+    """Of all the datasets together."""
+    config: str
+
+
+@dataclass(frozen=True)
 class SweepResult:
     datasets: list[DatasetSweep]
+    shared: SharedSweep | None = None
 
     @property
     def labels_read(self) -> int:
         return sum(sweep.labels_read for sweep in self.datasets)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"datasets": [sweep.to_dict() for sweep in self.datasets], "labels_read": self.labels_read}
+        found = {"datasets": [sweep.to_dict() for sweep in self.datasets], "labels_read": self.labels_read}
+        return found | ({"shared": asdict(self.shared)} if self.shared else {})
 
     def __rich__(self) -> Group:
-        lines = [line for sweep in self.datasets for line in _details(sweep)]
-        what = "validation edges" if all(sweep.is_link for sweep in self.datasets) else "labels"
-        total = f"The search read {self.labels_read:,} {what} in all. None of them is in the fresh score."
+        lines = [line for sweep in self.datasets for line in _details(sweep, is_shared=bool(self.shared))]
+        noun = "validation edges" if all(sweep.is_link for sweep in self.datasets) else "labels"
+        total = f"The search read {self.labels_read:,} {noun} in all. None of them is in the fresh score."
+        if not self.datasets[0].is_fresh:
+            total = (
+                f"The scores are on the {self.labels_read:,} labels searched, so a winner's is optimistic."
+            )
+        if self.shared:
+            verdict = self.shared.verdict
+            total += " Each dataset's winner was chosen by the others."
+            lines += ["", f"All together: {words(verdict.settings) or 'the untuned default'}"]
+            lines += [f"  {verdict.sentence(noun)}", f"  Config: {self.shared.config}"]
         best = [_best_trials(self.datasets[0])] if len(self.datasets) == 1 else []
         # Never cut or wrapped, since they get copied.
         copied = (Text(line, overflow="ignore", no_wrap=True) for line in lines)
@@ -120,29 +167,38 @@ class SweepResult:
 
     def _table(self) -> Table:
         table = Table("Dataset", "Metric", title="Winners", title_justify="left")
-        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner", "Fresh: winner"
-        for title in (*titles, "Fresh: no prompt"):
+        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner"
+        fresh = ("Fresh: default", "Fresh: winner", "Fresh: no prompt") if self.datasets[0].is_fresh else ()
+        for title in (*titles, *fresh):
             table.add_column(title, justify="right")
         for sweep in self.datasets:
-            spread, default = sweep.metrics.get(f"{sweep.metric}_std"), sweep.default_search_score
+            default = sweep.default_search_score
             table.add_row(
                 Text(sweep.dataset),
                 TITLES[sweep.metric],
                 *(f"{n:,}" for n in (len(sweep.trials), sweep.states["stopped"], sweep.labels_read)),
                 "failed" if default is None else f"{default:.1f}",
                 f"{sweep.search_score:.1f}",
-                Text(f"{sweep.metrics[sweep.metric]:.1f}" + (f" ± {spread:.1f}" if spread else ""), "bold"),
-                f"{sweep.metrics[f'no_prompt_{sweep.metric}']:.1f}",
+                *(_fresh_cells(sweep) if fresh else ()),
             )
         return table
 
 
+def _fresh_cells(sweep: DatasetSweep) -> list[str | Text]:
+    spread = sweep.metrics.get(f"{sweep.metric}_std")
+    return [
+        f"{sweep.default_metrics[sweep.metric]:.1f}" if sweep.default_metrics else "-",
+        Text(f"{sweep.metrics[sweep.metric]:.1f}" + (f" ± {spread:.1f}" if spread else ""), "bold"),
+        f"{sweep.metrics[f'no_prompt_{sweep.metric}']:.1f}",
+    ]
+
+
 def description(sweep: DatasetSweep) -> str:
     """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
-    read = f"{sweep.labels_read:,} {'validation edges' if sweep.is_link else 'labels'}"
     summary = (
-        f"Trial {sweep.winner} won, of {len(sweep.trials)}. This run has its scores on fresh tasks. "
-        f"The best trials by `{sweep.metric}` on the {read} that the search read:"
+        f"Trial {sweep.winner} won, of {len(sweep.trials)}. {sweep.verdict.sentence(sweep.noun)} "
+        f"This run has its scores on {'fresh tasks' if sweep.is_fresh else 'the held-out labels'}. "
+        f"The best trials by `{sweep.metric}` on the {sweep.labels_read:,} {sweep.noun} that the search read:"
     )
     leaders = [
         f"{rank}. **{trial.scores(sweep.metric)[-1]:.1f}** trial {trial.number}: `{words(trial.searched)}`"
@@ -159,11 +215,12 @@ def _best_trials(sweep: DatasetSweep) -> Table:
     return table
 
 
-def _details(sweep: DatasetSweep) -> list[str]:
+def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
     found = f"trial {sweep.winner}, {words(sweep.settings)}" if sweep.winner else "the untuned default"
     return [
         "",
         f"{sweep.dataset}: {found}",
+        f"  {'On the other datasets: ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
         *(f"  {note}" for note in sweep.notes),
         f"  Encoder: {sweep.encoder}",
         f"  Config: {sweep.config}",

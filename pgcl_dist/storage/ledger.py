@@ -16,8 +16,8 @@ State = TypeVar("State")
 class Ledger:
     """The file `name` in `folder`, of format `kind`: what work was begun with, and how far it has come."""
 
-    def __init__(self, folder: StagedFolder, name: str, kind: str) -> None:
-        self._folder, self._name, self._kind = folder, name, kind
+    def __init__(self, folder: StagedFolder, name: str, kind: str, version: int = VERSION) -> None:
+        self._folder, self._name, self._kind, self._version = folder, name, kind, version
         self.where = without_secrets(folder.address)
 
     def read(self, parse: Callable[..., State], advice: str = "") -> State | None:
@@ -26,12 +26,12 @@ class Ledger:
         if not path.is_file():
             return None
         try:
-            return parse(**read_manifest(path, self._kind, VERSION))
+            return parse(**read_manifest(path, self._kind, self._version))
         except (KeyError, TypeError) as error:
             raise PGCLError(f"{child(self.where, self._name)} is damaged: {error!r}.{advice}") from error
 
     def write(self, content: dict[str, Any]) -> None:
-        write_manifest(self._folder.path / self._name, self._kind, VERSION, content)
+        write_manifest(self._folder.path / self._name, self._kind, self._version, content)
         self._folder.publish(self._name)
 
     def refusal(self, changes: Iterable[str], advice: str = "") -> PGCLError:

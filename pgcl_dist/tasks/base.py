@@ -33,6 +33,8 @@ class SearchSplits(Generic[Split]):
     """Distinct labels over all stages; for links, validation edges."""
     labels_fingerprint: str | None
     notes: list[str]
+    overlap: float = 0.0
+    """As `Episodes.overlap`."""
 
 
 class Task(ABC, Generic[Split]):

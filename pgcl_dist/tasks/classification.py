@@ -1,6 +1,8 @@
 """What node and graph classification share: a prompt is tuned for many k-shot tasks at once."""
 
 import hashlib
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +17,7 @@ from pgcl_dist.tasks.base import SearchSplits, Task
 from pgcl_dist.tasks.episodes import Episodes, final_episodes, search_episodes
 from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tasks.metrics import classification_scores, confusion_matrices, largest_class_confusion
+from pgcl_dist.tasks.resampling import resampled_classes
 from pgcl_dist.views.bank import Bank, Views
 
 
@@ -30,10 +33,8 @@ class Classification(Task[Episodes]):
 
     def search_splits(self, ends: list[int]) -> SearchSplits[Episodes]:
         episodes = search_episodes(self.labels, self.config.task, range(ends[-1]))
-        stages = [episodes[start:end] for start, end in pairwise([0, *ends])]
         # In the given order, as release 0.1 had them: a sweep's default folder is named by this.
-        fingerprint = hashlib.sha256(load_labels(self.given).y.data).hexdigest()[:16]
-        return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes)
+        return in_stages(episodes, ends, hashlib.sha256(load_labels(self.given).y.data).hexdigest()[:16])
 
     def evaluate(
         self, views: Views, split: Episodes, prompt: PromptConfig | None, references: bool
@@ -43,9 +44,9 @@ class Classification(Task[Episodes]):
         if references:
             others["no_prompt"] = _fit_and_score(views.bank(self.settings(NO_PROMPT)), split)[1]
             others["largest_class"] = largest_class_confusion(split)
-        shots = split.train.shape[2]
+        resampled = resampled_classes(split, _predictor(classifier, bank)) if split.is_resampled else {}
         return Evaluation(
-            description=f"{views.store.name}: {len(split)} {shots}-shot {bank.settings.task} tasks",
+            description=f"{views.store.name}: {len(split)} {split.title} {bank.settings.task} tasks",
             settings=bank.settings,
             per_task=classification_scores(confusion),
             references={name: classification_scores(counts) for name, counts in others.items()},
@@ -57,11 +58,19 @@ class Classification(Task[Episodes]):
             confusion=confusion.sum(0),
             class_names=split.class_names,
             notes=split.notes,
+            resampled=resampled,
         )
+
+
+def in_stages(episodes: Episodes, ends: list[int], fingerprint: str) -> SearchSplits[Episodes]:
+    stages = [replace(episodes[start:end], is_resampled=True) for start, end in pairwise([0, *ends])]
+    return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes, episodes.overlap)
+
+
+def _predictor(classifier: Classifier, bank: Bank) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda ids: classifier.predict(bank.rows(ids))
 
 
 def _fit_and_score(bank: Bank, episodes: Episodes) -> tuple[Classifier, np.ndarray]:
     classifier = head_of(bank).fit(episodes.shots)
-    return classifier, confusion_matrices(
-        episodes, lambda ids: classifier.predict(bank.rows(ids)), bank.source.mapper
-    )
+    return classifier, confusion_matrices(episodes, _predictor(classifier, bank), bank.source.mapper)

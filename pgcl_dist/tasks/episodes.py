@@ -34,6 +34,8 @@ class Episodes:
     class_names: list[str]
     notes: list[str]
     """Sentences for the user, on classes that were left out."""
+    is_resampled: bool = False
+    """Whether an evaluation also says how its scores depend on the labels that happen to be here."""
 
     def __len__(self) -> int:
         return len(self.train)
@@ -44,6 +46,15 @@ class Episodes:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def title(self) -> str:
+        return f"{self.train.shape[2]}-shot"
+
+    @property
+    def overlap(self) -> float:
+        """Tasks share their shots, so up to this share of one task's variance stays in a mean over all."""
+        return self.shots.count / len(self.scored)
 
     @property
     def shots(self) -> Shots:

@@ -36,6 +36,8 @@ class Evaluation:
     """`[true class, predicted class]` counts over all tasks."""
     class_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    resampled: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a search: each score under other weightings of the labels (`tasks/resampling.py`)."""
 
     @property
     def transductive(self) -> bool:

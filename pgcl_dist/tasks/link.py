@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgcl_dist.config import PromptConfig, PromptSettings
+from pgcl_dist.config import Config, PromptConfig, PromptSettings
 from pgcl_dist.config.defaults import NO_PROMPT
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
@@ -16,6 +16,7 @@ from pgcl_dist.heads.triplets import link_scores, score_pairs
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.tasks.base import SearchSplits, Task
 from pgcl_dist.tasks.evaluation import Evaluation
+from pgcl_dist.tasks.resampling import resampled_links
 from pgcl_dist.views.bank import Views
 
 
@@ -80,9 +81,11 @@ class LinkTask(Task[LinkSplit]):
             )
         edges = split.test or split.val
 
+        def of_pairs(scorer: LinkScorer) -> tuple[np.ndarray, np.ndarray]:
+            return score_pairs(scorer, edges.positive), score_pairs(scorer, edges.negative)
+
         def scores(scorer: LinkScorer) -> dict[str, np.ndarray]:
-            measured = link_scores(score_pairs(scorer, edges.positive), score_pairs(scorer, edges.negative))
-            return {name: np.array([value]) for name, value in measured.items()}
+            return {name: np.array([value]) for name, value in link_scores(*of_pairs(scorer)).items()}
 
         bank, others = views.bank(self.settings(prompt)), {}
         scorer = head_of(bank).fit_links(split.val)
@@ -97,4 +100,15 @@ class LinkTask(Task[LinkSplit]):
             tuned_parameters=scorer.tuned_parameters,
             loss_curve=scorer.losses,
             view_weights=dict(zip(bank.settings.views, scorer.view_weights, strict=True)),
+            notes=[leak] if (leak := search_leak(self.config)) else [],
+            resampled={} if split.test else resampled_links(*of_pairs(scorer)),
         )
+
+
+def search_leak(config: Config) -> str | None:
+    if config.sweep.searched_split in (None, config.task.split_seed):
+        return None
+    return (
+        f"These settings were searched on split {config.sweep.searched_split}, and some of its validation "
+        f"edges are test edges of split {config.task.split_seed}. Search each split with sweep.splits."
+    )

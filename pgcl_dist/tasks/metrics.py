@@ -35,7 +35,11 @@ def confusion_matrices(
 def classification_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
     """Each task's `accuracy`, `balanced_accuracy` and `macro_f1`. Classes with no true member don't count."""
     hits = np.diagonal(confusion, axis1=-2, axis2=-1)
-    true, predicted = confusion.sum(-1), confusion.sum(-2)
+    return scores_of_counts(hits, confusion.sum(-1), confusion.sum(-2))
+
+
+def scores_of_counts(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
+    """Each of the three is `[tasks, classes]`."""
     return {
         "accuracy": 100 * hits.sum(-1) / true.sum(-1),
         "balanced_accuracy": 100 * np.mean(hits / true.clip(1), axis=-1, where=true > 0),

@@ -45,6 +45,7 @@ def save_checkpoint(
         tensors[f"model.{name}"] = parameter.detach().cpu()
         tensors |= {f"adam.{name}.{key}": value.cpu() for key, value in optimizer.state[parameter].items()}
     header = {"format": FORMAT, "format_version": VERSION, "graph_fingerprint": fingerprint, **asdict(record)}
+    del header["effective_rank"]  # a resumed run does not need it
     with atomic_file(path) as draft:
         save_file(tensors, draft, {"pgcl": json.dumps(header)})
 

@@ -84,7 +84,10 @@ def train(
                 continue
             losses = _read_losses(pending, stepper, step, saved_step)
             rate = (step - first_step) * stepper.batch_size / (time.perf_counter() - began)
-            records = [StepRecord(i, *row, rate) for i, row in enumerate(losses, step - len(losses) + 1)]
+            records = [
+                StepRecord(i, total, semantic, contextual, rate, rank)
+                for i, (total, semantic, contextual, rank) in enumerate(losses, step - len(losses) + 1)
+            ]
             pending, last = [], records[-1]
             observer.on_steps(records)
             if is_due and path is not None:
@@ -120,9 +123,7 @@ def _scaler_of(store: GraphStore, scaling: Scaling) -> FeatureScaler:
     return FeatureScaler(np.zeros_like(scale), scale, unit_rows=False)
 
 
-def _read_losses(
-    pending: list[Tensor], stepper: Stepper, step: int, saved_step: int
-) -> list[tuple[float, float, float]]:
+def _read_losses(pending: list[Tensor], stepper: Stepper, step: int, saved_step: int) -> list[list[float]]:
     """The global batch's losses. Stops the run if they or the weights are not finite."""
     losses = torch.stack(pending)
     if stepper.group is not None:
@@ -135,7 +136,7 @@ def _read_losses(
             f"The loss or the weights turned non-finite at step {failed}.{kept} Lower "
             "pretrain.learning_rate, raise pretrain.temperature, or check model.feature_scaling."
         )
-    return [tuple(row) for row in losses.tolist()]
+    return losses.tolist()
 
 
 @contextmanager

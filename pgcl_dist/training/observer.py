@@ -13,6 +13,8 @@ class StepRecord:
     semantic_loss: float
     contextual_loss: float
     seeds_per_second: float
+    effective_rank: float = 0.0
+    """How many directions the finest channels spread the batch over."""
 
 
 class Observer:

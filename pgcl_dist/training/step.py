@@ -2,20 +2,24 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from itertools import tee
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.distributed import ProcessGroup
 from torch.nn.parallel import DistributedDataParallel
 
 from pgcl_dist.config import Config
+from pgcl_dist.config.defaults import channels_by_scale, fine_share, semantic_weight, walk_share
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder import Encoder
-from pgcl_dist.model.loss import contrastive_losses, share_of
+from pgcl_dist.model.loss import Scale, contrastive_losses, share_of
 from pgcl_dist.model.sampled import SamplingEncoder
-from pgcl_dist.ops.randomness import centres_of_step, step_keys
-from pgcl_dist.sampling.batch import Augmentation, Request
+from pgcl_dist.ops.randomness import centres_of_step, step_keys, walk_key
+from pgcl_dist.sampling.batch import Augmentation, Request, upload
+from pgcl_dist.sampling.walk_pairs import with_walk_ends
 from pgcl_dist.training.compiled import CompiledOrEager
 
 # Compiling takes in the order of a minute. An estimate: it has not been measured on a GPU.
@@ -27,6 +31,21 @@ def _dtype(precision: str, device: torch.device) -> torch.dtype:
         is_fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bfloat16" if is_fast else "float32"
     return getattr(torch, precision)
+
+
+def scales_of(config: Config, width: int) -> list[Scale]:
+    """Soft and walk positives draw a community together. The fine channels have little of either."""
+    settings, walks = config.pretrain, walk_share(config)
+    coarse, *fine = channels_by_scale(width, fine_share(config))
+    return [
+        Scale(settings.temperature, settings.soft_positives, walks, coarse),
+        *(Scale(settings.fine_temperature, 0.0, walks / 2, channels) for channels in fine),
+    ]
+
+
+class StepInput(NamedTuple):
+    batch: Any
+    partners: Tensor | None = None
 
 
 class Stepper:
@@ -44,6 +63,8 @@ class Stepper:
         settings = config.pretrain
         self.batch_size = min(settings.batch_size, store.num_instances)
         self.share = share_of(self.rank, self.world_size, self.batch_size)
+
+        self.scales = scales_of(config, encoder.out_channels)
 
         augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
         dtype = _dtype(settings.precision, device)
@@ -64,32 +85,44 @@ class Stepper:
             encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
-    def request(self, step: int) -> Request:
-        centres = centres_of_step(self.config.seed, step, self.store.num_instances, self.batch_size)
-        return Request(centres[self.share.start : self.share.stop], step_keys(self.config.seed, step))
+    def draw(self, step: int) -> tuple[Request, np.ndarray | None]:
+        """This rank's share of a step's batch, and the columns of its rows' partners, if they have any."""
+        seed, own = self.config.seed, slice(self.share.start, self.share.stop)
+        centres, partners = centres_of_step(seed, step, self.store.num_instances, self.batch_size), None
+        if self.scales[0].walk_share:
+            centres, of_all = with_walk_ends(self.store, centres, walk_key(seed, step))
+            partners = of_all[own]
+        return Request(centres[own], step_keys(seed, step)), partners
 
-    def inputs(self, steps: range) -> Iterator[Any]:
-        return self.encoder.inputs(map(self.request, steps))
+    def inputs(self, steps: range) -> Iterator[StepInput]:
+        ahead, behind = tee(map(self.draw, steps))
+        for batch, (_, partners) in zip(
+            self.encoder.inputs(request for request, _ in ahead), behind, strict=True
+        ):
+            yield StepInput(
+                batch, None if partners is None else upload(torch.tensor(partners), self.encoder.device)
+            )
 
-    def forward(self, item: Any) -> Tensor:
-        """Begins a step. Returns this rank's part of the total, semantic and contextual loss."""
+    def forward(self, item: StepInput) -> Tensor:
+        """Begins a step. Returns this rank's part of the figures of a `StepRecord`, the total loss first."""
         self.optimizer.zero_grad()  # first, since a captured step writes over the last one's gradients
         settings = self.config.pretrain
-        losses = contrastive_losses(
-            self.model(item),
+        losses, rank = contrastive_losses(
+            self.model(item.batch),
             self.share.start,
             self.batch_size,
-            settings.temperature,
-            settings.soft_positives,
+            self.scales,
             settings.cross_view,
             self.group,
+            item.partners,
         )
-        return torch.stack([losses[0] + settings.contextual_weight * losses[1], *losses])
+        total = semantic_weight(self.config) * losses[0] + settings.contextual_weight * losses[1]
+        return torch.stack([total, *losses, rank / self.world_size])
 
     def backward(self, losses: Tensor) -> None:
         (losses[0] * self.world_size).backward()  # DDP averages the ranks' gradients, and we need their sum
 
-    def __call__(self, item: Any) -> Tensor:
+    def __call__(self, item: StepInput) -> Tensor:
         losses = self.forward(item)
         self.backward(losses)
         self.optimizer.step()

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pgcl_dist.ops.rows import Rows
 from pgcl_dist.views.base import LESSER_WEIGHT, View
-from pgcl_dist.views.encoder import Contextual, Semantic
+from pgcl_dist.views.encoder import Contextual, FineContextual, Semantic
 from pgcl_dist.views.input import Input
 
 
@@ -15,6 +15,10 @@ class Diffused(View):
 
     def describe(self) -> Rows:
         return self.diffused(self.other(*self.sources))
+
+
+class Fine(Diffused):
+    name, sources = "fine", (FineContextual,)
 
 
 class LinkDiffused(Diffused):

@@ -1,9 +1,13 @@
 """The encoder's two outputs, as each head and task reads them."""
 
-import numpy as np
+from functools import partial
 
-from pgcl_dist.ops.rows import Rows
-from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged
+import numpy as np
+import torch
+
+from pgcl_dist.config.defaults import channels_by_scale
+from pgcl_dist.ops.rows import LazyRows, Rows, mapped
+from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged, unit
 from pgcl_dist.views.graph_sets import GraphView
 
 
@@ -18,13 +22,39 @@ class Semantic(_Output):
     """Pre-training teaches it to predict a neighbourhood, so it follows the edges too."""
 
     name, follows_edges, weight = "semantic", True, LESSER_WEIGHT
+    settings_read = ("components", "center", "fine_share")
+
+    def scales(self, z: np.ndarray) -> list[LazyRows]:
+        """The coarse channels and then the fine ones, if the encoder has both."""
+        parts = channels_by_scale(z.shape[1], self.settings.fine_share)
+        return [mapped(partial(_columns, part), z) for part in parts]
+
+    def describe(self) -> Rows:
+        z = self.embeddings.semantic
+        if not self.settings.fine_share:
+            return z
+        return mapped(lambda *parts: torch.hstack([unit(part) for part in parts]), *self.scales(z))
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.reduction(z)
 
 
+def _columns(channels: slice, rows: torch.Tensor) -> torch.Tensor:
+    return rows[:, channels]
+
+
 class Contextual(Semantic):
     name = "contextual"
+
+    def describe(self) -> Rows:
+        return self.scales(self.embeddings.contextual)[0]
+
+
+class FineContextual(Semantic):
+    name = "fine_contextual"
+
+    def describe(self) -> Rows:
+        return self.scales(self.embeddings.contextual)[-1]
 
 
 class GraphSemantic(_Output, GraphView):

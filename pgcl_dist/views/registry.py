@@ -29,6 +29,7 @@ VIEWS: dict[str, list[type[View]]] = {
         encoder.Semantic,
         encoder.Contextual,
         diffused.Diffused,
+        diffused.Fine,
         input.Input,
         smoothed.Smoothed,
         contrast.Contrast,

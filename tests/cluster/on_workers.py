@@ -25,7 +25,7 @@ def gradients_and_parameters(cases, device):
         gradients = torch.cat([weight.grad.flatten() for weight in encoder.parameters()])
         trained = train(store, config, device=device, group=group).encoder
         parameters = torch.cat([weight.detach().flatten() for weight in trained.parameters()])
-        results[name] = gradients.numpy(), parameters.numpy(), len(stepper.request(0)[0])
+        results[name] = gradients.numpy(), parameters.numpy(), len(stepper.draw(0)[0].centres)
     if not dist.is_initialized():
         return [results]
     of_all_ranks = [None] * dist.get_world_size()

@@ -73,7 +73,8 @@ def test_weak_trials_stop_and_the_winner_is_no_worse_than_the_default(finished):
     for curve in stopped:
         rivals = [trial.curve[len(curve) - 1] for trial in finished.trials if len(trial.curve) > len(curve)]
         assert curve[-1]["accuracy"] <= max(rival["accuracy"] for rival in rivals)
-    assert finished.trials[0].number == finished.winner
+    assert bool(finished.winner) == (finished.verdict.lead > finished.verdict.needed)
+    assert finished.verdict.error > 0
     assert len(finished.trials[0].curve) == 3
     assert finished.search_score >= finished.default_search_score
 
@@ -204,6 +205,43 @@ def test_a_link_sweep_lives_at_an_s3_address(ray_cluster, dense_store, tmp_path)
         assert pgcl_dist.evaluate(sweep.encoder, tmp_path / "best.yaml", UNTRACKED).metrics == sweep.metrics
         again = pgcl_dist.sweep(dense_store, *settings, out="s3://graphs/sweeps").datasets[0]
         assert (again.resumed_trials, again.trials) == (3, sweep.trials)
+
+
+def test_a_shared_sweep_scores_each_dataset_under_the_others_choice(
+    ray_cluster, store, dense_store, tmp_path
+):
+    """The start is made poor, so that there is something to find."""
+    poor = {"prompt": {"views": ["input", "roles"], "structure": 1, "epochs": 0}}
+    space = {"sweep.space": {"prompt.kind": ["adaptive", "none"]}, "sweep.num_samples": 3}
+    names = {"sweep.datasets": [str(store.path), str(dense_store.path)], "sweep.shared": True}
+    result = pgcl_dist.sweep(*QUICK, UNTRACKED, poor, space, names, out=tmp_path)
+    assert pgcl_dist.load_config(result.shared.config).prompt.kind == "none"
+    for own, other in zip(result.datasets, reversed(result.datasets), strict=True):
+        assert own.verdict.lead == pytest.approx(other.search_score - other.default_search_score)
+        assert own.metrics["accuracy"] > own.default_metrics["accuracy"] + 5
+    assert json.loads(json.dumps(result.to_dict()))["shared"]["verdict"]["settings"] == {
+        "prompt.kind": "none"
+    }
+
+
+def test_five_labels_a_class_are_searched_and_predict_takes_the_result(finished, store, tmp_path, capsys):
+    y = load_labels(store).y
+    rows = np.concatenate([np.flatnonzero(y == label)[:5] for label in range(3)])
+    (tmp_path / "labels.csv").write_text("id,label\n" + "".join(f"{row},c{y[row]}\n" for row in rows))
+    given = [finished.encoder, "--labels", str(tmp_path / "labels.csv")]
+    settings = ["sweep.num_samples=4", "sweep.num_tasks=10", "prompt.restart=0.3", f"out={tmp_path / 'out'}"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["sweep", *given, *settings])
+    assert "on the 15 labels searched" in capsys.readouterr().out
+    best = tmp_path / "out/noisy/best.yaml"
+    predicted = pgcl_dist.predict(finished.encoder, best, labels=tmp_path / "labels.csv")
+    assert predicted.predictions.prompt.settings.restart == 0.3
+    with pytest.raises(PGCLError, match="the labels' fingerprint"):
+        pgcl_dist.sweep(finished.encoder, *settings, labels={row: y[row] for row in rows[1:]})
+    with pytest.raises(PGCLError, match="encoder is frozen"):
+        pgcl_dist.sweep(finished.encoder, "sweep.space.pretrain.steps=[1, 2]", labels=tmp_path / "labels.csv")
+    with pytest.raises(PGCLError, match="ENCODER --labels FILE"):
+        pgcl_dist.sweep(finished.encoder)
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def test_sampling_and_encoding_trace_as_one_graph_for_all_steps(dense_store, til
         backend=lambda graph, _: graphs.append(graph) or graph,
     )
     for item in stepper.inputs(range(3)):
-        torch.testing.assert_close(traced(item), stepper.encoder(item))
+        torch.testing.assert_close(traced(item.batch), stepper.encoder(item.batch))
     assert len(graphs) == 1
 
 

@@ -9,11 +9,13 @@ from pgcl_dist.config import load_config
 from pgcl_dist.embedding.embeddings import Embeddings
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.search.journal import Journal, Trial
+from pgcl_dist.search.journal import Journal
 from pgcl_dist.search.objective import Progress
-from pgcl_dist.search.prompt_search import PromptSearch, choose_winner
+from pgcl_dist.search.prompt_search import PromptSearch
+from pgcl_dist.search.results import recipe
 from pgcl_dist.storage.staging import StagedFolder
 from pgcl_dist.tasks.episodes import final_episodes, search_episodes, search_pool
+from pgcl_dist.tasks.link import search_leak
 from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.views.bank import Views
 
@@ -40,10 +42,6 @@ def search_of(plan, folder):
 
 def finish(search, trial, views):
     search.finish(trial, last_progress(search.config, search.objective, views, search.prompt(trial)))
-
-
-def scored(number, *scores, state="complete"):
-    return Trial(number, 0, {}, {}, number == 0, state, [{"accuracy": score} for score in scores])
 
 
 def test_stages_add_up_to_all_tasks_as_one_batch(dense_store):
@@ -73,24 +71,6 @@ def test_link_trials_get_the_validation_edges_only(dense_store):
     assert split.test is None
     assert np.array_equal(edges.positive, val.positive) and np.array_equal(edges.negative, val.negative)
     assert (objective.metric, objective.splits.labels_read) == ("auc", val.positive.shape[1])
-
-
-def test_the_winner_saw_every_task():
-    trials = [
-        scored(0, 50, 50),
-        scored(1, 99, state="stopped"),
-        scored(2, 40, 51),
-        scored(3, 99, state="failed"),
-    ]
-    assert choose_winner(trials, "accuracy", 0).number == 2
-
-
-def test_the_default_wins_a_tie_and_inside_the_margin():
-    assert choose_winner([scored(1, 50), scored(0, 50)], "accuracy", 0).number == 0
-    assert choose_winner([scored(1, 51), scored(0, 50)], "accuracy", 1.5).number == 0
-    assert choose_winner([scored(1, 51), scored(0, state="failed")], "accuracy", 1.5).number == 1
-    with pytest.raises(PGCLError, match="No trial got to the end"):
-        choose_winner([scored(0, state="failed")], "accuracy", 0)
 
 
 def test_a_default_that_was_still_running_is_run_again(dense_store, tmp_path):
@@ -158,3 +138,43 @@ def test_a_foreign_or_damaged_folder_is_named(dense_store, tmp_path, name, conte
     with pytest.raises(PGCLError, match=message):
         search_of(plan_of(dense_store), tmp_path)
     assert (tmp_path / name).read_text() == content
+
+
+def test_the_datasets_of_a_shared_sweep_meet_the_same_trials_whatever_they_score(
+    dense_store, sparse_store, tmp_path
+):
+    names = {"sweep.datasets": [str(dense_store.path), str(sparse_store.path)]}
+    plans = plan_sweeps(load_config(names, "sweep.shared=true", "sweep.num_samples=12"), None)
+    tried = []
+    for sign, plan in zip((1, -1), plans, strict=True):
+        (tmp_path / plan.name).mkdir()
+        search, journal = search_of(plan, tmp_path / plan.name)
+        while trial := search.next_trial():
+            search.finish(trial, Progress([{"accuracy": sign * trial.searched["prompt.temperature"]}]))
+        tried.append([trial.values for trial in journal.trials if trial.state == "complete"])
+    assert tried[0] == tried[1]
+    assert len(tried[0]) == 12
+
+
+def test_each_split_is_searched_on_its_own_validation_edges(dense_store):
+    plans = plan_sweeps(load_config("task.kind=link", "sweep.splits=3", "out=somewhere"), dense_store)
+    assert len({plan.out for plan in plans}) == 3
+    for seed, plan in enumerate(plans):
+        (split,) = plan.objective.splits.stages
+        assert np.array_equal(split.val.positive, split_edges(dense_store, seed).val.positive)
+
+
+def test_a_link_recipe_on_another_split_is_marked(dense_store, tmp_path):
+    path = tmp_path / "best.yaml"
+    path.write_text(recipe(plan_of(dense_store, "task.kind=link", "task.split_seed=2").config, 5, 20))
+    assert search_leak(load_config(path)) is None
+    assert "searched on split 2" in search_leak(load_config(path, "task.split_seed=0"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [(["sweep.shared=true"], "two or more"), (["sweep.splits=2"], "task.kind=link")],
+)
+def test_modes_that_do_not_fit_are_refused(dense_store, settings, message):
+    with pytest.raises(PGCLError, match=message):
+        plan_of(dense_store, *settings)

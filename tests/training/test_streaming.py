@@ -14,5 +14,5 @@ def test_the_default_model_streams_a_large_graph_and_learns_the_same(dense_store
     monkeypatch.setattr(sampled, "STREAM_FROM_NODES", 1)
     monkeypatch.setattr(linear, "HAS_WIDE_REGISTERS", True)
     stepper = Stepper(untrained_encoder(dense_store, config), dense_store, config, torch.device("cpu"))
-    assert all(batch.stored for batch in stepper.inputs(range(1)))
+    assert all(item.batch.stored for item in stepper.inputs(range(1)))
     assert train(dense_store, config).loss == pytest.approx(expected, rel=1e-5)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from pgcl_dist.config.defaults import walk_share
 from pgcl_dist.tasks.base import Task
 
-ENCODER_VIEWS = ("semantic", "contextual", "diffused")
+ENCODER_VIEWS = ("semantic", "contextual", "diffused", "fine")
 NO_SHRINKAGE = 1e6
 
 
@@ -20,9 +21,13 @@ def ablations(task: Task[Any]) -> dict[str, dict[str, Any]]:
         kept = [view for view in default.views if view not in removed]
         if 0 < len(kept) < len(default.views):
             variants[part] = {"prompt.views": kept}
+    # Unset, these two would go with the loss that they follow.
+    shares = {"pretrain.walk_positives": walk_share(task.config), "pretrain.fine_share": default.fine_share}
     switches: list[tuple[str, object, dict[str, Any]]] = [
-        ("soft positives", pretrain.soft_positives, {"pretrain.soft_positives": 0}),
-        ("the cross-view loss", pretrain.cross_view, {"pretrain.cross_view": False}),
+        ("soft positives", pretrain.soft_positives, {"pretrain.soft_positives": 0, **shares}),
+        ("walk positives", walk_share(task.config), {"pretrain.walk_positives": 0}),
+        ("the fine channels", default.fine_share, {"pretrain.fine_share": 0}),
+        ("the cross-view loss", pretrain.cross_view, {"pretrain.cross_view": False, **shares}),
         ("prompt tuning", default.epochs, {"prompt.epochs": 0}),
         ("the measured homophily", default.task == "node", {"prompt.homophily": 0.5}),
         ("centring", default.center, {"prompt.center": False}),

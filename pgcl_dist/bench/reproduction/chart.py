@@ -32,8 +32,10 @@ def draw_chart(results: Results) -> Figure:
     above, below = figure.subplots(2, len(groups), squeeze=False)
     for group, by_dataset, by_shots in zip(groups, above, below, strict=True):
         _draw_datasets(by_dataset, results, group, METRICS[group.kind][0])
-        if group in results.few_shot_groups:
+        if results.has_part(group, "shots"):
             _draw_curve(by_shots, results, group)
+        elif len(METRICS[group.kind]) == 1:
+            by_shots.remove()
         else:
             _draw_datasets(by_shots, results, group, METRICS[group.kind][1])
     handles: dict[str, Artist] = {}
@@ -71,6 +73,8 @@ def _draw_datasets(axes: Axes, results: Results, group: ColumnGroup, metric: str
     for position in positions[1:]:
         axes.axvline(position - 0.5, color="#E5E5E5", linewidth=0.8)
     axes.set_xticks(positions, [column.name for column in group.columns], parse_math=False, fontsize=9)
+    if len(positions) > 4:
+        axes.tick_params("x", labelrotation=90)
     axes.set(title=group.heading, ylabel=f"{METRIC_TITLES[metric]} (%)", xlim=(-0.5, len(positions) - 0.5))
 
 

@@ -13,6 +13,7 @@ from pgcl_dist.bench.reproduction import prose, tables
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.bench.reproduction.chart import draw_chart
 from pgcl_dist.bench.reproduction.markdown import as_text
+from pgcl_dist.bench.reproduction.quoted import CREDITS
 from pgcl_dist.bench.reproduction.results import METRICS, Results
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_file
@@ -49,9 +50,14 @@ def _blocks(results: Results, chart: str, command: str) -> Iterator[str]:
         yield from (f"## {group.heading}", _protocol(results, group.columns[0]))
         yield from (tables.scores(results, group, metric) for metric in METRICS[group.kind])
         yield from (as_text(f"{column.name}: {note}") for column in group.columns for note in column.notes)
+        if credits := [
+            f"{column.name}, {CREDITS[column.name]}" for column in group.columns if column.name in CREDITS
+        ]:
+            yield as_text(f"Data: {'; '.join(credits)}.")
     yield from ("## Where we lose", prose.LOSSES, tables.losses(results))
     if classified := results.few_shot_groups:
-        yield from ("## Ablation", prose.ABLATION, *(tables.ablation(results, group) for group in classified))
+        ablated = (group for group in classified if results.has_part(group, "ablation"))
+        yield from ("## Ablation", prose.ABLATION, *(tables.ablation(results, group) for group in ablated))
         yield from ("## More shots", prose.SHOTS, tables.curve(results))
         yield from ("## Tuned parameters", prose.PARAMETERS, tables.parameters(results, classified[0]))
     yield from ("## Labels that tuning read", prose.LABELS, tables.labels_read(results))

@@ -11,9 +11,10 @@ from pgcl_dist.bench.cells import Cell
 from pgcl_dist.bench.reproduction.ablation import ablations
 from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark, LinkBenchmark
 from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key
-from pgcl_dist.config import Config, ConfigSource
+from pgcl_dist.config import Config, ConfigSource, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.tasks.link import search_leak
 
 TITLES = {
     "paper": "Our paper head",
@@ -26,6 +27,7 @@ TITLES = {
 """The rows of the tables, in their order."""
 
 PARTS = ("pgcl", "baselines", "ablation", "shots")
+ABLATION_SEEDS = 1  # there are many rows, and most need an encoder of their own
 CURVE_SHOTS = (1, 3, 5, 10)
 CURVE_ROWS = ("default", "untrained", "paper", "pca")
 
@@ -107,13 +109,22 @@ class Planner:
         }
         if isinstance(configured.benchmark, LinkBenchmark):
             rows["no-prompt"] = [*paper, {"prompt.kind": "none"}]
-        if "recipe" in configured.configs:
-            rows["recipe"] = [configured.configs["recipe"], self.overrides]
+        if (recipe := configured.configs.get("recipe")) and self._is_scored(recipe, configured.benchmark):
+            rows["recipe"] = [recipe, self.overrides]
         return rows
+
+    def _is_scored(self, recipe: Config, column: Benchmark) -> bool:
+        if not recipe.model_fields_set - {"data", "task"}:
+            return False  # it only names the column
+        configs = (load_config(recipe, task=repeat.config.task) for repeat in column.repeats)
+        leak = next(filter(None, map(search_leak, configs)), None) if column.kind == "link" else None
+        if leak:
+            self.notes.append(f"The link recipe of {column.name} is left out. {leak}")
+        return not leak
 
     def _ablation(self, column: Benchmark) -> Iterator[Entry]:
         for part, settings in ablations(column.task_under(self.overrides)).items():
-            jobs = self._our_jobs(column, self.overrides, settings)
+            jobs = self._our_jobs(column, self.overrides, settings)[:ABLATION_SEEDS]
             yield Entry(column, "ablation", part, jobs, column, settings)
 
     def _curve(self, column: Benchmark, rows: dict[str, list[ConfigSource]]) -> Iterator[Entry]:
@@ -141,10 +152,10 @@ class Planner:
 
     def _baseline_jobs(self, benchmark: Benchmark, name: str) -> list[CellJob]:
         try:
-            check_size(benchmark.task.given)
+            check_size(benchmark.task.given, BASELINES[name].keeps_sparse)
             return [CellJob(benchmark.baseline_key(name), partial(benchmark.measure_baseline, name))]
         except PGCLError as error:
-            self.notes.append(f"{benchmark.name} has no searched baselines. {error}")
+            self.notes.append(f"{benchmark.name} lacks some baselines. {error}")
             return []
 
 

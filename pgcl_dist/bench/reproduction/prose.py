@@ -11,8 +11,8 @@ meets the very same tasks. In the tables below, the best measured figure of a co
 
 - **Our default** is the headline: one config for each kind of task, with no tuning per dataset. It was
   developed on the paper's datasets.
-- **Our tuned recipe** is the dataset's own config. **Our paper head** is its config under `paper/`: the
-  paper's loss and prompt, with none of our additions.
+- **Our paper head** is the dataset's config under `paper/`: the paper's loss and prompt, with none of our
+  additions. **Our tuned recipe** is any other config of the dataset.
 - *Quoted* rows are copied from the paper (arXiv 2310.10362). They come from other tasks under another
   protocol, and were not run here.
 - † marks a **transductive** head, which moves its prototypes toward the unlabelled instances, test instances
@@ -24,8 +24,8 @@ Each place where another row is ahead of our default. The gaps are ours less the
 standard error of the difference on the same tasks: a gap within two of them is a tie."""
 
 ABLATION = """\
-Our default with one part taken away, less the whole default, on the same tasks and seeds. A negative figure
-means that the part helps. A view is taken away by leaving it out of `prompt.views`."""
+Our default with one part taken away, less the whole default, on the same tasks and the first seed. A negative
+figure means that the part helps. A view is left out of `prompt.views`."""
 
 SHOTS = """\
 Settings stay as they are, but for Smoothed PCA, which is searched again. Validation shots stay as in the
@@ -35,32 +35,36 @@ tasks may have fewer classes at 10 shots."""
 PARAMETERS = "What each task tunes, as in the paper's Table 5. Rows that are not listed tune nothing."
 
 LABELS = f"""\
-The recipes and the baselines were each searched on one fixed pool of labels: at most {POOL_PER_CLASS} a
+Any recipes and the baselines were each searched on one fixed pool of labels: at most {POOL_PER_CLASS} a
 class, and at most {POOL_PERCENT}% of it. That is more labels than one task has, so the tuned rows are not
 few-shot in the sense that the default is. The reported tasks draw their shots and test sets from outside the
-pool. Link settings are searched on the validation edges of the first split; a later split may hold some of
-those among its test edges."""
+pool. Link settings are searched within each split, on its validation edges."""
 
 BASELINES = f"""\
 Each baseline has one seed, and picks its settings by accuracy on tasks inside the pool:
-{SUPERVISED_SEARCH_TASKS} tasks for the supervised models and {SEARCH_TASKS} for the others.
+{SUPERVISED_SEARCH_TASKS} tasks for those fitted on labels alone, and {SEARCH_TASKS} for frozen embeddings.
 
-- The supervised models are PyG's, trained afresh on each task's shots and stopped by its validation shots.
+- The supervised networks are trained afresh on each task's shots and stopped by its validation shots. They
+  are PyG's, but for H2GCN, which has one round of aggregation.
+- Label propagation and logistic regression read the training shots. The latter's columns are the SVD of the
+  features, its mean over one and two hops, the SVD of the edges, and the log degree.
 - The other baselines give frozen embeddings, and the search also picks their head.
   For nodes: {", ".join(HEADS_BY_KIND["node"])}.
   For graphs: {", ".join(HEADS_BY_KIND["graph"])}.
-  GraphPrompt may also pick its own prompt. The refined head is the transductive one; the paper's baselines
-  did not have it.
+  GraphPrompt and GPPT may also pick their own prompts. The refined head is the transductive one; the paper's
+  baselines did not have it.
 - For links the search picks the decoder ({", ".join(DECODERS)}), and the checkpoint on each split's own
   validation edges.
 - Raw features are tried as given and scaled. Smoothed PCA is also tried half-whitened and diffused.
-- GAE, VGAE and DGI are PyG's models. GRACE, GraphCL and GraphPrompt are written here on PyG's layers, and
-  are not their authors' code. DGI and GRACE score a batch of nodes at each step, not the whole graph."""
+- GAE, VGAE and DGI are PyG's models. The others are written here, and are not their authors' code. DGI,
+  MVGRL and GRACE score a batch of nodes at each step, not the whole graph. GPPT's encoder stays frozen, its
+  clusters come from k-means, and it weights all neighbours alike."""
 
 USAGE = """\
 `pgcl reproduce` takes config files or folders of them, and `key=value` settings that apply to every PGCL row.
-Each config names a dataset and a task, and is its recipe. A config under a folder called `paper` is its paper
-head; without one, that row is `prompt.kind=vectors` on the default encoder. Sweep configs in a folder are
+Each config names a dataset and a task; its other settings, if any, are its recipe.
+A config under a folder called `paper` is its paper head;
+without one, that row is `prompt.kind=vectors` on the default encoder. Sweep configs in a folder are
 passed over. With `data.name=...` and no config, it compares the methods on a labelled graph of your own.
 
 | Option | Meaning |

@@ -1,4 +1,4 @@
-"""The paper's own figures."""
+"""The paper's own figures, and whom the datasets are from."""
 
 from dataclasses import dataclass
 from importlib.resources import files
@@ -19,6 +19,9 @@ class PaperTable:
 
 
 TABLES = [PaperTable(**table) for table in yaml.safe_load((files(__package__) / "quoted.yaml").read_bytes())]
+
+
+CREDITS: dict[str, str] = yaml.safe_load((files(__package__) / "credits.yaml").read_bytes())
 
 
 def paper_table(kind: str, dataset: str, shots: int) -> PaperTable | None:

@@ -112,10 +112,10 @@ class Results:
         estimates = []
         for column in columns:
             scores = self.scores(column, method, metric, shots)
-            other = 0 if less is None else self.scores(column, less, metric, shots)
+            other = np.zeros((1, 1)) if less is None else self.scores(column, less, metric, shots)
             if scores is None or other is None:
                 return None
-            estimates.append(estimate_mean(scores - other))
+            estimates.append(estimate_mean(scores - other[: len(scores)]))  # an ablation has fewer seeds
         means, errors = np.array([(one.mean, one.error) for one in estimates]).T
         return MeanScore(float(means.mean()), float(np.linalg.norm(errors) / len(errors)))
 
@@ -123,6 +123,11 @@ class Results:
         """Those of `methods` that were measured, best first."""
         found = ((method, self.estimate([column], method, metric)) for method in methods)
         return sorted(((method, one) for method, one in found if one), key=lambda pair: -pair[1].mean)
+
+    def has_part(self, group: ColumnGroup, part: str) -> bool:
+        return any(
+            self.seeds(one) for one in self.entries if one.part == part and one.column in group.columns
+        )
 
     def cpu_minutes(self, of_pgcl: bool) -> float:
         keys = {job.key for entry in self.entries for job in entry.jobs if bool(job.encoder) == of_pgcl}

@@ -51,7 +51,8 @@ def _with_mean(group: ColumnGroup) -> tuple[list[str], list[list[Benchmark]]]:
 
 
 def summary(results: Results) -> str:
-    ours = ("paper", "default", "recipe", "untrained")
+    present = {entry.method for entry in results.entries}
+    ours = [method for method in ("paper", "default", "recipe", "untrained") if method in present]
     spans = [(group.title, metric, [group]) for group, metric in results.tables()]
     nodes = [group for group in results.groups if group.kind == "node" and group.paper]
     if len(nodes) > 1:
@@ -93,24 +94,25 @@ def scores(results: Results, group: ColumnGroup, metric: str) -> str:
         ]
         for method, figures in group.quoted(metric).items()
     ]
-    measured = [[TITLES[method], *cells] for method, cells in rows.items()]
-    return table([METRIC_TITLES[metric], *headings], [*copied[:1], *measured, *copied[1:]])
+    absent = [method for method, cells in rows.items() if set(cells) <= {NOT_RUN, NONE}]
+    measured = [[TITLES[method], *cells] for method, cells in rows.items() if method not in absent]
+    left_out = f"\n\nNot run: {'; '.join(TITLES[method] for method in absent)}." if absent else ""
+    return table([METRIC_TITLES[metric], *headings], [*copied[:1], *measured, *copied[1:]]) + left_out
 
 
 def losses(results: Results) -> str:
-    rows = []
+    rows, has_recipes = [], any(entry.method == "recipe" for entry in results.entries)
+    compared = ["default", "recipe"] if has_recipes else ["default"]
     for group, metric in results.tables():
         for column in group.columns:
-            ours = [results.estimate([column], method, metric) for method in ("default", "recipe")]
+            ours = [results.estimate([column], method, metric) for method in compared]
             if ours[0] is None:
                 continue
             ranked = results.ranked(column, metric, RIVALS)
             ahead = [method for method, found in ranked if round(found.mean, 1) > round(ours[0].mean, 1)]
             start = [f"{as_text(column.name)}, {column.kind}", METRIC_TITLES[metric]]
             if ahead:
-                gaps = [
-                    _figure(results, [column], own, metric, less=ahead[0]) for own in ("default", "recipe")
-                ]
+                gaps = [_figure(results, [column], own, metric, less=ahead[0]) for own in compared]
                 rows.append(
                     [*start, ", ".join(TITLES[method].replace(", ", " with its ") for method in ahead), *gaps]
                 )
@@ -118,7 +120,7 @@ def losses(results: Results) -> str:
             if figure is not None and figure > ours[0].mean:
                 gaps = [f"{own.mean - figure:+.1f}" if own else NONE for own in ours]
                 rows.append([*start, "*PGCL (quoted)*", *gaps])
-    header = ["Dataset", "Metric", "Ahead of our default, best first", "Default", "Recipe"]
+    header = ["Dataset", "Metric", "Ahead of our default, best first", *map(str.title, compared)]
     return (
         table(header, rows, text_columns=3) if rows else "No measured or quoted row is ahead of our default."
     )
@@ -161,6 +163,7 @@ def curve(results: Results) -> str:
             *(_figure(results, group.columns, method, group.main_metric, shots) for shots in CURVE_SHOTS),
         ]
         for group in results.few_shot_groups
+        if results.has_part(group, "shots")
         for method in CURVE_ROWS
     ]
     return table(["Mean over", "Method", *(f"{shots}-shot" for shots in CURVE_SHOTS)], rows, text_columns=2)
@@ -174,8 +177,12 @@ def labels_read(results: Results) -> str:
         counts = *column.label_counts(), search.get("labels_read"), search.get("num_samples")
         name = f"{as_text(column.name)}, {column.kind}{column.unit}"
         rows.append([name, *(NONE if count is None else f"{count:,}" for count in counts)])
+    width = None if any(entry.method == "recipe" for entry in results.entries) else -2
     searches = ["The pool", "Read by the recipe's search", "Its trials"]
-    return table(["Dataset", "Given to each task", "Scored in each task", *searches], rows)
+    return table(
+        ["Dataset", "Given to each task", "Scored in each task", *searches][:width],
+        [row[:width] for row in rows],
+    )
 
 
 def _listed(settings: Mapping[str, Any]) -> str:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -88,7 +89,7 @@ def test_the_page_shows_what_was_measured_and_no_more(first):
     default = figure(first, "dense", "node", "default")
     assert f"{default['accuracy']:.1f} ± {default['accuracy_standard_error']:.1f}†" in page
     assert figure(first, "dense", "node", "gcn", "baselines") is None
-    assert "| GCN | not run |" in page
+    assert re.search("^Not run: .*GCN;", page, re.MULTILINE)
     assert "| dense, node | 6 | 78 | 36 | 36 | 7 |" in page
     assert "*PGCL (quoted)*" not in page
     assert "| refinement (`prompt.refinement=0`) | " in page
@@ -122,7 +123,7 @@ def test_an_interrupted_run_writes_its_page_and_resumes(first, configs, out, mon
         patch.setattr(scoring, "score_classification", interrupt)
         patch.setattr(scoring, "score_links", interrupt)
         reproduce(configs, out=out)
-    assert "| Raw features | not run |" in (out / "results.md").read_text()
+    assert "Not run: Raw features;" in (out / "results.md").read_text()
     resumed = reproduce(configs, out=out)
     assert resumed.measured == 3
     assert resumed.to_dict()["rows"] == first.to_dict()["rows"]
@@ -206,3 +207,11 @@ def test_a_truncated_cell_is_named(configs, out):
     cell.write_text(cell.read_text()[:50])
     with pytest.raises(PGCLError, match=f"{cell.name} is truncated"):
         reproduce(configs, out=out)
+
+
+def test_a_link_recipe_is_scored_only_on_the_split_that_found_it(dense_store, tmp_path):
+    path = write(tmp_path / "found.yaml", dense_store, task={"kind": "link"}, **SEARCHED)
+    for splits in (1, 2):
+        result = pgcl_dist.reproduce(path, QUICK, out=str(tmp_path / "out"), only=["none"], splits=splits)
+        assert any(row["method"] == "recipe" for row in result.to_dict()["rows"]) == (splits == 1)
+    assert "searched on split 0" in result.page.read_text()
