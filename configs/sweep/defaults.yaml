@@ -9,8 +9,8 @@ sweep:
   num_tasks: 60
   space:
     model.feature_scaling: [auto, tfidf]
-    pretrain.walk_positives: [0, 0.5, 1]
-    pretrain.fine_share: [0, 0.5, 0.75]
+    pretrain.walk_positives: [null, 0, 1]
+    pretrain.fine_share: [null, 0, 0.75]
     prompt.refinement: [5, 10]
     prompt.refinement_weight: [3, 6, 20]
     prompt.diffusion: [3, 10]

@@ -27,6 +27,7 @@ from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.new_nodes import NearbyPipeline
@@ -153,6 +154,8 @@ def predict(
     if saved is None:
         given = given_labels(pipeline, tables, id_column=id_column, label_column=label_column, **reading)
         fitted = pipeline.fit(given)
+        if opened.config.sweep.labels_read:
+            say("A sweep chose these settings. If it read these labels, the estimate is optimistic.")
     else:
         given, fitted = None, saved
         opened.frozen.check_tuned_on(saved.encoder_key, Path(str(prompt)).expanduser())

@@ -33,6 +33,9 @@ class SweepPlan:
     encoder: OpenedEncoder | None = None
     """With a user's labels: the one whose prompt is searched."""
 
+    asked: Config | None = None
+    """The user's own settings, without those that follow from the graph."""
+
     @property
     def name(self) -> str:
         return self.store.name + f", split {self.config.task.split_seed}" * (self.config.sweep.splits > 1)
@@ -102,7 +105,8 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan
         space, objective = checked_space(asked, config, store), objective_of(task)
     except PGCLError as error:
         raise PGCLError(f"{store.name}: {error}") from None
-    return _identified(config, store, space, objective, {"sweep.shared": True} if config.sweep.shared else {})
+    plan = _identified(config, store, space, objective, {"sweep.shared": True} if config.sweep.shared else {})
+    return replace(plan, asked=asked)
 
 
 def _identified(

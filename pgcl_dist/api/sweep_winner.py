@@ -10,6 +10,7 @@ from pgcl_dist.api.records import log_config
 from pgcl_dist.api.run_encoders import register
 from pgcl_dist.api.sweep_trials import DatasetSearch
 from pgcl_dist.config import Config, flatten, load_config
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.search.importance_plot import importance_plot
 from pgcl_dist.search.journal import Trial
@@ -48,6 +49,8 @@ def conclude(search: DatasetSearch, verdict: Verdict) -> DatasetSweep:
     if winner is None or winner.state != "complete":
         notes.append(f"The other datasets chose {words(verdict.settings)}, which failed on this one.")
         winner = default
+    if winner.error:
+        raise PGCLError(f"{plan.name}: {notes[-1]} So did the untuned default: {winner.error}")
     if failed := [trial for trial in trials if trial.error]:
         notes.append(f"{len(failed)} of the trials failed, such as {failed[0].number}: {failed[0].error}")
     if verdict.lead is not None and verdict.error is None:

@@ -11,6 +11,7 @@ from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.api.sweep_plan import SweepPlan, plan_on_labels, plan_sweeps
 from pgcl_dist.api.sweep_trials import DatasetSearch, searched
 from pgcl_dist.api.sweep_winner import conclude, publish_text
+from pgcl_dist.config import load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.search.results import (
     SHARED_RECIPE,
@@ -86,7 +87,9 @@ def _conclude_together(searches: list[DatasetSearch]) -> SweepResult:
         for search in searches
     ]
     verdict = _verdict_of(searches)
-    text = shared_recipe(verdict.settings, [result.dataset for result in results])
+    text = shared_recipe(
+        load_config(searches[0].plan.asked, verdict.settings), [result.dataset for result in results]
+    )
     for search in searches:
         publish_text(search, SHARED_RECIPE, text)
     address = without_secrets(child(searches[0].folder.address, SHARED_RECIPE))

@@ -120,12 +120,12 @@ def semantic_weight(config: Config) -> float:
 
 def _has_our_loss(config: Config) -> bool:
     """Stored encoders rely on this rule, and on the two shares below."""
-    return config.pretrain.soft_positives > 0 and config.pretrain.cross_view and config.task.kind != "graph"
+    return config.pretrain.soft_positives > 0 and config.pretrain.cross_view
 
 
 def walk_share(config: Config) -> float:
     chosen = config.pretrain.walk_positives
-    return 0.5 * _has_our_loss(config) if chosen is None else chosen
+    return 0.5 * (_has_our_loss(config) and config.task.kind != "graph") if chosen is None else chosen
 
 
 def fine_share(config: Config) -> float:

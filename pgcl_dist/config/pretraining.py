@@ -71,8 +71,8 @@ class ModelConfig(Section):
 
 class PretrainConfig(Section):
     steps: NonNegativeInt = 100
-    """Optimiser steps; 0 leaves the encoder untrained. This is the budget: the default is about two
-    passes over the graph, and docs/results.md shows what more buys."""
+    """Optimiser steps; 0 leaves the encoder untrained. This is the budget: docs/results.md shows what more
+    buys. The default is two passes over the graph, within 100 steps and about 750,000 seeds."""
     batch_size: int = Field(512, ge=2)
     """Subgraphs per step over all workers together; capped at the number there are. From 200,000 nodes the
     default is 1024, with half the steps and at most 700."""
@@ -100,7 +100,7 @@ class PretrainConfig(Section):
     on a single graph under soft positives and the cross-view loss, else 0."""
     fine_share: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of the channels that get a loss of their own, at `fine_temperature`, and so keep small topics
-    apart. Unset: 0.5 where walk positives would be, unless there is a projection head."""
+    apart. Unset: 0.5 under soft positives and the cross-view loss, unless there is a projection head."""
     fine_temperature: PositiveFloat = 0.2
     """Tau of those channels."""
     feature_mask: float = Field(0.5, ge=0, lt=1)

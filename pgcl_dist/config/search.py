@@ -71,7 +71,8 @@ class SweepConfig(Section):
     """The k-shot tasks, drawn inside the search pool, that a trial scores unless it is stopped. With
     `--labels`, the held-out folds."""
     stages: int = Field(3, ge=1, le=6)
-    """The batches in which those tasks come in. After each, ASHA lets a third of the trials go on."""
+    """The batches in which those tasks come in. After each, ASHA lets a third of the trials go on. With
+    `--labels` the default is 1."""
     concurrency: PositiveInt | None = None
     """Trials at a time; with 1 a sweep repeats exactly. Unset: as many as the cluster holds, up to an
     eighth of the trials."""

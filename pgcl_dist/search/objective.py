@@ -69,7 +69,9 @@ def objective_of(task: Task[Any], labels: LabelRows | None = None) -> Objective:
     sweep, kind = task.config.sweep, task.config.task.kind
     if sweep.metric not in (None, *task.metrics):
         raise PGCLError(f"A {kind} task has no {sweep.metric}. sweep.metric takes {', '.join(task.metrics)}.")
-    stages = 1 if sweep.shared else sweep.stages  # no dataset's scores may decide which trials the others see
+    # No dataset's scores may decide which trials the others see, and a few folds say too little.
+    has_one_stage = sweep.shared or (labels is not None and "stages" not in sweep.model_fields_set)
+    stages = 1 if has_one_stage else sweep.stages
     ends = sorted({math.ceil(sweep.num_tasks / REDUCTION**stage) for stage in range(stages)})
     if labels is None:
         return Objective(sweep.metric or task.metrics[0], task.search_splits(ends))

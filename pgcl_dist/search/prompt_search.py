@@ -65,7 +65,9 @@ class PromptSearch:
         elif len(self._started) < self._share:
             tried = [trial.values for trial in self._started]
             tried += [self._prompt_part(trial) for trial in self._started if self._learns]
-            values = self._proposer.ask(number, tried)
+            values = self._proposer.ask(
+                number, tried, None if self._learns else (self._encoder, len(self._started))
+            )
         if values is None:
             return None
         self._started.append(Trial(number, self._encoder, values, self._searched(values), is_anchor))

@@ -28,9 +28,11 @@ class Proposer:
         self._study = _new_study()
         self._running: dict[int, optuna.Trial] = {}
 
-    def ask(self, number: int, tried: Collection[Values]) -> Values | None:
-        """Settings that are not among `tried`, or `None` if there are none left."""
-        seed = int(np.random.SeedSequence([*self._seed, number]).generate_state(1)[0])
+    def ask(
+        self, number: int, tried: Collection[Values], place: Sequence[int] | None = None
+    ) -> Values | None:
+        """Settings that are not among `tried`, or `None` if none are left. `place` or `number` seeds it."""
+        seed = int(np.random.SeedSequence([*self._seed, *(place or [number])]).generate_state(1)[0])
         self._study.sampler = (
             TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed) if self._learns else RandomSampler(seed)
         )

@@ -1,6 +1,7 @@
 """What a sweep hands back: the winner's config, the leaderboard and the report."""
 
 import json
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -50,10 +51,11 @@ def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
     return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
-def shared_recipe(settings: Values, datasets: list[str]) -> str:
-    """Only what differs from the default, which goes on following each graph."""
-    header = f"# Found by `pgcl sweep` for {json.dumps(datasets)} together. It names no graph.\n"
-    return header + yaml.safe_dump(settings, allow_unicode=True)
+def shared_recipe(config: Config, datasets: list[str]) -> str:
+    """Only what was set or found. The rest goes on following each graph."""
+    settings = config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS)
+    header = f"# Found by `pgcl sweep` for {json.dumps(datasets)} together. Keys that it lacks keep their defaults.\n"
+    return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str, Any]]:
@@ -166,7 +168,9 @@ class SweepResult:
         return Group(*best, self._table(), Text(total), *copied)
 
     def _table(self) -> Table:
-        table = Table("Dataset", "Metric", title="Winners", title_justify="left")
+        table = Table("Dataset", "Metric", title="Winners", title_justify="left", caption_justify="left")
+        if self.datasets[0].is_fresh and not self.datasets[0].is_link:
+            table.caption = "± is the spread over tasks here, and a lead's standard error below."
         titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner"
         fresh = ("Fresh: default", "Fresh: winner", "Fresh: no prompt") if self.datasets[0].is_fresh else ()
         for title in (*titles, *fresh):
@@ -220,9 +224,14 @@ def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
     return [
         "",
         f"{sweep.dataset}: {found}",
-        f"  {'On the other datasets: ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
+        f"  {'Judged on the other datasets. ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
         *(f"  {note}" for note in sweep.notes),
         f"  Encoder: {sweep.encoder}",
         f"  Config: {sweep.config}",
+        *(
+            []
+            if sweep.is_fresh
+            else [f"  Next: {shlex.join(['pgcl', 'predict', sweep.encoder, sweep.config])} --labels ..."]
+        ),
         *([f"  MLflow run: {sweep.run_id}"] if sweep.run_id else []),
     ]

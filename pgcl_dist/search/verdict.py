@@ -39,15 +39,19 @@ class Verdict:
             return (
                 "The default failed."
                 if self.settings
-                else "The default stands: no other trial got to the end."
+                else "The default stands: every other trial was stopped or failed."
             )
         if self.lead <= 0:
             return "The default stands: no trial led it."
-        spread = "" if self.error is None else f" ± {self.error:.2g}"
+        spread = "" if self.error is None else f" ± {self.error:.2f}"
         lead = f"by {self.lead:.2f}{spread} points, and a win takes {self.needed:.2f}"
         if self.settings:
             return f"The winner leads the default {lead}."
-        more = f" About {self.labels_needed:,} {noun} would tell them apart." if self.labels_needed else ""
+        more = (
+            f" Telling them apart would take at least {self.labels_needed:,} {noun}."
+            if self.labels_needed
+            else ""
+        )
         return f"The default stands: the nearest trial leads {lead}.{more}"
 
 
@@ -79,7 +83,7 @@ def judge(datasets: Sequence[Trials], metric: str, margin: float, labels: int) -
     errors_needed = stats.t.isf(FALSE_WINS / (len(in_order) - 1), max(labels // 2, 1))
     verdicts = []
     for key in (key for key in complete if key != DEFAULT):
-        lead, error = score(key) - score(DEFAULT), _error_of_lead(datasets, key)
+        lead, error = score(key) - score(DEFAULT), _error_of_lead(datasets, key, metric, labels)
         by_chance = float(errors_needed * (error or 0))
         wins = lead > by_chance and lead >= margin
         is_unproven = not wins and lead > 0 and lead >= margin
@@ -92,11 +96,15 @@ def _rank(verdict: Verdict) -> tuple[bool, float, float]:
     return bool(verdict.settings), -(verdict.labels_needed or math.inf), verdict.lead or 0
 
 
-def _error_of_lead(datasets: Sequence[Trials], key: str) -> float | None:
+def _error_of_lead(datasets: Sequence[Trials], key: str, metric: str, labels: int) -> float | None:
     if not all(trials[key].resampled and trials[DEFAULT].resampled for trials in datasets):
         return None
     variances = [np.var(np.subtract(trials[key].resampled, trials[DEFAULT].resampled)) for trials in datasets]
-    return float(np.sqrt(sum(variances)) / len(datasets))
+    leads = [trials[key].scores(metric)[-1] - trials[DEFAULT].scores(metric)[-1] for trials in datasets]
+    # The variance is taken about no lead, as a few labels may all agree by chance and so show no spread.
+    of_labels = sum(variances) / len(leads) ** 2 + np.mean(leads) ** 2 / labels
+    of_datasets = np.var(leads, ddof=1) / len(leads) if len(leads) > 1 else 0
+    return float(np.sqrt(max(of_labels, of_datasets)))
 
 
 def _rounded_up(count: float) -> int:

@@ -1,4 +1,4 @@
-"""Tasks from a user's own few labels: each holds out a fifth of every class, and is tested on those."""
+"""Tasks from a user's own few labels: each holds out at least a fifth of every class to test on."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,8 @@ class Folds(Episodes):
     @property
     def overlap(self) -> float:
         """What Nadeau and Bengio (2003) add to the variance, beyond the share of the held-out labels."""
-        return 1 / (FOLDS - 1) - 1 / FOLDS
+        kept = self.train.shape[2]
+        return (len(self.scored) - kept) * (1 / kept - 1 / len(self.scored))
 
     @property
     def shots(self) -> Shots:
@@ -52,5 +53,5 @@ def folds_of(labels: LabelRows, count: int, seed: int) -> Folds:
         train.append(np.array([np.roll(one, shift)[:kept] for one in rounds for shift in shifts])[:count])
     shots = np.hstack(train)[:, None]
     lone = [f"'{name}'" for name, size in zip(labels.class_names, sizes, strict=True) if size == 1]
-    notes = [f"Never held out, since they have one label each: {', '.join(lone[:10])}."] if lone else []
+    notes = [f"A class with one label is never held out: {', '.join(lone[:10])}."] if lone else []
     return Folds(shots, shots[:, :, :0], labels.rows, labels.y, labels.class_names, notes)

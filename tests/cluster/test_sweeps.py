@@ -215,7 +215,8 @@ def test_a_shared_sweep_scores_each_dataset_under_the_others_choice(
     space = {"sweep.space": {"prompt.kind": ["adaptive", "none"]}, "sweep.num_samples": 3}
     names = {"sweep.datasets": [str(store.path), str(dense_store.path)], "sweep.shared": True}
     result = pgcl_dist.sweep(*QUICK, UNTRACKED, poor, space, names, out=tmp_path)
-    assert pgcl_dist.load_config(result.shared.config).prompt.kind == "none"
+    found = pgcl_dist.load_config(result.shared.config)
+    assert (found.prompt.kind, found.pretrain.steps, found.data.name) == ("none", 3, "demo")
     for own, other in zip(result.datasets, reversed(result.datasets), strict=True):
         assert own.verdict.lead == pytest.approx(other.search_score - other.default_search_score)
         assert own.metrics["accuracy"] > own.default_metrics["accuracy"] + 5

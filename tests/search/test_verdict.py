@@ -41,7 +41,7 @@ def test_a_real_gain_wins_with_about_as_many_labels_as_were_asked_for():
 
     few = verdict(20)
     assert not few.settings
-    assert f"About {few.labels_needed} labels" in few.sentence("labels")
+    assert f"at least {few.labels_needed} labels" in few.sentence("labels")
     assert verdict(20 * (few.labels_needed // 20 + 1)).settings == {"number": 1}
 
 
@@ -51,6 +51,17 @@ def test_datasets_together_show_what_none_does_alone():
     assert not judge([trials], "accuracy", 0, 60).settings
     assert judge([trials] * 9, "accuracy", 0, 540).settings == {"number": 1}
     assert not judge([trials] * 8 + [trial(0, 50, noise)], "accuracy", 0, 540).settings
+
+
+def test_one_datasets_gain_does_not_carry_the_others():
+    noise = np.random.default_rng(0).standard_normal(200)
+    datasets = [trial(0, 50, noise * 0) | trial(1, score, noise) for score in (70, 48, 48, 48)]
+    assert not judge(datasets, "accuracy", 0, 4000).settings
+
+
+def test_four_labels_that_all_agree_prove_nothing():
+    trials = trial(0, 50, [50] * 200) | trial(1, 100, [100] * 200) | trial(2, 0, state="stopped")
+    assert not judge([trials], "accuracy", 0, 4).settings
 
 
 def test_the_winner_saw_every_task_and_clears_the_margin():
