@@ -55,6 +55,7 @@ def conclude(search: DatasetSearch, verdict: Verdict) -> DatasetSweep:
         notes.append(f"{len(failed)} of the trials failed, such as {failed[0].number}: {failed[0].error}")
     if verdict.lead is not None and verdict.error is None:
         notes.append("Release 0.1 began this sweep, so its lead was not tested against chance.")
+    final: dict[str, Any]
     if plan.encoder:
         encoder, final = plan.encoder.address, {"metrics": winner.curve[-1], "notes": []}
         search.run.log_metrics(winner.curve[-1])

@@ -54,7 +54,7 @@ def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
 def shared_recipe(config: Config, datasets: list[str]) -> str:
     """Only what was set or found. The rest goes on following each graph."""
     settings = config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS)
-    header = f"# Found by `pgcl sweep` for {json.dumps(datasets)} together. Keys that it lacks keep their defaults.\n"
+    header = f"# Found by `pgcl sweep` on {json.dumps(datasets)} together. Other keys keep their defaults.\n"
     return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 

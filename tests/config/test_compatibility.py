@@ -162,7 +162,7 @@ def test_a_released_sweep_keeps_its_batch_likewise(dense_store, monkeypatch, out
         Journal(folder, first.identity).save()
     forget_added_keys(Path(first.out, "sweep.json"), "identity")
     plan = plan_sweeps(load_config(out), dense_store)[0]
-    assert (plan.out, plan.config.pretrain) == (first.out, first.config.pretrain)
+    assert (plan.out, plan.config.pretrain) == (first.out, load_config(first.config, ADDED_KEYS).pretrain)
 
 
 def test_a_recipe_keeps_the_order_of_rows_that_its_search_pool_was_drawn_in(tmp_path):

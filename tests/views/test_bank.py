@@ -120,7 +120,7 @@ def test_a_large_graphs_views_are_narrow_and_serve_their_own_saved_prompt(dense_
     moved = bank.statistics | {"input.center": bank.statistics["input.center"] + 1}
     other = views_of(dense_store, "encoder", moved).bank(bank.settings)
     is_same = [np.array_equal(*pair) for pair in zip(other.blocks, bank.blocks, strict=True)]
-    assert is_same == [name in ("semantic", "diffused") for name in bank.settings.views]
+    assert is_same == [name in ("semantic", "diffused", "fine") for name in bank.settings.views]
 
 
 def test_a_view_is_made_again_when_its_source_comes_back_in_another_basis(dense_store, monkeypatch, tmp_path):

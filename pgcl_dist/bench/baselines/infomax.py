@@ -1,5 +1,7 @@
 """Label-free baselines that tell a graph's own parts from corrupted or foreign ones."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -46,7 +48,7 @@ def dgi(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
 def mvgrl(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
     """MVGRL (Hassani and Khasahmadi 2020): nodes of one view against the summary of the other."""
     adjacency, x = Adjacency(graph.store.indptr, graph.store.indices), graph.x
-    layers = ModuleList(Sequential(Linear(x.shape[1], hidden_channels), PReLU()) for _ in range(2))
+    layers: list[Any] = [Sequential(Linear(x.shape[1], hidden_channels), PReLU()) for _ in range(2)]
     critic = Linear(hidden_channels, hidden_channels, bias=False)
     columns = as_operand(x.T.tocsr() if isinstance(x, sp.csr_array) else x.T)
 
@@ -72,7 +74,7 @@ def mvgrl(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
         halves = [layer[1](torch.tensor(h) + layer[0].bias) for layer, h in zip(layers, spread, strict=True)]
         return halves[0] + halves[1]
 
-    return ModuleList([layers, critic]), loss, embed
+    return ModuleList([*layers, critic]), loss, embed
 
 
 @trained

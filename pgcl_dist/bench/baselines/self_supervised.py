@@ -146,11 +146,11 @@ def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
     """GPPT's pre-training (Sun et al. 2022): two GraphSAGE layers predict edges that they cannot see."""
     x, edges = as_operand(graph.x), edges_of(graph)
     widths = graph.store.num_features, hidden_channels
-    layers = ModuleList(torch.nn.Linear(width, 2 * hidden_channels) for width in widths)
+    first, second = (torch.nn.Linear(width, 2 * hidden_channels) for width in widths)
 
     def encode(mean: SparseMatrix) -> Tensor:
-        own, around = (x @ layers[0].weight.T + layers[0].bias).chunk(2, dim=1)
-        own, around = layers[1]((own + mean @ around).relu()).chunk(2, dim=1)
+        own, around = (x @ first.weight.T + first.bias).chunk(2, dim=1)
+        own, around = second((own + mean @ around).relu()).chunk(2, dim=1)
         return own + mean @ around
 
     def loss() -> Tensor:
@@ -167,4 +167,4 @@ def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
         z = encode(mean)
         return torch.hstack([z, mean @ z])
 
-    return layers, loss, structure_tokens
+    return ModuleList([first, second]), loss, structure_tokens
