@@ -66,15 +66,22 @@ def plot(points: pd.DataFrame) -> Figure:
     for (name, own), (above, below) in zip(
         graphs, figure.subplots(2, len(graphs), squeeze=False).T, strict=True
     ):
-        for axes, column, label in ((above, "fresh", "Accuracy (%)"), (below, "rank", "Effective rank")):
-            means = own.groupby("seeds")[column].mean()
-            axes.plot(own["seeds"], own[column], ".", color="#999999")
-            axes.plot(means, "-o", color="#0072B2")
-            axes.axvline(means.index[MULTIPLES.index(1)], color="#999999", linestyle=":")
-            axes.set(xscale="log", ylabel=label)
+        means = own.groupby("seeds")[["fresh", "pool", "rank"]].mean()
+        default = means.iloc[MULTIPLES.index(1)]
+        above.plot(means["fresh"] - default["fresh"], "-o", color="#0072B2", label="fresh tasks")
+        above.plot(means["pool"] - default["pool"], "--s", color="#E69F00", label="label pool")
+        above.set(ylabel="Accuracy less the default's", ylim=(-4, 4))
+        below.plot(means["rank"], "-o", color="#009E73")
+        below.set(ylabel="Effective rank", ylim=(0, 64))
+        for axes in (above, below):
+            axes.axvline(default.name, color="#999999", linestyle=":")
+            axes.set_xscale("log")
+            axes.set_xticks(means.index, [f"{seeds / 1000:,.0f}k" for seeds in means.index])
+            axes.minorticks_off()
             axes.spines[["top", "right"]].set_visible(False)
         above.set_title(str(name))
         below.set_xlabel("Seeds seen (dotted: the default)")
+    figure.axes[0].legend(frameon=False)
     return figure
 
 

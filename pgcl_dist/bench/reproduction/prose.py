@@ -10,7 +10,7 @@ Figures are percentages, with their standard error over tasks and pre-training s
 meets the very same tasks. In the tables below, the best measured figure of a column is bold.
 
 - **Our default** is the headline: one config for each kind of task, with no tuning per dataset. It was
-  developed on the paper's datasets.
+  developed on the label pools of the paper's datasets and of ten real graphs.
 - **Our paper head** is the dataset's config under `paper/`: the paper's loss and prompt, with none of our
   additions. **Our tuned recipe** is any other config of the dataset.
 - *Quoted* rows are copied from the paper (arXiv 2310.10362). They come from other tasks under another
