@@ -8,7 +8,7 @@ from rich.console import Group
 from pgcl_dist.api.devices import local_device, pipeline_of
 from pgcl_dist.api.encoders import Address, open_encoder
 from pgcl_dist.api.pretraining import PretrainResult, addresses, pretraining, register
-from pgcl_dist.api.records import encoder_tags, log_config, log_evaluation
+from pgcl_dist.api.records import encoder_tags, graph_tags, log_config, log_evaluation
 from pgcl_dist.api.released_batch import open_work
 from pgcl_dist.api.run_folder import METRICS
 from pgcl_dist.api.sources import Source, split_sources
@@ -67,7 +67,7 @@ def run(*sources: Source, **settings: Any) -> RunResult:
     """
     config, store = open_work(*split_sources(sources, settings))
     task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
-    with pretraining(config, store) as trained:
+    with pretraining(config, store, stage="pretrain and evaluate") as trained:
         evaluation = score(trained.frozen, trained.task, trained.run)
         _write(evaluation, trained.frozen, trained.task.config, trained.folder, METRICS)
     done = trained.result
@@ -91,8 +91,9 @@ def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateRes
     task.test_split()  # these refuse before a run is begun
     task.check_unseen(frozen)
     tags = {"stage": "evaluate", "encoder.address": opened.address, **encoder_tags(frozen, opened.run_id)}
-    with start_run(config.tracking, f"{store.name} {task.title}", parent=opened.run_id, tags=tags) as tracked:
-        log_config(tracked, config, store)
+    name = f"{store.name} evaluate, {task.title}"
+    with start_run(config.tracking, name, parent=opened.run_id, tags=tags | graph_tags(store)) as tracked:
+        log_config(tracked, config)
         evaluation = score(frozen, task, tracked)
         register(frozen, opened.folder, tracked, config)
         if config.out:

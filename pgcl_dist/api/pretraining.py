@@ -13,7 +13,7 @@ from pgcl_dist.api.addresses import ENCODER
 from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
 from pgcl_dist.api.encoders import FROZEN_SETTINGS
 from pgcl_dist.api.own_graph import keep_graph
-from pgcl_dist.api.records import Curves, log_config
+from pgcl_dist.api.records import Curves, graph_tags, log_config
 from pgcl_dist.api.released_batch import open_work
 from pgcl_dist.api.run_encoders import add_encoder, record_encoders, register
 from pgcl_dist.api.run_folder import PretrainSummary, RunRecord, default_out
@@ -93,8 +93,13 @@ class OpenRun:
 
 
 @contextmanager
-def pretraining(config: Config, store: GraphStore, parent: str | None = None) -> Iterator[OpenRun]:
-    """Pre-train as far as is still needed. The folder and the MLflow run, under `parent`, stay open."""
+def pretraining(
+    config: Config, store: GraphStore, parent: str | None = None, stage: str = "pretrain"
+) -> Iterator[OpenRun]:
+    """Pre-train as far as is still needed. The folder and the MLflow run, under `parent`, stay open.
+
+    `stage` follows the dataset in the name of a new run.
+    """
     local_device(config)
     if not uses_ray(config):
         load_backend(config.sampler.backend)
@@ -103,11 +108,11 @@ def pretraining(config: Config, store: GraphStore, parent: str | None = None) ->
         task = task_of(record.config, store)
         graph = task.training_graph
         config, path = keep_graph(folder, record.config), folder.path / ENCODER
-        name = Path(folder.address.partition("?")[0]).name
-        with start_run(config.tracking, name, parent, record.run_id, tags={"stage": "pretrain"}) as run:
+        name, tags = f"{store.name} {stage}", {"stage": "pretrain", **graph_tags(store)}
+        with start_run(config.tracking, name, parent, record.run_id, tags) as run:
             record.run_id = run.id or record.run_id
             record.save()
-            log_config(run, config, store)
+            log_config(run, config)
             if record.summary and is_encoder(path):
                 say(f"{without_secrets(folder.address)} is already trained.")
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)

@@ -14,7 +14,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tasks.evaluation import Evaluation
-from pgcl_dist.tracking.run import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, Run
+from pgcl_dist.tracking.run import DATASET, ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, FINGERPRINT, Run
 from pgcl_dist.training.observer import Observer, StepRecord
 
 CURVE_POINTS = 2000
@@ -32,21 +32,25 @@ def versions() -> dict[str, str]:
     return found
 
 
-def log_config(run: Run, config: Config, store: GraphStore) -> None:
-    """The settings, as parameters and as a file that `pgcl` takes; the versions; and what the graph was."""
+def log_config(run: Run, config: Config) -> None:
+    """The settings, as parameters and as a file that `pgcl` takes, and the versions."""
     settings: dict[str, Any] = config.model_dump(mode="json", exclude={"tracking", "sweep"})
     settings["data"]["name"] = without_secrets(config.data.name)
     settings["out"] = config.out and without_secrets(config.out)
     run.log_params(flatten(settings))
     run.log_text(yaml.safe_dump({**settings, "out": None}, sort_keys=False), "config.yaml")
-    graph = {
-        "dataset": store.name,
-        "data.fingerprint": store.fingerprint,
-        "data.num_nodes": store.num_nodes,
-        "data.num_edges": store.num_edges,
-        "data.num_features": store.num_features,
+    run.set_tags(flatten(versions(), "version."))
+
+
+def graph_tags(store: GraphStore) -> dict[str, str]:
+    """A run that starts with these has its Dataset column filled."""
+    return {
+        DATASET: store.name,
+        FINGERPRINT: store.fingerprint,
+        "data.num_nodes": str(store.num_nodes),
+        "data.num_edges": str(store.num_edges),
+        "data.num_features": str(store.num_features),
     }
-    run.set_tags({**graph, **flatten(versions(), "version.")})
 
 
 def encoder_tags(frozen: FrozenEncoder, run_id: str | None) -> dict[str, str]:

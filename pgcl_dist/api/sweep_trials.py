@@ -7,7 +7,7 @@ from dataclasses import replace
 from pgcl_dist.api.devices import pipeline_of
 from pgcl_dist.api.own_graph import keep_graph
 from pgcl_dist.api.pretraining import pretraining
-from pgcl_dist.api.records import encoder_tags
+from pgcl_dist.api.records import encoder_tags, graph_tags
 from pgcl_dist.api.sweep_plan import SweepPlan
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import progress, say
@@ -33,7 +33,7 @@ def searched(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch
     with staged_folder(plan.out) as folder:
         journal = Journal(folder, plan.identity)
         scored_on = HELD_OUT if plan.encoder else "fresh tasks"
-        tags = {"stage": "sweep", "dataset": plan.store.name, "scored_on": scored_on}
+        tags = {"stage": "sweep", "scored_on": scored_on, **graph_tags(plan.store)}
         name = f"{plan.name} {plan.config.task.kind} sweep"
         with start_run(plan.config.tracking, name, resume=journal.state.run_id, tags=tags) as run:
             journal.state.run_id = run.id or journal.state.run_id
@@ -101,21 +101,23 @@ class DatasetSearch:
             return given.frozen
         unregistered = {"tracking.register_as": None}  # that is for the winner's encoder
         config = load_config(self.config(number), unregistered, out=self.encoder_out(number))
-        with pretraining(config, self.plan.store, parent=self.run.id) as trained:
+        with pretraining(config, self.plan.store, self.run.id, f"pretrain {number}") as trained:
             self.journal.state.encoders[number].tags = encoder_tags(trained.frozen, trained.run.id)
         self.journal.save()
         return trained.frozen
 
     def _log_trial(self, trial: Trial) -> None:
         scored_on = HELD_OUT if self.plan.encoder else "search pool"
-        tags = {"dataset": self.plan.store.name, "scored_on": scored_on, "trial.state": trial.state}
+        tags = {"scored_on": scored_on, "trial.state": trial.state, **graph_tags(self.plan.store)}
         tags |= self.journal.state.encoders[trial.encoder].tags
         if trial.error:
             tags["trial.error"] = trial.error
         params = {key: shown(value) for key, value in trial.searched.items()}
         metrics = dict(zip(self.plan.objective.splits.tasks_seen, trial.curve, strict=False))
-        record = TrialRecord(trial.number, params, metrics, tags, trial.seconds, bool(trial.error))
-        self.run.log_trial(record)
+        has_failed, was_stopped = bool(trial.error), trial.state == "stopped"
+        self.run.log_trial(
+            TrialRecord(trial.number, params, metrics, tags, trial.seconds, has_failed, was_stopped)
+        )
 
     def config(self, encoder: int) -> Config:
         return load_config(self.plan.config, self.journal.state.encoders[encoder].values)

@@ -111,7 +111,7 @@ def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[st
     is_logged = not run.id or run.has_tag(SCORES_RECEIPT, str(winner.number))
     if state.final.get("trial") != winner.number or not is_logged:
         with run.receipt(SCORES_RECEIPT, str(winner.number)):
-            log_config(run, config, store)
+            log_config(run, config)
             evaluation = score(frozen, task_of(config, store), run)
         run.set_tags({**state.encoders[winner.encoder].tags, "sweep.winner": winner.number})
         transductive = ["Transductive: prototypes were refined on the unlabelled instances."]

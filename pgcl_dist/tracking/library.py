@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
 
 from pgcl_dist.process import environment, log_level
+from pgcl_dist.tracking.address import TIMEOUT
 
-TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 TRANSFER_SECONDS = 600
 SILENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

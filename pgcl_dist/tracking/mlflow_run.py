@@ -13,12 +13,14 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.tracking.address import sqlite_file, tracking_uri
 from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
+from pgcl_dist.tracking.datasets import log_dataset
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities, our_settings, transfer_timeout
 from pgcl_dist.tracking.outbox import Outbox
-from pgcl_dist.tracking.run import INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
-from pgcl_dist.tracking.store import client, experiment_id, sqlite_file, tracking_uri
+from pgcl_dist.tracking.run import DATASET, INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
+from pgcl_dist.tracking.store import client, experiment_id
 from pgcl_dist.tracking.trials import TrialRuns
 
 if TYPE_CHECKING:
@@ -61,6 +63,9 @@ class MlflowRun(Run):
     def set_tags(self, tags: Mapping[str, object]) -> None:
         batch = [entities.RunTag(key, str(value)) for key, value in tags.items()]
         self._outbox.put(partial(self._store.log_batch, self.id, tags=batch))
+
+    def log_dataset(self, tags: Mapping[str, object]) -> None:
+        self._outbox.put(partial(log_dataset, self._store, self.id, tags))
 
     def log_text(self, text: str, name: str) -> None:
         self._outbox.put(partial(transfer_timeout(self._store.log_text), self.id, text, name), name)
@@ -115,7 +120,7 @@ def tracked_run(
         try:
             database = sqlite_file(store.tracking_uri)
             with explain_full_disk(database) if database else nullcontext():
-                found = _find(store, resume) or _create(store, experiment_id(config), name, parent, tags)
+                found = _find(store, resume) or _create(store, config, name, parent, tags)
         except MlflowException as error:
             if not is_outage(error):
                 raise PGCLError(f"Could not start a run in MLflow at {address}: {reason(error)}") from error
@@ -129,6 +134,8 @@ def tracked_run(
         try:
             if found:
                 check_bucket(store, found.info)
+            if DATASET in tags:
+                run.log_dataset(tags)
             yield run
             status = "FINISHED"
         except Exception:
@@ -139,11 +146,15 @@ def tracked_run(
 
 
 def _create(
-    store: MlflowClient, experiment: str, name: str, parent: str | None, tags: Mapping[str, object]
+    store: MlflowClient, config: TrackingConfig, name: str, parent: str | None, tags: Mapping[str, object]
 ) -> entities.Run:
     all_tags = SOURCE_TAGS | {key: str(value) for key, value in tags.items()}
     # The UI hides a run whose parent is in another experiment.
-    if (parent_run := _find(store, parent)) and parent_run.info.experiment_id == experiment:
+    if (parent_run := _find(store, parent)) and "experiment" not in config.model_fields_set:
+        experiment = parent_run.info.experiment_id
+    else:
+        experiment = experiment_id(config)
+    if parent_run and parent_run.info.experiment_id == experiment:
         all_tags[PARENT] = parent_run.info.run_id
     return store.create_run(experiment, tags=all_tags, run_name=name)
 

@@ -10,6 +10,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.address import sqlite_file, tracking_uri
 from pgcl_dist.tracking.artifacts import upload_folder
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import (
@@ -21,7 +22,7 @@ from pgcl_dist.tracking.library import (
     transfer_timeout,
 )
 from pgcl_dist.tracking.run import ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, INCOMPLETE
-from pgcl_dist.tracking.store import client, sqlite_file, tracking_uri
+from pgcl_dist.tracking.store import client
 
 
 @our_settings

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT = "encoder", "encoder.key", "uploaded.encoder"
 PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
+DATASET, FINGERPRINT = "dataset", "data.fingerprint"
 SOURCE_TAGS = {"mlflow.source.name": "pgcl"}
 INCOMPLETE = "incomplete"
 
@@ -24,6 +25,8 @@ class TrialRecord:
     tags: Mapping[str, str]
     seconds: float
     has_failed: bool
+    was_stopped: bool = False
+    """Early, because others led."""
 
 
 class Run:
@@ -45,6 +48,9 @@ class Run:
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
         pass
+
+    def log_dataset(self, tags: Mapping[str, object]) -> None:
+        """The graph that `tags` describe, as an input. A run that starts with a `DATASET` tag has it."""
 
     def log_text(self, text: str, name: str) -> None:
         pass

@@ -1,36 +1,17 @@
-"""Where runs are kept, and a client for it."""
+"""A client for the store, which is made on first use."""
 
-import os
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.address import SQLITE, sqlite_file, tracking_uri
 from pgcl_dist.tracking.library import MlflowClient, MlflowException
 
-SQLITE = "sqlite:///"
 ARTIFACTS = "mlruns"  # beside a sqlite file
-
-
-def tracking_uri(config: TrackingConfig) -> str:
-    """The store's address, the same from any working directory."""
-    uri = config.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
-    if uri.startswith(SQLITE):
-        return f"{SQLITE}{lasting_path(uri.removeprefix(SQLITE))}"
-    return uri
-
-
-def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
-
-
-def is_server(uri: str) -> bool:
-    return urlsplit(uri).scheme in ("http", "https")
 
 
 def client(config: TrackingConfig) -> MlflowClient:

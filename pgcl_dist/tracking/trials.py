@@ -2,14 +2,15 @@
 
 from functools import cached_property
 
+from pgcl_dist.tracking.datasets import log_dataset
 from pgcl_dist.tracking.library import MlflowClient, entities
-from pgcl_dist.tracking.run import PARENT, SOURCE_TAGS, TrialRecord
+from pgcl_dist.tracking.run import DATASET, PARENT, SOURCE_TAGS, TrialRecord
 
 NUMBER = "trial.number"
 
 
 class TrialRuns:
-    """Three requests a trial. One that an earlier process sent is not sent again."""
+    """Four requests a trial. One that an earlier process sent is not sent again."""
 
     def __init__(self, store: MlflowClient, parent: str) -> None:
         self._store, self._parent = store, parent
@@ -23,8 +24,8 @@ class TrialRuns:
                 "stage": "trial",
                 NUMBER: str(trial.number),
             }
-            name = f"trial {trial.number}" if trial.number else "default"
-            run = self._store.create_run(self._experiment, ended_ms - int(1000 * trial.seconds), tags, name)
+            began_ms = ended_ms - int(1000 * trial.seconds)
+            run = self._store.create_run(self._experiment, began_ms, tags, _name(trial))
             self._sent[trial.number] = run.info.run_id, False
         run_id, is_ended = self._sent[trial.number]
         if is_ended:
@@ -35,7 +36,9 @@ class TrialRuns:
             for name, value in point.items()
         ]
         self._store.log_batch(run_id, metrics, [entities.Param(*param) for param in trial.params.items()])
-        self._store.set_terminated(run_id, "FAILED" if trial.has_failed else "FINISHED", ended_ms)
+        log_dataset(self._store, run_id, trial.tags)
+        status = "FAILED" if trial.has_failed else "KILLED" if trial.was_stopped else "FINISHED"
+        self._store.set_terminated(run_id, status, ended_ms)
 
     @cached_property
     def _experiment(self) -> str:
@@ -47,3 +50,8 @@ class TrialRuns:
         query = f"tags.`{PARENT}` = '{self._parent}' and tags.stage = 'trial'"
         runs = self._store.search_runs([self._experiment], query, max_results=50_000)
         return {int(run.data.tags[NUMBER]): (run.info.run_id, run.info.status != "RUNNING") for run in runs}
+
+
+def _name(trial: TrialRecord) -> str:
+    note = " (default)" if trial.number == 0 else " (stopped early)" if trial.was_stopped else ""
+    return f"{trial.tags[DATASET]} trial {trial.number}{note}"

@@ -11,9 +11,10 @@ from typing import Any, Self
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tracking.address import is_server, sqlite_file, tracking_uri
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowException, our_settings
-from pgcl_dist.tracking.store import ARTIFACTS, experiment_id, is_server, sqlite_file, tracking_uri
+from pgcl_dist.tracking.store import ARTIFACTS, experiment_id
 
 HOST = "127.0.0.1"
 

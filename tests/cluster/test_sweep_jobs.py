@@ -51,4 +51,6 @@ def test_a_killed_driver_resumes_when_resubmitted(head, dense_store):  # noqa: F
     client = MlflowClient()
     query = f"tags.`mlflow.parentRunId` = '{sweep['run_id']}' and tags.stage = 'trial'"
     runs = client.search_runs([client.get_run(sweep["run_id"]).info.experiment_id], query)
-    assert [run.info.status for run in runs] == ["FINISHED"] * 40
+    ends = {"complete": "FINISHED", "stopped": "KILLED"}
+    assert len(runs) == 40
+    assert all(run.info.status == ends[run.data.tags["trial.state"]] for run in runs)

@@ -95,12 +95,17 @@ def test_mlflow_has_one_parent_with_tidy_trials_under_it(finished):
     }
     pretrained = client.get_run(parent.data.tags["encoder.run_id"])
     assert pretrained.data.tags["mlflow.parentRunId"] == finished.run_id
+    (graph,) = parent.inputs.dataset_inputs
     for run, trial in zip(runs, sorted(finished.trials, key=lambda trial: trial.number), strict=True):
         assert run.data.metrics == trial.curve[-1]
         assert set(run.data.metrics) == {"accuracy", "balanced_accuracy", "macro_f1"}
         assert run.data.params.keys() == trial.searched.keys()
         assert run.data.tags["encoder.key"] == pretrained.data.tags["encoder.key"]
-        assert run.info.status == "FINISHED"
+        is_stopped = trial.state == "stopped"
+        assert run.info.status == ("KILLED" if is_stopped else "FINISHED")
+        assert run.info.run_name.startswith(f"noisy trial {trial.number}")
+        assert run.info.run_name.endswith("(stopped early)") == is_stopped
+        assert [each.dataset for each in run.inputs.dataset_inputs] == [graph.dataset]
     assert [point.step for point in client.get_metric_history(runs[0].info.run_id, "accuracy")] == [2, 6, 18]
 
 

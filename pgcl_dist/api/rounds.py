@@ -1,0 +1,108 @@
+"""A round of labelling, such as one `predict` or `rank`, as an MLflow run under its encoder's."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+
+from pgcl_dist.api.encoders import OpenedEncoder
+from pgcl_dist.api.records import encoder_tags, graph_tags, log_config
+from pgcl_dist.console import say
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tables.output import write_table
+from pgcl_dist.tracking import Run, start_run
+from pgcl_dist.tracking.address import is_away, named_uri, sqlite_file, tracking_uri
+from pgcl_dist.tracking.run import DESCRIPTION
+
+LABELS, REPORT, SUMMARY = "labels.csv", "report.html", "summary.txt"
+LONGEST_NAME, LONGEST_DESCRIPTION = 200, 5000  # within MLflow's limits
+
+
+def log_round(
+    opened: OpenedEncoder,
+    pipeline: Pipeline,
+    stage: str,
+    params: Mapping[str, object],
+    metrics: Mapping[str, float],
+    labels: pa.Table | None,
+    summary: str,
+    report: Path | None,
+) -> str | None:
+    """Log a round, and return its run's id. Call it last: a failure is only a warning, and gives None.
+
+    An encoder that was trained untracked, or is applied away from its `mlflow.db`, logs a round only if a
+    `tracking.*` setting is given. MLflow is imported only when there is a round to log.
+
+    Args:
+        stage: The command, as `predict` or `rank`.
+        params: Its own options; those that are None are left out. The settings are added.
+        metrics: Names may hold users' text: what MLflow refuses in one is replaced. `num_labels` is added.
+        labels: Those used, with the ids in the first column and no lists. None for a saved prompt.
+        summary: Plain text, which the run's page shows as it is.
+        report: An HTML file.
+    """
+    if not _is_wanted(opened):
+        return None
+    store, count = pipeline.task.given, None if labels is None else len(labels.column(0).unique())
+    source = "saved prompt" if count is None else f"{count:,} label{'s' * (count != 1)}"
+    tags = {
+        "stage": stage,
+        "encoder.address": opened.address,
+        **encoder_tags(opened.frozen, opened.run_id),
+        **graph_tags(store),
+        DESCRIPTION: _verbatim(summary[:LONGEST_DESCRIPTION]),
+    }
+    try:
+        if is_away(uri := tracking_uri(opened.config.tracking)):
+            say(f"Warning: MLflow at {without_secrets(uri)} does not answer, so this round is not logged.")
+            return None
+        name = f"{store.name} {stage}, {source}"
+        with start_run(opened.config.tracking, name, opened.run_id, tags=tags) as run:
+            log_config(run, opened.config)
+            run.log_params({_safe_name(key): value for key, value in params.items() if value is not None})
+            run.log_metrics({_safe_name(key): value for key, value in metrics.items()})
+            run.log_text(summary, SUMMARY)
+            if labels is not None:
+                run.log_metrics({"num_labels": count or 0})
+                _log_labels(run, labels)
+            if report:
+                run.log_text(report.read_text(encoding="utf-8"), REPORT)
+    except Exception as error:  # the answers are ready, and nothing about tracking is worth losing them
+        say(f"Warning: this round is not logged. {error}")
+        return None
+    return run.id
+
+
+def _is_wanted(opened: OpenedEncoder) -> bool:
+    tracking = opened.config.tracking
+    if tracking.model_fields_set:
+        return tracking.enabled
+    if not opened.run_id:
+        return False
+    database = sqlite_file(tracking_uri(tracking))
+    if database and not named_uri(tracking) and not database.is_file():
+        say("There is no mlflow.db here, so this round is not logged. tracking.uri names another store.")
+        return False
+    return True
+
+
+def _log_labels(run: Run, labels: pa.Table) -> None:
+    with TemporaryDirectory() as scratch:
+        write_table(Path(scratch, LABELS), labels)
+        run.log_text(Path(scratch, LABELS).read_bytes().decode(), LABELS)
+
+
+def _safe_name(name: str) -> str:
+    """A name that had to change ends in a hash, so that the classes `C+` and `C#` stay apart."""
+    safe = re.sub(r"[^\w.\- ]|^\.", "_", name)[:LONGEST_NAME]
+    return name if safe == name else f"{safe}-{digest(name)[:4]}"
+
+
+def _verbatim(text: str) -> str:
+    """A run's description is Markdown, in which a class's name could be a link or fetch an image."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
