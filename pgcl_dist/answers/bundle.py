@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from pgcl_dist.graph import vectors
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
 from pgcl_dist.graph.store import MANIFEST, NODE_TYPES, PREPARATION, GraphStore
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
@@ -11,7 +12,16 @@ from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.checksums import record_checksums
 
 ENCODER, PROMPT, GRAPH = "encoder", "prompt", "graph"
-GRAPH_FILES = (MANIFEST, "indptr.npy", "indices.npy", "graph_ptr.npy", "x*.npy", "relation_*.npy", NODE_TYPES)
+GRAPH_FILES = (
+    MANIFEST,
+    "indptr.npy",
+    "indices.npy",
+    "graph_ptr.npy",
+    "x*.npy",
+    "relation_*.npy",
+    NODE_TYPES,
+    vectors.PATTERN,
+)
 
 
 def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store: GraphStore) -> None:

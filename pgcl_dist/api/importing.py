@@ -23,10 +23,12 @@ from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.jobs import existing_path, lasting_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 from pgcl_dist.tables.appending import Appending
+from pgcl_dist.tables.extras import needing_extra
 from pgcl_dist.tables.features.preparation import MANIFEST as PREPARATION_MANIFEST
 from pgcl_dist.tables.features.preparation import Preparation, Range, load_preparation
 from pgcl_dist.tables.features.ranges import ranges_of_store
 from pgcl_dist.tables.importer import Import
+from pgcl_dist.tables.molecules.report import MOLECULE_COUNTS
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.from_networkx import is_networkx, tables_of
@@ -34,8 +36,9 @@ from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS, Report
 
 USUAL_DEVIATIONS = 5
+ALL_COUNTS = COUNTS | MOLECULE_COUNTS
 _STORE_ENTRY = re.compile(
-    r"(indptr|indices|graph_ptr|labels|x|x_\w+|relation_\w+|node_types)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
+    r"(indptr|indices|graph_ptr|labels|x|x_\w+|relation_\w+|vectors_\w+|node_types)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
 )
 
 
@@ -78,7 +81,7 @@ class ImportResult:
                 for relation in store.relations.listed
             ],
             "columns": self.report.columns,
-            "counts": {name: self.report.counts[name] for name in COUNTS},
+            "counts": {name: self.report.counts[name] for name in ALL_COUNTS},
             "notes": self.report.notes,
         }
 
@@ -98,7 +101,7 @@ class ImportResult:
         ]
         if result["num_classes"]:
             sizes.append(f"{result['num_labelled']:,} labels of {result['num_classes']:,} classes")
-        counts = [f"{count:,} {COUNTS[name]}" for name, count in result["counts"].items() if count]
+        counts = [f"{count:,} {ALL_COUNTS[name]}" for name, count in result["counts"].items() if count]
         types = [
             f"{kind['name']}: {kind['num_nodes']:,} nodes, {kind['num_features']:,} features"
             for kind in result["types"]
@@ -131,6 +134,8 @@ def import_tables(
     nodes: Source = None,
     features: Source = None,
     *,
+    molecules: Source = None,
+    smiles_column: str | None = None,
     out: Address | None = None,
     like: Address | GraphStore | None = None,
     append: Address | GraphStore | None = None,
@@ -147,6 +152,8 @@ def import_tables(
         features: A matrix with a row for each node, a dict from id to feature ids, a file of either,
             a long table of `id,feature,value`, or a list of such files. With types, `nodes` and
             `features` are dicts from a type's name to these.
+        molecules: In place of those three: an SDF file, or a table of SMILES as for `nodes`.
+        smiles_column: Its column of SMILES, if that has an unusual name.
         out: The folder of the new store.
         like: A store or an encoder whose fitted preparation is used again.
         append: A store. The tables hold only what is new, and `out` gets its nodes and edges and those.
@@ -168,8 +175,14 @@ def import_tables(
         raise PGCLError(f"Unknown option '{option}'.{did_you_mean(option, known)}")
     settings = ImportOptions(**{name: value for name, value in options.items() if value is not None})
     path = None if out is None else _check_out(out, overwrite)
+    if molecules is not None and not (edges is nodes is features is append is None):
+        raise PGCLError(
+            "--molecules makes a set of its own: leave out --edges, --nodes, --features and --append."
+        )
+    if molecules is None and smiles_column is not None:
+        raise PGCLError("--smiles-column names a column of --molecules. Give that table.")
     old = None if append is None else _store_to_grow(append, path, like)
-    if edges is None and (old is None or nodes is features is None):
+    if edges is molecules is None and (old is None or nodes is features is None):
         raise PGCLError("Give the edge table with --edges." + " Or give new nodes with --nodes." * bool(old))
     preparation = None if like is None else _preparation_of(like)
     if is_networkx(edges):
@@ -184,10 +197,20 @@ def import_tables(
     near = cache_dir("stores") if path is None else next(filter(Path.is_dir, path.parents))
     with open_database(near, settings.memory, path) as database:
         draft, name = database.folder / "store", "graph" if path is None else path.name
-        job = (
-            Import(database, settings, preparation) if old is None else Appending.to(old, database, settings)
-        )
-        job.run(draft, name, edges, nodes, features)
+        if molecules is not None:
+            with needing_extra("molecules", "--molecules"):
+                from pgcl_dist.tables.molecules.importer import MoleculeImport
+            report: Report = MoleculeImport(database, settings, preparation, smiles_column).run(
+                draft, name, molecules
+            )
+        else:
+            job = (
+                Import(database, settings, preparation)
+                if old is None
+                else Appending.to(old, database, settings)
+            )
+            job.run(draft, name, edges, nodes, features)
+            report = job.report
 
         def move_to(folder: Path) -> None:
             for entry in draft.iterdir():
@@ -198,7 +221,7 @@ def import_tables(
         else:
             with atomic_folder(_check_out(path, overwrite), replace=True) as folder:
                 move_to(folder)
-    return ImportResult(GraphStore(path), job.report)
+    return ImportResult(GraphStore(path), report)
 
 
 def _store_to_grow(append: Address | GraphStore, out: Path | None, like: object) -> GraphStore:

@@ -24,6 +24,9 @@ def import_command(
         list[Path] | None,
         files("A .npy or .npz matrix, a JSON map of feature ids, or a table of id,feature,value."),
     ] = None,
+    molecules: Annotated[
+        list[Path] | None, files("In place of those three: a table of SMILES, or an SDF file.")
+    ] = None,
     like: Annotated[
         str | None, Option(metavar="STORE|ENCODER", help="Prepare the features as they were for this one.")
     ] = None,
@@ -40,6 +43,7 @@ def import_command(
     id_column: Annotated[str | None, column("The ids that the edges refer to.")] = None,
     label_column: Annotated[str | None, column("Kept for scoring, and never a feature.")] = None,
     graph_column: Annotated[str | None, column("Each node's graph; makes a set of graphs.")] = None,
+    smiles_column: Annotated[str | None, column("The SMILES in --molecules.")] = None,
     numbers: Annotated[list[str] | None, columns("Read as numbers.")] = None,
     categories: Annotated[list[str] | None, columns("Read as categories.")] = None,
     text: Annotated[list[str] | None, columns("Read as free text.")] = None,

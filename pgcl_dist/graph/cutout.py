@@ -13,6 +13,7 @@ from pgcl_dist.graph.node_types import stored_as, widened
 from pgcl_dist.graph.overlay import CutRelations, GrownRelations
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes, late_features, position_codes
+from pgcl_dist.graph.vectors import Vectors
 from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.checksums import digest
 
@@ -37,6 +38,7 @@ class Cutout(GraphStore):
         else:
             arrays = _fixed(x.indptr, np.int64), _fixed(x.indices, np.int32), _fixed(x.data, np.float32)
             self.x = SparseFeatures(*arrays, x.shape)
+        self.vectors = grown.vectors(nodes)
         # No cache may take it for another graph.
         self.fingerprint = self.content_key = self.ids_key = digest(uuid.uuid4())
 
@@ -65,6 +67,10 @@ class GrownGraph:
         ones = np.broadcast_to(True, len(self.store.indices))
         self._old = SparseFeatures(self.store.indptr, self.store.indices, ones, (self.num_old, count))
         self._x = self._stacked([self.store.x[:0], *growth.features])[order]
+        self._vectors = {
+            name: np.vstack([own.rows[:0], *growth.vectors[name]])[order]
+            for name, own in self.store.vectors.items()
+        }
         if any(kind.is_structural for kind in self.store.types):
             self._x = stored_as(self.store.is_sparse, self._x + self._structural_features())
 
@@ -109,6 +115,14 @@ class GrownGraph:
         padded.resize((len(nodes), len(nodes)))
         after = padded + self._new[nodes][:, nodes], self._stacked([x, self._x[new - self.num_old]])
         return Cutout(self, old, before, x), Cutout(self, nodes, *after)
+
+    def vectors(self, nodes: np.ndarray) -> dict[str, Vectors]:
+        """Of sorted `nodes`."""
+        old, new = np.split(nodes, [nodes.searchsorted(self.num_old)])
+        return {
+            name: replace(own, rows=np.vstack([own.rows[old], self._vectors[name][new - self.num_old]]))
+            for name, own in self.store.vectors.items()
+        }
 
     def _rows(self, nodes: np.ndarray) -> sp.csr_array:
         """Of the adjacency matrix, for sorted `nodes`."""

@@ -1,8 +1,8 @@
 """New nodes and edges for a store, and the store that has them for good."""
 
 import shutil
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -33,6 +33,8 @@ class Growth:
     features: Iterable[np.ndarray | sp.csr_array]
     """The new nodes' rows, in chunks. Structural features are zeros here."""
     labels: Labels | None
+    vectors: Mapping[str, Iterable[np.ndarray]] = field(default_factory=dict)
+    """The new nodes' rows of each of the store's `vectors`, in chunks."""
 
     @property
     def num_nodes(self) -> int:
@@ -57,6 +59,9 @@ def write_grown(growth: Growth, folder: Path, name: str) -> GraphStore:
         if not old.has_structural_features:  # or else the writer makes them afresh
             parts = row_chunks(old.num_nodes, old.x.size // old.num_nodes)
             writer.write_features(chain((old.x[part] for part in parts), growth.features))
+        for kind, own in old.vectors.items():
+            kept = (own.rows[part] for part in row_chunks(*own.rows.shape))
+            writer.write_vectors(kind, own.origin, chain(kept, growth.vectors[kind]))
         _write_ids(growth, writer.folder)
         _write_labels(growth, writer.folder)
         writer.copy_preparation(old)

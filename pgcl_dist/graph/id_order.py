@@ -54,6 +54,9 @@ def _write_sorted(store: GraphStore, folder: Path) -> None:
         if not store.has_structural_features:  # or else the writer makes them afresh, from the ids
             parts = row_chunks(store.num_nodes, store.x.size // store.num_nodes)
             writer.write_features(store.x[nodes[part]] for part in parts)
+        for name, own in store.vectors.items():
+            parts = row_chunks(*own.rows.shape)
+            writer.write_vectors(name, own.origin, (own.rows[order[part]] for part in parts))
         table = ids.details()
         chunks = (table.take(order[part]).columns for part in row_chunks(len(order), 64))
         save_ids(writer.folder, ids.detail_names, chunks, id_codes=has_position_codes(store))

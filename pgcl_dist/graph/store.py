@@ -13,6 +13,7 @@ from pgcl_dist.graph.feature_files import open_features
 from pgcl_dist.graph.integrity import check_store
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.relations import Relation, Relations, StoredRelations
+from pgcl_dist.graph.vectors import FINGERPRINT, open_vectors
 from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.storage.holds import hold
@@ -31,6 +32,7 @@ class GraphStore:
     `relations` has the edges as they were given, and `types` and `node_types` say what each node is.
     An *instance* is what gets an embedding and a label: a node, or a graph of a set.
     `x[rows]` gives a NumPy array for dense features and a SciPy CSR array for sparse ones.
+    `vectors` has what else describes an instance, by name: its text's embedding, or its fingerprint.
     The arrays are read-only memory maps, so opening a store loads none of them.
 
     Args:
@@ -76,6 +78,10 @@ class GraphStore:
         if self.num_graphs is not None:
             self.graph_ptr = self._array("graph_ptr", np.int64, self.num_graphs + 1)
         self.x = open_features(self.path, self.is_sparse, (self.num_nodes, self.num_features))
+        self.vectors = {
+            name: open_vectors(self.path, name, origin, self.num_instances)
+            for name, origin in manifest.get("vectors", {}).items()
+        }
         self.stored_relations = self._relations(relations)
         self.relations: Relations = self.stored_relations
         check_store(self.path, self.fingerprint, self.num_features, self.num_instances)
@@ -83,6 +89,10 @@ class GraphStore:
     @property
     def is_graph_set(self) -> bool:
         return self.num_graphs is not None
+
+    @property
+    def has_molecules(self) -> bool:
+        return FINGERPRINT in self.vectors
 
     @property
     def num_instances(self) -> int:

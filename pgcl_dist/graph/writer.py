@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import feature_files, relation_files
+from pgcl_dist.graph import feature_files, relation_files, vectors
 from pgcl_dist.graph.csr import write_csr
 from pgcl_dist.graph.direction import tell_direction
 from pgcl_dist.graph.ids import id_ranks
@@ -49,6 +49,7 @@ class StoreWriter:
         self.is_sparse = False
         self.types: list[NodeType] = []
         self.relations: list[Relation] = []
+        self._origins: dict[str, str] = {}
         self.reasons: dict[str, str] = {}
         """Why a relation was taken for directed or not, by its title."""
 
@@ -117,6 +118,11 @@ class StoreWriter:
         if count != self.num_nodes:
             raise PGCLError(f"{self.name} has {self.num_nodes:,} nodes but {count:,} rows of features.")
 
+    def write_vectors(self, name: str, origin: str, chunks: Iterable[np.ndarray]) -> None:
+        """A row for each instance."""
+        vectors.write_vectors(self.folder, name, chunks)
+        self._origins[name] = origin
+
     def share_features(self, store: GraphStore) -> None:
         """Take another store's features, without a copy where both are on one disk."""
         self.num_features, self.is_sparse = store.num_features, store.is_sparse
@@ -152,6 +158,10 @@ class StoreWriter:
         }
         if self.relations:
             manifest |= self._related(manifest["fingerprint"])
+        if self._origins:
+            files = digest_files(*sorted(self.folder.glob(vectors.PATTERN)))
+            key = digest(manifest.get("content_key", manifest["fingerprint"]), self._origins, files)
+            manifest |= {"vectors": self._origins, "content_key": key}
         write_manifest(
             self.folder / MANIFEST, FORMAT, RELATED_VERSION if self.relations else VERSION, manifest
         )

@@ -1,4 +1,4 @@
-"""The default bank of a graph, which follows from its types, relations and features."""
+"""The default bank of a graph, which follows from its types, relations, features and vectors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,8 @@ from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.relations import Way
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.views.paths import name_of, path_named
+from pgcl_dist.views.registry import VIEWS
+from pgcl_dist.views.vectors import VectorView
 
 MAX_WAYS, MAX_LONG_PATHS = 8, 4  # those with the most edges; each costs a view or two
 STRUCTURE = ("roles", "ties", "communities")
@@ -18,14 +20,22 @@ def with_views_of(store: GraphStore, settings: PromptSettings, is_usual: bool) -
     source, _, target = settings.type.partition(":")
     if not is_usual:
         _check_paths(store, settings)
-    elif target not in ("", source):
+        return settings
+    if target not in ("", source):
         described = (f"profiles:{name}" for name in (target, source) if _has_features(store, name))
         return replace(settings, views=("semantic", "diffused", "factors", *described))
-    elif settings.task == "node" and settings.edition > 2:
-        return replace(
-            settings, views=(*_of_features(store, settings), *STRUCTURE, *_of_paths(store, source))
-        )
-    return settings
+    views = settings.views
+    if settings.task == "node" and settings.edition > 2:
+        views = (*_of_features(store, settings), *STRUCTURE, *_of_paths(store, source))
+    return replace(settings, views=(*views, *_of_vectors(store, settings)))
+
+
+def _of_vectors(store: GraphStore, settings: PromptSettings) -> list[str]:
+    return [
+        view.name
+        for view in VIEWS[settings.task]
+        if issubclass(view, VectorView) and view.suits(store, settings.type)
+    ]
 
 
 def _has_features(store: GraphStore, name: str) -> bool:

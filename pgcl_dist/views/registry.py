@@ -13,6 +13,7 @@ from pgcl_dist.views import (
     encoder,
     factors,
     input,
+    molecules,
     profiles,
     roles,
     size,
@@ -48,6 +49,8 @@ VIEWS: dict[str, list[type[View]]] = {
         subtrees.Subtrees,
         size.Size,
         degrees.Degrees,
+        molecules.Fingerprint,
+        molecules.Descriptors,
     ],
     "link": [
         encoder.Semantic,

@@ -9,16 +9,23 @@ from torch_geometric.data import HeteroData
 
 from pgcl_dist.graph.from_hetero import store_from_hetero
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops import mapper, propagation
 from pgcl_dist.storage import arrays
+from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.views.base import View
 from pgcl_dist.views.registry import VIEWS
+from pgcl_dist.views.vectors import VectorView
 from tests.cards import OneDevice
 from tests.graphs import community_graph, graph_set
 from tests.stand_in import bank_of, views_of
 
 ARGUMENTS = {"walks": ":out/in", "profiles": ":odd"}
 BETWEEN_TYPES = ("factors", "profiles:odd")
+VECTORS = {
+    view.name: view.vectors for views in VIEWS.values() for view in views if issubclass(view, VectorView)
+}
 CASES = [
     pytest.param((group, view.name, is_sparse), id=f"{group}-{view.name}{'-sparse' * is_sparse}")
     for group, views in VIEWS.items()
@@ -34,6 +41,23 @@ def two_types(data):
     return typed
 
 
+def plain_store(data, views):
+    """With any vectors that the views read, made from the features so that they follow the instances."""
+    store = store_from_pyg(data, "graph")
+    if not (kind := VECTORS.get(views[0])):
+        return store
+    if not (path := cache_dir("tests") / f"{kind}-{store.fingerprint}").exists():
+        rows = np.abs(store.x[:] @ np.random.default_rng(0).normal(size=(store.num_features, 12))).astype("f")
+        with write_store(path, store.name, store.num_nodes) as writer:
+            writer.copy_edges(store, lambda pairs: pairs)
+            writer.share_features(store)
+            if store.is_graph_set:
+                writer.write_graph_ptr(store.graph_ptr)
+                rows = np.add.reduceat(rows, store.graph_ptr[:-1])
+            writer.write_vectors(kind, "a test", [rows])
+    return GraphStore(path)
+
+
 @pytest.fixture(params=CASES)
 def case(request):
     """The PyG data, and a function from such data to its bank."""
@@ -43,7 +67,7 @@ def case(request):
     sources = ["task.kind=link"] if group == "link" else []
 
     def build(data, key=None):
-        store = store_from_hetero(two_types(data)) if name in BETWEEN_TYPES else store_from_pyg(data, "graph")
+        store = store_from_hetero(two_types(data)) if name in BETWEEN_TYPES else plain_store(data, [name])
         return bank_of(store, *sources, key=key, **prompt)
 
     return graph_set() if group == "graph" else community_graph(sparse=is_sparse), build
@@ -69,7 +93,7 @@ def test_saved_statistics_give_the_same_rows_in_any_order(case):
     if not (fresh.settings.type or any(name.endswith(".anchors") for name in fresh.statistics)):
         np.random.default_rng(0).shuffle(order)
         shuffled = [data[i] for i in order] if isinstance(data, list) else data.subgraph(torch.tensor(order))
-        store = store_from_pyg(shuffled, "shuffled")
+        store = plain_store(shuffled, fresh.settings.views)
     moved = views_of(store, saved=fresh.statistics)
     torch.testing.assert_close(
         moved.bank(fresh.settings, fresh.versions).rows(slice(None)), fresh.rows(order), atol=1e-4, rtol=0

@@ -1,0 +1,99 @@
+"""What a molecule becomes: atoms with fixed features, bonds, a fingerprint and descriptors.
+
+Nothing here is fitted, so one encoder serves any molecules. Stored encoders and prompts rely on this.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from rdkit import Chem
+from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
+
+RADIUS, BITS = 2, 2048
+FINGERPRINT_ORIGIN, DESCRIPTORS_ORIGIN = f"Morgan counts of radius {RADIUS} in {BITS} columns", "RDKit"
+ELEMENTS = (6, 7, 8, 9, 15, 16, 17, 35, 53)  # rarer ones share a column, as each is scaled by its spread
+MAX_DEGREE, MAX_HYDROGENS = 4, 3
+ATOM_WIDTH = (len(ELEMENTS) + 1) + (MAX_DEGREE + 1) + (MAX_HYDROGENS + 1) + 6
+
+ATOM_PROPERTIES = (
+    Chem.Atom.GetAtomicNum,
+    Chem.Atom.GetTotalNumHs,
+    Chem.Atom.GetFormalCharge,
+    Chem.Atom.GetHybridization,
+    Chem.Atom.GetIsAromatic,
+    Chem.Atom.IsInRing,
+)
+# None is negative. LogP and rotatable bonds are left out, since each takes as long as parsing or longer.
+DESCRIPTORS = (
+    Chem.Mol.GetNumHeavyAtoms,
+    rdMolDescriptors.CalcExactMolWt,
+    rdMolDescriptors.CalcTPSA,
+    rdMolDescriptors.CalcNumLipinskiHBA,
+    rdMolDescriptors.CalcNumLipinskiHBD,
+    rdMolDescriptors.CalcFractionCSP3,
+    rdMolDescriptors.CalcNumRings,
+    rdMolDescriptors.CalcNumAromaticRings,
+)
+
+
+@dataclass(frozen=True)
+class Described:
+    """Some molecules, end to end."""
+
+    sizes: np.ndarray
+    atoms: np.ndarray
+    """`[atoms, ATOM_WIDTH]`, boolean."""
+    bonds: np.ndarray
+    """`[bonds, 2]`, each once."""
+    fingerprints: np.ndarray
+    descriptors: np.ndarray
+
+
+def describe(parsed: Iterable[Chem.Mol]) -> Described:
+    """Each step goes over the whole batch in a `map`, which is quicker than a molecule at a time."""
+    molecules = list(parsed)
+    morgan = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
+    fingerprints = np.array(list(map(morgan.GetCountFingerprintAsNumPy, molecules))).reshape(-1, BITS)
+    descriptors = np.array([list(map(measure, molecules)) for measure in DESCRIPTORS], np.float32).T
+    sizes = np.fromiter(map(Chem.Mol.GetNumAtoms, molecules), np.int64)
+    properties = _atom_properties(molecules)
+    pairs = _bonded_pairs(molecules, sizes)
+    return Described(
+        sizes,
+        _atom_features(np.bincount(pairs[0], minlength=sizes.sum()), *properties),
+        pairs[:, pairs[0] < pairs[1]].T,
+        fingerprints.clip(max=255).astype(np.uint8),
+        descriptors,
+    )
+
+
+def _atom_properties(molecules: list[Chem.Mol]) -> list[np.ndarray]:
+    # `GetAtoms` would loop in Python.
+    atoms = [atom for each in molecules for atom in map(each.GetAtomWithIdx, range(each.GetNumAtoms()))]
+    return [np.fromiter(map(read, atoms), np.int16, len(atoms)) for read in ATOM_PROPERTIES]
+
+
+def _bonded_pairs(molecules: list[Chem.Mol], sizes: np.ndarray) -> np.ndarray:
+    """`[2, 2 * bonds]`. It empties the list, since each molecule would keep its dense matrix."""
+    pairs = [np.zeros((2, 0), np.int64)]
+    for start in (sizes.cumsum() - sizes)[::-1]:
+        pairs.append(np.add(Chem.GetAdjacencyMatrix(molecules.pop()).nonzero(), start))
+    return np.hstack(pairs)
+
+
+def _atom_features(degrees: np.ndarray, *properties: np.ndarray) -> np.ndarray:
+    element, hydrogens, charge, hybridization, is_aromatic, is_in_ring = properties
+    columns = [
+        element[:, None] == ELEMENTS,
+        ~np.isin(element, ELEMENTS),
+        degrees.clip(max=MAX_DEGREE)[:, None] == np.arange(MAX_DEGREE + 1),
+        hydrogens.clip(max=MAX_HYDROGENS)[:, None] == np.arange(MAX_HYDROGENS + 1),
+        charge < 0,
+        charge > 0,
+        hybridization == int(Chem.HybridizationType.SP),
+        hybridization == int(Chem.HybridizationType.SP2),
+        is_aromatic > 0,
+        is_in_ring > 0,
+    ]
+    return np.column_stack(columns)
