@@ -14,7 +14,8 @@ from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.address import is_server, sqlite_file, tracking_uri
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowException, our_settings
-from pgcl_dist.tracking.store import ARTIFACTS, experiment_id
+from pgcl_dist.tracking.runs_table import save_view
+from pgcl_dist.tracking.store import ARTIFACTS, client, experiment_id
 
 HOST = "127.0.0.1"
 
@@ -27,11 +28,14 @@ class Viewer:
     store: str
     experiment: str
     process: subprocess.Popen[bytes] | None = None
+    view: str | None = None
+    """The key of a saved view of the table."""
 
     @property
     def page(self) -> str:
         """The experiment's runs. The front page opens in a mode for language models, which lists none."""
-        return f"{self.url}/#/experiments/{self.experiment}/runs?workflowType=machine_learning"
+        page = f"{self.url}/#/experiments/{self.experiment}/runs?workflowType=machine_learning"
+        return f"{page}&viewStateShareKey={self.view}" if self.view else page
 
     def wait(self) -> None:
         if self.process:
@@ -65,8 +69,9 @@ def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     except MlflowException as error:
         problem = "does not answer." if is_outage(error) else f"refuses: {reason(error)}"
         raise PGCLError(f"MLflow at {without_secrets(uri)} {problem}") from error
+    view = save_view(client(config), experiment)
     if is_server(uri):
-        return Viewer(without_secrets(uri).rstrip("/"), without_secrets(uri), experiment)
+        return Viewer(without_secrets(uri).rstrip("/"), without_secrets(uri), experiment, view=view)
     try:
         with socket.create_server((HOST, port)) as probe:
             port = probe.getsockname()[1]
@@ -80,7 +85,7 @@ def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     environment = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     quiet = {"MLFLOW_LOGGING_LEVEL": "WARNING"}
     process = subprocess.Popen(command, env={**quiet, **os.environ, **environment}, stdout=sys.__stderr__)
-    viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), experiment, process)
+    viewer = Viewer(f"http://{HOST}:{port}", without_secrets(uri), experiment, process, view)
     try:
         while not _is_listening(port):
             if process.poll() is not None:

@@ -41,6 +41,8 @@ def test_training_outlives_the_server_and_a_repeat_uploads_the_encoder(
     settings = (dense_store, *SMALL, "pretrain.steps=30", "pretrain.checkpoint_every=10")
     with pgcl_dist.ui(port=0, browser=False) as viewer, monkeypatch.context() as patch:
         assert b"MLflow" in urllib.request.urlopen(viewer.url).read()
+        saved = MlflowClient().get_experiment(viewer.experiment).tags
+        assert "estimated_accuracy" in saved[f"mlflow.sharedViewState.{viewer.page.rpartition('=')[2]}"]
         with pytest.raises(PGCLError, match="--port"):
             pgcl_dist.ui(port=int(viewer.url.rpartition(":")[2]), browser=False)
         patch.setattr(Curves, "on_checkpoint", lambda *_: viewer.stop())
