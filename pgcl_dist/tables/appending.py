@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.growth import Growth, write_grown
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import PREPARATION, GraphStore
-from pgcl_dist.tables.arguments import GraphTables
 from pgcl_dist.tables.features.block import LARGEST_FEATURE
 from pgcl_dist.tables.features.matrix import GivenMatrix
 from pgcl_dist.tables.features.preparation import Preparation, PreparedEdges, load_preparation
@@ -23,6 +23,7 @@ from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.relation_import import RelationImport
+from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:
     from pgcl_dist.graph.cutout import GrownGraph
@@ -72,8 +73,9 @@ class Appending(Import):
     def read(self, edges: Source, nodes: Source, features: Source) -> Growth:
         """Its chunks must be read while the database is open."""
         store, known = self.store, [relation.title for relation in self.store.relations.listed]
-        tables = GraphTables.of(edges, nodes, features, known, self.old_ids.type_name)
-        self._open(replace(tables, edges={key: _as_rows(rows) for key, rows in tables.edges.items()}))
+        unpacking = Unpacking(self.database, self.options, known, _as_rows)
+        tables = unpacking.run(edges, nodes, features, self.old_ids.type_name)
+        self._open(replace(tables, edges={key: rows or NO_EDGES for key, rows in tables.edges.items()}))
         ids = pa.concat_tables([kind.new_ids() for kind in self._new])
         prepared = {name: kind.prepare(self.report.counts) for name, kind in self.types.items()}
         chunks = self._edge_chunks(store.num_nodes)
@@ -114,13 +116,14 @@ def read_additions(
 
     with open_database() as database:
         job = Appending.to(store, database, options, ids)
-        return GrownGraph(job.read(edges, nodes, features), ids), job.report.counts
+        grown = GrownGraph(job.read(edges, nodes, features), ids)
+    for note in sorted(job.report.reshapings):
+        say(note)
+    return grown, job.report.counts
 
 
 def _as_rows(edges: Source) -> Source:
     """PyG's `edge_index` has a column for each edge. A 2 x 2 array has rows, unless it is a tensor."""
-    if edges is None:
-        return NO_EDGES
     is_tensor = hasattr(edges, "cpu")
     if (is_tensor or isinstance(edges, np.ndarray)) and edges.ndim == 2 and len(edges) == 2:
         return edges.cpu().numpy().T if is_tensor else edges if edges.shape[1] == 2 else edges.T

@@ -8,7 +8,7 @@ from pathlib import Path
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.node_types import check_name
 from pgcl_dist.graph.relations import Relation
-from pgcl_dist.tables.reading.sources import Source, each_source, existing_file, is_path
+from pgcl_dist.tables.reading.sources import Source, each_source, existing_file, is_path, names_files
 
 UNTYPED = Relation(is_directed=None, is_weighted=None)
 
@@ -32,12 +32,15 @@ class GraphTables:
 
     @classmethod
     def of(
-        cls, edges: Source, nodes: Source, features: Source, known: Sequence[str] = (), usual_type: str = ""
+        cls,
+        edges: Mapping[str, Source],
+        nodes: Source,
+        features: Source,
+        known: Sequence[str] = (),
+        usual_type: str = "",
     ) -> "GraphTables":
         """`known` are the titles of the only relations that there may be. They need not all be given."""
-        given = _by_name(edges, "--edges", _is_of_relations(edges))
-        if list(given) == [""] and len(known) == 1:
-            given = {known[0]: given[""]}
+        given = {known[0]: edges[""]} if list(edges) == [""] and len(known) == 1 else edges
         relations: dict[Relation, Source] = {_relation(title): None for title in known}
         for key, source in given.items():
             relation = _relation(key)
@@ -51,6 +54,11 @@ class GraphTables:
             _by_type(nodes, "--nodes", types, usual_type),
             _by_type(features, "--features", types, usual_type),
         )
+
+
+def edges_by_name(edges: Source) -> dict[object, Source]:
+    """Under the names that the user gave them, or else under the empty one."""
+    return _by_name(edges, "--edges", _is_of_relations(edges))
 
 
 def _types_of(relations: list[Relation]) -> list[str]:
@@ -99,8 +107,11 @@ def _by_name(
     named: dict[object, list[Path]] = {}
     for file in files:
         name, _, rest = str(file).partition("=")
-        has_name = name and os.path.isfile(Path(rest).expanduser()) and not os.path.exists(file)  # noqa: PTH110, PTH113
-        named.setdefault(name if has_name else "", []).append(existing_file(rest if has_name else file))
+        has_name = name and rest and names_files(rest) and not names_files(file)
+        path = rest if has_name else file
+        named.setdefault(name if has_name else "", []).append(
+            Path(path) if names_files(path) else existing_file(path)
+        )
     if "" in named and len(named) > 1:
         raise PGCLError(
             f"{option} {named[''][0]} names no type, and other files do. Write TYPE=FILE for all."

@@ -37,13 +37,25 @@ class Edges:
     def roles(self) -> dict[int, str]:
         return {column: role for role, column in self.columns.items() if column is not None}
 
+    @property
+    def listed_ids(self) -> list[str]:
+        """SQL for the ids that the file has as nodes, with or without an edge."""
+        return [self.table.listed_ids[end] for end in {self.source, self.target} & set(self.table.listed_ids)]
+
     def keeping(self, source: bool, target: bool) -> "Edges":
         """For listing the nodes of one type: an end that is not kept repeats the other."""
         ends = self.source if source else self.target, self.target if target else self.source
         return Edges(self.table, *ends, self.graph)
 
     def mentions(self) -> str:
-        return f"SELECT unnest([source, target]) AS id, graph FROM ({self.cells()})"
+        listed = "".join(f" UNION ALL SELECT id, NULL FROM ({ids})" for ids in self.listed_ids)
+        return f"SELECT * FROM (SELECT unnest([source, target]) AS id, graph FROM ({self.cells()}){listed})"
+
+    def first_mention(self, node: str) -> int | None:
+        """The ordinal of the first row with this id."""
+        sql = f"SELECT min(ordinal) FROM ({self.cells(numbered=True)}) WHERE ? IN (source, target)"
+        with self.table.reading():
+            return self.table.database.value(sql, node)
 
     def sample_ids(self) -> list[str]:
         return sorted({row[end] for row in self.table.sample for end in (self.source, self.target)} - {""})

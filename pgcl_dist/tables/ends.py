@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.number_ids import SCIENTIFIC
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import Table, shown
 
-ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _SIDES = names.SOURCE | names.TARGET | names.ID | {"start", "end", "left", "right", "name", "index", "idx"}
 _REMEDY = "Name them with --source-column and --target-column."
 
@@ -40,6 +40,8 @@ def find_ends(
         source = table.usual(names.SOURCE, "source", _REMEDY, [target]) if len(columns) > 2 else None
     if target is None:
         target = table.usual(names.TARGET, "target", _REMEDY, [source]) if len(columns) > 2 else None
+    if source is target is None and table.relation_column is not None:
+        source, target = table.titled("subject"), table.titled("object")
     if source is not None and target is not None:
         return source, target
     if len(columns) > 2 and has_names and not all(types):
@@ -73,7 +75,7 @@ def advice_on_types(table: Table, source: int, target: int) -> str:
 
 
 def _kind(title: str) -> str:
-    if names.plain(title) in names.SOURCE | names.TARGET:
+    if names.plain(title) in names.SOURCE | names.TARGET | {"subject", "object"}:
         return ""
     words = [word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+", title)]
     return "_".join(word for word in words if len(word) > 1 and word not in _SIDES)
@@ -81,7 +83,7 @@ def _kind(title: str) -> str:
 
 def unknown_id(where: str, value: str | None, home: str, any_known: bool, hint: str = "") -> PGCLError:
     """`any_known` is whether some row would be left if those with an unknown id were dropped."""
-    if value and ROUNDED_ID.fullmatch(value):
+    if value and re.fullmatch(SCIENTIFIC, value):
         hint = " A spreadsheet seems to have rounded it: open the id column as text."
     problem = f"the id {shown(value)} is unknown: it is not in {home}" if value else "an id is empty"
     remedy = "--drop-unknown drops such rows and counts them."

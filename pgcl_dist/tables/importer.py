@@ -30,6 +30,7 @@ from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tables.relation_import import RelationImport
 from pgcl_dist.tables.report import Report
+from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:
     from pgcl_dist.graph.writer import StoreWriter
@@ -47,7 +48,8 @@ class Import:
     relations: list[RelationImport] = field(init=False, default_factory=list)
 
     def run(self, folder: Path, name: str, edges: Source, nodes: Source, features: Source) -> None:
-        tables = GraphTables.of(edges, nodes, features, list(self.like.relations) if self.like else ())
+        known = list(self.like.relations) if self.like else []
+        tables = Unpacking(self.database, self.options, known).run(edges, nodes, features)
         for lacking in (relation.title for relation, source in tables.edges.items() if source is None):
             raise PGCLError(
                 f"The preparation has the relation {lacking}. Give it with --edges {lacking}=FILE."
@@ -125,8 +127,10 @@ class Import:
         return kind
 
     def _reopen(self, each: RelationImport) -> bool:
-        kinds = [self.types[name] for name in {each.relation.source, each.relation.target}]
-        return each.reopen(lambda cells: any(kind.holds(cells) for kind in kinds))
+        """With the nodes known, a header may prove to be an edge, and a cell to list several ids."""
+        source, target = self.types[each.relation.source], self.types[each.relation.target]
+        is_changed = each.reopen(lambda cells: source.holds(cells) or target.holds(cells))
+        return each.split_lists(source.knows, target.knows) or is_changed
 
     def _check_edges(self, each: RelationImport) -> None:
         for (source, _), edges in zip(each.sources, each.tables, strict=True):

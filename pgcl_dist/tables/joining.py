@@ -13,7 +13,8 @@ from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk
 from pgcl_dist.tables.edges import Edges
 from pgcl_dist.tables.ends import unknown_id
 from pgcl_dist.tables.escaping import FORMULA, unescape
-from pgcl_dist.tables.nodes import Nodes, key_of
+from pgcl_dist.tables.nodes import Nodes, key_of, matches_floats
+from pgcl_dist.tables.number_ids import FLOAT_MARKS, as_whole, survey_floats
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.values import as_numbers
 
@@ -26,22 +27,30 @@ class Ends:
     def __init__(self, nodes: Nodes, listing: str, home: str, by_graph: bool) -> None:
         database = nodes.database
         self.nodes, self.listing, self.home, self.keys = nodes, f"({listing})", home, database.new_name()
+        floats = survey_floats(database, self.listing)
+        self._has_floats, self._matches_floats = (
+            floats.has_floats,
+            matches_floats(database, self.listing, floats),
+        )
+        own = f"SELECT key, idx, instance FROM {self.listing}"
+        if self._matches_floats and self._has_floats:
+            whole = self.key("id", True, "graph" if by_graph else None)
+            own = f"SELECT DISTINCT {whole} AS key, idx, instance FROM {self.listing}"
         # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
         escaped, key = database.new_name(), key_of("'''' || id", "graph" if by_graph else None)
         found = f"SELECT {key} AS key, idx, instance FROM {self.listing} WHERE regexp_matches(id, ?)"
         database.run(f"CREATE TABLE {escaped} AS {found}", FORMULA)
         database.run(f"DELETE FROM {escaped} WHERE key IN (SELECT key FROM {self.listing})")
-        database.run(
-            f"CREATE VIEW {self.keys} AS SELECT key, idx, instance FROM {self.listing} "
-            f"UNION ALL FROM {escaped}"
-        )
+        database.run(f"CREATE VIEW {self.keys} AS {own} UNION ALL FROM {escaped}")
+
+    def key(self, node: str, may_be_float: bool, graph: str | None = None) -> str:
+        return key_of(as_whole(node) if may_be_float and self._matches_floats else node, graph)
 
     def count_known(self, ids: list[str]) -> int:
         spellings = "FROM (SELECT unnest(?::VARCHAR[]) AS given, unnest(?::VARCHAR[]) AS unescaped)"
-        is_known = (
-            f"{key_of(name)} IN (SELECT {key_of('id')} FROM {self.listing})"
-            for name in ("given", "unescaped")
-        )
+        may_be_floats = not set(FLOAT_MARKS).isdisjoint("".join(ids))
+        known = f"SELECT {self.key('id', self._has_floats)} FROM {self.listing}"
+        is_known = (f"{self.key(name, may_be_floats)} IN ({known})" for name in ("given", "unescaped"))
         sql = f"SELECT count(*) {spellings} WHERE {' OR '.join(is_known)}"
         return self.nodes.database.value(sql, ids, unescape(pa.array(ids, pa.string())).to_pylist())
 
@@ -61,6 +70,17 @@ class Join:
             sample = self._sample_ids(ends)
             if 2 * ends.count_known(sample) < len(sample):
                 raise self.first_unknown()
+        self._check_listed_ids()
+
+    def _check_listed_ids(self) -> None:
+        """A matrix that counts from 1 must not be laid on nodes that count from 0."""
+        table = self.edges.table
+        for ends, column in ((self.sources, self.edges.source), (self.targets, self.edges.target)):
+            if column in table.listed_ids:
+                is_unknown = f"{ends.key('id', True)} NOT IN (SELECT key FROM {ends.keys})"
+                sql = f"SELECT id FROM ({table.listed_ids[column]}) WHERE {is_unknown}"
+                if unknown := table.database.first(sql):
+                    raise unknown_id(table.name, unknown[0], ends.home, any_known=True)
 
     def chunks(self, drop_unknown: bool, counts: Counter[str]) -> Iterator[EdgeChunk]:
         """In any order. `counts` grows as they are read."""
@@ -123,11 +143,13 @@ class Join:
         return self.edges.keeping(ends is self.sources, ends is self.targets).sample_ids()
 
     def _joined(self, numbered: bool = False) -> str:
-        graph = None if self.edges.graph is None else "e.graph"
+        edges, graph = self.edges, None if self.edges.graph is None else "e.graph"
+        source = self.sources.key("e.source", edges.table.may_hold(edges.source, FLOAT_MARKS), graph)
+        target = self.targets.key("e.target", edges.table.may_hold(edges.target, FLOAT_MARKS), graph)
         return (
-            f"({self.edges.cells(numbered)}) e "
-            f"LEFT JOIN {self.sources.keys} s ON {key_of('e.source', graph)} = s.key "
-            f"LEFT JOIN {self.targets.keys} t ON {key_of('e.target', graph)} = t.key"
+            f"({edges.cells(numbered)}) e "
+            f"LEFT JOIN {self.sources.keys} s ON {source} = s.key "
+            f"LEFT JOIN {self.targets.keys} t ON {target} = t.key"
         )
 
     def _likely_cause(self, ends: Ends, ordinal: int, node: str | None) -> str:

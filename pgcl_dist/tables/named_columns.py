@@ -9,7 +9,7 @@ from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.table import Table, shown
 
-OF_EDGES = ("source_column", "target_column", "weight_column")
+OF_EDGES = ("source_column", "target_column", "weight_column", "relation_column")
 OF_NODES = ("id_column", "label_column", "numbers", "categories", "text", "show")
 
 

@@ -19,6 +19,7 @@ from pgcl_dist.tables.features.roles import Roles, given_roles, roles_like
 from pgcl_dist.tables.joining import Ends
 from pgcl_dist.tables.node_import import NodeImport
 from pgcl_dist.tables.nodes import NodeColumns, Nodes, key_of, nodes_from_ids
+from pgcl_dist.tables.number_ids import find_ids
 from pgcl_dist.tables.reading.table import Table, shown
 
 
@@ -29,7 +30,10 @@ class NewNodeImport(NodeImport):
     """Of this type."""
 
     def holds(self, cells: list[str]) -> bool:
-        return super().holds(cells) or bool((self._find_old(pa.array(cells, pa.string())) != UNKNOWN).any())
+        return super().holds(cells) or self.knows(cells)
+
+    def knows(self, cells: list[str]) -> bool:
+        return super().knows(cells) or bool((self._find_old(pa.array(cells, pa.string())) != UNKNOWN).any())
 
     def ends(self, edges: Edges, start: int) -> Ends:
         listing = (
@@ -53,7 +57,7 @@ class NewNodeImport(NodeImport):
         schema = pa.schema([(name, pa.large_string()) for name in ("id", *details)])
         chunks = (pa.table(columns, names=schema.names).cast(schema) for columns in self.id_chunks(details))
         ids = pa.concat_tables([schema.empty_table(), *chunks])
-        for row in np.flatnonzero(self.old_ids.find(ids["id"]) != UNKNOWN)[:1].tolist():
+        for row in np.flatnonzero(find_ids(self.old_ids, ids["id"]) != UNKNOWN)[:1].tolist():
             where = nodes.home
             if nodes.table is not None:
                 where = nodes.table.where(
@@ -110,5 +114,5 @@ class NewNodeImport(NodeImport):
 
     def _find_old(self, ids: pa.Array) -> np.ndarray:
         # Pairs that we wrote as CSV have an apostrophe before any id that starts like a formula.
-        given, unescaped = self.old_ids.find(pa.concat_arrays([ids, unescape(ids)])).reshape(2, -1)
+        given, unescaped = find_ids(self.old_ids, pa.concat_arrays([ids, unescape(ids)])).reshape(2, -1)
         return np.asarray(np.where(given == UNKNOWN, unescaped, given))

@@ -17,12 +17,14 @@ from pgcl_dist.tables.features.roles import Roles, find_keys, find_roles, given_
 from pgcl_dist.tables.joining import Ends
 from pgcl_dist.tables.named_columns import options_for
 from pgcl_dist.tables.nodes import NodeColumns, Nodes, nodes_from_ids, nodes_from_table
+from pgcl_dist.tables.number_ids import rounded_ids
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
-from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
 from pgcl_dist.tables.reading.stacked import stack_alike
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading.totals import drop_totals_row
 
 
 @dataclass
@@ -53,9 +55,16 @@ class NodeImport:
     def open(self, edges: Edges) -> None:
         """`edges` are all that name nodes of this type, and name no others."""
         self.nodes = self._nodes_without_table(edges) if self.source is None else self._nodes_of_table(edges)
+        if self.source is None and (rounded := self.nodes.first_rounded()):
+            row = edges.first_mention(rounded)
+            raise rounded_ids(edges.table.where(row) if row else self.nodes.home, rounded)
 
     def holds(self, cells: list[str]) -> bool:
         return self.nodes.holds(cells)
+
+    def knows(self, cells: list[str]) -> bool:
+        """As `holds`, by other word than that of the edges."""
+        return self.source is not None and self.nodes.holds(cells)
 
     def ends(self, edges: Edges, start: int) -> Ends:
         return Ends(self.nodes, self.nodes.ends(start), self.nodes.home, edges.graph is not None)
@@ -127,6 +136,7 @@ class NodeImport:
                 f"{edges.table.name} has the graph column {edges.table.listing([edges.graph])} and "
                 f"{table.name} has none. Give each node its graph, or leave the column out with --ignore."
             )
+        drop_totals_row(table, [keys.id], lambda ids: edges.first_mention(ids[0]) is not None)
         nodes = nodes_from_table(table, keys, edges.graph is not None, as_list(options.keep_label))
         self.labels = None if keys.label is None else nodes.labels(min_classes=2 if like is None else 1)
         self.roles = self._roles(table, keys, given)
@@ -143,13 +153,14 @@ class NodeImport:
         return roles_like(table, keys, given, self.like, self.options)
 
     def _fit(self) -> Preparation:
-        table, columns, details = self.nodes.table, {}, []
+        table, columns, details, dated = self.nodes.table, {}, [], {}
         if table is not None:
             keys = {
                 column: role for column, role in self.roles.of.items() if role in ("id", "label", "graph")
             }
             columns = {role: table.title(column) for column, role in keys.items()}
             details = [table.title(column) for column in self.roles.details]
+            dated = {table.title(c): own for c, own in self.roles.notations.items() if own in dates.NOTATIONS}
         blocks, is_sparse = self.inputs.fit(self.options)
         return Preparation(
             columns=columns,
@@ -157,6 +168,7 @@ class NodeImport:
             is_graph_set=self.nodes.is_set,
             is_sparse=is_sparse,
             blocks=blocks,
+            dates=dated,
         )
 
 

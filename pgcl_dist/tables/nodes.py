@@ -6,6 +6,7 @@ The two differ only where the rows of one graph of a set were not together.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow as pa
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import UNLABELLED, Labels
 from pgcl_dist.tables.classes import MAX_CLASSES, check_classes, missing_signs, two_labels
-from pgcl_dist.tables.ends import ROUNDED_ID
+from pgcl_dist.tables.number_ids import FloatSurvey, as_whole, rounded_ids, survey_floats
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import Table, shown
@@ -22,6 +23,12 @@ from pgcl_dist.tables.reading.table import Table, shown
 def key_of(node: str, graph: str | None = None) -> str:
     """SQL for what ids are matched on. With `graph`, an id need only be unique within its graph."""
     return f"nfc_normalize({node})" if graph is None else f"nfc_normalize({graph} || chr(31) || {node})"
+
+
+def matches_floats(database: ScratchDatabase, listing: str, survey: FloatSurvey) -> bool:
+    """Whether `2.0` and `2` are the same one of these nodes. They are not if the user has listed both."""
+    twins = f"SELECT 1 FROM {listing} GROUP BY graph, {as_whole('id')} HAVING min(idx) < max(idx)"
+    return not (survey.has_fractions or (survey.has_floats and database.first(twins)))
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,17 @@ class Nodes:
     def ends(self, start: int) -> str:
         """SQL for the nodes as edges see them, if the first is the store's node `start`."""
         return f"SELECT id, graph, key, idx + {start} AS idx, instance FROM {self.rows}"
+
+    def spelled(self, sql: str) -> str:
+        """SQL for an id, in the one spelling by which it is matched with these nodes' ids."""
+        return as_whole(sql) if self._matches_floats else sql
+
+    @cached_property
+    def _matches_floats(self) -> bool:
+        return matches_floats(self.database, self.rows, survey_floats(self.database, self.rows))
+
+    def first_rounded(self) -> str | None:
+        return survey_floats(self.database, self.rows, "idx").rounded
 
     def holds(self, cells: list[str]) -> bool:
         return bool(
@@ -119,6 +137,9 @@ def nodes_from_table(
             gap := database.value(f"SELECT min(ordinal) FROM {listed} WHERE {name} IS NULL")
         ):
             raise PGCLError(f"{table.where(gap)}: the {name} in {table.listing([column])} is empty.")
+    if rounded := survey_floats(database, listed, "ordinal").rounded:
+        row = database.value(f"SELECT min(ordinal) FROM {listed} WHERE id = ?", rounded)
+        raise rounded_ids(table.where(row), rounded)
     _check_distinct(table, listed, columns, ids_within_graph)
     doubtful = f"SELECT label, count(*) FROM {listed} WHERE list_contains(?, lower(label)) GROUP BY 1"
     for sign in missing_signs(table, dict(database.run(doubtful, values.NO_NUMBER)), kept_labels):
@@ -129,14 +150,21 @@ def nodes_from_table(
 
 def nodes_from_ids(database: ScratchDatabase, mentions: str, home: str, is_set: bool) -> Nodes:
     """`mentions` is SQL for (id, graph), with repeats. The order of its rows does not change the result."""
+    ids = database.new_name()
+    database.run(f"CREATE TABLE {ids} AS SELECT DISTINCT id, graph FROM ({mentions})")
+    floats, whole = survey_floats(database, ids), rf"FROM {ids} WHERE regexp_full_match(id, '-?\d+')"
+    # Ids that are all written as floats stay so, as the user's other tables will have them.
+    if floats.has_floats and not floats.has_fractions and database.first(whole):
+        database.run(f"UPDATE {ids} SET id = {as_whole('id')}")
     distinct = (
         f"SELECT {key_of('id', 'graph' if is_set else None)} AS key, min(id) AS id, min(graph) AS graph "
-        f"FROM (SELECT DISTINCT id, graph FROM ({mentions})) WHERE key IS NOT NULL GROUP BY 1"
+        f"FROM {ids} WHERE key IS NOT NULL GROUP BY 1"
     )
     # Shorter ids come first, so that whole numbers count up.
     in_order = f"{distinct} ORDER BY length(min(graph)), min(graph), length(key), key"
     listed = database.new_name()
     database.run(f"CREATE TABLE {listed} AS SELECT row_number() OVER () - 1 AS position, * FROM ({in_order})")
+    database.run(f"DROP TABLE {ids}")
     return Nodes(database, _in_order(database, listed, is_set), home, is_set)
 
 
@@ -151,8 +179,6 @@ def _check_distinct(table: Table, listed: str, columns: NodeColumns, ids_within_
     remedy = "Keep one row for each node, or name the ids with --id-column."
     if columns.graph is not None and not ids_within_graph:
         remedy = "Ids may repeat from graph to graph only if the edges have a graph column too."
-    elif ROUNDED_ID.fullmatch(node):
-        remedy = "A spreadsheet seems to have rounded the ids: open the id column as text."
     raise PGCLError(
         f"{table.where(second)}: the node id {shown(node)} in {table.listing([columns.id])} is repeated "
         f"from {table.where(first, seen_from=second)}. {remedy}"

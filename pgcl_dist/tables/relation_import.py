@@ -15,6 +15,11 @@ from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading.totals import drop_totals_row
+from pgcl_dist.tables.shapes.id_lists import IdLists
+
+KnowsIds = Callable[[list[str]], bool]
+"""Whether any of these is the id of a node."""
 
 
 @dataclass
@@ -30,17 +35,27 @@ class RelationImport:
     def __post_init__(self) -> None:
         what = " ".join(filter(None, ("the", self.relation.title, "edge table")))
         self.sources = numbered_names(what, each_source(self.source, text_is_path=True))
-        self.tables = [self._open(*each) for each in self.sources]
+        self.tables = [_without_totals(self._open(*each)) for each in self.sources]
 
-    def reopen(self, holds_id: Callable[[list[str]], bool]) -> bool:
+    def reopen(self, holds_id: KnowsIds) -> bool:
         """Known ids tell a header from an edge. Returns whether that changed any table."""
         before = [edges.table.sample for edges in self.tables]
         for position, each in enumerate(self.sources):
             if self.tables[position].table.separator:
                 reopened = self._open(*each, holds_id)
                 if reopened.table.sample != before[position]:
-                    self.tables[position] = reopened
+                    self.tables[position] = _without_totals(reopened)
         return before != [edges.table.sample for edges in self.tables]
+
+    def split_lists(self, knows_source: KnowsIds, knows_target: KnowsIds) -> bool:
+        """Gives each id of a cell that lists several its own row. Returns whether that changed any table."""
+        before, is_one_type = list(self.tables), self.relation.source == self.relation.target
+        separator = " " if self.options.list_separator == "space" else self.options.list_separator
+        for position, edges in enumerate(before):
+            edges = IdLists(edges, edges.target, edges.source, is_one_type, knows_target).split(separator)
+            edges = IdLists(edges, edges.source, edges.target, is_one_type, knows_source).split(separator)
+            self.tables[position] = edges
+        return before != self.tables
 
     def settle_weights(self, is_set: bool) -> None:
         """A column that is only named like weights, and holds no numbers, is left out."""
@@ -61,12 +76,13 @@ class RelationImport:
 
     @property
     def as_known(self) -> Relation:
-        """With what the options say of its direction and weights, or else the preparation."""
+        """With what the options say of its direction and weights, or else the preparation, or the files."""
         options, before = self.options, self._before
+        stated = {edges.table.is_directed for edges in self.tables}
         is_directed = (
             options.directed
             if options.directed or options.undirected
-            else (before.is_directed if before else None)
+            else (before.is_directed if before else stated.pop() if len(stated) == 1 else None)
         )
         is_weighted = False if options.no_weights or (before and not before.is_weighted) else None
         has_weights = any(edges.weight is not None for edges in self.tables)
@@ -87,19 +103,14 @@ class RelationImport:
     def _options_for(self, table: Table) -> ImportOptions:
         return options_for(table, self.options) if self.relation.title else self.options
 
-    def _open(self, source: Source, what: str, holds_id: Callable[[list[str]], bool] | None = None) -> Edges:
+    def _open(self, source: Source, what: str, holds_id: KnowsIds | None = None) -> Edges:
         options, types = self.options, (self.relation.source, self.relation.target)
-        named = options.source_column, options.target_column, options.weight_column
-        hints = options.hints(
-            options.edges_header, *named, *names.of_type(types[0]), *names.of_type(types[1])
-        )
-        hints = replace(hints, min_columns=2, allow_short_rows=True, holds_id=holds_id or hints.holds_id)
-        table = open_table(self.database, source, what, hints)
+        hints = options.edge_hints(self.relation)
+        table = open_table(self.database, source, what, replace(hints, holds_id=holds_id or hints.holds_id))
         ignored = [table.titled(name) for item in as_list(options.ignore) for name in item.split(",")]
         graph, weight = self._graph(table, ignored), self._weight(table, ignored)
-        ends = find_ends(
-            table, self._column("source", table), self._column("target", table), (graph, weight), types
-        )
+        taken = graph, weight, table.relation_column
+        ends = find_ends(table, self._column("source", table), self._column("target", table), taken, types)
         for end in (
             ends if self.relation.title and options.source_column is options.target_column is None else ()
         ):
@@ -115,10 +126,9 @@ class RelationImport:
     def _column(self, role: str, table: Table) -> str | None:
         """What the options name for this role, or else what it was last time, if the table has that."""
         given = getattr(self._options_for(table), f"{role}_column")
-        before = self.like and (self.like.columns | self.like.relations[self.relation.title].columns).get(
-            role
-        )
-        return before if given is None and before and table.titled(before) is not None else given
+        before = (self.like.columns | self._before.columns).get(role) if self.like and self._before else None
+        is_there = before and table.titled(before) not in (None, table.relation_column)
+        return before if given is None and is_there else given
 
     def _graph(self, table: Table, ignored: list[int | None]) -> int | None:
         given = self._column("graph", table)
@@ -138,3 +148,13 @@ class RelationImport:
         if len(table.used_columns) < 3:
             return None
         return table.usual(names.WEIGHT, "weight", "Name it with --weight-column.", ignored)
+
+
+def _without_totals(edges: Edges) -> Edges:
+    """A row with both ends is an edge, unless all other ids are numbers, which it has added up."""
+
+    def is_edge(ids: list[str]) -> bool:
+        return all(ids) and not all(node.isdecimal() or node in ids for node in edges.sample_ids())
+
+    drop_totals_row(edges.table, [edges.source, edges.target], is_edge)
+    return edges

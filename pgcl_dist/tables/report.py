@@ -14,7 +14,7 @@ from pgcl_dist.tables.features.inputs import FeatureInputs
 from pgcl_dist.tables.features.preparation import Preparation
 from pgcl_dist.tables.features.roles import Roles
 from pgcl_dist.tables.nodes import Nodes
-from pgcl_dist.tables.reading import names, values
+from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table, shown
 
 COUNTS = {
@@ -32,9 +32,13 @@ COUNTS = {
     "unseen_feature_ids": "feature ids that the preparation had not seen, dropped",
     "far_numbers": "numbers far outside the range that the preparation was fitted on, kept",
 }
-NOTATIONS = {",": ", decimal comma", values.DATE: ", from a date"}
+NOTATIONS = {",": ", decimal comma"} | dict.fromkeys((dates.LOOSE_ISO, *dates.NOTATIONS), ", from a date")
+NOTATIONS |= {order: f", from a date, {order}" for order in dates.ORDERS.values()}
 MAX_LISTED = 6
-TOTALS = frozenset({"total", "totals", "grandtotal", "sum"})
+OTHER_SHAPES = (
+    " If a column names relations, pass --relation-column with its position; "
+    "if the rows list neighbours, --edges-format adjacency-list."
+)
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Report:
     columns: list[dict[str, str]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    reshapings: set[str] = field(default_factory=set)
+    """Those of `notes` that say a table was not read row by row."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why a relation was taken for directed or not, where nobody had said."""
 
@@ -52,7 +58,7 @@ class Report:
 
     def note_totals_row(self, nodes: Nodes) -> None:
         """For nodes whose last has no edge."""
-        if nodes.table is not None and names.plain(last := nodes.id_at(nodes.count - 1)) in TOTALS:
+        if nodes.table is not None and names.plain(last := nodes.id_at(nodes.count - 1)) in names.TOTALS:
             self.notes.append(
                 f"{nodes.table.name}: the last row, {shown(last)}, became a node. "
                 "If it is a totals row, delete it."
@@ -64,9 +70,9 @@ class Report:
             name, is_third = names.plain(table.columns[column]), column == 2 and not any(table.columns)
             if column not in edges.roles() and (name in names.STRENGTH or is_third):
                 named = column + 1 if is_third else shlex.quote(table.title(column))
-                self.notes.append(
+                self._note(
                     f"{table.name}: {table.listing([column])} was left out, so even a negative one is an "
-                    f"edge. If it weighs the edges, pass --weight-column {named}."
+                    f"edge. If it weighs the edges, pass --weight-column {named}.{OTHER_SHAPES * is_third}"
                 )
                 return
 
@@ -74,10 +80,22 @@ class Report:
         table, roles = edges.table, edges.roles()
         if relation.title:
             roles |= {edges.source: f"source: {relation.source}", edges.target: f"target: {relation.target}"}
+        if table.relation_column is not None:
+            roles[table.relation_column] = "relation"
+        before = len(self.columns)
         self._add_table(table, dict.fromkeys(table.used_columns, "left out") | roles)
+        # The relations of one file would each repeat it.
+        self.columns[before:] = [row for row in self.columns[before:] if row not in self.columns[:before]]
+        for column in (column for column in table.used_columns if column not in roles):
+            if names.plain(table.columns[column]) in names.RELATION and not relation.name:
+                named = shlex.quote(table.title(column))
+                self._note(
+                    f"{table.name}: {table.listing([column])} was left out, so all edges are of one "
+                    f"relation. To keep them apart, pass --relation-column {named}."
+                )
         ends = [table.columns[end] for end in (edges.source, edges.target)]
         is_unusual = any(ends) and not names.HEADER_WORDS.intersection(map(names.plain, ends))
-        if header_is_guess and table.separator and is_unusual:
+        if header_is_guess and table.separator and is_unusual and table.relation_column is None:
             self.notes.append(
                 f"{table.where(0)} was taken for a header. If it is an edge, pass --no-edges-header."
             )
@@ -110,11 +128,17 @@ class Report:
                 self._add_column(table.name, title, role)
         for part in table.parts:
             if part.title_rows:
-                self.notes.append(
-                    f"{part.name}: passed over {part.title_rows} row(s) of text above the table."
-                )
-            if not part.has_header:
-                self.notes.append(f"{part.name}: no header; the first row is data.")
+                self._note(f"{part.name}: passed over {part.title_rows} row(s) of text above the table.")
+        bare = [part.name for part in table.parts if not part.has_header]
+        for name in bare if len(bare) <= MAX_LISTED else [f"{len(bare):,} parts of {table.name}"]:
+            self._note(f"{name}: no header; the first row is data.")
+        for note in (note for each in (table, *table.parts) for note in each.notes):
+            self._note(note)
+            self.reshapings.add(note)
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
     def _add_column(self, source: str, column: str, role: str) -> None:
         self.columns.append({"file": source, "column": column, "role": role})

@@ -78,7 +78,7 @@ class FeatureMap(FeatureFile):
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:
         unlisted = len(self._lists) - 1
         self._entries = np.full(nodes.count, unlisted)
-        matches = f"{key_of('n.id')} = {key_of('m.id')}"
+        matches = f"{key_of(nodes.spelled('n.id'))} = {key_of(nodes.spelled('m.id'))}"
         sql = f"SELECT idx, entry FROM {nodes.rows} n JOIN {self._mapped} m ON {matches}"
         for batch in nodes.database.batches(sql):
             self._entries[batch["idx"].to_numpy()] = batch["entry"].to_numpy()

@@ -21,6 +21,7 @@ from pgcl_dist.tables.reading.sources import Source, numbered_names, open_table
 from pgcl_dist.tables.reading.stacked import StackedTable
 from pgcl_dist.tables.reading.table import Table, shown
 from pgcl_dist.tables.reading.values import as_numbers
+from pgcl_dist.tables.reading.workbook import WORKBOOK_SUFFIXES
 
 ID, FEATURE, VALUE = range(3)
 
@@ -32,6 +33,7 @@ class LongTable(FeatureFile):
     suffixes = (
         *(f".{kind}{zipped}" for zipped in ("", ".gz") for kind in ("csv", "tsv", "txt")),
         *PARQUET_SUFFIXES,
+        *WORKBOOK_SUFFIXES,
     )
 
     @staticmethod
@@ -65,7 +67,7 @@ class LongTable(FeatureFile):
             database.run(
                 f"CREATE TABLE {listed} AS SELECT cells.ordinal, c{ID} AS id, idx, "
                 f"{key_of(f'c{FEATURE}')} AS feature, c{VALUE} AS value FROM {table.numbered_rows} cells "
-                f"LEFT JOIN {nodes.rows} ON {key_of(f'c{ID}')} = {key_of('id')}"
+                f"LEFT JOIN {nodes.rows} ON {key_of(nodes.spelled(f'c{ID}'))} = {key_of(nodes.spelled('id'))}"
             )
         if gap := database.value(f"SELECT min(ordinal) FROM {listed} WHERE feature IS NULL"):
             raise PGCLError(f"{table.where(gap)}: the feature is empty.")

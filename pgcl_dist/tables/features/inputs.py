@@ -17,7 +17,7 @@ from pgcl_dist.tables.features.roles import Roles
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.sources import Source, each_source, existing_file, is_path
+from pgcl_dist.tables.reading.sources import Source, each_source, first_file, is_path
 from pgcl_dist.tables.reading.table import shown
 
 
@@ -35,7 +35,7 @@ def open_features(
 
 
 def _kind_of_file(source: Source) -> type[FeatureFile]:
-    name = existing_file(source).name.lower() if is_path(source) else None
+    name = first_file(source).name.lower() if is_path(source) else None
     for file in (kind.file for kind in FILE_KINDS):
         if file.takes(source) if name is None else name.endswith(file.suffixes):
             return file

@@ -20,7 +20,7 @@ from pgcl_dist.tables.reading.sources import Source, existing_file, is_path
 class MatrixFile(FeatureFile):
     """Row `i` belongs to the node table's row `i`; with no node table, to the id `i`."""
 
-    description, suffixes = "a matrix", (".npy", ".npz")
+    description, suffixes = "a matrix", (".npy", ".npz", ".mtx", ".mtx.gz")
 
     @staticmethod
     def takes(source: Source) -> bool:

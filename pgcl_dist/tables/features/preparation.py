@@ -36,6 +36,8 @@ class Preparation(BaseModel):
     """In the order of the store's columns. With none, the features are structural."""
     ranges: list[Range] | None = None
     """The least and the greatest fitted value of each of `measured_columns`. Release 0.1 recorded none."""
+    dates: dict[str, str] = {}
+    """The notation of each number column that held dates. It settles a later `01/02/2024`."""
     relations: dict[str, PreparedEdges] = {"": PreparedEdges()}
     types: dict[str, "Preparation"] = {}
     """With types, each has its own columns and blocks, and this one has none."""

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.tables.features.date_columns import settle_dates
 from pgcl_dist.tables.features.kinds import COLUMN_KINDS
 from pgcl_dist.tables.features.numbers import Numbers
 from pgcl_dist.tables.features.preparation import Preparation
@@ -16,6 +18,7 @@ from pgcl_dist.tables.reading.table import Table, shown
 
 NUMBER, TEXT = Numbers.role, Text.role
 IGNORED, IDENTIFYING = "left out: ignored", "not a feature: identifies the node"
+UNREAD_DATES = "left out: dates that could not be read"
 MAX_DETAILS = 5
 
 _ROW_NUMBER_NAME = re.compile(r"|index|unnamed: 0", re.IGNORECASE)
@@ -92,7 +95,9 @@ def find_keys(
         ("label", _label_names(table)),
     ):
         if role not in found:
-            column = table.usual(usual, role, f"Name it with --{role}-column.", given)
+            column = table.usual(
+                usual, role, f"Name it with --{role}-column.", [*given, *_unwanted_neo4j_labels(table)]
+            )
             found |= {} if column is None else {role: column}
     free = [column for column in table.used_columns if column not in given and column not in found.values()]
     if "id" not in found:
@@ -104,6 +109,21 @@ def find_keys(
     ):
         found["label"] = free[-1]
     return NodeColumns(found["id"], found.get("label"), found.get("graph"))
+
+
+def _unwanted_neo4j_labels(table: Table) -> list[int]:
+    """`:LABEL` is the class only if it varies and no other column is named like one."""
+    like_labels = [c for c, title in enumerate(table.columns) if names.plain(title) in _label_names(table)]
+    return [
+        column
+        for column in like_labels
+        if table.columns[column].endswith(":LABEL") and (len(like_labels) > 1 or not _varies(table, column))
+    ]
+
+
+def _varies(table: Table, column: int) -> bool:
+    with table.reading():
+        return table.database.value(f"SELECT count(DISTINCT {table.text(column)}) > 1 FROM {table.rows}")
 
 
 def _label_names(table: Table) -> frozenset[str]:
@@ -148,29 +168,41 @@ def find_roles(table: Table, keys: NodeColumns, given: dict[int, str], options: 
             roles.of[column] = "left out: named like a label"
         elif column not in roles.of and any(table.columns) and _ROW_NUMBER_NAME.fullmatch(title):
             roles.of[column] = "left out: row numbers, or no name"
+        elif column not in roles.of and title.endswith(":IGNORE"):
+            roles.of[column] = IGNORED
     unsettled = [column for column in range(len(table.columns)) if column not in roles.of]
-    surveys = survey_columns(table, sorted(unsettled + roles.columns(NUMBER)))
+    surveyed = sorted(unsettled + roles.columns(NUMBER))
+    named = {column for column in unsettled if _is_named_like_text(table.columns[column])}
+    surveys = survey_columns(table, surveyed, set(surveyed) - named)
+    dated, unread = settle_dates(table, surveys, options.date_order, {})
+    for column, problem in unread.items():
+        if column not in unsettled:
+            raise PGCLError(problem)
+        say(f"Warning: {problem} Until then, the column is not read as dates.")
+        if not surveys[column].misfits[surveys[column].best_notation]:
+            roles.of[column] = UNREAD_DATES
     for column in unsettled:
-        title = table.columns[column]
-        is_name = (
-            names.ENDS_IN_ID.search(title) or names.plain(title) in names.ID | names.DESCRIPTION | names.TEXT
-        )
         if not surveys[column].filled:
             roles.of[column] = "left out: empty"
-        elif surveys[column].is_mostly_numbers and not is_name:
+        elif surveys[column].is_mostly_numbers and column not in named and column not in unread:
             roles.of[column] = NUMBER
     for column, survey in survey_texts(table, [column for column in unsettled if column not in roles.of]):
         roles.of[column] = _role_of_text(table.columns[column], survey)
     remedy = ", or name the column with --categories, --text or --ignore"
-    number_surveys = {column: surveys[column] for column in roles.columns(NUMBER)}
-    roles.notations = settle_notations(table, number_surveys, options.decimal, remedy)
+    number_surveys = {column: surveys[column] for column in roles.columns(NUMBER) if column not in dated}
+    roles.notations = settle_notations(table, number_surveys, options.decimal, remedy) | dated
     roles.details = find_details(table, keys, options, roles.columns(IDENTIFYING) + roles.columns(TEXT))
     return roles
 
 
+def _is_named_like_text(title: str) -> bool:
+    is_id = names.ENDS_IN_ID.search(names.bare(title))
+    return bool(is_id) or names.plain(title) in names.ID | names.DESCRIPTION | names.TEXT
+
+
 def _role_of_text(title: str, survey: TextSurvey) -> str:
     if survey.looks_like_dates:
-        return "left out: dates not written as 2024-01-31"
+        return UNREAD_DATES
     if names.plain(title) in names.DESCRIPTION - {"title"}:
         return IDENTIFYING
     return next((kind.role for kind in reversed(COLUMN_KINDS) if kind.suits(title, survey)), IDENTIFYING)
@@ -184,8 +216,13 @@ def roles_like(
     prepared = {column: role for column, role in given.items() if role != IGNORED}
     roles.of |= dict.fromkeys(details, IDENTIFYING) | prepared | key_roles(keys)
     # The same numbers may be written another way this time.
-    surveys = survey_columns(table, roles.columns(NUMBER))
-    roles.notations = settle_notations(table, surveys, options.decimal, "")
+    before = {column: own for title, own in like.dates.items() if (column := table.titled(title)) is not None}
+    surveys = survey_columns(table, roles.columns(NUMBER), before)
+    dated, unread = settle_dates(table, surveys, options.date_order, before)
+    for problem in unread.values():
+        raise PGCLError(problem)
+    others = {column: survey for column, survey in surveys.items() if column not in dated}
+    roles.notations = settle_notations(table, others, options.decimal, "") | dated
     roles.details = find_details(table, keys, options, details)
     return roles
 

@@ -1,7 +1,7 @@
 """One pass over the node table's columns that finds what each holds."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.reading import dates, values
 from pgcl_dist.tables.reading.table import Table, shown
 
 SAMPLE_VALUES = 20_000
-NOTATIONS = (".", ",", values.DATE)
+MARKS = (".", ",")
 
 
 @dataclass
 class ColumnSurvey:
+    date_notations: tuple[str, ...] = (values.DATE,)
     filled: int = 0
     """Cells that are neither empty nor a usual sign for a missing number."""
     misfits: Counter[str] = field(default_factory=Counter)
@@ -32,11 +33,13 @@ class ColumnSurvey:
         self.filled += filled
         self._count(".", ordinals, cells, is_misfit)
         is_plain = not is_misfit.any()
-        if is_plain and filled:
-            self.misfits[values.DATE] += filled
-            self.first_misfit.setdefault(values.DATE, _first(ordinals, cells, ~np.isnan(numbers)))
-        elif filled:
-            self._count(values.DATE, ordinals, cells, values.as_numbers(cells, values.DATE)[1])
+        is_no_date = ~np.isnan(numbers) | is_misfit
+        may_be_dates = not is_plain and dates.may_be_dates(values.as_texts(cells)).any()
+        for notation in self.date_notations:
+            # Each reads all that the first two read.
+            if may_be_dates and (is_no_date.any() or notation == dates.MONTH_FIRST):
+                is_no_date = values.as_numbers(cells, notation)[1]
+            self._count(notation, ordinals, cells, is_no_date)
         if is_plain and (
             not values.is_text(cells) or not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
         ):
@@ -57,11 +60,21 @@ class ColumnSurvey:
 
     @property
     def best_notation(self) -> str:
-        return min(NOTATIONS, key=self.misfits.__getitem__)
+        return min((*MARKS, *self.date_notations), key=self.misfits.__getitem__)
 
     @property
     def is_mostly_numbers(self) -> bool:
         return 2 * self.misfits[self.best_notation] < self.filled
+
+    @property
+    def shown_order(self) -> str | None:
+        """That of day and month, if its dates can be read in one only."""
+        is_shown = self.best_notation in dates.ORDERS.values()
+        return (
+            self.best_notation
+            if is_shown and self.misfits[dates.DAY_FIRST] != self.misfits[dates.MONTH_FIRST]
+            else None
+        )
 
 
 def _first(ordinals: np.ndarray, cells: pa.Array, mask: np.ndarray) -> tuple[int, str]:
@@ -69,8 +82,11 @@ def _first(ordinals: np.ndarray, cells: pa.Array, mask: np.ndarray) -> tuple[int
     return int(ordinals[row]), str(cells[row].as_py()).strip()
 
 
-def survey_columns(table: Table, columns: Sequence[int]) -> dict[int, ColumnSurvey]:
-    surveys = {column: ColumnSurvey() for column in columns}
+def survey_columns(
+    table: Table, columns: Sequence[int], dated: Collection[int] = ()
+) -> dict[int, ColumnSurvey]:
+    """The `dated` columns may hold dates in any spelling, and the others only as `2024-01-31`."""
+    surveys = {c: ColumnSurvey(dates.NOTATIONS) if c in dated else ColumnSurvey() for c in columns}
     for ordinals, cells in table.read(columns, "Reading the columns"):
         for column, survey in surveys.items():
             survey.add(ordinals, cells[column])
@@ -90,19 +106,21 @@ def settle_notations(
     notations = {}
     for column, survey in surveys.items():
         notation = survey.best_notation
-        if notation != values.DATE and decimal is not None:
+        if notation in MARKS and decimal is not None:
             notation = decimal
         elif survey.disputed and not survey.misfits["."] and not survey.misfits[","]:
             notation = _disputed_mark(table, column, survey.disputed, shown_marks)
         if survey.misfits[notation]:
-            ordinal, cell = survey.first_misfit[notation]
-            kind = "a date such as 2024-01-31" if notation == values.DATE else "a finite number"
-            raise PGCLError(
-                f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is not {kind}. "
-                f"Mend or empty the cell{remedy}."
-            )
+            raise PGCLError(f"{misfit(table, column, survey, notation)} Mend or empty the cell{remedy}.")
         notations[column] = notation
     return notations
+
+
+def misfit(table: Table, column: int, survey: ColumnSurvey, notation: str) -> str:
+    ordinal, cell = survey.first_misfit[notation]
+    kind = "a finite number" if notation in MARKS else "a date such as 2024-01-31"
+    kind = f"a date with the {notation}" if notation in dates.ORDERS.values() else kind
+    return f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is not {kind}."
 
 
 def _disputed_mark(table: Table, column: int, cell: tuple[int, str], shown_marks: set[str]) -> str:

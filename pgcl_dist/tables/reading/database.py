@@ -24,14 +24,20 @@ class ScratchDatabase:
     def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection) -> None:
         self.folder, self.connection = folder, connection
         self._numbers = count()
+        self.converted: dict[object, Any] = {}
+        """What was made of files that are slow to read, as a table may be opened again."""
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
 
     def file_name(self, path: Path) -> str:
         """SQL for the name of this very file, whatever characters it holds."""
+        return self.constant(glob.escape(str(path.resolve())))
+
+    def constant(self, text: str | None) -> str:
+        """SQL for a user's text, where no value can be bound."""
         variable = self.new_name()
-        self.run(f"SET VARIABLE {variable} = ?", glob.escape(str(path.resolve())))
+        self.run(f"SET VARIABLE {variable} = ?::VARCHAR", text)
         return f"getvariable('{variable}')"
 
     def run(self, sql: str, *values: object) -> list[tuple[Any, ...]]:

@@ -3,10 +3,25 @@
 import re
 import unicodedata
 
+NEO4J_FIELD = re.compile(
+    r"[^:]*:(?P<field>ID|START_ID|END_ID|LABEL|TYPE|IGNORE)(\((?P<space>[^:/=]*)\))?(\{.*\})?"
+)
+_NEO4J_TYPE = re.compile(
+    r"(?<=.):(byte|short|int|long|float|double|boolean|char|string|point|date|(local)?(date)?time|duration)"
+    r"(\[\])?(\{.*\})?$"
+)
+
+
+def bare(name: str) -> str:
+    """Less what Neo4j's import headers add: `born:int` is `born`, and `code:ID(Film)` is `ID`."""
+    if ":" not in name:
+        return name
+    return found["field"] if (found := NEO4J_FIELD.fullmatch(name)) else _NEO4J_TYPE.sub("", name)
+
 
 def plain(name: str) -> str:
     """`Node ID`, `node_id` and `nodeId` are one name."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
+    folded = unicodedata.normalize("NFKC", bare(name)).casefold()
     return folded if folded[1:].isdigit() else "".join(filter(str.isalnum, folded)) or folded
 
 
@@ -30,6 +45,9 @@ LABEL |= _names("target y")
 GRAPH = _names("graph graph_id graph_index graph_idx graph_indicator")
 WEIGHT = _names("weight weights edge_weight")
 STRENGTH = _names("rating score amount count value sign strength stars trust")
+RELATION = _names("relation relationship rel predicate relation_type relationship_type edge_type interaction")
+NEIGHBOURS = _names("neighbors neighbours targets adjacent adjacency friends")
+TOTALS = _names("total totals grand_total sum summe gesamt totaal totale")
 FEATURE = _names("feature feature_id feature_name features")
 # What a node is to an edge, and not a kind of node.
 ROLES = _names(

@@ -1,4 +1,4 @@
-"""Matrices in `.npy` and `.npz` files."""
+"""Matrices in `.npy`, `.npz` and Matrix Market files."""
 
 import zipfile
 import zlib
@@ -9,11 +9,14 @@ import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.arrays import open_array
+from pgcl_dist.tables.reading.matrix_market import read_matrix_market
 
 
 def read_matrix(path: Path) -> np.ndarray | sp.sparray:
     if path.suffix.lower() == ".npy":
         return open_array(path)
+    if path.suffix.lower() != ".npz":
+        return sp.csr_array(read_matrix_market(path))
     try:
         return sp.load_npz(path)
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:

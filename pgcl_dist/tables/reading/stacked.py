@@ -1,7 +1,6 @@
 """Several tables read as one, each below the last. Messages still name the file and row of a cell."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.table import Table
@@ -15,9 +14,22 @@ class StackedTable(Table):
     is_filled = "true"
 
     def __init__(self, parts: Sequence[tuple[Table, Sequence[int | None]]], names: list[str]) -> None:
-        self._parts, first = parts, parts[0][0]
-        super().__init__(first.database, " + ".join(dict.fromkeys(part.name for part in self.parts)), names)
+        self._parts, first = [each for part in parts for each in _flattened(*part)], parts[0][0]
+        super().__init__(first.database, " + ".join(dict.fromkeys(part.name for part, _ in parts)), names)
+        self.notes = tuple(note for part, _ in parts if isinstance(part, StackedTable) for note in part.notes)
+        self.listed_ids = {
+            column: " UNION ALL ".join(listed)
+            for column in range(len(names))
+            if (
+                listed := [
+                    p.listed_ids[c]
+                    for p, own in parts
+                    if (c := own[column]) in p.listed_ids and c is not None
+                ]
+            )
+        }
         self.has_header = first.has_header
+        self._sample: list[list[str]] = []
         self.separator = next((part.separator for part in self.parts if part.separator), None)
 
     @property
@@ -25,7 +37,15 @@ class StackedTable(Table):
         return [part for part, _ in self._parts]
 
     def origin(self, ordinal: int) -> tuple[Table, int]:
-        return self.parts[ordinal // PART_SPAN], ordinal % PART_SPAN
+        return self.parts[ordinal // PART_SPAN].origin(ordinal % PART_SPAN)
+
+    def columns_by_part(self, columns: Sequence[int]) -> list[tuple[Table, list[int]]]:
+        return [
+            (part, [c for column in columns if (c := own[column]) is not None]) for part, own in self._parts
+        ]
+
+    def may_hold(self, column: int, marks: str) -> bool:
+        return any(part.may_hold(c, marks) for part, own in self.columns_by_part([column]) for c in own)
 
     @property
     def scan(self) -> str:
@@ -44,10 +64,12 @@ class StackedTable(Table):
             selections.append(with_ordinal if numbered else f"{cells} FROM {part.rows}")
         return f"(SELECT {' UNION ALL SELECT '.join(selections)})"
 
-    @cached_property
+    @property
     def sample(self) -> list[list[str]]:
-        rows = ((row, columns) for part, columns in self._parts for row in part.sample)
-        return [["" if column is None else row[column] for column in columns] for row, columns in rows]
+        if len(self._sample) != sum(len(part.sample) for part in self.parts):  # a part may lose its totals
+            rows = ((row, columns) for part, columns in self._parts for row in part.sample)
+            self._sample = [["" if c is None else row[c] for c in columns] for row, columns in rows]
+        return self._sample
 
     def text(self, column: int) -> str:
         return f"c{column}"
@@ -63,6 +85,12 @@ class StackedTable(Table):
         return super().explain(error)
 
 
+def _flattened(table: Table, columns: Sequence[int | None]) -> list[tuple[Table, Sequence[int | None]]]:
+    if not isinstance(table, StackedTable):
+        return [(table, columns)]
+    return [(part, [None if c is None else own[c] for c in columns]) for part, own in table._parts]
+
+
 def stack_columns(parts: Sequence[tuple[Table, Sequence[int]]]) -> StackedTable:
     """The chosen columns of each table, under the titles that they have in the first."""
     first, columns = parts[0]
@@ -74,12 +102,12 @@ def stack_alike(tables: Sequence[Table]) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
-    stacked = StackedTable([(table, _columns_like(first, table)) for table in tables], first.columns)
+    stacked = StackedTable([(table, columns_like(first, table)) for table in tables], first.columns)
     stacked.added_columns = first.added_columns
     return stacked
 
 
-def _columns_like(first: Table, table: Table) -> Sequence[int | None]:
+def columns_like(first: Table, table: Table) -> Sequence[int | None]:
     if not table.has_header and len(table.columns) == len(first.columns):
         return range(len(first.columns))
     columns = [table.titled(first.title(column)) for column in range(len(first.columns))]

@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from types import MappingProxyType
 
 import duckdb
 import numpy as np
@@ -15,7 +16,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.storage.arrays import CHUNK_VALUES
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.names import plain
+from pgcl_dist.tables.reading.names import HEADER_WORDS, plain
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
@@ -44,6 +45,15 @@ class Table(ABC):
     title_rows = 0
     separator: str | None = None
     added_columns: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the import's summary says of how it was read."""
+    _left_out = "false"
+
+    # What a file of edges may say beside its rows.
+    is_directed: bool | None = None
+    relation_column: int | None = None
+    listed_ids: Mapping[int, str] = MappingProxyType({})
+    """For a column of ends, SQL for each `id` that is a node even if no row has it."""
 
     def __init__(self, database: ScratchDatabase, name: str, columns: list[str]) -> None:
         if len(columns) > MAX_COLUMNS:
@@ -72,6 +82,23 @@ class Table(ABC):
     def text(self, column: int) -> str:
         """SQL for a column as trimmed text, NULL where it is empty."""
 
+    def last_row(self) -> list[str]:
+        """As text, unless the table is one that can have no totals."""
+        return []
+
+    def may_hold(self, column: int, marks: str) -> bool:
+        """False if it is known, without a pass over the rows, that no cell has any of these characters."""
+        return True
+
+    def leave_out(self, column: int, text: str) -> None:
+        """From now on, the rows with this cell are passed over like blank ones."""
+        self._left_out = f"{self.text(column)} = {self.database.constant(text)}"
+        self.sample[:] = [row for row in self.sample if row[column] != text]
+
+    @property
+    def has_usual_names(self) -> bool:
+        return not HEADER_WORDS.isdisjoint(map(plain, self.columns))
+
     def check_has_rows(self) -> None:
         for part in self.parts:
             if not part.sample:
@@ -90,18 +117,26 @@ class Table(ABC):
 
     @property
     def rows(self) -> str:
-        return f"(SELECT * FROM {self.scan} WHERE {self.is_filled})"
+        return f"(SELECT * FROM {self.scan} WHERE {self._is_kept})"
+
+    @property
+    def _is_kept(self) -> str:
+        return f"CASE WHEN {self._left_out} THEN false ELSE {self.is_filled} END"
 
     @property
     def numbered_rows(self) -> str:
         """As `rows`, with `ordinal`. Slower, as one thread must count."""
         numbered = f"SELECT row_number() OVER () AS ordinal, * FROM {self.scan}"
-        return f"(SELECT * FROM ({numbered}) WHERE {self.is_filled})"
+        return f"(SELECT * FROM ({numbered}) WHERE {self._is_kept})"
 
     @property
     def parts(self) -> list["Table"]:
         """The tables as the user gave them."""
         return [self]
+
+    def columns_by_part(self, columns: Sequence[int]) -> list[tuple["Table", list[int]]]:
+        """Where each part has these columns."""
+        return [(self, list(columns))]
 
     def origin(self, ordinal: int) -> tuple["Table", int]:
         """The part that a row is from, and its ordinal there."""

@@ -6,21 +6,37 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.layout import Hints, Row, find_layout, records
-from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown, trimmed
+from pgcl_dist.tables.reading.layout import SEPARATORS, Hints, Row, find_layout, records
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, SPACES, Table, shown, trimmed
 
 MAX_ROW_LENGTH = 2_000_000
 SAMPLE_CHARACTERS = 300_000
 # DuckDB silently drops all that follows a quote left open. This line closes it badly, which is an error.
 LAST_LINE = '\x01"\x01'
+MARKS = ";|, [.+"  # of lists and of floats
+
+
+class EmptyFileError(PGCLError):
+    pass
+
+
+class _Copy(NamedTuple):
+    """The rows of data as a file of their own."""
+
+    path: Path
+    has_quotes: bool
+    num_lines: int
+    marks: set[str]
+    """Those of `MARKS` that it holds."""
+    last_line: str
 
 
 @contextmanager
@@ -50,7 +66,7 @@ def _wrong_encoding(path: Path, encoding: str, row: int, text: str) -> PGCLError
     )
 
 
-def first_lines(path: Path, encoding: str) -> list[str]:
+def _first_lines(path: Path, encoding: str, name: str) -> list[str]:
     """Enough lines to see the layout. Blank ones before the first text do not count."""
     lines: list[str] = []
     filled = size = 0
@@ -58,7 +74,7 @@ def first_lines(path: Path, encoding: str) -> list[str]:
         while line := file.readline(MAX_ROW_LENGTH):
             if len(line) == MAX_ROW_LENGTH:
                 raise PGCLError(
-                    f"{path}, row {len(lines) + 1} is longer than the limit of {MAX_ROW_LENGTH:,} characters."
+                    f"{name}, row {len(lines) + 1} is longer than the limit of {MAX_ROW_LENGTH:,} characters."
                 )
             if not lines and line.count("\0") > len(line) // 3:
                 raise _wrong_encoding(path, encoding, 1, line)
@@ -67,18 +83,19 @@ def first_lines(path: Path, encoding: str) -> list[str]:
             if filled > SAMPLE_ROWS or (size > SAMPLE_CHARACTERS and filled > 10):
                 break
     if not filled:
-        raise PGCLError(f"{path} is empty.")
+        raise EmptyFileError(f"{name} is empty.")
     return lines
 
 
 class TextTable(Table):
-    def __init__(self, database: ScratchDatabase, path: Path, hints: Hints) -> None:
+    def __init__(self, database: ScratchDatabase, path: Path, hints: Hints, name: str = "") -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_ROW_LENGTH))
         self._path, self._hints = path, hints
-        self._layout = layout = find_layout(first_lines(path, hints.encoding), hints)
-        super().__init__(database, str(path), layout.header or [""] * layout.width)
+        self.first_lines = _first_lines(path, hints.encoding, name := name or str(path))
+        self._layout = layout = find_layout(self.first_lines, hints)
+        super().__init__(database, name, layout.header or [""] * layout.width)
         self.has_header, self.title_rows = layout.header is not None, layout.title_rows
-        self.separator = layout.separator
+        self.separator, self.given_separator = layout.separator, hints.separator
         # Spare columns take trailing separators; a value in one is an error.
         self._num_cells = max([layout.width, *map(len, layout.sample)]) + 1
 
@@ -86,29 +103,42 @@ class TextTable(Table):
     def sample(self) -> list[Row]:
         return [row + [""] * (len(self.columns) - len(row)) for row in self._layout.sample]
 
+    def opened(self) -> AbstractContextManager[IO[str]]:
+        return open_text(self._path, self._hints.encoding)
+
+    def last_row(self) -> list[str]:
+        row = next(records([self._copy.last_line], self._layout.separator, self._layout.is_quoted), [])
+        return [cell.strip(SPACES) for cell in row + [""] * len(self.columns)][: len(self.columns)]
+
+    def may_hold(self, column: int, marks: str) -> bool:
+        copy = self._copy
+        absent = set(MARKS) - copy.marks | (set() if copy.has_quotes else {self._layout.separator})
+        return not absent.issuperset(marks)
+
     @cached_property
-    def _copy(self) -> tuple[Path, bool, int]:
-        """The rows of data as a file of their own, whether it holds quotes, and its number of lines."""
+    def _copy(self) -> _Copy:
         # DuckDB reads a copy: UTF-8, with one kind of line end and no title, which its threads can share.
         layout, copy = self._layout, self.database.folder / f"{self.database.new_name()}.csv"
-        has_quotes, num_lines = False, 0
-        with open_text(self._path, self._hints.encoding) as file, copy.open("wb") as out:
+        has_quotes, num_lines, marks, last_line = False, 0, set[str](), ""
+        with self.opened() as file, copy.open("wb") as out:
             list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
             while block := file.read(1 << 20) + file.readline():
                 has_quotes |= layout.is_quoted and '"' in block
                 num_lines += block.count("\n")
+                marks.update(mark for mark in MARKS if mark in block)
+                last_line = block.rstrip(SPACES + SEPARATORS).rpartition("\n")[2] or last_line
                 out.write(
                     (re.sub(r"(?m)^ +| +(?= )", "", block) if self.separator == " " else block).encode()
                 )
             out.write(f"\n{LAST_LINE}\n".encode())
-        return copy, has_quotes, num_lines
+        return _Copy(copy, has_quotes, num_lines, marks, last_line)
 
     def estimate_rows(self) -> int:
-        return self._copy[2]
+        return self._copy.num_lines
 
     @cached_property
     def scan(self) -> str:
-        layout, (copy, has_quotes, _) = self._layout, self._copy
+        layout, copy, has_quotes = self._layout, self._copy.path, self._copy.has_quotes
         columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(self._num_cells))
         quote = '"' if has_quotes else ""
         # No cell is a lone carriage return any more, so NULL means that a row was too short.
@@ -162,6 +192,6 @@ class TextTable(Table):
     @contextmanager
     def _data_rows(self, strict: bool = False) -> Iterator[Iterator[tuple[int, Row]]]:
         layout = self._layout
-        with open_text(self._path, self._hints.encoding) as file:
+        with self.opened() as file:
             list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
             yield enumerate(records(file, layout.separator, layout.is_quoted, strict), layout.rows_above + 1)

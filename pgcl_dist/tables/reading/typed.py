@@ -8,6 +8,8 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import MAX_COLUMNS, SAMPLE_ROWS, Table, shown, trimmed
 
+LARGEST_WHOLE_FLOAT = 2**53  # from here on, a float stands for several whole numbers
+
 
 class TypedTable(Table):
     """Numbers stay numbers, a list of numbers becomes one column for each, and all else becomes text."""
@@ -53,19 +55,31 @@ class TypedTable(Table):
     def sample(self) -> list[list[str]]:
         with self.reading():
             rows = self.database.run(f"SELECT * FROM {self.rows} LIMIT {SAMPLE_ROWS}")
-        return [["" if cell is None else as_text(cell).strip() for cell in row] for row in rows]
+        return list(map(_as_texts, rows))
 
     @cached_property
     def is_filled(self) -> str:
         everything = f"concat({', '.join(f'c{column}' for column in range(len(self.columns)))})"
         return f"CASE WHEN {self.text(0)} IS NOT NULL THEN true ELSE {trimmed(everything)} IS NOT NULL END"
 
+    def last_row(self) -> list[str]:
+        if all(map(_is_number, self._types)):
+            return []
+        with self.reading():
+            rows = self.database.run(f"FROM {self.scan} LIMIT 1 OFFSET {max(self.estimate_rows() - 1, 0)}")
+        return [cell for row in rows for cell in _as_texts(row)]
+
+    def may_hold(self, column: int, marks: str) -> bool:
+        kind = self._types[column]
+        return not _is_number(kind) or (pa.types.is_floating(kind) and "." in marks)
+
     def text(self, column: int) -> str:
         cell, kind = f"c{column}", self._types[column]
         if pa.types.is_floating(kind):
             # One missing value turns pandas' integers into floats, and 7.0 is still the id 7.
             return (
-                f"CASE WHEN isnan({cell}) THEN NULL WHEN {cell} = trunc({cell}) AND abs({cell}) < 1e18 "
+                f"CASE WHEN isnan({cell}) THEN NULL "
+                f"WHEN {cell} = trunc({cell}) AND abs({cell}) < {LARGEST_WHOLE_FLOAT} "
                 f"THEN CAST(CAST({cell} AS BIGINT) AS VARCHAR) ELSE CAST({cell} AS VARCHAR) END"
             )
         return f"CAST({cell} AS VARCHAR)" if _is_number(kind) else trimmed(cell)
@@ -74,6 +88,10 @@ class TypedTable(Table):
 def as_text(value: object) -> str:
     """The text that a Python value has as an id or a label."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _as_texts(row: tuple[object, ...]) -> list[str]:
+    return ["" if cell is None else as_text(cell).strip() for cell in row]
 
 
 def _is_number(kind: pa.DataType) -> bool:

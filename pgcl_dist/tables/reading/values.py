@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgcl_dist.tables.reading import dates
 from pgcl_dist.tables.reading.table import SPACES
 
 NULL = "\\N"
 NO_NUMBER = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
-DATE = "date"
+DATE = dates.LOOSE_ISO
 OTHER_DATE = r"^\d{1,2}([./-]\d{1,2}[./-]|[ -]\pL{3,9}[ -])\d{2,4}\b"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 
@@ -66,7 +67,7 @@ def plain_numbers(cells: pa.Array) -> np.ndarray | None:
 def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
     """Numbers, NaN where there is none, and a mask of the cells that hold something else.
 
-    `notation` is the decimal mark, or `DATE` for ISO dates, which become days since 1970.
+    `notation` is the decimal mark, `DATE`, or one of `dates.NOTATIONS`. A date is its days since 1970.
     """
     may_be_plain = notation == "." or not is_text(cells)
     if notation == "," and is_text(cells):
@@ -74,8 +75,10 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
     if may_be_plain and (numbers := plain_numbers(cells)) is not None:
         return numbers, np.isinf(numbers)
     texts = _without_missing(cells)
-    parsed = _parse_dates(texts) if notation == DATE else _parse_numbers(folded(texts), notation)
-    numbers = parsed.to_numpy(zero_copy_only=False)
+    if notation in (DATE, *dates.NOTATIONS):
+        numbers = dates.parse_dates(texts, notation)
+    else:
+        numbers = _parse_numbers(folded(texts), notation).to_numpy(zero_copy_only=False)
     return numbers, texts.is_valid().to_numpy(zero_copy_only=False) & ~np.isfinite(numbers)
 
 
@@ -93,11 +96,3 @@ def _parse_numbers(texts: pa.Array, mark: str) -> pa.Array:
     )
     texts = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
     return pc.replace_substring(pc.replace_substring_regex(texts, grouping, ""), mark, ".").cast(pa.float64())
-
-
-def _parse_dates(texts: pa.Array) -> pa.Array:
-    days = pc.replace_substring_regex(
-        texts, r"^(\d{4})[-/](\d\d?)[-/](\d\d?)([T ]\d\d:\d\d.*)?$", r"\1-\2-\3"
-    )
-    seconds = pc.strptime(days, "%Y-%m-%d", "s", error_is_null=True).cast(pa.int64())
-    return pc.divide(seconds.cast(pa.float64(), safe=False), 86_400)

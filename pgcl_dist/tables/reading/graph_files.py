@@ -1,0 +1,108 @@
+"""GraphML and GEXF files, as an edge table and a node table."""
+
+import gzip
+import warnings
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError, iterparse
+
+import pyarrow as pa
+
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.database import ScratchDatabase
+from pgcl_dist.tables.reading.frames import as_array, frame_table
+from pgcl_dist.tables.reading.from_networkx import tables_of
+from pgcl_dist.tables.reading.table import Table, shown
+
+GRAPH_SUFFIXES = (".graphml", ".gexf")
+MAX_ELEMENTS = 5_000_000
+_DRAWING = frozenset({"viz", "spells", "slices", "parents", "networkx_key"})
+
+
+def graph_file_tables(database: ScratchDatabase, path: Path, suffix: str) -> tuple[Table, Table]:
+    """The attributes of edges and of nodes are their columns."""
+    graph = _read(path, suffix)
+    of_nodes = _settled(path, [data for _, data in graph.nodes(data=True)], graph.graph.get("node_default"))
+    of_edges = _settled(path, [data for *_, data in graph.edges(data=True)], graph.graph.get("edge_default"))
+    _set_captions_apart(graph, of_nodes)
+    edge_rows, node_rows = tables_of(graph, None)
+    taken = names.SOURCE | names.TARGET | names.GRAPH | names.ID
+    for name in dict.fromkeys(name for data in of_edges for name in data):
+        if names.plain(name) not in taken and name not in edge_rows.column_names:
+            edge_rows = edge_rows.append_column(name, as_array([data.get(name) for data in of_edges]))
+    edges, nodes = (frame_table(database, rows, str(path), False) for rows in (edge_rows, node_rows))
+    listed = database.new_name()
+    database.connection.register(listed, pa.table({"id": node_rows["id"]}))
+    edges.is_directed, edges.listed_ids = graph.is_directed(), {0: f"SELECT trim(id) AS id FROM {listed}"}
+    return edges, nodes
+
+
+def _read(path: Path, suffix: str) -> Any:
+    import networkx as nx  # it takes a while
+
+    reader, kind = (nx.read_gexf, "GEXF") if suffix == ".gexf" else (nx.read_graphml, "GraphML")
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    mistakes = ParseError, nx.NetworkXError, ValueError, TypeError, AttributeError, RuntimeError
+    try:
+        with warnings.catch_warnings(), opener(path, "rb") as file:
+            warnings.simplefilter("ignore")  # of ports, and of attributes without a type
+            written = _count_elements(path, file)
+            file.seek(0)
+            graph = reader(file)
+    except KeyError as error:
+        raise PGCLError(
+            f"{path} is not {kind} that can be read: {error} is no known type or value."
+        ) from error
+    except (*mistakes, OSError, EOFError, zlib.error) as error:
+        raise PGCLError(f"{path} is not {kind} that can be read: {error}") from error
+    # NetworkX passes over every graph but the first, and over most nested ones.
+    if len(graph) < written["node"] or graph.number_of_edges() < written["edge"]:
+        raise PGCLError(
+            f"{path} lists {written['node']:,} nodes and {written['edge']:,} edges, and its first graph has "
+            f"{len(graph):,} and {graph.number_of_edges():,}. It holds several or nested graphs, or repeats "
+            "an id. Export one flat graph."
+        )
+    if not written["edge"]:
+        raise PGCLError(f"{path} is empty: it has no edges.")
+    return graph
+
+
+def _count_elements(path: Path, file: IO[bytes]) -> Counter[str]:
+    counts = Counter[str]()
+    for _, element in iterparse(file):
+        counts[element.tag.rpartition("}")[2]] += 1
+        element.clear()
+        if counts["node"] + counts["edge"] > MAX_ELEMENTS:
+            raise PGCLError(
+                f"{path} has more than {MAX_ELEMENTS:,} nodes and edges, the limit. Export them as tables."
+            )
+    return counts
+
+
+def _settled(
+    path: Path, attributes: list[dict[str, Any]], defaults: dict[str, Any] | None
+) -> list[dict[str, Any]]:
+    """In place: with the file's defaults, and only those that are one value."""
+    changing = set()
+    for data in attributes:
+        own = (defaults or {}) | {name: value for name, value in data.items() if value is not None}
+        changing |= {name for name, value in own.items() if isinstance(value, list)} - _DRAWING
+        data.clear()
+        data.update({name: own[name] for name in own if name not in _DRAWING and name not in changing})
+    for name in sorted(changing):
+        say(f"Warning: in {path}, the attribute {shown(name)} changes over time, and was left out.")
+    return attributes
+
+
+def _set_captions_apart(graph: Any, attributes: list[dict[str, Any]]) -> None:
+    """To drawing programs, `label` is the text beside a node. Classes would mostly repeat."""
+    labels = [data["label"] for data in attributes if "label" in data]
+    repeats_ids = all(data.get("label", node) == node for node, data in graph.nodes(data=True))
+    if repeats_ids or 10 * len(set(labels)) > 9 * len(labels):
+        for data in attributes:
+            if (caption := data.pop("label", None)) is not None and not repeats_ids:
+                data["display name"] = caption

@@ -1,0 +1,1 @@
+"""Edges that are not written one a row. Each file here turns one such shape into tables that are."""

@@ -1,0 +1,91 @@
+"""Edge tables with a column that names each row's relation, as subject-relation-object triples have."""
+
+import re
+from collections.abc import Collection
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.relations import MAX_RELATIONS
+from pgcl_dist.tables.options import ImportOptions, as_list
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.derived import DerivedTable
+from pgcl_dist.tables.reading.table import Table, shown
+
+
+def find_relation_column(table: Table, options: ImportOptions) -> int | None:
+    """The one that the options name, Neo4j's `:TYPE`, or one that stands between the two ends."""
+    if options.relation_column is not None:
+        return table.named(options.relation_column, "--relation-column")
+    columns = [column for column in table.used_columns if table.columns[column] or not any(table.columns)]
+    others = options.source_column, options.target_column, options.weight_column, options.graph_column
+    taken = {str(name) for name in others} | {n for item in as_list(options.ignore) for n in item.split(",")}
+    if len(columns) < 3:
+        return None
+    if not any(table.columns):
+        is_free = not taken & {"2", "-2"} and options.weight_column is options.graph_column is None
+        return columns[1] if len(columns) == 3 and is_free and _are_triples(table, columns) else None
+    for column in columns:
+        if taken & {str(column + 1)} or column in map(table.titled, taken):
+            continue
+        if table.columns[column].endswith(":TYPE") or _is_between_ends(table, columns, column):
+            return column
+    return None
+
+
+def _is_between_ends(table: Table, columns: list[int], column: int) -> bool:
+    titles, place = [names.plain(table.columns[c]) for c in columns], columns.index(column)
+    if titles[place] not in names.RELATION or not 0 < place < len(columns) - 1:
+        return False
+    before, after = titles[place - 1], titles[place + 1]
+    is_named = before in names.SOURCE | {"subject"} and after in names.TARGET | {"object"}
+    return is_named or (len(columns) == 3 and after not in names.WEIGHT | names.STRENGTH)
+
+
+def _are_triples(table: Table, columns: list[int]) -> bool:
+    """The outer columns share ids, and the middle one has few words, all of its own."""
+    if not all(re.search(r"[^\W\d_]", row[columns[1]]) for row in table.sample):
+        return False
+    first, middle, last = (f"(SELECT {table.text(column)} FROM {table.rows})" for column in columns)
+    with table.reading():
+        return table.database.value(
+            f"WITH s(id) AS (SELECT DISTINCT * FROM {first}), r(id) AS (SELECT DISTINCT * FROM {middle}), "
+            f"o(id) AS (SELECT DISTINCT * FROM {last}) "
+            "SELECT EXISTS (FROM s JOIN o USING (id)) "
+            "AND (SELECT count(id) FROM r) <= (SELECT count(id) FROM o) "
+            "AND (SELECT count(*) FROM s JOIN r USING (id)) < (SELECT count(*) FROM s JOIN o USING (id))"
+        )
+
+
+def relation_names(table: Table) -> dict[str | None, str] | None:
+    """For each value of the relation column, a name that a relation may have. None if there are too many."""
+    assert table.relation_column is not None
+    sql = f"SELECT DISTINCT {table.text(table.relation_column)} FROM {table.rows} LIMIT {MAX_RELATIONS + 1}"
+    with table.reading():
+        found = [value for (value,) in table.database.run(sql)]
+    if len(found) > MAX_RELATIONS:
+        return None
+    named = {value: _as_name(value or "") for value in sorted(found, key=str)}
+    _check_distinct(table, named.items())
+    return named
+
+
+def _as_name(value: str) -> str:
+    """`rdf:type` and `/film/genre` have signs that no name may have."""
+    return re.sub(r"[:/=]+", "_", "".join(filter(str.isprintable, value)).strip("<>:/= "))
+
+
+def _check_distinct(table: Table, named: Collection[tuple[str | None, str]]) -> None:
+    first: dict[str, str | None] = {}
+    for value, name in named:
+        if first.setdefault(name, value) != value:
+            raise PGCLError(
+                f"{table.name}: the relations {shown(first[name])} and {shown(value)} would both be named "
+                f"{shown(name)}, since no name has ':', '/' or '='. Rename one."
+            )
+
+
+def split_by_relation(table: Table, named: dict[str | None, str]) -> dict[str, Table]:
+    assert table.relation_column is not None
+    if len(named) == 1:
+        return dict.fromkeys(named.values(), table)
+    whole = DerivedTable.of_cells(table, list(map(table.text, range(len(table.columns)))))
+    return {name: whole.with_value(table.relation_column, value) for value, name in named.items()}
