@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.answers.ranking import Ranking, fit_hunt, rank_rows
+from pgcl_dist.answers.registry import ANSWERS, estimate_of
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.embedding.cache import embed
@@ -20,7 +21,8 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
 from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.heads.fitted import FittedPrompt, fit_prompt
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.heads.fitting import FITS
 from pgcl_dist.heads.positions import was_fitted_on
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.model.frozen import FrozenEncoder
@@ -74,8 +76,16 @@ class Pipeline:
         return suggest_rows(self.bank, budget, candidates, labels, self.task.config.seed)
 
     def fit(self, labels: LabelRows) -> FittedPrompt:
-        prompt = fit_prompt(self.bank, labels.rows, labels.y, labels.class_names)
+        prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names)
         return replace(prompt, encoder_key=self.frozen.key)
+
+    def estimate(self, prompt: FittedPrompt, labels: LabelRows) -> Any:
+        """How good `prompt` is, which `fit` gave for `labels`. None if they are too few to tell."""
+        return estimate_of(prompt, self.bank, labels)
+
+    def rank(self, labels: LabelRows, candidates: np.ndarray, top: int | None = None) -> Ranking:
+        """By the first class of `labels`."""
+        return rank_rows(fit_hunt(self.bank, labels), self.bank, self.ids, candidates, labels, top)
 
     def fit_links(self) -> LinkScorer:
         return head_of(self.bank).fit_links()
@@ -86,12 +96,15 @@ class Pipeline:
         rows: np.ndarray,
         labels: LabelRows | None = None,
         min_confidence: float = 0.0,
-    ) -> Predictions:
-        return Predictions(prompt, self.bank_of(prompt), self.ids, rows, labels, min_confidence)
+        estimate: Any = None,
+    ) -> Any:
+        """The `Answers` of the prompt's target."""
+        kind = ANSWERS[prompt.target.name]
+        return kind(prompt, self.bank_of(prompt), self.ids, rows, labels, min_confidence, estimate)
 
     def bank_of(self, prompt: FittedPrompt) -> Bank:
         """This graph's views in the space that `prompt` knows, wherever it was fitted."""
-        if "bank" in vars(self) and prompt.statistics is self.bank.statistics:
+        if "bank" in vars(self) and prompt.view_versions is self.bank.versions:
             return self.bank
         prompt.check_fits(self.graph, self.frozen.encoder.out_channels)
         if prompt.settings.type != self.task.type:

@@ -5,13 +5,17 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pgcl_dist.answers import predictions
+from pgcl_dist.answers import explanation
+from pgcl_dist.answers.base import PROBABILITY_PREFIX
+from pgcl_dist.answers.ranking import ranking_columns
+from pgcl_dist.answers.registry import ANSWERS
 from pgcl_dist.answers.sheet import sheet_columns
 from pgcl_dist.answers.vectors import ids_beside
 from pgcl_dist.errors import DiskFullError, PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.heads import fitted
 from pgcl_dist.storage.files import clear_abandoned, contents
+from pgcl_dist.tables.label_columns import DRAWN
 from pgcl_dist.tables.output import check_table_path
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints
@@ -32,7 +36,7 @@ def table_to_write(out: FilePath, ids: InstanceIds, inputs: Iterable[object]) ->
         columns, has_labels = _look_into(path)
         if has_labels and "confidence" not in columns:
             raise PGCLError(f"{path} holds labels, so it was not overwritten. Write to another file.")
-        if not (columns == sheet_columns(ids) or _is_result(columns)):
+        if not _is_ours(columns, ids):
             raise _not_ours(path)
     return path
 
@@ -119,9 +123,14 @@ def _look_into(path: Path) -> tuple[list[str], bool]:
         return [], False
 
 
-def _is_result(columns: list[str]) -> bool:
-    if columns[:3] == predictions.COLUMNS:
-        return all(name.startswith(predictions.PROBABILITY_PREFIX) for name in columns[3:])
+def _is_ours(columns: list[str], ids: InstanceIds) -> bool:
+    if columns[-len(explanation.COLUMNS) :] == explanation.COLUMNS:
+        columns = columns[: -len(explanation.COLUMNS)]
+    if columns in (sheet_columns(ids), [*sheet_columns(ids), DRAWN], ranking_columns(ids)):
+        return True
+    for own in (answers.columns for answers in ANSWERS.values()):
+        if tuple(columns[: len(own)]) == own:
+            return all(name.startswith(PROBABILITY_PREFIX) for name in columns[len(own) :])
     is_vectors = (
         columns[:1] == ["id"] and len(columns) > 1 and all(map(_VECTOR_COLUMN.fullmatch, columns[1:]))
     )

@@ -1,4 +1,4 @@
-"""What `suggest`, `predict`, `links` and `embed` share: an encoder on a graph, and a table as the result."""
+"""What the commands that answer share: an encoder on a graph, and a table as the result."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from pgcl_dist.answers.overwriting import table_to_write
 from pgcl_dist.api.devices import pipeline_of
 from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.console import say
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows, read_ids, read_labels
+from pgcl_dist.tables.label_values import READERS
+from pgcl_dist.tables.lists import LabelRows, read_ids
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tasks.registry import task_of
@@ -56,8 +57,18 @@ def listed_rows(known: InstanceIds, ids: Source, encoding: str, drop_unknown: bo
     return listed.rows
 
 
-def given_labels(pipeline: Pipeline, tables: list[Source], **options: Any) -> LabelRows:
-    labels = read_labels(tables[0], pipeline.ids, more=tables[1:], **options)
+def checked_target(target: str | None) -> str:
+    if target is not None and target not in READERS:
+        raise PGCLError(
+            f"--target takes {', '.join(READERS)}, not {target!r}.{did_you_mean(str(target), READERS)}"
+        )
+    return target or "class"
+
+
+def given_labels(
+    pipeline: Pipeline, tables: list[Source], target: str = "class", **options: Any
+) -> LabelRows:
+    labels = READERS[target](tables[0], pipeline.ids, more=tables[1:], **options)
     say_dropped(labels.num_dropped, "the labels")
     return labels
 

@@ -1,25 +1,23 @@
-"""`predict`: a label and a confidence for every node or graph, from a few labels or a saved prompt."""
+"""`predict`: a class, several labels or a number for each instance, from a few labels or a saved prompt."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import Group
-from rich.table import Table
 
 from pgcl_dist.answers.bundle import save_bundle
+from pgcl_dist.answers.estimates import Verdict
 from pgcl_dist.answers.overwriting import prompt_to_write, report_to_write
-from pgcl_dist.answers.predictions import MIN_HELD_OUT, Estimate, Predictions
 from pgcl_dist.api.additions import Additions
+from pgcl_dist.api.answering import AnswersResult, record_round
 from pgcl_dist.api.applying import (
     Output,
-    TableResult,
+    checked_target,
     chosen_rows,
     given_labels,
     label_tables,
-    line,
     open_pipeline,
     table_path,
 )
@@ -34,60 +32,21 @@ from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.reading.sources import Source
 
-LISTED_CLASSES = 20
-
 
 @dataclass(frozen=True)
-class PredictResult(TableResult):
-    predictions: Predictions
+class PredictResult(AnswersResult):
     prompt: Path | None
-    report: Path | None
     model: str | None
     """The MLflow address of the logged model."""
     new: dict[str, int] | None = None
     """Counts of the new nodes and edges, if there were any."""
 
     def to_dict(self) -> dict[str, Any]:
-        predictions = self.predictions
-        sizes = predictions.class_sizes.tolist()
-        return {
-            **super().to_dict(),
-            "num_labels": int(predictions.label_counts.sum()),
-            "num_abstained": int(predictions.is_abstained.sum()),
-            "class_sizes": dict(zip(predictions.class_names, sizes, strict=True)),
-            "estimate": predictions.estimate and asdict(predictions.estimate),
-            "view_weights": predictions.prompt.view_weights,
-            "prompt": self.prompt and str(self.prompt),
-            "report": self.report and str(self.report),
-            "model": self.model,
-            **({"new": self.new} if self.new else {}),
-        }
+        places = {"prompt": self.prompt and str(self.prompt), "model": self.model}
+        return super().to_dict() | places | ({"new": self.new} if self.new else {})
 
-    def __rich__(self) -> Group:
-        predictions, notes = self.predictions, []
-        sizes, counts = predictions.class_sizes, predictions.label_counts
-        classes = Table("Class", box=None, padding=(0, 2, 0, 0))
-        classes.add_column("Labels", justify="right")
-        classes.add_column("Predicted", justify="right")
-        for index in np.argsort(-sizes, kind="stable")[:LISTED_CLASSES]:
-            given = f"{counts[index]:,}" if predictions.labels else "-"
-            classes.add_row(line(predictions.class_names[index][:60]), given, f"{sizes[index]:,}")
-        if len(sizes) > LISTED_CLASSES:
-            classes.add_row(f"and {len(sizes) - LISTED_CLASSES:,} more")
-        if predictions.estimate:
-            notes.append(f"Estimated accuracy: {predictions.estimate}.")
-        elif predictions.labels:
-            notes.append(
-                f"No estimate of accuracy: it needs {MIN_HELD_OUT} labels, and half of all, in classes that "
-                "have two or more."
-            )
-        if blank := int(predictions.is_abstained.sum()):
-            notes.append(
-                f"Left {blank:,} labels blank, with a confidence below {predictions.min_confidence}."
-            )
-        places = {"Prompt": self.prompt, "Report": self.report, "MLflow model": self.model}
-        addresses = [line(f"{name}: {place}") for name, place in places.items() if place]
-        return Group(classes, "", *map(line, notes), self._headline("predictions"), *addresses)
+    def _places(self) -> dict[str, object]:
+        return {"Prompt": self.prompt, **super()._places(), "MLflow model": self.model}
 
 
 @keeping_workers()
@@ -111,9 +70,11 @@ def predict(
     encoding: str = "utf-8",
     drop_unknown: bool = False,
     type: str | None = None,
+    target: str | None = None,
+    explain: bool = False,
     **settings: Any,
 ) -> PredictResult:
-    """Tune a prompt on `labels`, or load a saved `prompt`, and classify every instance or those in `ids`.
+    """Tune a prompt on `labels`, or load a saved `prompt`, and answer for every instance or those in `ids`.
 
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address.
@@ -121,11 +82,13 @@ def predict(
         type: On a graph with types, that of the nodes, unless only one has labels or a table.
         labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
             labels are never read.
+        target: `class` (the default), `multi-label` or `number`. A saved prompt knows its own.
         out: A table to write. Without one, the result holds it.
         new_nodes, new_edges, new_features: What has come since the import, as for `import_tables`; any may
             be left out. The rows are then for the new nodes, or for `ids`, and the store stays as it is.
-        min_confidence: Below this the label is left blank.
-        probabilities: Add a column for each class.
+        min_confidence: Below this a class is left blank, and one of several labels is left out.
+        probabilities: Add a column for each class or label.
+        explain: Add the nearest labelled rows, and the views that decided.
         save_prompt, report: A folder for the tuned prompt, and an HTML page about the predictions.
         log_model: `NAME` or `NAME@ALIAS`, under which encoder and prompt are registered in MLflow.
         id_column, label_column, encoding, drop_unknown: How the tables are read. The columns are those
@@ -140,6 +103,11 @@ def predict(
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
     saved = None if prompt is None else load_prompt(Path(prompt).expanduser())
+    if saved and target not in (None, saved.target.name):
+        raise PGCLError(f"This prompt was tuned with --target {saved.target.name}, not {target}.")
+    target = checked_target(saved.target.name if saved else target)
+    if target == "number" and (probabilities or min_confidence):
+        raise PGCLError("A number has an interval, and neither --probabilities nor --min-confidence.")
     opened, pipeline = open_pipeline(
         encoder, sources, settings, type_name=type or (saved.settings.type if saved else None)
     )
@@ -152,28 +120,33 @@ def predict(
     rows = new.rows if new else chosen_rows(pipeline, ids, **reading)
 
     if saved is None:
-        given = given_labels(pipeline, tables, id_column=id_column, label_column=label_column, **reading)
+        given = given_labels(
+            pipeline, tables, target, id_column=id_column, label_column=label_column, **reading
+        )
         fitted = pipeline.fit(given)
+        estimate = pipeline.estimate(fitted, given)
         if opened.config.sweep.labels_read:
             say("A sweep chose these settings. If it read these labels, the estimate is optimistic.")
     else:
-        given, fitted = None, saved
+        given, fitted, estimate = None, saved, None
+        if explain:
+            say("A saved prompt holds no labels, so the nearest labelled rows are left blank.")
         opened.frozen.check_tuned_on(saved.encoder_key, Path(str(prompt)).expanduser())
     if new:
         nearby = NearbyPipeline(pipeline, new.grown, rows, given)
-        predictions = nearby.predict(fitted, nearby.rows, nearby.labels, min_confidence)
+        predictions = nearby.predict(fitted, nearby.rows, nearby.labels, min_confidence, estimate)
     else:
-        predictions = pipeline.predict(fitted, rows, given, min_confidence)
+        predictions = pipeline.predict(fitted, rows, given, min_confidence, estimate)
 
-    output = Output.of(partial(predictions.tables, probabilities), path)
+    output = Output.of(partial(predictions.tables, probabilities, explain), path)
     if prompt_path:
         fitted.save(prompt_path)
-    if report_path:
-        from pgcl_dist.answers.report import write_report
-
-        write_report(report_path, predictions)
-    model = log_prompt(pipeline, fitted, tracking, opened.run_id, predictions.estimate) if tracking else None
-    return PredictResult(output, predictions, prompt_path, report_path, model, new.counts if new else None)
+    params = {"target": target, "min_confidence": min_confidence or None}
+    run_id = record_round(opened, pipeline, "predict", predictions, given, report_path, params)
+    model = log_prompt(pipeline, fitted, tracking, opened.run_id, estimate) if tracking else None
+    return PredictResult(
+        output, predictions, report_path, run_id, prompt_path, model, new.counts if new else None
+    )
 
 
 def model_tracking(config: Config, name: str) -> TrackingConfig:
@@ -190,12 +163,12 @@ def log_prompt(
     prompt: FittedPrompt,
     tracking: TrackingConfig,
     encoder_run: str | None,
-    estimate: Estimate | None,
+    estimate: Verdict | None,
 ) -> str:
     from pgcl_dist.tracking.model_logging import log_model
 
     write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
     tags = {"stage": "predict", "dataset": pipeline.graph.name, **encoder_tags(pipeline.frozen, encoder_run)}
-    metrics = {"estimated_accuracy": estimate.accuracy} if estimate else {}
+    metrics = estimate.metrics() if estimate else {}
     example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
-    return log_model(tracking, write_bundle, example, tags, metrics)
+    return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name)

@@ -5,25 +5,28 @@ from typing import Any
 
 from rich.console import Group
 
-from pgcl_dist.answers.sheet import blank_sheet, rewritten_id
-from pgcl_dist.answers.suggestion import MAX_BUDGET
+from pgcl_dist.answers.sheet import blank_sheet, check_sheet, rewritten_id
+from pgcl_dist.answers.suggestion import MAX_BUDGET, random_rows, suggest_for_hunt
 from pgcl_dist.api.applying import (
     Output,
     TableResult,
     check_count,
+    checked_target,
     chosen_rows,
     given_labels,
-    label_tables,
     line,
     open_pipeline,
     table_path,
 )
 from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
+from pgcl_dist.api.ranking import LISTED, hunt_labels, hunt_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
 from pgcl_dist.tables.reading.sources import Source
+
+USUAL_BUDGET = 20
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,14 @@ class SuggestResult(TableResult):
     ids: list[str]
     """The most useful first."""
     num_labels: int
+    next_command: str = "predict"
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "num_labels": self.num_labels, "ids": self.ids}
 
     def __rich__(self) -> Group:
-        advice = "Fill in the label column, from the top, and give the table to `pgcl predict --labels`."
+        command = f"`pgcl {self.next_command} --labels`"
+        advice = f"Fill in the label column, from the top, and give the table to {command}."
         earlier = [line(f"Give it the {self.num_labels:,} earlier labels too: --labels may be repeated.")]
         return Group(self._headline("suggestions"), line(advice), *(earlier if self.num_labels else []))
 
@@ -45,7 +50,7 @@ class SuggestResult(TableResult):
 def suggest(
     encoder: Address,
     *sources: Any,
-    budget: int = 20,
+    budget: int | None = None,
     out: Address | None = None,
     labels: Source = None,
     ids: Source = None,
@@ -54,37 +59,64 @@ def suggest(
     encoding: str = "utf-8",
     drop_unknown: bool = False,
     type: str | None = None,
+    class_name: object = None,
+    check: int | None = None,
+    target: str | None = None,
     **settings: Any,
 ) -> SuggestResult:
-    """Choose `budget` instances, among `ids` if given, that add most to the `labels` so far.
+    """Choose `budget` instances (20 by default), among `ids` if given, that add most to the `labels` so far.
 
     Args:
         encoder: Its folder, its run's, or an S3 or MLflow address.
         *sources, **settings: As for `evaluate`, so they may name another graph.
         type: On a graph with types, that of the nodes, unless only one has labels or a table.
         out: A table to write, with an empty `label` column. Without one, the result holds it.
-        labels: As for `predict`.
+        labels, target: As for `predict`.
+        class_name: Choose for the search of `rank` for this class. `labels` are then as for `rank`.
+        check: In place of `budget`: draw this many at random, for an unbiased estimate.
         id_column, label_column, encoding, drop_unknown: How `labels` and `ids` are read.
 
     Example:
         >>> suggest("model", budget=20, out="labels.csv")
     """
-    check_count(budget, "--budget", MAX_BUDGET)
+    if check is not None and (budget is not None or class_name is not None):
+        raise PGCLError("--check N draws N rows at random, so it takes neither --budget nor --class.")
+    option, budget = (
+        ("--check", check) if check is not None else ("--budget", USUAL_BUDGET if budget is None else budget)
+    )
+    check_count(budget, option, MAX_BUDGET)
     _, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
-    tables, noun = label_tables(labels), pipeline.task.noun
+    tables, noun = hunt_tables(labels), pipeline.task.noun
+    if class_name is not None and not tables:
+        raise PGCLError("--class needs --labels with a row of that class. To find a first one, leave it out.")
     path = table_path(pipeline, out, *tables, ids)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     columns = {"id_column": id_column, "label_column": label_column}
-    given = given_labels(pipeline, tables, min_classes=0, **columns, **reading) if tables else None
-    candidates = chosen_rows(pipeline, ids, **reading)
-
-    rows = pipeline.suggest(budget, candidates, given)
+    candidates, seed = chosen_rows(pipeline, ids, **reading), pipeline.task.config.seed
+    given = None
+    if class_name is not None:
+        given = hunt_labels(pipeline, tables, class_name, target, **columns, **reading)
+        rows = suggest_for_hunt(pipeline.bank, budget, candidates, given, seed)
+    else:
+        if tables:
+            listed = {"listed_class": LISTED} if (target := checked_target(target)) == "class" else {}
+            given = given_labels(pipeline, tables, target, min_classes=0, **listed, **columns, **reading)
+        rows = (
+            random_rows(budget, candidates, given, seed)
+            if check
+            else pipeline.suggest(budget, candidates, given)
+        )
     if not len(rows):
         raise PGCLError(f"All {len(candidates):,} {noun} have labels, so there is nothing to suggest.")
     if len(rows) < budget:
         say(f"Only {len(rows):,} {noun} have no label yet, so all of them are listed.")
-    sheet = blank_sheet(pipeline.ids, rows)
+    sheet = (check_sheet if check else blank_sheet)(pipeline.ids, rows)
     output = Output.of(lambda: [sheet], path)
     if path and path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
         say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")
-    return SuggestResult(output, sheet.column(0).to_pylist(), len(given.rows) if given else 0)
+    return SuggestResult(
+        output,
+        sheet.column(0).to_pylist(),
+        len(given.rows) if given else 0,
+        "predict" if class_name is None else "rank",
+    )

@@ -1,4 +1,4 @@
-"""`pgcl suggest`, `predict`, `links`, `embed` and `example`."""
+"""`pgcl suggest`, `predict`, `rank`, `links`, `embed` and `example`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +24,14 @@ Out = Annotated[
     Path, Option(metavar="FILE", help="The table to write: .csv, .tsv, either gzipped, or .parquet.")
 ]
 Ids = Annotated[list[Path] | None, files("A table or list of ids: keep to these.")]
+Target = Annotated[
+    str | None,
+    Option(metavar="class|multi-label|number", help="What the labels are. Default: one class an id."),
+]
+Explain = Annotated[
+    bool, Option("--explain", help="Add the nearest labelled rows, and the views that decided.")
+]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")]
 NewNodes = Annotated[list[Path] | None, files("Nodes that came after the import: answer for these only.")]
 NewEdges = Annotated[list[Path] | None, files("Edges that came after the import, among new or old nodes.")]
 NewFeatures = Annotated[
@@ -37,8 +45,17 @@ def suggest(
     out: Out,
     settings: Settings = None,
     type: NodeType = None,
-    budget: Annotated[int, Option(metavar="N", help="How many rows you will label.")] = 20,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="How many rows you will label. Default: 20.")
+    ] = None,
     labels: Labels = None,
+    class_name: Annotated[
+        str | None, Option("--class", metavar="NAME", help="Choose for `rank`'s search for this class.")
+    ] = None,
+    check: Annotated[
+        int | None, Option(metavar="N", help="Draw N rows at random, for an unbiased estimate.")
+    ] = None,
+    target: Target = None,
     ids: Ids = None,
     id_column: IdColumn = None,
     label_column: LabelColumn = None,
@@ -58,6 +75,7 @@ def predict(
     settings: Settings = None,
     type: NodeType = None,
     labels: Labels = None,
+    target: Target = None,
     prompt: Annotated[
         Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")
     ] = None,
@@ -65,10 +83,11 @@ def predict(
     new_nodes: NewNodes = None,
     new_edges: NewEdges = None,
     new_features: NewFeatures = None,
-    min_confidence: Annotated[float, Option(metavar="P", help="Leave the label blank below this.")] = 0.0,
+    min_confidence: Annotated[float, Option(metavar="P", help="Give no label below this.")] = 0.0,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    explain: Explain = False,
     save_prompt: Annotated[Path | None, Option(metavar="DIR", help="Keep the tuned prompt here.")] = None,
-    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")] = None,
+    report: Report = None,
     log_model: Annotated[
         str | None, Option(metavar="NAME[@ALIAS]", help="Register encoder and prompt as an MLflow model.")
     ] = None,
@@ -79,8 +98,38 @@ def predict(
     drop_unknown: DropUnknown = False,
     as_json: Json = False,
 ) -> None:
-    """Write a label and a confidence for every node or graph, from a few labels."""
+    """Write a class, several labels or a number for every node or graph, from a few labels."""
     call("predict", keeping_labels(locals()))
+
+
+@app.command()
+def rank(
+    encoder: EncoderAddress,
+    out: Out,
+    settings: Settings = None,
+    type: NodeType = None,
+    labels: Annotated[
+        list[Path] | None, files("A table of ids and labels, or a plain list of positives.")
+    ] = None,
+    class_name: Annotated[
+        str | None, Option("--class", metavar="NAME", help="The class to look for.")
+    ] = None,
+    top: Annotated[int | None, Option(metavar="K", help="Keep the best K. Default: all.")] = None,
+    ids: Ids = None,
+    explain: Explain = False,
+    report: Report = None,
+    target: Annotated[
+        str | None, Option(metavar="multi-label", help="If an id may have several labels.")
+    ] = None,
+    id_column: IdColumn = None,
+    label_column: LabelColumn = None,
+    keep_label: KeepLabel = None,
+    encoding: Encoding = "utf-8",
+    drop_unknown: DropUnknown = False,
+    as_json: Json = False,
+) -> None:
+    """Write the unlabelled nodes or graphs likeliest to have one class, best first."""
+    call("rank", keeping_labels(locals()))
 
 
 @app.command()

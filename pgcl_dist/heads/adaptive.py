@@ -29,7 +29,7 @@ class AdaptiveHead(Head):
         means = shots.class_means(train)
         prototypes = refine(means, self.unlabelled, shots.counts, self.settings, metric) * metric.sqrt()
         residuals = (train - means[:, shots.train_classes]) * metric.sqrt()
-        weight = _discount(prototypes, residuals, self.settings.shrinkage)
+        weight = discount(prototypes, residuals, self.settings.shrinkage)
         agreement = (weight * prototypes).sum(2)
         # Discounting shrinks the scores; this keeps them on the scale of cosines.
         scale = 1 / agreement.mean(1, keepdim=True).clamp_min(1e-6)
@@ -90,7 +90,7 @@ def _leave_one_out(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
     return torch.stack(similarities, 1), classes[queries]
 
 
-def _discount(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
+def discount(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
     """`prototypes @ inverse(I + scatter / shrinkage)`, for the shots' scatter about their class means.
 
     With one shot this changes nothing; with many it tends to linear discriminant analysis.

@@ -1,4 +1,4 @@
-"""From a head's scores to probabilities, by cross-validation on the labels that it was fitted on."""
+"""How much each part of a prompt counts, and how sure it may be: learnt from labels that were held out."""
 
 from dataclasses import dataclass
 
@@ -10,25 +10,24 @@ from torch import Tensor
 from pgcl_dist.heads.base import Head
 from pgcl_dist.heads.optimizers import LBFGS
 from pgcl_dist.heads.prototypes import Shots
+from pgcl_dist.heads.targets import Target
 from pgcl_dist.ops.rows import Index, sample_ids
-from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.bank import Bank
 
 FOLDS = 5
-USUAL_SCALE = 4.0  # of cosines; all there is to go on with one label a class
-PSEUDO_COUNT = 5  # a few more labels in one class say little about its size
-MAX_LOGITS = 1 << 21  # that the scale and the offsets are fitted on
+MAX_LOGITS = 1 << 21  # that the scales and the offsets are fitted on
+SCALE_SPREAD, OFFSET_SPREAD = 0.5, 0.5  # of the Gaussian priors
+SHARE_ROUNDS, KEPT_SHARE = 10, 0.1
 
 
 @dataclass(frozen=True)
 class Calibration:
-    scale: float
-    offsets: Tensor
-    """Of the logits, one for each class."""
     held_out_positions: np.ndarray
-    """Which labels were cross-validated. The only label of a class is never held out."""
-    held_out_predictions: np.ndarray
-    """The class of each under a head that was fitted without it."""
+    """Which labels were held out. The only label of a class never is."""
+    held_out_scores: Tensor
+    """`[held out, outputs]`, as the prompt would give them had it not seen each."""
+    class_weights: np.ndarray | None = None
+    """Where every class has equally many labels: how many times as common each seems to be in the graph."""
 
 
 def scoring_rows(bank: Bank, ids: Index) -> Tensor:
@@ -36,48 +35,50 @@ def scoring_rows(bank: Bank, ids: Index) -> Tensor:
     return F.normalize(bank.rows(ids), dim=1) if bank.settings.is_papers else bank.rows(ids)
 
 
-def calibrate(head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int) -> Calibration:
+def cross_validate(head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int) -> tuple[np.ndarray, Tensor]:
+    """Positions among the labels, and their logits under heads that were fitted without them."""
     shuffled = np.random.default_rng(0).permutation(len(y))
     order = shuffled[np.argsort(y[shuffled], kind="stable")]
     order = order[np.bincount(y)[y[order]] > 1]
-    # Dealt out in turn, a class's labels never all land in one fold.
-    folds = [order[start::FOLDS] for start in range(min(FOLDS, len(order)))]
-    fits = [
-        head.fit(Shots.of_labels(np.delete(ids, fold), np.delete(y, fold), num_classes)) for fold in folds
-    ]
-
-    def logits(fold: int, positions: np.ndarray) -> Tensor:
-        return fits[fold].logits(scoring_rows(head.bank, ids[positions]))[:, 0]
-
-    samples = [fold[sample_ids(len(fold), MAX_LOGITS // (FOLDS * num_classes))] for fold in folds]
-    sampled = torch.cat([torch.zeros(0, num_classes), *map(logits, range(FOLDS), samples)])
-    scale, offsets = _most_probable(sampled, y[np.concatenate([order[:0], *samples])], np.bincount(y))
-    predictions = [
-        (scale * logits(number, fold[part]) + offsets).argmax(1).numpy()
-        for number, fold in enumerate(folds)
-        for part in row_chunks(len(fold), num_classes)
-    ]
-    return Calibration(
-        scale, offsets, *(np.concatenate([order[:0], *parts]) for parts in (folds, predictions))
-    )
+    positions, logits = [order[:0]], [torch.zeros(0, num_classes)]
+    for start in range(min(FOLDS, len(order))):
+        fold = order[start::FOLDS]  # dealt out in turn, a class's labels never all land in one fold
+        fit = head.fit(Shots.of_labels(np.delete(ids, fold), np.delete(y, fold), num_classes))
+        positions.append(fold[sample_ids(len(fold), MAX_LOGITS // (FOLDS * num_classes))])
+        logits.append(fit.logits(scoring_rows(head.bank, ids[positions[-1]]))[:, 0])
+    return np.concatenate(positions), torch.cat(logits)
 
 
-def _most_probable(logits: Tensor, y: np.ndarray, class_sizes: np.ndarray) -> tuple[float, Tensor]:
-    """The scale of the logits and each class's offset, under Gaussian priors."""
-    usual_offsets = torch.tensor(np.log(class_sizes + PSEUDO_COUNT), dtype=torch.float32)
-    classes = torch.tensor(y, dtype=torch.int64)
-    log_scale = torch.zeros((), requires_grad=True)
+def most_probable(
+    evidence: Tensor, y: Tensor, target: Target, usual_scales: Tensor, usual_offsets: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A scale for each part of `[n, outputs, parts]` held-out evidence, and an offset for each output."""
+    growth = torch.zeros(len(usual_scales), requires_grad=True)
     shift = torch.zeros(len(usual_offsets), requires_grad=True)
-    optimizer = LBFGS([log_scale, shift], max_iter=50, line_search_fn="strong_wolfe")
+    optimizer = LBFGS([growth, shift], max_iter=50, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        calibrated = USUAL_SCALE * log_scale.exp() * logits + usual_offsets + shift
-        penalty = 2 * log_scale.square() + 8 * shift.square().sum()
-        loss = (F.cross_entropy(calibrated, classes, reduction="sum") + penalty) / len(classes)
+        scores = evidence @ (usual_scales * growth.exp()) + usual_offsets + shift
+        # Growth counts in logarithms and shrinking nearly in shares, so that a useless part can go.
+        change = 0.9 * F.elu(growth) + 0.1 * growth
+        penalty = (change / SCALE_SPREAD).square().sum() + (shift / OFFSET_SPREAD).square().sum()
+        loss = (target.loss(scores, y) + penalty / 2) / len(y)
         loss.backward()
         return loss
 
-    if len(classes):
+    if len(y):
         optimizer.step(objective)
-    return USUAL_SCALE * log_scale.exp().item(), usual_offsets + shift.detach()
+    return usual_scales * growth.detach().exp(), usual_offsets + shift.detach()
+
+
+def class_weights_in(unlabelled: Tensor, held_out: Tensor) -> Tensor:
+    """How many times as common each class is among the first logits as among the second.
+
+    It is the EM of Saerens et al. (2002), held back so that no class vanishes.
+    """
+    labelled = held_out.softmax(1).mean(0).clamp_min(1e-9)
+    weights = torch.ones_like(labelled)
+    for _ in range(SHARE_ROUNDS):
+        weights = KEPT_SHARE + (1 - KEPT_SHARE) * (unlabelled + weights.log()).softmax(1).mean(0) / labelled
+    return weights

@@ -1,29 +1,31 @@
-"""A prompt for real use: fitted on any labels, saved, and applied without them, on this graph or another."""
+"""A prompt for real use: it is saved, and applied without its labels, on this graph or another."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 import torch
 from safetensors import SafetensorError
+from torch import Tensor
 
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.heads.calibration import Calibration, calibrate, scoring_rows
-from pgcl_dist.heads.positions import Landmarks, landmarks_of
-from pgcl_dist.heads.prototypes import Shots
-from pgcl_dist.heads.registry import head_of
+from pgcl_dist.heads.calibration import Calibration, scoring_rows
+from pgcl_dist.heads.forest import ARRAYS, Forest, tree_columns
+from pgcl_dist.heads.positions import Landmarks
+from pgcl_dist.heads.targets import TARGETS, OneClass, Target
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.columns import built_columns, recorded_columns
 
-FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 2, "prompt.json", "prompt.safetensors"
+FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 3, "prompt.json", "prompt.safetensors"
 _IN_MANIFEST = (
     "class_names",
     "view_weights",
@@ -43,7 +45,7 @@ class FittedPrompt:
     num_features: int
     embedding_channels: int
     weight: np.ndarray
-    """`[classes, channels]`; with `bias`, the calibrated logits of a bank's rows."""
+    """`[outputs, channels]`; with `bias`, the calibrated scores of a bank's rows."""
     bias: np.ndarray
     statistics: dict[str, np.ndarray]
     """What the views were fitted to, which maps another graph into the same space."""
@@ -51,6 +53,9 @@ class FittedPrompt:
     encoder_key: str | None = None
     calibration: Calibration | None = None
     """Not saved."""
+    target: Target = field(default_factory=OneClass)
+    forest: Forest | None = None
+    """Its evidence is added to the linear scores."""
 
     def check_fits(self, store: GraphStore, embedding_channels: int) -> None:
         found = store.is_graph_set, store.num_features, embedding_channels
@@ -60,17 +65,31 @@ class FittedPrompt:
                 f"This prompt is for {_describe(*expected)}, but {store.name} is {_describe(*found)}."
             )
 
+    def scorer(self, bank: Bank) -> "Scorer":
+        """`bank` was built with this prompt's statistics, or is the one that it was fitted on."""
+        views = recorded_columns(self.forest.column_versions if self.forest else {})
+        columns = [view.rows for view in built_columns(bank, views)]
+        if self.forest:
+            try:
+                self.forest.check(sum(block.shape[1] for block in columns) + self.forest.sketch.shape[1])
+            except ValueError as error:
+                raise PGCLError(f"The saved prompt is damaged: {error}.") from error
+        return Scorer(self, bank, columns)
+
     def predict_proba(self, bank: Bank, ids: np.ndarray) -> Iterator[np.ndarray]:
-        """`[n, classes]` chunks, for `ids` in order. `bank` was built with this prompt's statistics."""
-        weight, bias = torch.tensor(self.weight), torch.tensor(self.bias)
-        for part in row_chunks(len(ids), max(weight.shape)):
-            yield torch.addmm(bias, scoring_rows(bank, ids[part]), weight.T).softmax(1).numpy()
+        """`[n, outputs]` chunks, for `ids` in order: probabilities, or for a number its values."""
+        scorer = self.scorer(bank)
+        return (self.target.finish(scorer(ids[part])).numpy() for part in scorer.parts(len(ids)))
 
     def save(self, folder: Path) -> None:
         """Replaces an earlier prompt in `folder`, and nothing else."""
         check_prompt_folder(folder)
         manifest = {name: getattr(self, name) for name in _IN_MANIFEST} | {"settings": asdict(self.settings)}
         tensors = {"weight": self.weight, "bias": self.bias, **self.statistics}
+        manifest["target"] = {"name": self.target.name, **asdict(self.target)}
+        if self.forest:
+            manifest["forest"] = {"column_versions": self.forest.column_versions, "scale": self.forest.scale}
+            tensors |= {f"forest.{name}": np.ascontiguousarray(getattr(self.forest, name)) for name in ARRAYS}
         if self.landmarks:
             manifest["landmark_ids"], tensors["landmark_codes"] = self.landmarks.ids, self.landmarks.codes
         with atomic_folder(folder, replace=True) as draft:
@@ -78,6 +97,35 @@ class FittedPrompt:
             write_manifest(
                 draft / MANIFEST, FORMAT, VERSION, manifest | {"checksum": digest_files(draft / TENSORS)}
             )
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A prompt with all that it reads of one graph. Workers can call it."""
+
+    prompt: FittedPrompt
+    bank: Bank
+    columns: list[np.ndarray]
+
+    def __call__(self, ids: np.ndarray) -> Tensor:
+        """`[n, outputs]` scores, which the prompt's target finishes."""
+        return torch.cat([self._scores(ids[part]) for part in self.parts(len(ids)) or [slice(0)]])
+
+    def parts(self, count: int) -> list[slice]:
+        return list(row_chunks(count, max(self.prompt.weight.shape)))
+
+    def of_trees(self, ids: np.ndarray, rows: Tensor) -> Tensor:
+        forest, target = self.prompt.forest, self.prompt.target
+        if forest is None:
+            return torch.zeros(len(ids), len(self.prompt.bias))
+        means = forest.means(tree_columns(self.columns, forest.sketch, ids, rows))
+        return forest.scale * (target.from_shares(means) - target.from_shares(torch.tensor(forest.usual)))
+
+    def _scores(self, ids: np.ndarray) -> Tensor:
+        rows, prompt = scoring_rows(self.bank, ids), self.prompt
+        return torch.addmm(torch.tensor(prompt.bias), rows, torch.tensor(prompt.weight).T) + self.of_trees(
+            ids, rows
+        )
 
 
 def load_prompt(folder: Path) -> FittedPrompt:
@@ -91,6 +139,10 @@ def load_prompt(folder: Path) -> FittedPrompt:
             tensors = {re.sub(r"^components\.", "input.", name): value for name, value in tensors.items()}
         if "landmark_ids" in manifest:
             manifest["landmarks"] = Landmarks(manifest.pop("landmark_ids"), tensors.pop("landmark_codes"))
+        if target := manifest.get("target"):  # from format version 3
+            manifest["target"] = TARGETS[target.pop("name")](**target)
+        if forest := manifest.get("forest"):
+            manifest["forest"] = Forest(**forest, **{name: tensors.pop(f"forest.{name}") for name in ARRAYS})
         return FittedPrompt(
             settings=PromptSettings(**settings | {"views": tuple(settings["views"])}),
             weight=tensors.pop("weight"),
@@ -106,36 +158,6 @@ def check_prompt_folder(folder: Path) -> None:
     """Refuse a place where saving would replace anything but a prompt."""
     if folder.is_file() or (contents(folder) and not (folder / MANIFEST).is_file()):
         raise PGCLError(f"{folder} exists and is not a saved prompt. Choose another folder.")
-
-
-def fit_prompt(bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str]) -> FittedPrompt:
-    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal."""
-    ids, y, head = np.asarray(ids, np.int64), np.asarray(y, np.int64), head_of(bank)
-    _check_labels(len(bank), ids, y, class_names)
-    classifier = head.fit(Shots.of_labels(ids, y, len(class_names)))
-    calibration = calibrate(head, ids, y, len(class_names))
-    return FittedPrompt(
-        settings=bank.settings,
-        class_names=list(class_names),
-        view_weights=dict(zip(bank.settings.views, classifier.view_weights[0].tolist(), strict=True)),
-        view_versions=bank.versions,
-        num_features=bank.store.num_features,
-        embedding_channels=bank.source.embeddings.semantic.shape[1],
-        weight=(calibration.scale * classifier.weight[0]).contiguous().numpy(),
-        bias=(calibration.scale * classifier.bias[0] + calibration.offsets).numpy(),
-        statistics=bank.statistics,
-        landmarks=landmarks_of(bank.store, bank.settings.type),
-        calibration=calibration,
-    )
-
-
-def _check_labels(num_instances: int, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str]) -> None:
-    if len(class_names) < 2:
-        raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
-    if ids.shape != y.shape or not np.array_equal(np.unique(y), np.arange(len(class_names))):
-        raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
-    if ids.min() < 0 or ids.max() >= num_instances or len(np.unique(ids)) < len(ids):
-        raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {num_instances - 1}.")
 
 
 def _describe(is_graph_set: bool, num_features: int, channels: int) -> str:

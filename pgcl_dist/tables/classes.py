@@ -66,14 +66,17 @@ def _advice_on_measurements(class_names: Sequence[str]) -> str:
         if len(found) > 0.9 * len(numbers) and looks_measured(numbers[found]):
             return (
                 f" Values such as {shown(class_names[found[-1]])} look like measurements, not classes. "
-                "Group them into a few ranges, or name another column with --label-column."
+                "To estimate them, use `pgcl predict --target number`. Or group them into a few ranges, "
+                "or name another column with --label-column."
             )
     return ""
 
 
-def two_labels(table: Table, instance: str, first: tuple[int, str], second: tuple[int, str]) -> PGCLError:
+def two_labels(
+    table: Table, instance: str, first: tuple[int, str], second: tuple[int, str], remedy: str = ""
+) -> PGCLError:
     """`first` and `second` are (ordinal, label)."""
     return PGCLError(
         f"{table.where(second[0])}: {shown(instance)} has two labels, {shown(second[1])} here "
-        f"and {shown(first[1])} in {table.where(first[0], seen_from=second[0])}. Keep one."
+        f"and {shown(first[1])} in {table.where(first[0], seen_from=second[0])}. Keep one.{remedy}"
     )

@@ -1,23 +1,20 @@
-"""Reads the tables that refer to a store's instances: labels, lists of ids, and pairs."""
+"""Reads the tables that refer to a store's instances: classes, lists of ids, and pairs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import check_classes, missing_signs, two_labels
-from pgcl_dist.tables.ends import find_ends, unknown_id
-from pgcl_dist.tables.escaping import unescape
-from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
-from pgcl_dist.tables.reading.stacked import PART_SPAN, stack_columns
+from pgcl_dist.tables.ends import find_ends
+from pgcl_dist.tables.label_columns import SEVERAL_ADVICE, WHAT, id_and_label, is_drawn, warn_of_joined
+from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
+from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.reading.sources import Source, each_source
 from pgcl_dist.tables.reading.table import Table
 
 
@@ -37,11 +34,14 @@ class LabelRows:
     rows: np.ndarray
     """The labelled instances, each once, in rising order."""
     y: np.ndarray
-    """For each, an index into `class_names`, which are sorted."""
+    """For each, an index into `class_names`, which are sorted. For other targets, a value under each name."""
     class_names: list[str]
     blank_rows: np.ndarray
     """Instances that are listed with no label."""
     num_dropped: int
+    target: str = "class"
+    drawn: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Positions in `rows` of those that `suggest --check` drew at random."""
 
 
 @dataclass(frozen=True)
@@ -49,39 +49,6 @@ class IdRows:
     rows: np.ndarray
     """From `read_ids`, `[n]` distinct instances; from `read_pairs`, `[2, n]`. Both in the table's order."""
     num_dropped: int
-
-
-@dataclass(frozen=True)
-class _Listing:
-    """Some columns of one table or more, in memory."""
-
-    table: Table
-    ordinals: np.ndarray
-    columns: list[Texts]
-
-    def unescaped(self, column: int) -> Texts:
-        is_text = np.array([bool(part.separator) for part in self.table.parts])[self.ordinals // PART_SPAN]
-        return pc.if_else(is_text, unescape(self.columns[column]), self.columns[column])
-
-    def find(self, ids: InstanceIds, column: int) -> np.ndarray:
-        index = ids.find(self.unescaped(column))
-        # In a file that we did not write, an id may really begin with an apostrophe.
-        (missed,) = np.nonzero(index == UNKNOWN)
-        if len(missed):
-            index[missed] = ids.find(self.columns[column].take(missed))
-        return index
-
-    def known_rows(
-        self, ids: list[InstanceIds], index: np.ndarray, rows: np.ndarray, drop_unknown: bool
-    ) -> np.ndarray:
-        """Those of `rows` whose ids are all known. `index` is what `find` gave for each column of ids."""
-        is_known = (index[:, rows] != UNKNOWN).all(axis=0)
-        if not (is_known.all() or (drop_unknown and is_known.any())):
-            row = int(rows[is_known.argmin()])
-            column = index[:, row].argmin()
-            value, home = self.columns[column][row].as_py(), ids[column].store_name
-            raise unknown_id(self.table.where(int(self.ordinals[row])), value, home, is_known.any())
-        return rows[is_known]
 
 
 def read_labels(
@@ -94,20 +61,23 @@ def read_labels(
     encoding: str = "utf-8",
     drop_unknown: bool = False,
     min_classes: int = 2,
+    listed_class: str | None = None,
 ) -> LabelRows:
-    """A row with a blank label is not yet labelled. `more` are further tables, read as one with `source`."""
+    """A row with a blank label is not yet labelled. `more` are further tables, read as one with `source`.
 
-    def choose(table: Table) -> list[int]:
-        label = None if label_column is None else table.named(label_column, "--label-column")
-        key = _id_column(table, id_column, ids, label)
-        return [key, _label_column(table, key) if label is None else label]
+    With `listed_class`, a table may be a plain list of ids, which then have that class.
+    """
 
-    sources = [source, *more]
-    listing = _read(
-        sources, "the label table", ids, encoding, (id_column, label_column), choose, may_be_empty=True
-    )
+    def choose(table: Table) -> list[int | None]:
+        if listed_class is not None and len(table.used_columns) == 1:
+            return [table.used_columns[0], None, None]
+        return id_and_label(table, ids, id_column, label_column)
+
+    sources, named = [source, *more], (id_column, label_column)
+    listing = read_listing(sources, WHAT, ids, encoding, named, choose, True, 2 - (listed_class is not None))
     table, index = listing.table, listing.find(ids, 0)
-    labels = pc.utf8_normalize(listing.unescaped(1).fill_null(values.NULL), "NFC")
+    labels = pc.if_else(listing.lacks(1), listed_class or "", listing.unescaped(1).fill_null(values.NULL))
+    labels = pc.utf8_normalize(labels, "NFC")
     counts = {found["values"]: found["counts"] for found in pc.value_counts(labels).to_pylist()}
     kept = [label for each in sources if isinstance(each, LabelFile) for label in each.kept_labels]
     no_label = pa.array([values.NULL, *missing_signs(table, counts, kept)])
@@ -120,10 +90,12 @@ def read_labels(
     rows, first, group = np.unique(index[known], return_index=True, return_inverse=True)
     for clash in np.flatnonzero(y != y[first][group])[:1]:
         earlier, later = ((ordinals[row], class_names[y[row]]) for row in (first[group[clash]], clash))
-        raise two_labels(table, ids.take(rows[group[[clash]]])[0].as_py(), earlier, later)
+        raise two_labels(table, ids.take(rows[group[[clash]]])[0].as_py(), earlier, later, SEVERAL_ADVICE)
     check_classes(table, class_names, min(ordinals, default=0), min_classes)
+    warn_of_joined(table, class_names)
     blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
-    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known))
+    drawn = np.unique(group[is_drawn(listing, 2)[known]])
+    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known), drawn=drawn)
 
 
 def read_ids(
@@ -138,8 +110,8 @@ def read_ids(
     sources = [
         each.to_numpy() if hasattr(each, "iloc") and each.ndim == 1 else each for each in each_source(source)
     ]
-    listing = _read(
-        sources, "the id list", ids, encoding, (id_column,), lambda t: [_id_column(t, id_column, ids)]
+    listing = read_listing(
+        sources, "the id list", ids, encoding, (id_column,), lambda t: [id_column_of(t, id_column, ids)]
     )
     (index,), num_dropped = _known_ids(listing, [ids], drop_unknown)
     return IdRows(index[np.sort(np.unique(index, return_index=True)[1])], num_dropped)
@@ -157,73 +129,13 @@ def read_pairs(
 ) -> IdRows:
     """`source` may be a list of `Path`s or DataFrames, read as one. `ids` are of the sources' type."""
     named, types = (source_column, target_column), (ids.type_name, target_type)
-    listing = _read(
+    listing = read_listing(
         each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named, (), types)
     )
     return IdRows(*_known_ids(listing, [ids, ids.of_type(target_type)], drop_unknown))
 
 
-def _read(
-    sources: list[Source],
-    what: str,
-    ids: InstanceIds,
-    encoding: str,
-    named: tuple[str | None, ...],
-    choose: Callable[[Table], Sequence[int]],
-    may_be_empty: bool = False,
-) -> _Listing:
-    """`named` is what the user calls each wanted column, and `choose` finds those columns in a table."""
-
-    def holds_id(cells: list[str]) -> bool:
-        return bool((ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
-
-    of_types = (name for kind in ids.store.types for name in names.of_type(kind.name))
-    given_names = (*(str(name) for name in named if name is not None), *of_types)
-    hints = Hints(None, encoding, given_names, holds_id, min_columns=len(named), allow_short_rows=True)
-    with open_database() as database:
-        tables = [open_table(database, source, name, hints) for source, name in numbered_names(what, sources)]
-        table = stack_columns([(part, choose(part)) for part in tables])
-        if not may_be_empty:
-            table.check_has_rows()
-        schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(named)))])
-        batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
-    ordinals, *columns = pa.Table.from_batches(batches, schema).columns
-    return _Listing(table, ordinals.to_numpy(), columns)
-
-
-def _known_ids(listing: _Listing, ids: list[InstanceIds], drop_unknown: bool) -> tuple[np.ndarray, int]:
+def _known_ids(listing: Listing, ids: list[InstanceIds], drop_unknown: bool) -> tuple[np.ndarray, int]:
     index = np.stack([listing.find(own, column) for column, own in enumerate(ids)])
     known = listing.known_rows(ids, index, np.arange(index.shape[1]), drop_unknown)
     return index[:, known], index.shape[1] - len(known)
-
-
-def _id_column(table: Table, given: str | None, ids: InstanceIds, label: int | None = None) -> int:
-    if given is not None:
-        return table.named(given, "--id-column")
-    # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
-    for usual in ({"id"}, set(map(names.plain, names.of_type(ids.type_name))), names.ID, names.GRAPH):
-        if (column := table.usual(usual, "id", "Name it with --id-column.", [label])) is not None:
-            return column
-    others = [
-        c for c in table.used_columns if c != label and names.plain(table.columns[c]) not in names.LABEL
-    ]
-    # A first column without a name is the row numbers that pandas and R write, if another is named for ids.
-    named = [c for c in others if names.ENDS_IN_ID.search(table.columns[c])]
-    return named[0] if named and not table.columns[others[0]] else others[0] if others else 0
-
-
-def _label_column(table: Table, key: int) -> int:
-    remedy = "Name it with --label-column."
-    for usual in ({"label"}, names.LABEL):
-        if (column := table.usual(usual, "label", remedy, [key])) is not None:
-            return column
-    others = [column for column in table.used_columns if column != key]
-    others = others or [column for column in range(len(table.columns)) if column != key]
-    if not others:
-        raise PGCLError(f"{table.name} has one column; a label table needs an id and a label.")
-    if len(others) > 1:
-        raise PGCLError(
-            f"{table.where(0)}: the columns are ambiguous; any of {table.listing(others)} "
-            f"could be the label. {remedy}"
-        )
-    return others[0]

@@ -30,13 +30,11 @@ MODEL_ARTIFACT = "model"
 NOT_FOR_SERVING = ("ray", "optuna")
 # Not further input columns: with more than one, MLflow no longer takes a bare list of ids.
 NEW = Object([Property(name, AnyType(), required=False) for name in ("nodes", "edges", "features")])
-SIGNATURE = ModelSignature(
-    inputs=Schema([ColSpec("string", "id")]),
-    outputs=Schema(
-        [ColSpec("string", "id"), ColSpec("string", "label", required=False), ColSpec("double", "confidence")]
-    ),
-    params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {})]),
-)
+OUTPUTS = {
+    "class": [ColSpec("string", "label", required=False), ColSpec("double", "confidence")],
+    "multi-label": [ColSpec("string", "labels")],
+    "number": [ColSpec("double", name) for name in ("value", "low", "high")],
+}
 
 
 def log_model(
@@ -45,6 +43,7 @@ def log_model(
     example_id: str,
     tags: Mapping[str, str],
     metrics: Mapping[str, float],
+    target: str = "class",
 ) -> str:
     """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
     name = str(config.register_as).partition("@")[0]
@@ -58,13 +57,21 @@ def log_model(
             data_path=str(bundle),
             code_paths=[str(Path(pgcl_dist.__file__).parent)],
             pip_requirements=_requirements(),
-            signature=SIGNATURE,
+            signature=_signature(target),
             input_example=pd.DataFrame({"id": [example_id]}),
         )
         # Not `mlflow.pyfunc.log_model`, which would change the caller's active run and store.
         if not (address := register_version(model, MODEL_ARTIFACT, run.id, config)):
             raise PGCLError(f"MLflow does not answer, so {name} was not logged. Repeat the command later.")
     return address
+
+
+def _signature(target: str) -> ModelSignature:
+    return ModelSignature(
+        inputs=Schema([ColSpec("string", "id")]),
+        outputs=Schema([ColSpec("string", "id"), *OUTPUTS[target]]),
+        params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {})]),
+    )
 
 
 def _requirements() -> list[str]:

@@ -1,4 +1,4 @@
-"""An encoder with its prompt as an MLflow pyfunc model: ids in, labels and confidences out. No pickle."""
+"""An encoder with its prompt as an MLflow pyfunc model: ids in, the rows of `predict` out. No pickle."""
 
 import re
 import threading
@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from pgcl_dist.answers.base import Answers
 from pgcl_dist.answers.bundle import load_bundle
 from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
@@ -27,7 +29,7 @@ _COMPUTING = threading.Lock()  # a server answers from many threads, and the ker
 
 
 class ServedModel:
-    """The graph is scored once, as the model loads, so a request only looks up its ids.
+    """The graph's views and classes are computed once, as the model loads, so a request costs little.
 
     The parameter `new` may bring `nodes`, `edges` and `features`, which last for that request.
     """
@@ -35,26 +37,30 @@ class ServedModel:
     def __init__(self, pipeline: Pipeline, prompt: FittedPrompt) -> None:
         self.pipeline, self.prompt = pipeline, prompt
         self.predictions = pipeline.predict(prompt, np.arange(pipeline.graph.num_instances))
+        self.predictions.table(slice(1))
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         ids, params = [str(value).strip() for value in model_input["id"]], params or {}
         new = {name: value for name, value in params.get("new", {}).items() if _is_given(value)}
         try:
-            classes, confidence = self._with_new(ids, new) if new and ids else self._looked_up(ids)
+            answers, positions = self._with_new(ids, new) if new and ids else self._looked_up(ids)
         except PGCLError as error:
             message = re.sub(r"--(?=(nodes|features)\b)", "params.new.", str(error))
             message = re.sub(r" --drop-unknown [^.]*\.", "", message)
             raise MlflowException.invalid_parameter_value(message) from None
-        labels = np.array(self.prompt.class_names, object)[classes]
-        labels[confidence < params.get("min_confidence", 0.0)] = None
+        with _COMPUTING:
+            table = answers.table(positions, params.get("min_confidence", 0.0))
         # As text, pandas would turn None into NaN, which is not JSON.
-        return pd.DataFrame({"id": ids, "label": pd.Series(labels, dtype=object), "confidence": confidence})
+        columns = {
+            name: pd.Series(cells.to_pylist(), dtype=float if pa.types.is_floating(cells.type) else object)
+            for name, cells in zip(table.column_names, table.columns, strict=True)
+        }
+        return pd.DataFrame(columns | {"id": ids})
 
-    def _looked_up(self, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        rows = _rows_of(ids, self.pipeline.ids)
-        return self.predictions.classes[rows], self.predictions.confidence[rows]
+    def _looked_up(self, ids: list[str]) -> tuple[Answers, np.ndarray]:
+        return self.predictions, _rows_of(ids, self.pipeline.ids)
 
-    def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[Answers, np.ndarray]:
         whole = self.pipeline
         readers: dict[str, Callable[[object], object]] = {
             "edges": partial(_table, "edges"),
@@ -67,8 +73,7 @@ class ServedModel:
                 whole.graph, whole.ids, tables[0], tables[1], tables[2], ImportOptions()
             )
             nearby = NearbyPipeline(whole, grown, _rows_of(ids, grown.ids))
-            predictions = nearby.predict(self.prompt, nearby.rows)
-        return predictions.classes, predictions.confidence
+            return nearby.predict(self.prompt, nearby.rows), np.arange(len(ids))
 
 
 def _rows_of(ids: list[str], known: InstanceIds) -> np.ndarray:

@@ -44,6 +44,8 @@ def test_the_estimate_is_held_out_and_needs_labels_enough(site):
     noise = site.labels(90).assign(label=np.random.default_rng(0).integers(3, size=90))
     estimate = pgcl_dist.predict(site.encoder, labels=noise).predictions.estimate
     assert estimate.low < 100 / 3 < estimate.high
+    assert "do not help" in estimate.sentences()[2]
+    estimate = pgcl_dist.predict(site.encoder, labels=noise.assign(drawn="at random")).predictions.estimate
     wilson = binomtest(round(estimate.accuracy * 0.9), 90).proportion_ci(method="wilson")
     assert (estimate.low, estimate.high) == pytest.approx((100 * wilson.low, 100 * wilson.high), abs=0.01)
 

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 
 import pgcl_dist
-from pgcl_dist.answers import report
+from pgcl_dist.answers import class_report as report
 
 
 class Page(HTMLParser):
@@ -30,7 +30,8 @@ def test_it_shows_the_prediction_with_users_text_as_text(site, tmp_path, monkeyp
     assert not any({"src", "href"} & attributes.keys() for _, attributes in page.elements)
     assert len(page.all("circle")) == 50 + 15
     for name, size in table["label"].value_counts().items():
-        assert list(filter(None, page.texts[page.texts.index(name) :]))[1] == str(size)
+        sizes = page.texts[page.texts.index("Class sizes") :]
+        assert list(filter(None, sizes[sizes.index(name) :]))[1] == str(size)
     least_certain = table.drop(range(20, 35)).sort_values("confidence", kind="stable")[: report.LISTED_ROWS]
     listed = page.texts[page.texts.index("Least certain") :]
     assert [text for text in listed if text in site.truth] == list(least_certain["id"])

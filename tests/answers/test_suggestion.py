@@ -7,21 +7,19 @@ from hypothesis import strategies as st
 
 import pgcl_dist
 from pgcl_dist.answers import suggestion
-from pgcl_dist.answers.suggestion import greedy_cover
+from pgcl_dist.answers.suggestion import herd
 
 
 @given(st.integers(0, 1000), st.integers(1, 30))
-def test_every_pick_has_the_largest_gain_there_is(seed, size):
+def test_every_pick_brings_the_picks_nearest_to_the_rows(seed, size):
     generator = torch.Generator().manual_seed(seed)
-    z = torch.nn.functional.normalize(torch.randn(size, 4, generator=generator))
-    weights, covered = torch.rand(2, size, generator=generator)
-    similarity, covered = z @ z.T, covered - 1
-    picks = greedy_cover(similarity, weights, covered, size)
+    z = torch.nn.functional.normalize(torch.randn(size, 4, generator=generator, dtype=torch.float64))
+    weights = torch.rand(size, generator=generator, dtype=torch.float64) + 0.01
+    picks = herd(z @ z.T, weights, torch.zeros(size, dtype=torch.float64), 0, size)
     assert sorted(picks) == list(range(size))
-    for pick in picks:
-        totals = weights @ torch.maximum(similarity, covered[:, None])
-        assert totals[pick] >= totals.max() - 1e-4
-        covered = torch.maximum(covered, similarity[:, pick])
+    for count, pick in enumerate(picks):
+        distances = ((z[picks[:count]].sum(0) + z) / (count + 1) - weights @ z / weights.sum()).norm(dim=1)
+        assert distances[pick] <= distances[picks[count:]].min() + 1e-9
 
 
 def test_as_many_suggestions_as_classes_find_every_class(site):

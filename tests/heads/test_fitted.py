@@ -7,8 +7,9 @@ import torch
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.heads import adaptive, calibration
-from pgcl_dist.heads.fitted import fit_prompt, load_prompt
+from pgcl_dist.heads import adaptive, blend
+from pgcl_dist.heads.fitted import load_prompt
+from pgcl_dist.heads.fitting import fit_prompt
 from pgcl_dist.heads.registry import HEADS
 from tests.graphs import community_graph
 from tests.stand_in import bank_of, views_of
@@ -108,11 +109,13 @@ def test_the_work_of_tuning_and_calibrating_does_not_grow_with_the_square_of_the
         return lambda scores, *arguments: sizes.append(scores.numel()) or function(scores, *arguments)
 
     monkeypatch.setattr(adaptive, "classification_loss", noting_sizes(adaptive.classification_loss))
-    monkeypatch.setattr(calibration, "_most_probable", noting_sizes(calibration._most_probable))
+    monkeypatch.setattr(blend, "most_probable", noting_sizes(blend.most_probable))
     bank = bank_of(store_from_pyg(data, "many classes"), epochs=1, views=("input", "semantic"), refinement=0)
     fitted = fit_prompt(bank, np.arange(3000), data.y[:3000], [str(name) for name in range(num_classes)])
     assert max(sizes[:-1]) <= 1 << 18
     assert sizes[-1] <= 1 << 21
     held_out = fitted.calibration
-    assert len(held_out.held_out_positions) == 3000
-    assert (held_out.held_out_predictions == data.y.numpy()[held_out.held_out_positions]).mean() > 0.3
+    assert len(held_out.held_out_positions) > 2000
+    assert (
+        held_out.held_out_scores.argmax(1).numpy() == data.y.numpy()[held_out.held_out_positions]
+    ).mean() > 0.3

@@ -1,0 +1,215 @@
+"""How good ranked lists, sets of labels and numbers are on held-out labels, beside plain answers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from pgcl_dist.heads.fitted import FittedPrompt, Scorer
+from pgcl_dist.heads.targets import SeveralLabels, log_odds
+from pgcl_dist.tables.lists import LabelRows
+
+MIN_HELD_OUT, MIN_EACH_SIDE, USUAL_TOP = 10, 3, 100
+CLEAR_GAIN = 1.1  # a ratio below this is no help to speak of
+NO_HELP_FROM_LABELS = "These labels do not help yet"
+NO_HELP_FROM_EDGES = "The edges do not help here: the features alone do as well."
+
+
+class Verdict(Protocol):
+    def sentences(self) -> list[str]: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """In percent. None where no label or no answer bears on it."""
+
+    name: str
+    recall: float | None
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The random sample among the held-out labels if it is large enough, else all of them."""
+
+    y: np.ndarray
+    scores: torch.Tensor
+    is_random: bool
+
+    @classmethod
+    def of(cls, prompt: FittedPrompt, labels: LabelRows) -> "HeldOut":
+        assert prompt.calibration is not None
+        positions, is_random = prompt.calibration.held_out_positions, len(labels.drawn) >= MIN_HELD_OUT
+        is_kept = np.isin(positions, labels.drawn) if is_random else positions < len(labels.y)
+        return cls(labels.y[positions[is_kept]], prompt.calibration.held_out_scores[is_kept], is_random)
+
+
+def source_of(count: int, is_random: bool) -> str:
+    return f"{count:,} rows drawn at random" if is_random else f"{count:,} held-out labels"
+
+
+def average_precision(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """In percent. Among ties the negatives come first."""
+    hits = is_positive[np.lexsort((is_positive, -scores))]
+    return 100 * float((hits.cumsum() / np.arange(1, len(hits) + 1))[hits].mean())
+
+
+def chance_precision(positives: int, count: int) -> float:
+    """The mean average precision of a random order, which with few positives is above their share."""
+    harmonic = (1 / np.arange(1, count + 1)).sum()
+    return 100 * float(harmonic + (positives - 1) * (count - harmonic) / (count - 1)) / count
+
+
+@dataclass(frozen=True)
+class RankEstimate:
+    """In percent, among the held-out labels."""
+
+    average_precision: float
+    precision_at_k: float
+    k: int
+    base_rate: float
+    chance: float
+    num_held_out: int
+    is_random: bool
+
+    def sentences(self) -> list[str]:
+        found = (
+            f"Among {source_of(self.num_held_out, self.is_random)}: average precision "
+            f"{self.average_precision:.0f}%, and precision {self.precision_at_k:.0f}% in the top {self.k:,}, "
+            f"at a base rate of {self.base_rate:.0f}%."
+        )
+        caveat = (
+            "The list's own precision is lower if the class is rarer in the graph than among your labels."
+        )
+        useless = f"{NO_HELP_FROM_LABELS}: a random order does about as well."
+        return [
+            found,
+            *[caveat] * (not self.is_random),
+            *[useless] * (self.average_precision < CLEAR_GAIN * self.chance),
+        ]
+
+    def metrics(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("average_precision", "precision_at_k", "base_rate")}
+
+
+def estimate_ranking(prompt: FittedPrompt, labels: LabelRows, top: int | None) -> RankEstimate | None:
+    """For the first class. A list longer than its positives could not be all right, so `k` is no larger."""
+    held = HeldOut.of(prompt, labels)
+    is_positive, odds = held.y == 0, log_odds(held.scores).numpy()
+    positives, count = int(is_positive.sum()), len(odds)
+    if min(positives, count - positives) < MIN_EACH_SIDE:
+        return None
+    k = min(top or USUAL_TOP, positives)
+    at_k = 100 * float(is_positive[np.lexsort((is_positive, -odds))[:k]].mean())
+    base_rate, chance = 100 * positives / count, chance_precision(positives, count)
+    return RankEstimate(
+        average_precision(is_positive, odds), at_k, k, base_rate, chance, count, held.is_random
+    )
+
+
+@dataclass(frozen=True)
+class LabelSetEstimate:
+    average_precision: float
+    """In percent, as a mean over the labels; so are the next two."""
+    chance: float
+    features_alone: float | None
+    classes: list[ClassScore]
+    num_held_out: int
+    is_random: bool
+
+    def sentences(self) -> list[str]:
+        plain = "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
+        found = [
+            f"Estimated average precision, as a mean over the labels: {self.average_precision:.0f}%, from "
+            f"{source_of(self.num_held_out, self.is_random)}.",
+            f"A random order would score {self.chance:.0f}%{plain}.",
+        ]
+        if self.average_precision < CLEAR_GAIN * self.chance:
+            return [*found, f"{NO_HELP_FROM_LABELS}: a random order does about as well."]
+        return found + [NO_HELP_FROM_EDGES] * (self.average_precision < (self.features_alone or 0) + 1)
+
+    def metrics(self) -> dict[str, float]:
+        plain = {} if self.features_alone is None else {"features_alone": self.features_alone}
+        return {"average_precision": self.average_precision, "chance": self.chance, **plain}
+
+
+def estimate_label_sets(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -> LabelSetEstimate | None:
+    prompt = scorer.prompt
+    assert isinstance(prompt.target, SeveralLabels)
+    held = HeldOut.of(prompt, labels)
+    has, is_known = held.y == 1, ~np.isnan(held.y)
+    scored = np.flatnonzero((has.sum(0) > 1) & (has.sum(0) < is_known.sum(0)))
+    if len(held.y) < MIN_HELD_OUT or not len(scored):
+        return None
+
+    def mean_precision(scores: torch.Tensor) -> float:
+        return float(
+            np.mean(
+                [average_precision(has[is_known[:, i], i], scores.numpy()[is_known[:, i], i]) for i in scored]
+            )
+        )
+
+    is_given = (held.scores.sigmoid().numpy() >= prompt.target.cutoff) & is_known
+    counts = zip(prompt.class_names, (is_given & has).sum(0), has.sum(0), is_given.sum(0), strict=True)
+    return LabelSetEstimate(
+        mean_precision(held.scores),
+        float(np.mean([chance_precision(has[:, i].sum(), is_known[:, i].sum()) for i in scored])),
+        mean_precision(HeldOut.of(plain.prompt, labels).scores) if plain else None,
+        [ClassScore(name, percent(hits, real), percent(hits, given)) for name, hits, real, given in counts],
+        len(held.y),
+        held.is_random,
+    )
+
+
+@dataclass(frozen=True)
+class ValueEstimate:
+    error: float
+    """The mean absolute one, in the labels' unit; so are the next two."""
+    median_alone: float
+    features_alone: float | None
+    num_held_out: int
+    is_random: bool
+
+    def sentences(self) -> list[str]:
+        plain = (
+            ""
+            if self.features_alone is None
+            else f", and the features alone by {_short(self.features_alone)}"
+        )
+        found = [
+            f"Estimated error: {_short(self.error)} on average, "
+            f"from {source_of(self.num_held_out, self.is_random)}.",
+            f"Always answering the median would be off by {_short(self.median_alone)}{plain}.",
+        ]
+        if self.error > 0.97 * self.median_alone:
+            return [*found, f"{NO_HELP_FROM_LABELS}: the median does about as well."]
+        return found + [NO_HELP_FROM_EDGES] * (self.error > 0.99 * (self.features_alone or np.inf))
+
+    def metrics(self) -> dict[str, float]:
+        plain = {} if self.features_alone is None else {"features_alone": self.features_alone}
+        return {"estimated_error": self.error, "median_alone": self.median_alone, **plain}
+
+
+def estimate_values(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -> ValueEstimate | None:
+    def error_of(fitted: Scorer) -> float:
+        values = fitted.prompt.target.finish(HeldOut.of(fitted.prompt, labels).scores)
+        return float(np.abs(values.numpy() - held.y).mean())
+
+    held = HeldOut.of(scorer.prompt, labels)
+    if len(held.y) < MIN_HELD_OUT:
+        return None
+    by_median = float(np.abs(held.y - np.median(labels.y)).mean())
+    return ValueEstimate(
+        error_of(scorer), by_median, error_of(plain) if plain else None, len(held.y), held.is_random
+    )
+
+
+def percent(part: float, whole: float) -> float | None:
+    return 100 * float(np.clip(part / whole, 0, 1)) if whole > 0 else None
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"

@@ -1,0 +1,128 @@
+"""The unlabelled instances that are likeliest to have one class, the best first."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from pgcl_dist.answers.base import Answers
+from pgcl_dist.answers.estimates import MIN_EACH_SIDE, estimate_ranking
+from pgcl_dist.console import progress
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.heads.fitted import FittedPrompt, Scorer
+from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
+from pgcl_dist.heads.targets import log_odds
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.views.bank import Bank
+
+ENOUGH_NEGATIVES = 20
+STAND_INS_EACH, LEAST_STAND_INS, MOST_STAND_INS = 10, 300, 2000
+SCORE_DECIMALS = 6
+
+
+class Ranking(Answers):
+    """`rows` are in the order of their rank, and the prompt's first class is the one looked for."""
+
+    columns, noun = ("id", "score", "rank"), "ranked rows"
+    estimate_needs = (
+        f"{MIN_EACH_SIDE} positives and as many negatives, which `pgcl suggest --class` helps to find"
+    )
+
+    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
+        scores = self.probabilities(positions)[:, 0].astype(np.float64).round(SCORE_DECIMALS)
+        return [scores, np.arange(1, len(self) + 1)[positions]]
+
+    def table(self, positions: slice | np.ndarray, min_confidence: float | None = None) -> pa.Table:
+        details = self.ids.details(self.rows[positions]).columns[1:]
+        return pa.table([*super().table(positions).columns, *details], names=ranking_columns(self.ids))
+
+    def notes(self) -> list[str]:
+        relative = "Unlabelled rows stand in for negatives, so the scores give an order, not a probability."
+        return super().notes() + [relative] * bool(self.labels and lacks_negatives(self.labels))
+
+    def at_issue(self, scores: Tensor) -> Tensor:
+        """The class against its strongest rival."""
+        return torch.hstack([torch.ones(len(scores), 1), -scores[:, 1:].softmax(1)])
+
+
+def ranking_columns(ids: InstanceIds) -> list[str]:
+    return [
+        *Ranking.columns,
+        *(f"{name} (yours)" if name in Ranking.columns else name for name in ids.detail_names),
+    ]
+
+
+def with_class_first(labels: LabelRows, name: str) -> LabelRows:
+    """As classes, of which `name` is the first. Of several labels an id, it is that one against the rest."""
+    if name not in labels.class_names:
+        known = ", ".join(map(shown, labels.class_names[:8])) or "none"
+        raise PGCLError(
+            f"No row has the label {shown(name)}.{did_you_mean(name, labels.class_names)} "
+            f"The labels are {known}. A plain list of positives has one column."
+        )
+    index = labels.class_names.index(name)
+    if labels.y.ndim == 1:
+        names = [name, *labels.class_names[:index], *labels.class_names[index + 1 :]]
+        return replace(
+            labels, y=np.where(labels.y == index, 0, labels.y + (labels.y < index)), class_names=names
+        )
+    is_known = ~np.isnan(labels.y[:, index])
+    y = 1 - labels.y[is_known, index].astype(np.int64)
+    return LabelRows(labels.rows[is_known], y, [name, f"not {name}"], labels.blank_rows, labels.num_dropped)
+
+
+def lacks_negatives(labels: LabelRows) -> bool:
+    return bool((labels.y != 0).sum() < ENOUGH_NEGATIVES)
+
+
+def fit_hunt(bank: Bank, labels: LabelRows) -> FittedPrompt:
+    """Where negatives are few, unlabelled instances stand in for them, as one more class.
+
+    The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
+    """
+    rows, y, names = labels.rows, labels.y, labels.class_names
+    if lacks_negatives(labels):
+        count = int(np.clip(STAND_INS_EACH * (y == 0).sum(), LEAST_STAND_INS, MOST_STAND_INS))
+        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, rows, len(names)))[:count]
+        if len(others):
+            rows, y, names = np.append(rows, others), np.append(y, [len(names)] * len(others)), [*names, ""]
+    return fit_prompt(bank, rows, y, names)
+
+
+def best_first(scorer: Scorer, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates by the log odds of the first class, and those odds. Ties go by id."""
+    candidates, odds = np.sort(candidates), [np.zeros(0, np.float32)]
+    parts = row_chunks(len(candidates), max(64, len(scorer.prompt.bias)))
+    with progress("Ranking", len(candidates)) as advance:
+        for scored in scorer.bank.source.mapper.map(partial(_odds, scorer, candidates), list(parts)):
+            odds.append(scored)
+            advance(len(scored))
+    order = np.argsort(-(joined := np.concatenate(odds)), kind="stable")
+    return candidates[order], joined[order]
+
+
+def rank_rows(
+    prompt: FittedPrompt,
+    bank: Bank,
+    ids: InstanceIds,
+    candidates: np.ndarray,
+    labels: LabelRows | None,
+    top: int | None,
+) -> Ranking:
+    free = np.setdiff1d(candidates, labels.rows) if labels else candidates
+    if not len(free):
+        raise PGCLError(f"All {len(candidates):,} rows have labels, so there is nothing to rank.")
+    estimate = estimate_ranking(prompt, labels, top) if labels else None
+    return Ranking(
+        prompt, bank, ids, best_first(prompt.scorer(bank), free)[0][:top], labels, estimate=estimate
+    )
+
+
+def _odds(scorer: Scorer, rows: np.ndarray, part: slice) -> np.ndarray:
+    return log_odds(scorer(rows[part])).numpy()

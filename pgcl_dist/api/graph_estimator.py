@@ -1,0 +1,200 @@
+"""What the scikit-learn estimators share: the graph is a parameter, and the samples are its ids."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from pgcl_dist.answers.overwriting import prompt_to_write
+from pgcl_dist.answers.sheet import blank_sheet
+from pgcl_dist.answers.suggestion import MAX_BUDGET
+from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
+from pgcl_dist.api.encoders import Address, OpenedEncoder, find_encoder
+from pgcl_dist.api.importing import import_tables
+from pgcl_dist.api.predicting import log_prompt, model_tracking
+from pgcl_dist.api.pretraining import pretrain
+from pgcl_dist.api.run_folder import ENCODER, default_out
+from pgcl_dist.api.sources import open_graph, split_sources
+from pgcl_dist.config import Config, load_config
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import UNKNOWN
+from pgcl_dist.model.encoder_folder import is_encoder
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.storage.cache import held_path
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.entries import ENCODERS
+from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.reading.from_networkx import is_networkx
+from pgcl_dist.tables.reading.sources import is_path
+from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.typed import as_text
+
+
+class GraphEstimator(BaseEstimator):
+    """Answers for the nodes of one graph, or the graphs of a set. The samples `X` are their ids.
+
+    Args:
+        graph: An edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
+            ids are positions; a store; or a dataset's name. With types, both are dicts as for
+            `import_tables`, and `task.type` in the `settings` says which nodes are classified.
+        encoder: Without one, an encoder is pre-trained and cached, so that clones and refits share it.
+        settings: What `load_config` takes.
+        import_options: Those of `import_tables`.
+    """
+
+    target: ClassVar[str]
+
+    def __init__(
+        self,
+        graph: Any = None,
+        nodes: Any = None,
+        *,
+        encoder: Address | None = None,
+        settings: Mapping[str, Any] | Config | None = None,
+        import_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.graph, self.nodes, self.encoder = graph, nodes, encoder
+        self.settings, self.import_options = settings, import_options
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y` holds a label or None for each id in `X`. Without `y`, `X` is a table of ids and labels."""
+        opened, pipeline = self._open(_column_of(X if y is None else y, self.nodes))
+        if y is None and isinstance(X, Mapping | pd.Series):
+            X, y = list(X.keys()), [label for _, label in X.items()]
+        if y is None:
+            labels = self._named(given_labels(pipeline, label_tables(X), self.target))
+        else:
+            rows = rows_of(X, pipeline)
+            if len(rows) != len(y := y if hasattr(y, "__len__") else list(y)):
+                raise PGCLError(f"X has {len(rows):,} ids, but y has {len(y):,} labels.")
+            labels = self._read(pipeline, rows, y)
+        self.encoder_, self.prompt_ = opened.folder, pipeline.fit(labels)
+        self._fitted_on, self._labels = (opened, pipeline), labels
+        self.estimate_ = pipeline.estimate(self.prompt_, labels)
+        self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
+        return self
+
+    def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
+        """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit."""
+        check_count(budget, "budget", MAX_BUDGET)
+        is_fitted = hasattr(self, "prompt_")
+        _, pipeline = self._fitted_on if is_fitted else self._open()
+        candidates = pipeline.task.listed_rows if X is None else rows_of(X, pipeline)
+        rows = pipeline.suggest(budget, candidates, self._labels if is_fitted else None)
+        if not len(rows):
+            raise PGCLError(
+                f"All {len(candidates):,} {pipeline.task.noun} have labels, so there is nothing to suggest."
+            )
+        return blank_sheet(pipeline.ids, rows).to_pandas()
+
+    def save_prompt(self, folder: Address) -> None:
+        """For `pgcl predict --prompt`, with the encoder in `encoder_`."""
+        check_is_fitted(self)
+        self.prompt_.save(prompt_to_write(folder, []))
+
+    def log_model(self, name: str) -> str:
+        """Log and register an MLflow model as `NAME` or `NAME@ALIAS`, and return its address."""
+        check_is_fitted(self)
+        opened, pipeline = self._fitted_on
+        return log_prompt(
+            pipeline, self.prompt_, model_tracking(opened.config, name), opened.run_id, self.estimate_
+        )
+
+    def _read(self, pipeline: Pipeline, rows: np.ndarray, y: Any) -> LabelRows:
+        table = pd.DataFrame({"id": pipeline.ids.take(rows).to_pylist(), "label": flat(y)})
+        return given_labels(pipeline, [table], self.target)
+
+    def _named(self, labels: LabelRows) -> LabelRows:
+        """Labels that came as a table, and so as text."""
+        return labels
+
+    def _scores(self, X: Any, graph: Any, nodes: Any) -> Tensor:
+        """Without `X`, for all of `ids_`. `graph` is another graph to score."""
+        check_is_fitted(self)
+        _, pipeline = self._fitted_on
+        if graph is not None:
+            _, pipeline = open_pipeline(
+                self.encoder_, [self.settings], self._data(graph, nodes, self.encoder_)
+            )
+        rows = pipeline.task.listed_rows if X is None else rows_of(X, pipeline)
+        return self.prompt_.scorer(pipeline.bank_of(self.prompt_))(rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is open lies partly in the cache, which may be pruned before the pickle is read.
+        return {name: value for name, value in super().__getstate__().items() if name != "_fitted_on"}
+
+    @cached_property
+    def _fitted_on(self) -> tuple[OpenedEncoder, Pipeline]:
+        return open_pipeline(
+            self.encoder_, [self.settings], self._data(self.graph, self.nodes, self.encoder_)
+        )
+
+    def _open(self, label_column: str | None = None) -> tuple[OpenedEncoder, Pipeline]:
+        settings = load_config(self.settings)
+        if self.encoder is not None:
+            encoder = find_encoder(self.encoder, settings.tracking)
+            return open_pipeline(self.encoder, [settings], self._data(self.graph, self.nodes, encoder))
+        if self.graph is None:
+            raise PGCLError(f"{type(self).__name__} needs a graph, or an encoder, which knows its own.")
+        data = self._data(self.graph, self.nodes, None, label_column)
+        config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
+        # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
+        config = load_config(
+            config.model_dump(exclude={"prompt": True, "task": {"type"}}, exclude_unset=True)
+        )
+        cached = held_path(ENCODERS, digest(default_out(config, store), store.path))
+        is_ready = config.out is None and is_encoder(cached / ENCODER)
+        trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
+        return open_pipeline(trained, [settings, store], {})
+
+    def _data(
+        self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None
+    ) -> dict[str, Any]:
+        """The keyword that names the graph, which is imported first if it is not yet a store."""
+        is_table = (
+            hasattr(graph, "columns") or isinstance(graph, dict) or (is_path(graph) and Path(graph).is_file())
+        )
+        if not (is_table or is_networkx(graph)):
+            if nodes is not None:
+                raise PGCLError("`nodes` is the node table that goes with an edge table as `graph`.")
+            return {"data": graph}
+        options = {"label_column": label_column, **(self.import_options or {})}
+        return {"data": import_tables(graph, nodes, like=like, **options).store}
+
+
+def _column_of(y: Any, nodes: Any) -> str | None:
+    """The column of the node table that `y` was cut from, which must not also become a feature."""
+    if isinstance(nodes, dict):
+        return next(filter(None, (_column_of(y, table) for table in nodes.values())), None)
+    if not (isinstance(y, pd.Series) and isinstance(nodes, pd.DataFrame) and y.name in nodes.columns):
+        return None
+    # `ids.map(answers)` keeps the name of the id column.
+    is_id = nodes[y.name].nunique() == len(nodes)
+    return str(y.name) if not is_id and y.dropna().isin(nodes[y.name]).all() else None
+
+
+def flat(values: Any) -> list[Any]:
+    """A list from a sequence, a tensor, or a table of one column. A tuple inside is one NetworkX node."""
+    if not hasattr(values, "shape"):
+        return list(values)
+    array = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+    if array.ndim == 0 or array.size != len(array):
+        raise PGCLError(f"Expected one id or label a row, not an array of shape {array.shape}.")
+    return array.ravel().tolist()
+
+
+def rows_of(X: Any, pipeline: Pipeline) -> np.ndarray:
+    """`X` holds ids, or is a mask over all instances, as PyG's `train_mask` is."""
+    values = [X] if isinstance(X, str | int) else flat(X)
+    if len(values) == len(pipeline.task.listed_rows) and all(isinstance(value, bool) for value in values):
+        return pipeline.task.listed_rows[np.flatnonzero(values)]
+    rows = pipeline.ids.find([as_text(value).strip() for value in values])
+    for position in np.flatnonzero(rows == UNKNOWN)[:1]:
+        raise PGCLError(f"X[{position}]: {pipeline.ids.store_name} has no id {shown(values[position])}.")
+    return rows

@@ -1,0 +1,114 @@
+"""`rank`: the nodes or graphs likeliest to have one class, best first."""
+
+import os
+import unicodedata
+from functools import partial
+from typing import Any
+
+from pgcl_dist.answers.overwriting import report_to_write
+from pgcl_dist.answers.ranking import with_class_first
+from pgcl_dist.api.answering import AnswersResult, record_round
+from pgcl_dist.api.applying import (
+    Output,
+    check_count,
+    checked_target,
+    chosen_rows,
+    given_labels,
+    label_tables,
+    open_pipeline,
+    table_path,
+)
+from pgcl_dist.api.devices import keeping_workers
+from pgcl_dist.api.encoders import Address
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.typed import as_text
+
+LISTED, MAX_TOP = "positive", 2**31
+
+
+@keeping_workers()
+def rank(
+    encoder: Address,
+    *sources: Any,
+    labels: Source = None,
+    class_name: object = None,
+    top: int | None = None,
+    out: Address | None = None,
+    ids: Source = None,
+    explain: bool = False,
+    report: Address | None = None,
+    target: str | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+    type: str | None = None,
+    **settings: Any,
+) -> AnswersResult:
+    """List the unlabelled instances, or those among `ids`, by how likely they are to have one class.
+
+    Args:
+        encoder: Its folder, its run's, or an S3 or MLflow address.
+        *sources, **settings: As for `evaluate`, so they may name another graph.
+        labels: As for `predict`, or a plain list of ids that have the class. Positives alone are enough.
+        class_name: The class to look for. It may be left out if the labels have only one.
+        top: Keep this many.
+        out: A table to write. Without one, the result holds it.
+        target: `multi-label`, if an id may have several labels.
+        explain, report, type, id_column, label_column, encoding, drop_unknown: As for `predict`.
+
+    Example:
+        >>> rank("model", labels=["A17", "A230", "A551"], top=100).to_pandas()
+    """
+    if not (tables := hunt_tables(labels)):
+        raise PGCLError("Give --labels: a list of ids that have the class, or a table of ids and labels.")
+    if top is not None:
+        check_count(top, "--top", MAX_TOP)
+    opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+    path = table_path(pipeline, out, *tables, ids)
+    report_path = None if report is None else report_to_write(report)
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    candidates = chosen_rows(pipeline, ids, **reading)
+    given = hunt_labels(
+        pipeline, tables, class_name, target, id_column=id_column, label_column=label_column, **reading
+    )
+
+    ranking = pipeline.rank(given, candidates, top)
+    output = Output.of(partial(ranking.tables, with_reasons=explain), path)
+    params = {"class": given.class_names[0], "top": top}
+    run_id = record_round(opened, pipeline, "rank", ranking, given, report_path, params)
+    return AnswersResult(output, ranking, report_path, run_id)
+
+
+def hunt_tables(labels: Source) -> list[Source]:
+    """Strings are ids, unless they name files or end as tables do."""
+
+    def is_file(text: str) -> bool:
+        return text.lower().endswith((".csv", ".tsv", ".txt", ".parquet", ".xlsx")) or os.path.isfile(text)  # noqa: PTH113
+
+    if isinstance(labels, set | frozenset):
+        labels = sorted(labels, key=str)
+    are_ids = isinstance(labels, list | tuple) and all(
+        isinstance(each, str) and not is_file(each) for each in labels
+    )
+    return [labels] if are_ids and labels else label_tables(labels)
+
+
+def hunt_labels(
+    pipeline: Pipeline, tables: list[Source], class_name: object, target: str | None, **reading: Any
+) -> LabelRows:
+    """With the class that is looked for first."""
+    name = None if class_name is None else unicodedata.normalize("NFC", as_text(class_name).strip())
+    if (target := checked_target(target)) == "number":
+        raise PGCLError("A ranking is for a class. To sort by a number, use `pgcl predict --target number`.")
+    listed = {"listed_class": name or LISTED} if target == "class" else {}
+    labels = given_labels(pipeline, tables, target, min_classes=1, **listed, **reading)
+    if name is None and len(labels.class_names) > 1:
+        raise PGCLError(
+            f"Say with --class which to look for: {', '.join(map(shown, labels.class_names[:8]))}."
+        )
+    return with_class_first(labels, labels.class_names[0] if name is None else name)

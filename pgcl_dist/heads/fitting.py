@@ -1,0 +1,146 @@
+"""From a user's labels to a prompt, for each target."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.heads.blend import Linear, blended, trees_for
+from pgcl_dist.heads.calibration import MAX_LOGITS, Calibration, class_weights_in, cross_validate
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.heads.prototypes import Shots
+from pgcl_dist.heads.registry import head_of
+from pgcl_dist.heads.ridge import fit_ridge
+from pgcl_dist.heads.targets import Number, OneClass, SeveralLabels
+from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.base import View
+from pgcl_dist.views.columns import usual_columns
+
+Columns = Sequence[type[View]] | None
+
+PSEUDO_COUNT = 2  # one more label in a class says little about its size
+TREES_FROM_MEAN, TREES_FROM_SECOND = 8, 5  # labels a class, and in the second largest
+MIN_FOR_SHARES, UNLABELLED_ROWS = 10, 4096
+MIN_NUMBERS, COVERAGE, LONG_TAIL = 5, 0.8, 1.5
+
+
+def fit_prompt(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str], columns: Columns = None
+) -> FittedPrompt:
+    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal."""
+    ids, y, count = np.asarray(ids, np.int64), np.asarray(y, np.int64), len(class_names)
+    _check_classes(len(bank), ids, y, count)
+    head, target, sizes = head_of(bank), OneClass(), np.bincount(y)
+    classifier = head.fit(Shots.of_labels(ids, y, count))
+    positions, held_out = cross_validate(head, ids, y, count)
+    linear = [Linear(classifier.weight[0], classifier.bias[0], held_out, target.usual_scales[0])]
+    trees = None
+    if sizes.mean() >= TREES_FROM_MEAN and np.sort(sizes)[-2] >= TREES_FROM_SECOND:
+        trees = trees_for(bank, ids, y[:, None] == np.arange(count), _chosen(bank, columns))
+    offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
+    known, view_weights = torch.tensor(y[positions]), classifier.view_weights[0]
+    prompt = blended(bank, target, class_names, view_weights, linear, trees, positions, known, offsets)
+    # Labels that were picked so many a class say nothing of the classes' sizes.
+    is_even = np.ptp(sizes) == 0 and len(positions) >= MIN_FOR_SHARES
+    return _with_shares_of_graph(prompt, bank, ids) if is_even else prompt
+
+
+def fit_several_labels(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
+) -> FittedPrompt:
+    """`y` is `[n, labels]`: 1, 0, or NaN where it is not known."""
+    _check_adaptive(bank, SeveralLabels.name)
+    target, known = SeveralLabels(), torch.tensor(y, dtype=torch.float32)
+    shares = (known.nansum(0) + 0.5) / ((~known.isnan()).sum(0) + 1)
+    spread = (shares * (1 - shares)).sqrt()
+    ridge = fit_ridge(bank, ids, (known - known.nanmean(0)) / spread)
+    # Over its spread once more, a change in a share is one in its logit.
+    part = Linear(ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.usual_scales[0])
+    trees = trees_for(bank, ids, torch.where(known.isnan(), shares, known).numpy(), _chosen(bank, columns))
+    every = np.arange(len(ids))
+    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, every, known, shares.logit())
+    return replace(prompt, target=SeveralLabels(_best_cutoff(_held_out(prompt).sigmoid().numpy(), y)))
+
+
+def fit_number(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
+) -> FittedPrompt:
+    """`y` is `[n, 1]`. The interval is conformal: it holds as large a share of the held-out errors."""
+    _check_adaptive(bank, Number.name)
+    if len(y) < MIN_NUMBERS:
+        raise PGCLError(f"A number and its interval need {MIN_NUMBERS} labels or more, not {len(y)}.")
+    target, zero = _scale_of(y[:, 0]), torch.zeros(1)
+    known = target.scores_of(torch.tensor(y, dtype=torch.float64))
+    ridge, trees = fit_ridge(bank, ids, known), trees_for(bank, ids, known.numpy(), _chosen(bank, columns))
+    part = Linear(ridge.weight, zero, ridge.held_out, target.usual_scales[0] if trees else 1.0)
+    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, np.arange(len(y)), known, zero)
+    errors = (_held_out(prompt) - known).abs().flatten().sort().values
+    return replace(
+        prompt, target=replace(target, reach=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item())
+    )
+
+
+FITS: dict[str, Callable[..., FittedPrompt]] = {
+    OneClass.name: fit_prompt,
+    SeveralLabels.name: fit_several_labels,
+    Number.name: fit_number,
+}
+
+
+def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.ndarray:
+    return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
+
+
+def _chosen(bank: Bank, columns: Columns) -> Sequence[type[View]]:
+    return usual_columns(bank.store, bank.settings) if columns is None else columns
+
+
+def _held_out(prompt: FittedPrompt) -> torch.Tensor:
+    assert prompt.calibration is not None
+    return prompt.calibration.held_out_scores
+
+
+def _with_shares_of_graph(prompt: FittedPrompt, bank: Bank, ids: np.ndarray) -> FittedPrompt:
+    others, held_out = unlabelled_sample(bank, ids, len(prompt.bias)), _held_out(prompt)
+    if len(others) < len(ids) or prompt.calibration is None:
+        return prompt
+    weights = class_weights_in(prompt.scorer(bank)(others), held_out)
+    calibration = Calibration(
+        prompt.calibration.held_out_positions, held_out + weights.log(), weights.numpy()
+    )
+    return replace(prompt, bias=prompt.bias + weights.log().numpy(), calibration=calibration)
+
+
+def _best_cutoff(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """Half the best F1, which is where calibrated probabilities reach it (Lipton et al., 2014)."""
+    is_known = ~np.isnan(y)
+    hits = y[is_known][np.argsort(-probabilities[is_known], kind="stable")].cumsum()
+    return round(float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()), 2)
+
+
+def _scale_of(values: np.ndarray) -> Number:
+    def skew(z: np.ndarray) -> float:
+        return float(np.mean(((z - z.mean()) / (z.std() or 1)) ** 3))
+
+    is_positive, unit = bool(values.min() >= 0), 0.0
+    if is_positive and skew(values) > LONG_TAIL:
+        unit = float(np.quantile(values[values > 0], 0.1))
+        values = np.log1p(values / unit)
+    return Number(float(values.mean()), float(values.std()) or 1.0, unit, is_positive)
+
+
+def _check_adaptive(bank: Bank, target: str) -> None:
+    if bank.settings.is_papers:
+        raise PGCLError(f"The paper's heads give one class. --target {target} needs prompt.kind=adaptive.")
+
+
+def _check_classes(num_instances: int, ids: np.ndarray, y: np.ndarray, num_classes: int) -> None:
+    if num_classes < 2:
+        raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
+    if ids.shape != y.shape or not np.array_equal(np.unique(y), np.arange(num_classes)):
+        raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
+    if ids.min() < 0 or ids.max() >= num_instances or len(np.unique(ids)) < len(ids):
+        raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {num_instances - 1}.")

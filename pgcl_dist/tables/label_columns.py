@@ -1,0 +1,77 @@
+"""Which columns of a label table hold what."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.tables.listing import Listing, id_column_of
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.table import Table, shown
+
+WHAT = "the label table"
+DRAWN, AT_RANDOM = "drawn", "at random"  # the column and the mark of `suggest --check`
+JOINERS = r"\s*[|;]\s*"
+SEVERAL_ADVICE = " If an id may have several labels, pass --target multi-label."
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1.0) | dict.fromkeys(
+    ("0", "0.0", "0,0", "false", "no"), 0.0
+)
+
+
+def id_and_label(
+    table: Table, ids: InstanceIds, id_column: str | None, label_column: str | None, usual: Sequence[str] = ()
+) -> list[int | None]:
+    """The columns of the id, the label and, if there is one, the mark of a random sample."""
+    label = None if label_column is None else table.named(label_column, "--label-column")
+    key = id_column_of(table, id_column, ids, label)
+    return [key, _label_column(table, key, usual) if label is None else label, drawn_column(table)]
+
+
+def drawn_column(table: Table) -> int | None:
+    return table.titled(DRAWN)
+
+
+def is_drawn(listing: Listing, column: int) -> np.ndarray:
+    return pc.equal(listing.columns[column].fill_null(""), AT_RANDOM).to_numpy()
+
+
+def flag_columns(table: Table, key: int) -> list[int]:
+    """Those whose first cells are mostly 0 or 1. The rest of such a column is then a mistake to name."""
+
+    def is_of_flags(column: int) -> bool:
+        cells = [row[column].lower() for row in table.sample if row[column]]
+        return 2 * sum(cell in FLAGS for cell in cells) >= len(cells)
+
+    named = (c for c in table.used_columns if c != key and table.columns[c] and c not in table.added_columns)
+    return list(filter(is_of_flags, named)) if table.has_header else []
+
+
+def warn_of_joined(table: Table, class_names: Sequence[str]) -> None:
+    """Of a class such as `a|b`, where `a` is also part of another."""
+    parts = [set(re.split(JOINERS, name)) for name in class_names]
+    if sum(map(len, parts)) > len(set().union(*parts)):
+        joined = next(name for name, own in zip(class_names, parts, strict=True) if len(own) > 1)
+        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one class.{SEVERAL_ADVICE}")
+
+
+def _label_column(table: Table, key: int, preferred: Sequence[str]) -> int:
+    remedy = "Name it with --label-column."
+    for usual in ({"label"}, names.LABEL, preferred):
+        if (column := table.usual(usual, "label", remedy, [key])) is not None:
+            return column
+    others = [column for column in table.used_columns if column != key]
+    others = others or [column for column in range(len(table.columns)) if column != key]
+    if not others:
+        raise PGCLError(f"{table.name} has one column; a label table needs an id and a label.")
+    if len(others) > 1:
+        if len(flag_columns(table, key)) > 1:
+            remedy += " If each column of 0 and 1 is a label, pass --target multi-label."
+        raise PGCLError(
+            f"{table.where(0)}: the columns are ambiguous; any of {table.listing(others)} "
+            f"could be the label. {remedy}"
+        )
+    return others[0]

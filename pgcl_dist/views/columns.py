@@ -1,0 +1,107 @@
+"""Plain columns, neither scaled nor mixed, which is how trees want them. No bank lists these views."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from pgcl_dist.config import PromptSettings
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.node_types import NodeType
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.mapper import is_large
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids
+from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.base import BuiltView, RowFunction, View, unchanged
+from pgcl_dist.views.features import fitted_nodes
+from pgcl_dist.views.input import GraphInput
+from pgcl_dist.views.roles import Roles
+from pgcl_dist.views.size import Size
+
+MAX_COLUMNS, MAX_COLUMNS_IF_LARGE = 128, 32
+LEAST_FILLED = 0.02  # a rarer word is in too few labelled rows to split them
+
+
+class Plain(View):
+    def normalizer(self, z: Rows) -> RowFunction:
+        return unchanged
+
+
+class OwnColumns(Plain):
+    """Of many features, the ones that most nodes have."""
+
+    name = "own_columns"
+
+    def describe(self) -> Rows:
+        return self.features_of([self.store.type_named(self.node_type)])
+
+    def features_of(self, kinds: list[NodeType]) -> LazyRows:
+        chosen = self.fitted("chosen", partial(_most_filled, self.store, kinds), np.int64)
+        cost = max(256, self.store.x.size // self.store.num_nodes)
+        return LazyRows(partial(_cells, self.store, chosen), self.store.num_nodes, cost)
+
+
+class NeighborColumns(OwnColumns):
+    name = "neighbor_columns"
+
+    def describe(self) -> Rows:
+        features = self.features_of(_featured_neighbors(self.store, self.node_type))
+        return self.adjacency.neighbor_mean(features, is_weighted=False)
+
+
+class EdgeCounts(Plain, Roles):
+    name = "edge_counts"
+
+
+class GraphColumns(Plain, GraphInput):
+    name = "graph_columns"
+
+
+class GraphCounts(Plain, Size):
+    name = "graph_counts"
+
+
+COLUMNS = {view.name: view for view in (OwnColumns, NeighborColumns, EdgeCounts, GraphColumns, GraphCounts)}
+EDGE_FREE = (OwnColumns, GraphColumns)
+
+
+def usual_columns(store: GraphStore, settings: PromptSettings) -> list[type[View]]:
+    has_own = not store.type_named(settings.type).is_structural
+    if store.is_graph_set:
+        return [*[GraphColumns] * has_own, GraphCounts]
+    has_others = bool(_featured_neighbors(store, settings.type))
+    return [*[OwnColumns] * has_own, *[NeighborColumns] * has_others, EdgeCounts]
+
+
+def recorded_columns(versions: Mapping[str, int]) -> list[type[View]]:
+    """Those that a saved prompt names."""
+    for name, version in versions.items():
+        if name not in COLUMNS or COLUMNS[name].version != version:
+            raise PGCLError(f"The prompt reads version {version} of the '{name}' view. Upgrade pgcl_dist.")
+    return [COLUMNS[name] for name in versions]
+
+
+def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
+    with bank.source.mapper.session():
+        return [bank.source._view(bank.settings, view) for view in views]
+
+
+def _featured_neighbors(store: GraphStore, type_name: str) -> list[NodeType]:
+    reached = {way.end for way in store.relations.ways if way.start == type_name}
+    return [kind for kind in store.types if kind.name in reached and not kind.is_structural]
+
+
+def _most_filled(store: GraphStore, kinds: list[NodeType]) -> np.ndarray:
+    shares = np.zeros(store.num_features)
+    for kind in kinds:
+        sample = store.x[fitted_nodes(store, kind.name)][:, kind.columns]
+        shares[kind.columns] = (sample != 0).sum(0) / sample.shape[0]
+    limit = MAX_COLUMNS_IF_LARGE if is_large(store.num_nodes) else MAX_COLUMNS
+    count = np.clip((shares >= LEAST_FILLED).sum(), 1, limit)
+    return np.sort(np.argsort(-shares, kind="stable")[:count])
+
+
+def _cells(store: GraphStore, chosen: np.ndarray, index: Index) -> np.ndarray:
+    cells = store.x[as_ids(index, store.num_nodes)][:, chosen]
+    return cells.toarray() if sp.issparse(cells) else cells
