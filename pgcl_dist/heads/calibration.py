@@ -16,7 +16,7 @@ from pgcl_dist.views.bank import Bank
 
 FOLDS = 5
 MAX_LOGITS = 1 << 21  # that the scales and the offsets are fitted on
-SCALE_SPREAD, OFFSET_SPREAD = 0.5, 0.5  # of the Gaussian priors
+SCALE_SPREAD, OFFSET_SPREAD = 0.8, 0.5  # of the Gaussian priors
 SHARE_ROUNDS, KEPT_SHARE = 10, 0.1
 
 
