@@ -12,6 +12,7 @@ they differ. Accuracy is on the instances that got no label.
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, repor
 from pgcl_dist.answers.accuracy import estimate_accuracy
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.label_columns import PICKED
 
 BUDGETS, METHODS = (20, 40, 80), ("random", "suggested", "two rounds")
 MAX_SCORED, SURE = 10_000, 0.9
@@ -35,8 +37,12 @@ def choices(pipeline: Pipeline, truth: np.ndarray, rows: np.ndarray, draw: int) 
     yield np.append(first.rows, suggest_rows(pipeline.bank, budget // 2, candidates, first, draw))
 
 
-def outcome(pipeline: Pipeline, truth: np.ndarray, scored: np.ndarray, given: np.ndarray) -> dict[str, float]:
+def outcome(
+    pipeline: Pipeline, truth: np.ndarray, scored: np.ndarray, given: np.ndarray, is_second: bool
+) -> dict[str, float]:
     labels, test, classes = classes_of(given, truth), np.setdiff1d(scored, given), np.unique(truth[given])
+    if is_second:  # as the second sheet marks its rows
+        labels = replace(labels, marks=PICKED * np.isin(labels.rows, given[len(given) // 2 :]))
     if len(classes) == 1:
         return {"accuracy": 100 * np.mean(truth[test] == classes[0])}
     predictions = pipeline.predict(pipeline.fit(labels), test)
@@ -56,7 +62,11 @@ def measure(data: str, out: Path, draws: int) -> pd.DataFrame:
     truth, rows = np.array(pipeline.task.labels.y), reported_rows(pipeline)
     scored = np.random.default_rng(0).permutation(rows := rows[truth[rows] >= 0])[:MAX_SCORED]
     return pd.DataFrame(
-        {"graph": Path(data).name, "method": method, **outcome(pipeline, truth, scored, given)}
+        {
+            "graph": Path(data).name,
+            "method": method,
+            **outcome(pipeline, truth, scored, given, method == METHODS[2]),
+        }
         for draw in range(draws)
         for method, given in zip(METHODS, choices(pipeline, truth, rows, draw), strict=True)
     )

@@ -81,7 +81,7 @@ def estimate_accuracy(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -
     if len(held.y) < MIN_HELD_OUT or lone.mean() > 0.5:
         return None
     # As large a share as the lone labels make up is in classes that have none (Good, 1953).
-    seen = 1 - lone[labels.drawn if held.is_random else slice(None)].mean()
+    seen = 1 - lone[held.is_counted].mean()
     right, real, answered = _shares(scorer, labels)
     share, count, largest = float(seen * right.sum()), len(held.y), int(real.argmax())
     pull = Z_95**2 / count

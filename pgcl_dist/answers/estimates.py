@@ -1,5 +1,6 @@
 """How good ranked lists, sets of labels and numbers are on held-out labels, beside plain answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,7 @@ import torch
 
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.targets import SeveralLabels, log_odds
+from pgcl_dist.tables.label_columns import PICKED, RANDOM, UNMARKED
 from pgcl_dist.tables.lists import LabelRows
 
 MIN_HELD_OUT, MIN_EACH_SIDE, USUAL_TOP = 10, 3, 100
@@ -33,18 +35,27 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The random sample among the held-out labels if it is large enough, else all of them."""
-
     y: np.ndarray
     scores: torch.Tensor
     is_random: bool
+    is_counted: np.ndarray
+    """For every label, whether it is of the kind that was taken, though it may not have been held out."""
 
     @classmethod
-    def of(cls, prompt: FittedPrompt, labels: LabelRows) -> "HeldOut":
+    def of(
+        cls, prompt: FittedPrompt, labels: LabelRows, suffices: Callable[[np.ndarray], bool] = lambda y: True
+    ) -> "HeldOut":
+        """The first that are enough of: a random sample, the labels not picked as unusual, and all."""
         assert prompt.calibration is not None
-        positions, is_random = prompt.calibration.held_out_positions, len(labels.drawn) >= MIN_HELD_OUT
-        is_kept = np.isin(positions, labels.drawn) if is_random else positions < len(labels.y)
-        return cls(labels.y[positions[is_kept]], prompt.calibration.held_out_scores[is_kept], is_random)
+        positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
+        is_label = positions < len(labels.y)  # and no stand-in
+        positions, scores = positions[is_label], scores[is_label]
+        marks = np.full(len(labels.y), UNMARKED) if labels.marks is None else labels.marks
+        for is_random, is_counted in ((True, marks == RANDOM), (False, marks != PICKED)):
+            y = labels.y[positions[is_counted[positions]]]
+            if len(y) >= MIN_HELD_OUT and suffices(y):
+                return cls(y, scores[is_counted[positions]], is_random, is_counted)
+        return cls(labels.y[positions], scores, False, np.ones(len(marks), bool))
 
 
 def source_of(count: int, is_random: bool) -> str:
@@ -97,11 +108,14 @@ class RankEstimate:
 
 def estimate_ranking(prompt: FittedPrompt, labels: LabelRows, top: int | None) -> RankEstimate | None:
     """For the first class. A list longer than its positives could not be all right, so `k` is no larger."""
-    held = HeldOut.of(prompt, labels)
+
+    def has_both(y: np.ndarray) -> bool:
+        return bool(min((y == 0).sum(), (y != 0).sum()) >= MIN_EACH_SIDE)
+
+    if not has_both((held := HeldOut.of(prompt, labels, has_both)).y):
+        return None
     is_positive, odds = held.y == 0, log_odds(held.scores).numpy()
     positives, count = int(is_positive.sum()), len(odds)
-    if min(positives, count - positives) < MIN_EACH_SIDE:
-        return None
     k = min(top or USUAL_TOP, positives)
     at_k = 100 * float(is_positive[np.lexsort((is_positive, -odds))[:k]].mean())
     base_rate, chance = 100 * positives / count, chance_precision(positives, count)

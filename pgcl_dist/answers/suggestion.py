@@ -26,7 +26,7 @@ def suggest_rows(
 ) -> np.ndarray:
     """Up to `budget` unlabelled `candidates`, the most useful first."""
     labelled, scorer = labels.rows if labels else np.zeros(0, np.int64), None
-    if labels and labels.target == "class" and len(labels.class_names) > 1:
+    if labels and follows_doubt(labels):
         scorer = fit_prompt(bank, labels.rows, labels.y, labels.class_names).scorer(bank)
     free = np.setdiff1d(candidates, labelled)
     # A sample misses a very rare class, so every tenth pick may go to a group that stands apart.
@@ -34,6 +34,10 @@ def suggest_rows(
     rare = rare_groups(bank, free, labelled, wanted)
     usual = _representatives(bank, budget - len(rare), np.setdiff1d(free, rare), labelled, scorer, seed)
     return np.insert(usual, (RARE_EVERY - 1) * np.arange(1, len(rare) + 1), rare)
+
+
+def follows_doubt(labels: LabelRows | None) -> bool:
+    return bool(labels and labels.target == "class" and len(labels.class_names) > 1)
 
 
 def suggest_for_hunt(

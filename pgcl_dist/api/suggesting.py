@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.console import Group
 
-from pgcl_dist.answers.sheet import blank_sheet, check_sheet, rewritten_id
-from pgcl_dist.answers.suggestion import MAX_BUDGET, random_rows, suggest_for_hunt
+from pgcl_dist.answers.sheet import blank_sheet, rewritten_id
+from pgcl_dist.answers.suggestion import MAX_BUDGET, follows_doubt, random_rows, suggest_for_hunt
 from pgcl_dist.api.applying import (
     Output,
     TableResult,
@@ -23,6 +23,7 @@ from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.ranking import LISTED, hunt_labels, hunt_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.label_columns import AS_LIKELY, AT_RANDOM, IN_DOUBT
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
 from pgcl_dist.tables.reading.sources import Source
 
@@ -110,7 +111,8 @@ def suggest(
         raise PGCLError(f"All {len(candidates):,} {noun} have labels, so there is nothing to suggest.")
     if len(rows) < budget:
         say(f"Only {len(rows):,} {noun} have no label yet, so all of them are listed.")
-    sheet = (check_sheet if check else blank_sheet)(pipeline.ids, rows)
+    mark = AT_RANDOM if check else AS_LIKELY if class_name is not None else IN_DOUBT * follows_doubt(given)
+    sheet = blank_sheet(pipeline.ids, rows, mark)
     output = Output.of(lambda: [sheet], path)
     if path and path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
         say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -14,7 +13,9 @@ from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import Table, shown
 
 WHAT = "the label table"
-DRAWN, AT_RANDOM = "drawn", "at random"  # the column and the mark of `suggest --check`
+# The column in which `suggest` marks rows that are a random sample, or on purpose unlike the rest.
+DRAWN, AT_RANDOM, IN_DOUBT, AS_LIKELY = "drawn", "at random", "in doubt", "as likely"
+UNMARKED, RANDOM, PICKED = range(3)
 JOINERS = r"\s*[|;]\s*"
 SEVERAL_ADVICE = " If an id may have several labels, pass --target multi-label."
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1.0) | dict.fromkeys(
@@ -25,7 +26,7 @@ FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1.0) | dict.fromkeys(
 def id_and_label(
     table: Table, ids: InstanceIds, id_column: str | None, label_column: str | None, usual: Sequence[str] = ()
 ) -> list[int | None]:
-    """The columns of the id, the label and, if there is one, the mark of a random sample."""
+    """The columns of the id, the label and, if there is one, the marks of `suggest`."""
     label = None if label_column is None else table.named(label_column, "--label-column")
     key = id_column_of(table, id_column, ids, label)
     return [key, _label_column(table, key, usual) if label is None else label, drawn_column(table)]
@@ -35,8 +36,13 @@ def drawn_column(table: Table) -> int | None:
     return table.titled(DRAWN)
 
 
-def is_drawn(listing: Listing, column: int) -> np.ndarray:
-    return pc.equal(listing.columns[column].fill_null(""), AT_RANDOM).to_numpy()
+def marks_of(listing: Listing, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """`UNMARKED`, `RANDOM` or `PICKED` for each instance. `group` says which one each of `rows` lists."""
+    texts, marks = listing.columns[2].take(rows).to_numpy(), np.zeros(group.max(initial=-1) + 1, np.int8)
+    np.maximum.at(
+        marks, group, RANDOM * (texts == AT_RANDOM) + PICKED * ((texts == IN_DOUBT) | (texts == AS_LIKELY))
+    )
+    return marks
 
 
 def flag_columns(table: Table, key: int) -> list[int]:

@@ -19,7 +19,7 @@ from pgcl_dist.tables.label_columns import (
     drawn_column,
     flag_columns,
     id_and_label,
-    is_drawn,
+    marks_of,
 )
 from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
 from pgcl_dist.tables.lists import LabelFile, LabelRows, read_labels
@@ -28,7 +28,7 @@ from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import Table, shown
 
 MAX_LABELS, MAX_CELLS = 1000, 20_000_000
-FIRST_FLAG = 3  # after the id, the label and the mark of a random sample
+FIRST_FLAG = 3  # after the id, the label and the marks of `suggest`
 
 Cell = tuple[int, str, float]
 """A row of a listing, a label, and 1 or 0."""
@@ -56,7 +56,7 @@ def read_several_labels(
         return id_and_label(table, ids, id_column, label_column, ("tag", "tags"))
 
     stated: dict[tuple[int, str], float] = {}
-    complete, drawn, listed, num_dropped = set[int](), set[int](), set[int](), 0
+    complete, listed, marked, num_dropped = set[int](), set[int](), dict[int, int](), 0
     for each in (source, *more):
         listing = read_listing([each], WHAT, ids, encoding, (id_column, label_column), choose, True)
         index, is_wide = listing.find(ids, 0), len(listing.columns) > FIRST_FLAG
@@ -70,7 +70,7 @@ def read_several_labels(
                     f"{shown(name)} and not to have it. Keep one."
                 )
         complete.update(() if is_wide else index[known])
-        drawn.update(index[known[is_drawn(listing, 2)[known]]])
+        marked |= zip(index[known], marks_of(listing, known, np.arange(len(known))), strict=True)
         listed.update(index[index != UNKNOWN])
         num_dropped += len(labelled) - len(known)
 
@@ -81,8 +81,8 @@ def read_several_labels(
     if min_classes and not is_useful.any():
         raise PGCLError(f"{listing.table.name} has no label that one id has and another lacks.")
     blank, kept = np.setdiff1d(list(listed), rows), [found[i] for i in np.flatnonzero(is_useful)]
-    marked = np.flatnonzero(np.isin(rows, list(drawn)))
-    return LabelRows(rows, y[:, is_useful], kept, blank, num_dropped, "multi-label", marked)
+    marks = np.array([marked[row] for row in rows], np.int8)
+    return LabelRows(rows, y[:, is_useful], kept, blank, num_dropped, "multi-label", marks)
 
 
 def read_numbers(
@@ -113,8 +113,8 @@ def read_numbers(
         raise two_labels(listing.table, listing.columns[0][pair[1]].as_py(), earlier, later)
     if min_classes and len(np.unique(y)) < 2:
         raise PGCLError(f"{listing.table.name} needs at least two different values to learn from.")
-    blank, drawn = np.setdiff1d(index[index != UNKNOWN], rows), np.unique(group[is_drawn(listing, 2)[known]])
-    return LabelRows(rows, y[:, None], ["value"], blank, len(labelled) - len(known), "number", drawn)
+    blank, marks = np.setdiff1d(index[index != UNKNOWN], rows), marks_of(listing, known, group)
+    return LabelRows(rows, y[:, None], ["value"], blank, len(labelled) - len(known), "number", marks)
 
 
 READERS: dict[str, Callable[..., LabelRows]] = {

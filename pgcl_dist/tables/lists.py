@@ -1,7 +1,7 @@
 """Reads the tables that refer to a store's instances: classes, lists of ids, and pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import check_classes, missing_signs, two_labels
 from pgcl_dist.tables.ends import find_ends
-from pgcl_dist.tables.label_columns import SEVERAL_ADVICE, WHAT, id_and_label, is_drawn, warn_of_joined
+from pgcl_dist.tables.label_columns import SEVERAL_ADVICE, WHAT, id_and_label, marks_of, warn_of_joined
 from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.sources import Source, each_source
@@ -40,8 +40,8 @@ class LabelRows:
     """Instances that are listed with no label."""
     num_dropped: int
     target: str = "class"
-    drawn: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Positions in `rows` of those that `suggest --check` drew at random."""
+    marks: np.ndarray | None = None
+    """How `suggest` chose each, as `label_columns.marks_of` gives it."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ def read_labels(
     check_classes(table, class_names, min(ordinals, default=0), min_classes)
     warn_of_joined(table, class_names)
     blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
-    drawn = np.unique(group[is_drawn(listing, 2)[known]])
-    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known), drawn=drawn)
+    marks = marks_of(listing, known, group)
+    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known), marks=marks)
 
 
 def read_ids(

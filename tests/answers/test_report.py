@@ -36,6 +36,13 @@ def test_it_shows_the_prediction_with_users_text_as_text(site, tmp_path, monkeyp
     listed = page.texts[page.texts.index("Least certain") :]
     assert [text for text in listed if text in site.truth] == list(least_certain["id"])
     assert site.nodes["name"][least_certain.index[0]] in listed
+    cells = [
+        text
+        for text in page.texts[page.texts.index("Confusion") : page.texts.index("Least certain")]
+        if text.isdigit()
+    ]
+    assert sum(map(int, cells)) == 15 and "Largest class alone" in page.texts
+    assert any(text.startswith("n20, @<img src=x> 20:") for text in page.texts)
 
 
 @pytest.mark.parametrize("ids", [["n50"], ["007"], ["n50", "n51"]])
