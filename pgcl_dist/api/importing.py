@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
-from pgcl_dist.config import TrackingConfig
+from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.relations import Relation
@@ -34,6 +35,9 @@ from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.from_networkx import is_networkx, tables_of
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS, Report
+
+if TYPE_CHECKING:
+    from pgcl_dist.ops.mapper import RowMapper
 
 USUAL_DEVIATIONS = 5
 ALL_COUNTS = COUNTS | MOLECULE_COUNTS
@@ -140,6 +144,8 @@ def import_tables(
     like: Address | GraphStore | None = None,
     append: Address | GraphStore | None = None,
     overwrite: bool = False,
+    workers: int = 1,
+    device: str = "auto",
     **options: Any,
 ) -> ImportResult:
     """Write a graph store, at `out` or else in the cache.
@@ -158,6 +164,7 @@ def import_tables(
         like: A store or an encoder whose fitted preparation is used again.
         append: A store. The tables hold only what is new, and `out` gets its nodes and edges and those.
         overwrite: Replace the store at `out`.
+        workers, device: Where a text model runs, as in a config. `text_model` is one of the options.
         **options: Those of `pgcl import`, with underscores, such as `label_column="churned"`.
 
     Returns:
@@ -174,6 +181,7 @@ def import_tables(
     for option in options.keys() - known:
         raise PGCLError(f"Unknown option '{option}'.{did_you_mean(option, known)}")
     settings = ImportOptions(**{name: value for name, value in options.items() if value is not None})
+    mapper = partial(_text_mapper, load_config(workers=workers, device=device))
     path = None if out is None else _check_out(out, overwrite)
     if molecules is not None and not (edges is nodes is features is append is None):
         raise PGCLError(
@@ -209,6 +217,7 @@ def import_tables(
                 if old is None
                 else Appending.to(old, database, settings)
             )
+            job.make_mapper = mapper
             job.run(draft, name, edges, nodes, features)
             report = job.report
 
@@ -222,6 +231,17 @@ def import_tables(
             with atomic_folder(_check_out(path, overwrite), replace=True) as folder:
                 move_to(folder)
     return ImportResult(GraphStore(path), report)
+
+
+def _text_mapper(config: Config) -> "RowMapper":
+    from pgcl_dist.api.devices import local_device, uses_ray  # these load torch
+    from pgcl_dist.ops.mapper import RowMapper
+
+    if not uses_ray(config):
+        return RowMapper(device=local_device(config))
+    from pgcl_dist.cluster.mapper import ClusterMapper
+
+    return ClusterMapper(config)
 
 
 def _store_to_grow(append: Address | GraphStore, out: Path | None, like: object) -> GraphStore:

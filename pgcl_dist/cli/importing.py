@@ -37,6 +37,14 @@ def import_command(
     source_column: Annotated[str | None, column("One end of each edge.")] = None,
     target_column: Annotated[str | None, column("The other end.")] = None,
     weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None,
+    relation_column: Annotated[str | None, column("Each edge's relation, as in a table of triples.")] = None,
+    edges_format: Annotated[
+        str | None,
+        Option(metavar="table|adjacency-list|adjacency-matrix", help="Of --edges. Default: as found."),
+    ] = None,
+    list_separator: Annotated[
+        str | None, Option(help="Between several ids in one cell of --edges: ';', '|', ',', space or none.")
+    ] = None,
     no_weights: Annotated[bool, Option("--no-weights", help="Every edge counts once, and alike.")] = False,
     undirected: Annotated[bool, Option("--undirected", help="Edges have no direction.")] = False,
     directed: Annotated[bool, Option("--directed", help="Edges have one. Default: told from them.")] = False,
@@ -54,10 +62,21 @@ def import_command(
     text_features: Annotated[
         int | None, Option(help="Most features of a text column. Default: 8192.")
     ] = None,
+    text_model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FOLDER", help="Also embed the text columns, with this sentence-embedding model."
+        ),
+    ] = None,
+    workers: Annotated[int, Option(help="Ray workers that share the text model's work.")] = 1,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the text model runs.")] = "auto",
     edges_header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None,
     nodes_header: Annotated[bool | None, Option(help="The same, for the node table.")] = None,
     separator: Annotated[str | None, Option(help="tab, space, ',', ';' or '|'. Default: as found.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','. Default: as found.")] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy", help="Of dates such as 01/02/2024. Default: as found.")
+    ] = None,
     encoding: Encoding = "utf-8",
     drop_unknown: DropUnknown = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the store at --out.")] = False,

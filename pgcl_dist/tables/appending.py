@@ -14,6 +14,7 @@ from pgcl_dist.graph.growth import Growth, write_grown
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import PREPARATION, GraphStore
+from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.tables.features.block import LARGEST_FEATURE
 from pgcl_dist.tables.features.matrix import GivenMatrix
 from pgcl_dist.tables.features.preparation import Preparation, PreparedEdges, load_preparation
@@ -23,6 +24,7 @@ from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.relation_import import RelationImport
+from pgcl_dist.tables.text_import import TextImport
 from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:
@@ -54,6 +56,11 @@ class Appending(Import):
             )
         if options.graph_column is not None:
             raise PGCLError(f"{store.name} is a single graph, so --graph-column does not apply.")
+        if options.text_model is not None:
+            raise PGCLError(
+                f"New nodes get the text model of {store.name}, if it has one. To give it another, import "
+                "the whole graph with --like and --text-model."
+            )
         if (options.directed or options.undirected) and any(
             each.source == each.target and each.is_directed != options.directed
             for each in store.relations.listed
@@ -90,7 +97,9 @@ class Appending(Import):
             replace(old, is_weighted=old.is_weighted or bool(each.as_known.is_weighted))
             for old, each in zip(store.relations.listed, self.relations, strict=True)
         ]
-        return Growth(store, ids, self._node_types(), relations, chunks, rows, self._labels())
+        texts, model = TextImport(self.types, prepared, None), self.like.text_model
+        vectors = {TEXT: texts.rows(model, self.database.folder, self.make_mapper)} if model else {}
+        return Growth(store, ids, self._node_types(), relations, chunks, rows, self._labels(), vectors)
 
     def _node_import(self, name: str, source: Source, features: Source) -> NewNodeImport:
         like, ids = self.like.by_type[name], self.old_ids.of_type(name)

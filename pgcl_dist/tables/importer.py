@@ -1,6 +1,6 @@
 """From edge tables, and perhaps node tables and feature files, to a graph store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from pgcl_dist.graph.labels import Labels, join_labels, save_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.tables.arguments import GraphTables
 from pgcl_dist.tables.edges import Edges, stack_edges
 from pgcl_dist.tables.ends import advice_on_types
@@ -30,10 +31,12 @@ from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tables.relation_import import RelationImport
 from pgcl_dist.tables.report import Report
+from pgcl_dist.tables.text_import import TextImport
 from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:
     from pgcl_dist.graph.writer import StoreWriter
+    from pgcl_dist.ops.mapper import RowMapper
 
 
 @dataclass
@@ -44,6 +47,8 @@ class Import:
     options: ImportOptions
     like: Preparation | None = None
     report: Report = field(default_factory=Report)
+    make_mapper: Callable[[], "RowMapper"] | None = None
+    """Says where a text model runs. Without it, that is here, on the CPU."""
     types: dict[str, NodeImport] = field(init=False, default_factory=dict)
     relations: list[RelationImport] = field(init=False, default_factory=list)
 
@@ -67,6 +72,8 @@ class Import:
             raise PGCLError(
                 "The preparation is of a set of graphs. Name the graph column with --graph-column."
             )
+        texts = TextImport(self.types, prepared, self.options.text_model)
+        model = texts.model(self.like)
 
         # Only now, as it loads torch: a mistake in the tables is answered at once.
         from pgcl_dist.graph.writer import write_store
@@ -78,7 +85,12 @@ class Import:
                 writer.write_graph_ptr(self.types[""].nodes.graph_ptr())
             else:
                 writer.write_relations([each.as_known for each in self.relations], chunks)
-            save_preparation(self.like or self._preparation(prepared, writer.relations), writer.folder)
+            if model is not None:  # last, since it takes longest
+                rows = texts.rows(model, self.database.folder, self.make_mapper)
+                writer.write_vectors(TEXT, model.origin, rows)
+                self.report.notes.append(f"The text columns were also embedded, by {model.name}.")
+            preparation = self.like or self._preparation(prepared, writer.relations)
+            save_preparation(preparation.model_copy(update={"text_model": model}), writer.folder)
         store = GraphStore(folder)
         self.report.reasons, has_edges = writer.reasons, store.stored_relations.has_edges()
         self.report.count_edges(store.num_pairs, has_edges)

@@ -1,5 +1,6 @@
 """What a user may say about their tables. `pgcl import` has one option for each field."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -49,6 +50,7 @@ class ImportOptions:
     relation_column: str | None = None
     list_separator: str | None = None
     date_order: str | None = None
+    text_model: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if self.undirected and self.directed:

@@ -94,6 +94,8 @@ class View(ABC):
     """Whether it reads the edges alone."""
     needs_no_homophily: ClassVar[bool] = False
     """Of a view of structure: whether it also stands in for the edges where neighbours are not alike."""
+    gives_way: ClassVar[bool] = False
+    """Whether it starts far lower where the edges are good, since labels would then overrate it."""
     weight: ClassVar[float] = 1.0
     """Relative to the other views, before any label is read."""
     argument: ClassVar[str] = ""

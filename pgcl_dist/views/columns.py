@@ -10,6 +10,7 @@ from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT
 from pgcl_dist.ops.mapper import is_large
 from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids
 from pgcl_dist.views.bank import Bank
@@ -18,6 +19,7 @@ from pgcl_dist.views.features import fitted_nodes
 from pgcl_dist.views.input import GraphInput
 from pgcl_dist.views.roles import Roles
 from pgcl_dist.views.size import Size
+from pgcl_dist.views.vectors import VectorView
 
 MAX_COLUMNS, MAX_COLUMNS_IF_LARGE = 128, 32
 LEAST_FILLED = 0.02  # a rarer word is in too few labelled rows to split them
@@ -62,14 +64,32 @@ class GraphCounts(Plain, Size):
     name = "graph_counts"
 
 
-COLUMNS = {view.name: view for view in (OwnColumns, NeighborColumns, EdgeCounts, GraphColumns, GraphCounts)}
+class FingerprintCounts(Plain, VectorView):
+    name, vectors, option = "fingerprint_counts", FINGERPRINT, "--molecules"
+
+    def describe(self) -> np.ndarray:
+        return self.stored().rows
+
+    def stored_rows(self) -> np.ndarray:
+        return self.describe()
+
+
+class DescriptorValues(FingerprintCounts):
+    name, vectors = "descriptor_values", DESCRIPTORS
+
+
+OF_MOLECULES = (FingerprintCounts, DescriptorValues)
+COLUMNS = {
+    view.name: view
+    for view in (OwnColumns, NeighborColumns, EdgeCounts, GraphColumns, GraphCounts, *OF_MOLECULES)
+}
 EDGE_FREE = (OwnColumns, GraphColumns)
 
 
 def usual_columns(store: GraphStore, settings: PromptSettings) -> list[type[View]]:
     has_own = not store.type_named(settings.type).is_structural
     if store.is_graph_set:
-        return [*[GraphColumns] * has_own, GraphCounts]
+        return [*[GraphColumns] * has_own, GraphCounts, *OF_MOLECULES * store.has_molecules]
     has_others = bool(_featured_neighbors(store, settings.type))
     return [*[OwnColumns] * has_own, *[NeighborColumns] * has_others, EdgeCounts]
 

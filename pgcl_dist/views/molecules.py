@@ -5,7 +5,7 @@ import torch
 
 from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT
 from pgcl_dist.ops.rows import FIT_ROWS, Rows, mapped
-from pgcl_dist.views.base import RowFunction, View, unchanged
+from pgcl_dist.views.base import RowFunction
 from pgcl_dist.views.graph_sets import GraphView
 from pgcl_dist.views.vectors import VectorView
 
@@ -35,22 +35,3 @@ class Descriptors(VectorView, GraphView):
 
     def describe(self) -> Rows:
         return mapped(torch.log1p, self.given())
-
-
-class FingerprintCounts(View):
-    """The stored rows themselves, for trees. It is in no bank."""
-
-    name, settings_read, vectors = "fingerprint_counts", (), FINGERPRINT
-
-    def describe(self) -> np.ndarray:
-        return self.store.vectors[self.vectors].rows
-
-    def normalizer(self, z: Rows) -> RowFunction:
-        return unchanged
-
-    def stored_rows(self) -> np.ndarray:
-        return self.describe()
-
-
-class DescriptorValues(FingerprintCounts):
-    name, vectors = "descriptor_values", DESCRIPTORS

@@ -42,6 +42,7 @@ def shared_out(views: list[type[View]], settings: PromptSettings) -> np.ndarray:
     is_structure, follows, stands_in = np.array(flags).T
     # Never all, so that labels can overrule them.
     trust, structure = np.clip([settings.homophily or 0, settings.structure or 0], 0.01, 0.99)
+    weights = weights * np.where([view.gives_way for view in views], (1 - trust) ** 2, 1)
 
     def shares(own: np.ndarray) -> np.ndarray:
         return own / (own.sum() or 1)

@@ -19,6 +19,7 @@ from pgcl_dist.views import (
     size,
     smoothed,
     subtrees,
+    text,
     ties,
     two_hop,
     walks,
@@ -40,6 +41,8 @@ VIEWS: dict[str, list[type[View]]] = {
         roles.Balance,
         ties.Ties,
         communities.Communities,
+        text.Text,
+        text.SmoothedText,
     ],
     "graph": [
         encoder.GraphSemantic,

@@ -11,6 +11,8 @@ from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.tables.features.block import Block, ColumnBlock
 from pgcl_dist.tables.features.kinds import AnyBlock
+from pgcl_dist.tables.features.text import Text
+from pgcl_dist.tables.text.model import TextModel
 
 FORMAT, VERSION, MANIFEST = "feature preparation", 1, "preparation.json"
 
@@ -41,6 +43,8 @@ class Preparation(BaseModel):
     relations: dict[str, PreparedEdges] = {"": PreparedEdges()}
     types: dict[str, "Preparation"] = {}
     """With types, each has its own columns and blocks, and this one has none."""
+    text_model: TextModel | None = None
+    """It embeds the text columns of all types. The encoder does not read that, so it is no block."""
 
     @property
     def by_type(self) -> dict[str, "Preparation"]:
@@ -55,6 +59,10 @@ class Preparation(BaseModel):
         """The title of each column of the node table that becomes features, and its kind."""
         blocks = [block for block in self.blocks if isinstance(block, ColumnBlock)]
         return {title: block.role for block in blocks for title in block.titles}
+
+    @property
+    def text_titles(self) -> list[str]:
+        return [title for title, role in self.roles.items() if role == Text.role]
 
     @property
     def measured(self) -> list[tuple[Block, int]]:

@@ -20,7 +20,7 @@ from pgcl_dist.tables.features.preparation import Preparation, save_preparation
 from pgcl_dist.tables.molecules import describing
 from pgcl_dist.tables.molecules.parsing import no_molecule, parse, why_unparsed
 from pgcl_dist.tables.molecules.report import UNPARSED, MoleculeColumns, MoleculeReport
-from pgcl_dist.tables.molecules.table import NumberedTable, find_columns, open_molecules
+from pgcl_dist.tables.molecules.table import find_columns, numbered, open_molecules
 from pgcl_dist.tables.nodes import NodeColumns, nodes_from_table
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.database import ScratchDatabase
@@ -49,8 +49,8 @@ class MoleculeImport:
         with rdBase.BlockLogs():
             given = open_molecules(self.database, source, options, self.smiles_column, self.report.counts)
             columns = find_columns(given, options, self.smiles_column, self.like.columns if self.like else {})
-            table = NumberedTable(given) if columns.id is None else given
-            keys = NodeColumns(table.added_columns[0] if columns.id is None else columns.id, columns.label)
+            table = numbered(given) if columns.id is None else given
+            keys = NodeColumns(len(given.columns) if columns.id is None else columns.id, columns.label)
             listed = nodes_from_table(table, keys, False, as_list(options.keep_label))
             labels = None if keys.label is None else listed.labels(min_classes=1 if self.like else 2)
             is_kept = np.ones(listed.count, bool)

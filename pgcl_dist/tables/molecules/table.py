@@ -11,37 +11,35 @@ from pgcl_dist.tables.molecules.sdf import SDF_SUFFIXES, sdf_table
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
+from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.sources import (
     Source,
     each_source,
     existing_file,
+    first_file,
     is_path,
     numbered_names,
     open_table,
 )
-from pgcl_dist.tables.reading.stacked import StackedTable, stack_alike
+from pgcl_dist.tables.reading.stacked import stack_alike
 from pgcl_dist.tables.reading.table import Table
 
 SMILES_NAMES = ("smiles", "canonicalsmiles", "isomericsmiles", "smile", "smi")  # the first is preferred
 SPACED_SUFFIXES = (".smi", ".smiles", ".smi.gz", ".smiles.gz")
 
 
-class NumberedTable(StackedTable):
+def numbered(table: Table) -> Table:
     """With one more column, which counts the rows of data from 1."""
-
-    def __init__(self, table: Table) -> None:
-        self._table, width = table, len(table.columns)
-        super().__init__([(table, [*range(width), None])], [*table.columns, ""])
-        self.added_columns = (width,)
-
-    @property
-    def parts(self) -> list[Table]:
-        return self._table.parts
-
-    @property
-    def numbered_rows(self) -> str:
-        numbers = f"(row_number() OVER ())::VARCHAR AS c{self.added_columns[0]}"
-        return f"(SELECT * REPLACE ({numbers}) FROM {super().numbered_rows})"
+    database, width, stored = table.database, len(table.columns), table.database.new_name()
+    cells = ", ".join(f"{table.text(column)} AS c{column}" for column in range(width))
+    with table.reading():
+        database.run(
+            f"CREATE TABLE {stored} AS SELECT ordinal, ordinal AS origin, {cells}, "
+            f"(row_number() OVER ())::VARCHAR AS c{width} FROM {table.numbered_rows}"
+        )
+    wider = DerivedTable(database, table.name, [*table.columns, ""], stored, table)
+    wider.separator = table.separator
+    return wider
 
 
 def open_molecules(
@@ -57,7 +55,7 @@ def open_molecules(
     )
 
     def open_one(source: Source, what: str) -> Table:
-        name = existing_file(source).name.lower() if is_path(source) else ""
+        name = first_file(source).name.lower() if is_path(source) else ""
         if name.endswith(SDF_SUFFIXES):
             return sdf_table(database, existing_file(source), options, counts)
         own = replace(hints, min_columns=1 + name.endswith(SPACED_SUFFIXES))

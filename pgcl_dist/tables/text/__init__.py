@@ -1,0 +1,1 @@
+"""Text through a sentence-embedding model. Only `model.py` imports its libraries, an optional extra."""
