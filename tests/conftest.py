@@ -2,12 +2,19 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from tests.graphs import community_graph, graph_set
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("quick")
 
 

@@ -45,9 +45,10 @@ def test_workers_give_the_gradients_and_parameters_of_one_process(
     store, settings = cases["node", "odd"]
     compiled = {"compiled": (store, pgcl_dist.load_config(settings, "pretrain.compile=always"))}
     group = WorkerGroup(plan_workers(config), config.cluster)
+    # First, so that the kernels are compiled once and not by each worker.
+    (alone,) = gradients_and_parameters(cases, torch.device("cpu"))
     ranks, fallen_back = group.run(partial(both_ways, cases, compiled))
 
-    (alone,) = gradients_and_parameters(cases, torch.device("cpu"))
     for case, (gradients, parameters, _) in alone.items():
         assert [rank[case][2] for rank in ranks] == LAYOUTS[workers][case[1]]
         for rank in ranks:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 
@@ -16,7 +17,18 @@ import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.cluster.session import _join
 from tests.cluster.processes import RAY, descendants_named, head_command, quiet_environment, running
-from tests.runs import REPOSITORY, SMALL, free_port, logged_steps, relative_error, wait_until, weights
+from tests.runs import (
+    REPOSITORY,
+    SMALL,
+    files_in,
+    free_port,
+    logged_steps,
+    relative_error,
+    wait_until,
+    weights,
+)
+
+UPLOADED = ["--working-dir=.", f"--runtime-env-json={json.dumps({'env_vars': {'MLFLOW_TRACKING_URI': ''}})}"]
 
 
 @dataclass
@@ -33,7 +45,7 @@ class Head:
 
     def result(self, *words, options=()):
         log = self.submit(*words, "--json", options=options).communicate()[0]
-        printed = [line for line in log.splitlines() if line.startswith('{"encoder"')]
+        printed = [line for line in log.splitlines() if line.startswith(('{"encoder"', '{"datasets"'))]
         assert printed, log
         return json.loads(printed[-1]), log
 
@@ -58,16 +70,14 @@ def head(private_folders):
 
 
 def test_the_demo_runs_from_an_uploaded_copy_and_its_results_outlast_it(head):
-    untold = json.dumps({"env_vars": {"MLFLOW_TRACKING_URI": ""}})
-    options = ["--working-dir=.", f"--runtime-env-json={untold}"]
-    trained, log = head.result("launch/pretrain.py", options=options)
+    trained, log = head.result("launch/pretrain.py", options=UPLOADED)
     assert "temporary copy" in log
     assert "on 1 Ray Train worker" in log
     assert Path(trained["encoder"]).is_relative_to(head.home / "pgcl/runs")
     assert logged_steps(trained["run_id"], f"sqlite:///{head.home}/pgcl/mlflow.db") == list(
         range(1, trained["pretrain"]["steps"] + 1)
     )
-    scored, _ = head.result("launch/evaluate.py", options=options)
+    scored, _ = head.result("launch/evaluate.py", options=UPLOADED)
     assert (scored["encoder"], scored["run_id"]) == (trained["encoder"], trained["run_id"])
     assert scored["metrics"]["accuracy"] > 50
 
@@ -105,3 +115,37 @@ def test_a_job_that_asks_for_too_much_says_so_and_ends(head, dense_store):
 def test_a_dead_address_is_named_at_once():
     with pytest.raises(PGCLError, match=r"Could not join the Ray cluster at 127\.0\.0\.1"):
         _join(f"127.0.0.1:{free_port()}")
+
+
+@pytest.mark.slow
+def test_the_demo_is_swept_from_an_uploaded_copy_and_its_results_outlast_it(head):
+    sweep = head.result("launch/sweep.py", "sweep.num_samples=6", options=UPLOADED)[0]["datasets"][0]
+    assert (sweep["dataset"], sweep["num_trials"]) == ("demo", 6)
+    assert Path(sweep["config"]).is_relative_to(head.home / "pgcl/runs")
+    assert Path(sweep["config"]).is_file()
+    run = MlflowClient(f"sqlite:///{head.home}/pgcl/mlflow.db").get_run(sweep["run_id"])
+    assert run.data.metrics["accuracy"] == sweep["metrics"]["accuracy"] > 50
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_resumes_when_resubmitted(head, dense_store):
+    settings = [f"data.name={dense_store.path}", *SMALL, "pretrain.steps=0", "sweep.num_samples=40"]
+    job = ["launch/sweep.py", *settings, "sweep.concurrency=2", "out=swept"]
+    trials = head.home / "project/swept/dense/trials"  # without --working-dir, where the head was started
+    with head.submit(*job) as doomed:
+        wait_until(lambda: len(list(trials.glob("0*"))) >= 5 or doomed.poll() is not None)
+        for driver in descendants_named("launch/sweep.py", head.pid):
+            with suppress(psutil.NoSuchProcess):  # its shell ends with it
+                driver.kill()
+        doomed.communicate()
+    kept = {path: path.read_bytes() for path in trials.glob("0*")}  # not the draft of one that was cut short
+
+    sweep = head.result(*job)[0]["datasets"][0]
+    assert 5 <= sweep["resumed_trials"] == len(kept) < sweep["num_trials"] == 40
+    assert kept.items() < files_in(trials).items()
+    client = MlflowClient()
+    query = f"tags.`mlflow.parentRunId` = '{sweep['run_id']}' and tags.stage = 'trial'"
+    runs = client.search_runs([client.get_run(sweep["run_id"]).info.experiment_id], query)
+    ends = {"complete": "FINISHED", "stopped": "KILLED"}
+    assert len(runs) == 40
+    assert all(run.info.status == ends[run.data.tags["trial.state"]] for run in runs)

@@ -113,10 +113,11 @@ def predict_and_lose_a_node(store):
     )
     wait_until(Path.home().joinpath("second has joined").exists)
     settings = SLOW_VIEWS, "workers=2", "cluster.spread_embedding_from=1"
+    views = Path(os.environ["PGCL_CACHE"], "views")
+    of_other_tests = set(views.glob("[!.]*/rows.npy"))
     driver = start_driver("predict", "run", "--labels=labels.csv", "--out=out.csv", *settings)
     # By the first view, the second node has embedded its share.
-    views = Path(os.environ["PGCL_CACHE"], "views")
-    wait_until(lambda: list(views.glob("[!.]*/rows.npy")) or driver.poll() is not None)
+    wait_until(lambda: set(views.glob("[!.]*/rows.npy")) - of_other_tests or driver.poll() is not None)
     second.kill()
     assert driver.wait() == 0, Path("log").read_text()
 
