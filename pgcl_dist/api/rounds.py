@@ -35,7 +35,7 @@ def log_round(
     """Log a round, and return its run's id. Call it last: a failure is only a warning, and gives None.
 
     An encoder that was trained untracked, or is applied away from its `mlflow.db`, logs a round only if a
-    `tracking.*` setting is given. MLflow is imported only when there is a round to log.
+    `tracking.*` setting is given. MLflow is imported only when there is a round to log, which takes seconds.
 
     Args:
         stage: The command, as `predict` or `rank`.

@@ -7,7 +7,7 @@ from pgcl_dist.tracking.library import MlflowClient, MlflowException
 
 VIEW = "pgcl"
 # The table leaves out those that no run has.
-SCORES = ("num_labels", "estimated_accuracy", "accuracy", "auc")
+SCORES = ("num_labels", "estimated_accuracy", "average_precision", "estimated_error", "accuracy", "auc")
 DATASET_COLUMN = "attributes.`Dataset`"
 WIDTHS = {"attributes.`Run Name`": 320, DATASET_COLUMN: 200}
 
