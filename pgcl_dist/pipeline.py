@@ -4,6 +4,7 @@ Every command, the estimator, sweeps and the served model go through it. Each st
 first needed and then kept, so bad input is refused before any long work.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
 from pgcl_dist.heads.base import LinkScorer
+from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.heads.fitting import FITS
 from pgcl_dist.heads.positions import was_fitted_on
@@ -32,6 +34,7 @@ from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.views.bank import Bank, Views
+from pgcl_dist.views.text_scores import embed_texts
 
 
 class Pipeline:
@@ -75,17 +78,23 @@ class Pipeline:
     def suggest(self, budget: int, candidates: np.ndarray, labels: LabelRows | None) -> np.ndarray:
         return suggest_rows(self.bank, budget, candidates, labels, self.task.config.seed)
 
-    def fit(self, labels: LabelRows) -> FittedPrompt:
-        prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names)
+    def fit(self, labels: LabelRows, texts: Sequence[str] = ()) -> FittedPrompt:
+        """`texts` describe the classes of `labels`, which may then have no rows."""
+        options = {"described": self._described(texts)} if texts else {}
+        prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names, **options)
         return replace(prompt, encoder_key=self.frozen.key)
 
     def estimate(self, prompt: FittedPrompt, labels: LabelRows) -> Any:
         """How good `prompt` is, which `fit` gave for `labels`. None if they are too few to tell."""
         return estimate_of(prompt, self.bank, labels)
 
-    def rank(self, labels: LabelRows, candidates: np.ndarray, top: int | None = None) -> Ranking:
-        """By the first class of `labels`."""
-        return rank_rows(fit_hunt(self.bank, labels), self.bank, self.ids, candidates, labels, top)
+    def rank(
+        self, labels: LabelRows, candidates: np.ndarray, top: int | None = None, query: str | None = None
+    ) -> Ranking:
+        """By the first class of `labels`, which `query` describes."""
+        described = self._described([query]) if query else None
+        prompt = fit_hunt(self.bank, labels, described)
+        return rank_rows(prompt, self.bank, self.ids, candidates, labels if len(labels.rows) else None, top)
 
     def fit_links(self) -> LinkScorer:
         return head_of(self.bank).fit_links()
@@ -117,6 +126,10 @@ class Pipeline:
             )
         views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
         return views.bank(prompt.settings, prompt.view_versions)
+
+    def _described(self, texts: Sequence[str]) -> Described:
+        embeddings = embed_texts(self.graph, texts)  # first, since it refuses a graph without a text model
+        return Described.by(self.bank, embeddings)
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:
         if prompt.landmarks:

@@ -13,6 +13,7 @@ from pgcl_dist.answers.estimates import MIN_EACH_SIDE, estimate_ranking
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
 from pgcl_dist.heads.targets import log_odds
@@ -43,8 +44,8 @@ class Ranking(Answers):
         return pa.table([*super().table(positions).columns, *details], names=ranking_columns(self.ids))
 
     def notes(self) -> list[str]:
-        relative = "Unlabelled rows stand in for negatives, so the scores give an order, not a probability."
-        return super().notes() + [relative] * bool(self.labels and lacks_negatives(self.labels))
+        relative = "Without more negatives, the scores give an order, not a probability."
+        return super().notes() + [relative] * (not self.labels or lacks_negatives(self.labels))
 
     def at_issue(self, scores: Tensor) -> Tensor:
         """The class against its strongest rival."""
@@ -81,18 +82,23 @@ def lacks_negatives(labels: LabelRows) -> bool:
     return bool((labels.y != 0).sum() < ENOUGH_NEGATIVES)
 
 
-def fit_hunt(bank: Bank, labels: LabelRows) -> FittedPrompt:
+def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) -> FittedPrompt:
     """Where negatives are few, unlabelled instances stand in for them, as one more class.
 
     The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
+    `described` is the text of the first class, which then needs no positives.
     """
-    rows, y, names = labels.rows, labels.y, labels.class_names
+    rows, y, names, positives = labels.rows, labels.y, labels.class_names, (labels.y == 0).sum()
     if lacks_negatives(labels):
-        count = int(np.clip(STAND_INS_EACH * (y == 0).sum(), LEAST_STAND_INS, MOST_STAND_INS))
+        count = int(np.clip(STAND_INS_EACH * positives, LEAST_STAND_INS, MOST_STAND_INS)) if positives else 0
         others = np.random.default_rng(0).permutation(unlabelled_sample(bank, rows, len(names)))[:count]
-        if len(others):
-            rows, y, names = np.append(rows, others), np.append(y, [len(names)] * len(others)), [*names, ""]
-    return fit_prompt(bank, rows, y, names)
+        if len(others) or not positives:
+            rows, y, names = (
+                np.append(rows, others),
+                np.append(y, np.full(len(others), len(names))),
+                [*names, ""],
+            )
+    return fit_prompt(bank, rows, y, names, described=described and described.against_the_usual(len(names)))
 
 
 def best_first(scorer: Scorer, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

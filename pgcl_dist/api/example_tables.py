@@ -1,41 +1,18 @@
-"""`example`: a made-up shop's products, and which of them are bought together, in two months."""
+"""`example`: writes the made-up tables that the docs use."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from rich.text import Text
 
+from pgcl_dist.api.examples import accounts, documents, molecules, shop
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.tables.output import write_table
 
-NUM_PRODUCTS, NUM_NEW, PAIRS_PER_PRODUCT, SAME_DEPARTMENT, OWN_WORDS = 600, 60, 3, 0.7, 0.25
-SHARES = (0.35, 0.3, 0.2, 0.15)
-DEPARTMENTS = {
-    "kitchen": (
-        "saucepan whisk colander grater teapot ladle",
-        "oven baking dishwasher recipes sauce dough pasta",
-    ),
-    "garden": (
-        "trowel rake planter sprinkler shears trellis",
-        "soil seedlings lawn hedges compost weeds roses",
-    ),
-    "office": (
-        "stapler binder notebook pencil shredder inkpad",
-        "desk paper meetings filing printer notes ink",
-    ),
-    "camping": (
-        "tent compass rucksack hammock bivvy canteen",
-        "trail hiking campfire pitch mountain rain map",
-    ),
-}
-STYLES = ["Classic", "Compact", "Folding", "Large", "Light", "Nordic", "Pocket", "Sturdy"]
-COMMON_WORDS = "durable handy gift everyday easy clean steel wooden small strong family quality simple new"
-BRANDS = ["Alder", "Birch", "Cedar", "Hazel", "Larch", "Rowan"]
+JOBS = {"shop": shop, "accounts": accounts, "documents": documents, "molecules": molecules}
 
 
 @dataclass(frozen=True)
@@ -50,58 +27,24 @@ class ExampleResult:
         return Text(f"Wrote {', '.join(self.files)} to {self.folder}.")
 
 
-def example(out: str | os.PathLike[str]) -> ExampleResult:
-    """Write the tutorial's tables, which are always the same, to the folder `out`.
+def example(out: str | os.PathLike[str], job: str = "shop") -> ExampleResult:
+    """Write the tables of the tutorial or of a how-to, which are always the same, to the folder `out`.
 
     Args:
         out: A new or empty folder.
+        job: `shop`, `accounts`, `documents` or `molecules`.
 
     Example:
         >>> pgcl_dist.example("shop")
         >>> pgcl_dist.import_tables("shop/bought_together.csv", "shop/products.csv", out="january")
     """
+    if job not in JOBS:
+        raise PGCLError(f"--job takes {', '.join(JOBS)}, not {job!r}.")
     folder = Path(out).expanduser()
     if folder.is_file() or contents(folder) or folder.resolve() == Path.cwd():
         raise PGCLError(f"{folder} is in use. Name a new folder.")
-    generator, total = np.random.default_rng(0), NUM_PRODUCTS + NUM_NEW
-    departments = generator.choice(list(DEPARTMENTS), total, p=SHARES)
-    ids = np.array([f"P{1000 + number}" for number in range(total)])
-    products = pa.Table.from_pylist([_product(generator, *row) for row in zip(ids, departments, strict=True)])
-    pairs = _bought_together(generator, departments)
-    old_pairs = pairs[:, pairs.max(0) < NUM_PRODUCTS]
-    tables = {
-        "products.csv": products[:NUM_PRODUCTS],
-        "bought_together.csv": {"source": ids[old_pairs[0]], "target": ids[old_pairs[1]]},
-        "next_products.csv": products,
-        "next_bought_together.csv": {"source": ids[pairs[0]], "target": ids[pairs[1]]},
-        "answers.csv": {"id": ids, "label": departments},
-    }
+    tables = JOBS[job].tables()
     with atomic_folder(folder) as draft:
         for name, table in tables.items():
             write_table(draft / name, table)
     return ExampleResult(folder, list(tables))
-
-
-def _product(generator: np.random.Generator, product_id: str, department: str) -> dict[str, Any]:
-    things, own_words = (words.split() for words in DEPARTMENTS[department])
-    any_words = " ".join([COMMON_WORDS, *(words for _, words in DEPARTMENTS.values())]).split()
-    words = [generator.choice(own_words if generator.random() < OWN_WORDS else any_words) for _ in range(8)]
-    return {
-        "id": product_id,
-        "name": f"{generator.choice(STYLES)} {generator.choice(things)}",
-        "description": " ".join(words),
-        "brand": generator.choice(BRANDS),
-        "price": round(generator.lognormal(2.5 + 0.2 * list(DEPARTMENTS).index(department), 0.6), 2),
-    }
-
-
-def _bought_together(generator: np.random.Generator, departments: np.ndarray) -> np.ndarray:
-    everything = np.arange(len(departments))
-    sources = everything.repeat(PAIRS_PER_PRODUCT)
-    targets = [
-        generator.choice(
-            everything[departments == own] if generator.random() < SAME_DEPARTMENT else everything
-        )
-        for own in departments[sources]
-    ]
-    return np.stack([sources, targets])

@@ -26,11 +26,14 @@ from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.records import encoder_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.class_texts import read_class_texts
+from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.reading.table import shown
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ def predict(
     type: str | None = None,
     target: str | None = None,
     explain: bool = False,
+    classes: Source = None,
     **settings: Any,
 ) -> PredictResult:
     """Tune a prompt on `labels`, or load a saved `prompt`, and answer for every instance or those in `ids`.
@@ -83,6 +87,8 @@ def predict(
         labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
             labels are never read.
         target: `class` (the default), `multi-label` or `number`. A saved prompt knows its own.
+        classes: A table of `label` and, if wanted, `description`; a dict of those; or a list of labels. With a
+            text model in the store, these texts are the start, and `labels` may be left out.
         out: A table to write. Without one, the result holds it.
         new_nodes, new_edges, new_features: What has come since the import, as for `import_tables`; any may
             be left out. The rows are then for the new nodes, or for `ids`, and the store stays as it is.
@@ -98,8 +104,11 @@ def predict(
         >>> predict("model", labels={"P1000": "garden", "P1001": "office"}).to_pandas()
     """
     tables = label_tables(labels)
-    if bool(tables) == (prompt is not None):
-        raise PGCLError("Give either --labels, a table of ids and labels, or --prompt, a saved prompt.")
+    if (bool(tables) or classes is not None) == (prompt is not None):
+        raise PGCLError(
+            "Give either --labels, a table of ids and labels, or --prompt, a saved prompt. --classes, a table "
+            "of classes in words, goes with --labels or stands in for them."
+        )
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
     saved = None if prompt is None else load_prompt(Path(prompt).expanduser())
@@ -108,10 +117,12 @@ def predict(
     target = checked_target(saved.target.name if saved else target)
     if target == "number" and (probabilities or min_confidence):
         raise PGCLError("A number has an interval, and neither --probabilities nor --min-confidence.")
+    if classes is not None and target != "class":
+        raise PGCLError(f"--classes gives one class an id, and does not go with --target {target}.")
     opened, pipeline = open_pipeline(
         encoder, sources, settings, type_name=type or (saved.settings.type if saved else None)
     )
-    path = table_path(pipeline, out, *tables, ids, new_nodes, new_edges, new_features)
+    path = table_path(pipeline, out, *tables, classes, ids, new_nodes, new_edges, new_features)
     report_path = None if report is None else report_to_write(report)
     prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
     tracking = None if log_model is None else model_tracking(opened.config, log_model)
@@ -120,11 +131,11 @@ def predict(
     rows = new.rows if new else chosen_rows(pipeline, ids, **reading)
 
     if saved is None:
-        given = given_labels(
-            pipeline, tables, target, id_column=id_column, label_column=label_column, **reading
-        )
-        fitted = pipeline.fit(given)
-        estimate = pipeline.estimate(fitted, given)
+        options = {"id_column": id_column, "label_column": label_column, **reading}
+        given, fitted = _fit(pipeline, tables, classes, target, options)
+        estimate = given and pipeline.estimate(fitted, given)
+        if not given:
+            say("Without labels there is no estimate, and a confidence only gives an order.")
         if opened.config.sweep.labels_read:
             say("A sweep chose these settings. If it read these labels, the estimate is optimistic.")
     else:
@@ -147,6 +158,26 @@ def predict(
     return PredictResult(
         output, predictions, report_path, run_id, prompt_path, model, new.counts if new else None
     )
+
+
+def _fit(
+    pipeline: Pipeline, tables: list[Source], classes: Source, target: str, options: dict[str, Any]
+) -> tuple[LabelRows | None, FittedPrompt]:
+    if classes is None:
+        labels = given_labels(pipeline, tables, target, **options)
+        return labels, pipeline.fit(labels)
+    texts = read_class_texts(classes, options["encoding"])
+    labels = given_labels(pipeline, tables, min_classes=0, **options) if tables else LabelRows.none()
+    for name in labels.class_names:
+        if name not in texts:
+            say(
+                f"Warning: the label {shown(name)} is not in --classes, so its name describes it.{did_you_mean(name, texts)}"
+            )
+    labels = labels.among(list(texts))
+    if len(labels.class_names) < 2:
+        raise PGCLError("--classes needs two classes or more. To look for one, use `pgcl rank --query`.")
+    fitted = pipeline.fit(labels, [texts.get(name, name) for name in labels.class_names])
+    return labels if len(labels.rows) else None, fitted
 
 
 def model_tracking(config: Config, name: str) -> TrackingConfig:

@@ -20,6 +20,7 @@ from pgcl_dist.api.applying import (
 )
 from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.lists import LabelRows
@@ -36,6 +37,7 @@ def rank(
     *sources: Any,
     labels: Source = None,
     class_name: object = None,
+    query: str | None = None,
     top: int | None = None,
     out: Address | None = None,
     ids: Source = None,
@@ -56,6 +58,7 @@ def rank(
         *sources, **settings: As for `evaluate`, so they may name another graph.
         labels: As for `predict`, or a plain list of ids that have the class. Positives alone are enough.
         class_name: The class to look for. It may be left out if the labels have only one.
+        query: The class in words, if the store has a text model. `labels` may then be left out.
         top: Keep this many.
         out: A table to write. Without one, the result holds it.
         target: `multi-label`, if an id may have several labels.
@@ -64,8 +67,12 @@ def rank(
     Example:
         >>> rank("model", labels=["A17", "A230", "A551"], top=100).to_pandas()
     """
-    if not (tables := hunt_tables(labels)):
-        raise PGCLError("Give --labels: a list of ids that have the class, or a table of ids and labels.")
+    if query is not None and not query.strip():
+        raise PGCLError("--query is empty. Describe in words what to look for.")
+    if not (tables := hunt_tables(labels)) and query is None:
+        raise PGCLError(
+            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query, a text."
+        )
     if top is not None:
         check_count(top, "--top", MAX_TOP)
     opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
@@ -74,13 +81,20 @@ def rank(
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     candidates = chosen_rows(pipeline, ids, **reading)
     given = hunt_labels(
-        pipeline, tables, class_name, target, id_column=id_column, label_column=label_column, **reading
+        pipeline,
+        tables,
+        class_name,
+        target,
+        bool(query),
+        id_column=id_column,
+        label_column=label_column,
+        **reading,
     )
 
-    ranking = pipeline.rank(given, candidates, top)
+    ranking = pipeline.rank(given, candidates, top, query)
     output = Output.of(partial(ranking.tables, with_reasons=explain), path)
-    params = {"class": given.class_names[0], "top": top}
-    run_id = record_round(opened, pipeline, "rank", ranking, given, report_path, params)
+    params = {"class": given.class_names[0], "query": query, "top": top}
+    run_id = record_round(opened, pipeline, "rank", ranking, ranking.labels, report_path, params)
     return AnswersResult(output, ranking, report_path, run_id)
 
 
@@ -99,14 +113,26 @@ def hunt_tables(labels: Source) -> list[Source]:
 
 
 def hunt_labels(
-    pipeline: Pipeline, tables: list[Source], class_name: object, target: str | None, **reading: Any
+    pipeline: Pipeline,
+    tables: list[Source],
+    class_name: object,
+    target: str | None,
+    is_described: bool = False,
+    **reading: Any,
 ) -> LabelRows:
-    """With the class that is looked for first."""
+    """With the class that is looked for first. One that `is_described` in words needs no rows."""
     name = None if class_name is None else unicodedata.normalize("NFC", as_text(class_name).strip())
     if (target := checked_target(target)) == "number":
         raise PGCLError("A ranking is for a class. To sort by a number, use `pgcl predict --target number`.")
+    if not tables:
+        return LabelRows.none().among([name or LISTED])
     listed = {"listed_class": name or LISTED} if target == "class" else {}
     labels = given_labels(pipeline, tables, target, min_classes=1, **listed, **reading)
+    if is_described and name is None and labels.class_names != [LISTED]:
+        raise PGCLError("Say with --class which label means that a row fits the query.")
+    if is_described and name and name not in labels.class_names and target == "class":
+        say(f"No row has the label {shown(name)} yet, so all labelled rows count against the query.")
+        labels = labels.among([name])
     if name is None and len(labels.class_names) > 1:
         raise PGCLError(
             f"Say with --class which to look for: {', '.join(map(shown, labels.class_names[:8]))}."

@@ -75,6 +75,9 @@ def predict(
     settings: Settings = None,
     type: NodeType = None,
     labels: Labels = None,
+    classes: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of `label` and `description`; needs a text model.")
+    ] = None,
     target: Target = None,
     prompt: Annotated[
         Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")
@@ -113,6 +116,9 @@ def rank(
     ] = None,
     class_name: Annotated[
         str | None, Option("--class", metavar="NAME", help="The class to look for.")
+    ] = None,
+    query: Annotated[
+        str | None, Option(metavar="TEXT", help="The class in words; needs a text model.")
     ] = None,
     top: Annotated[int | None, Option(metavar="K", help="Keep the best K. Default: all.")] = None,
     ids: Ids = None,
@@ -185,7 +191,8 @@ def embed(
 @app.command()
 def example(
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    job: Annotated[str, Option(metavar="shop|accounts|documents|molecules", help="Whose tables.")] = "shop",
     as_json: Json = False,
 ) -> None:
-    """Write the small made-up tables that the tutorial uses."""
+    """Write the small made-up tables of the tutorial, or of a how-to."""
     call("example", locals())

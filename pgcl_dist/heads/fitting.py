@@ -10,6 +10,7 @@ import torch
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.blend import Linear, blended, trees_for
 from pgcl_dist.heads.calibration import MAX_LOGITS, Calibration, class_weights_in, cross_validate
+from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.heads.prototypes import Shots
 from pgcl_dist.heads.registry import head_of
@@ -28,21 +29,33 @@ MIN_NUMBERS, COVERAGE, LONG_TAIL = 5, 0.8, 1.5
 
 
 def fit_prompt(
-    bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str], columns: Columns = None
+    bank: Bank,
+    ids: np.ndarray,
+    y: np.ndarray,
+    class_names: Sequence[str],
+    columns: Columns = None,
+    described: Described | None = None,
 ) -> FittedPrompt:
-    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal."""
+    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal.
+
+    Classes that are `described` need no labels: their texts are the start, which any labels move.
+    """
     ids, y, count = np.asarray(ids, np.int64), np.asarray(y, np.int64), len(class_names)
-    _check_classes(len(bank), ids, y, count)
-    head, target, sizes = head_of(bank), OneClass(), np.bincount(y)
-    classifier = head.fit(Shots.of_labels(ids, y, count))
-    positions, held_out = cross_validate(head, ids, y, count)
-    linear = [Linear(classifier.weight[0], classifier.bias[0], held_out, target.usual_scales[0])]
-    trees = None
+    _check_classes(len(bank), ids, y, count, needs_all=described is None)
+    sizes, linear, trees = np.bincount(y, minlength=count), [], None
+    positions, view_weights = y[:0], torch.tensor(bank.prior)
+    if len(y):
+        prototypes, positions, view_weights = _prototypes(bank, ids, y, count)
+        linear.append(prototypes)
+    if described:
+        linear.append(described.part(bank, ids[positions]))
     if sizes.mean() >= TREES_FROM_MEAN and np.sort(sizes)[-2] >= TREES_FROM_SECOND:
         trees = trees_for(bank, ids, y[:, None] == np.arange(count), _chosen(bank, columns))
-    offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
-    known, view_weights = torch.tensor(y[positions]), classifier.view_weights[0]
-    prompt = blended(bank, target, class_names, view_weights, linear, trees, positions, known, offsets)
+    known, offsets = (
+        torch.tensor(y[positions]),
+        torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32),
+    )
+    prompt = blended(bank, OneClass(), class_names, view_weights, linear, trees, positions, known, offsets)
     # Labels that were picked so many a class say nothing of the classes' sizes.
     is_even = np.ptp(sizes) == 0 and len(positions) >= MIN_FOR_SHARES
     return _with_shares_of_graph(prompt, bank, ids) if is_even else prompt
@@ -94,6 +107,22 @@ def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.
     return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
 
 
+def _prototypes(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, count: int
+) -> tuple[Linear, np.ndarray, torch.Tensor]:
+    """With the positions that were held out, and the views' weights.
+
+    A class without labels scores as the others do for an average instance, whose row is zero.
+    """
+    head, (present, own) = head_of(bank), np.unique(y, return_inverse=True)
+    classifier = head.fit(Shots.of_labels(ids, own, len(present)))
+    positions, logits = cross_validate(head, ids, own, len(present))
+    weight, bias = torch.zeros(count, classifier.weight.shape[2]), classifier.bias.mean().repeat(count)
+    held_out = bias.repeat(len(positions), 1)
+    weight[present], bias[present], held_out[:, present] = classifier.weight[0], classifier.bias[0], logits
+    return Linear(weight, bias, held_out, OneClass.usual_scales[0]), positions, classifier.view_weights[0]
+
+
 def _chosen(bank: Bank, columns: Columns) -> Sequence[type[View]]:
     return usual_columns(bank.store, bank.settings) if columns is None else columns
 
@@ -137,10 +166,12 @@ def _check_adaptive(bank: Bank, target: str) -> None:
         raise PGCLError(f"The paper's heads give one class. --target {target} needs prompt.kind=adaptive.")
 
 
-def _check_classes(num_instances: int, ids: np.ndarray, y: np.ndarray, num_classes: int) -> None:
+def _check_classes(
+    num_instances: int, ids: np.ndarray, y: np.ndarray, num_classes: int, needs_all: bool
+) -> None:
     if num_classes < 2:
         raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
-    if ids.shape != y.shape or not np.array_equal(np.unique(y), np.arange(num_classes)):
+    if ids.shape != y.shape or (needs_all and not np.array_equal(np.unique(y), np.arange(num_classes))):
         raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
-    if ids.min() < 0 or ids.max() >= num_instances or len(np.unique(ids)) < len(ids):
+    if ((ids < 0) | (ids >= num_instances)).any() or len(np.unique(ids)) < len(ids):
         raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {num_instances - 1}.")

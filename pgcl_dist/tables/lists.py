@@ -1,7 +1,7 @@
 """Reads the tables that refer to a store's instances: classes, lists of ids, and pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,17 @@ class LabelRows:
     target: str = "class"
     marks: np.ndarray | None = None
     """How `suggest` chose each, as `label_columns.marks_of` gives it."""
+
+    @classmethod
+    def none(cls) -> "LabelRows":
+        nothing = np.zeros(0, np.int64)
+        return cls(nothing, nothing, [], nothing, 0)
+
+    def among(self, class_names: Sequence[str]) -> "LabelRows":
+        """With these classes too, though no row may have them."""
+        every = sorted({*self.class_names, *class_names})
+        places = np.array([every.index(name) for name in self.class_names], np.int64)
+        return replace(self, y=places[self.y], class_names=every)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,47 @@
+import os
+import re
+
+import pytest
+
+from tests.runs import REPOSITORY
+
+
+def follow(shell, title):
+    """Runs a section's commands, fills in its sheets, and gives each table written with its share of right rows."""
+    text = (
+        (REPOSITORY / "docs" / "how-to.md")
+        .read_text(encoding="utf-8")
+        .split(f"## {title}")[1]
+        .split("\n## ")[0]
+    )
+    for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", "").splitlines():
+        program, arguments = line.split(maxsplit=1)
+        if program == "cd":
+            os.chdir(arguments)
+            answers = shell.read("answers.csv").set_index("id")["label"]
+            os.remove("answers.csv")  # noqa: PTH107
+            continue
+        shell.run(arguments + " tracking.enabled=false" * arguments.startswith("pretrain"))
+        if arguments.startswith("suggest"):
+            shell.fill_in(arguments.split()[-1], answers.get)
+        elif arguments.startswith(("rank", "predict")):
+            table = shell.read(arguments.split()[-1])
+            yield table.assign(truth=table["id"].map(answers)), shell.out
+
+
+def test_accounts_to_check(shell):
+    (first, _), (second, said) = follow(shell, "Accounts to check")
+    assert len(first) == 50 and (first["truth"] == "bad").mean() > 0.4
+    assert (second["truth"] == "bad").mean() > 0.4 and "average precision" in said
+
+
+def test_documents_with_no_labels(shell, text_model):
+    (topics, _), (parcels, _), (again, said) = follow(shell, "Documents with no labels")
+    assert (topics["label"] == topics["truth"]).mean() > 0.9 and (parcels["truth"] == "delivery").all()
+    assert (again["label"] == again["truth"]).mean() > 0.9 and "drawn at random" in said
+
+
+def test_molecules_to_screen(shell):
+    pytest.importorskip("rdkit")
+    ((best, _),) = follow(shell, "Molecules to screen")
+    assert (best["truth"] == "active").mean() > 0.5
