@@ -87,8 +87,8 @@ def predict(
         labels: A file, a DataFrame, a Series or dict from id to label, or a list of those. The store's own
             labels are never read.
         target: `class` (the default), `multi-label` or `number`. A saved prompt knows its own.
-        classes: A table of `label` and, if wanted, `description`; a dict of those; or a list of labels. With a
-            text model in the store, these texts are the start, and `labels` may be left out.
+        classes: A table of `label` and, if wanted, `description`; a dict of those; or a list of labels. With
+            a text model in the store, these texts are the start, and `labels` may be left out.
         out: A table to write. Without one, the result holds it.
         new_nodes, new_edges, new_features: What has come since the import, as for `import_tables`; any may
             be left out. The rows are then for the new nodes, or for `ids`, and the store stays as it is.
@@ -106,8 +106,8 @@ def predict(
     tables = label_tables(labels)
     if (bool(tables) or classes is not None) == (prompt is not None):
         raise PGCLError(
-            "Give either --labels, a table of ids and labels, or --prompt, a saved prompt. --classes, a table "
-            "of classes in words, goes with --labels or stands in for them."
+            "Give either --labels, a table of ids and labels, or --prompt, a saved prompt. --classes, a "
+            "table of classes in words, goes with --labels or stands in for them."
         )
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
@@ -171,7 +171,8 @@ def _fit(
     for name in labels.class_names:
         if name not in texts:
             say(
-                f"Warning: the label {shown(name)} is not in --classes, so its name describes it.{did_you_mean(name, texts)}"
+                f"Warning: the label {shown(name)} is not in --classes, so its name describes it."
+                f"{did_you_mean(name, texts)}"
             )
     labels = labels.among(list(texts))
     if len(labels.class_names) < 2:

@@ -71,7 +71,7 @@ def rank(
         raise PGCLError("--query is empty. Describe in words what to look for.")
     if not (tables := hunt_tables(labels)) and query is None:
         raise PGCLError(
-            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query, a text."
+            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query."
         )
     if top is not None:
         check_count(top, "--top", MAX_TOP)

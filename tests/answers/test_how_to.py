@@ -7,7 +7,7 @@ from tests.runs import REPOSITORY
 
 
 def follow(shell, title):
-    """Runs a section's commands, fills in its sheets, and gives each table written with its share of right rows."""
+    """Runs a section's commands and fills in its sheets. Gives each answer, and what was said."""
     text = (
         (REPOSITORY / "docs" / "how-to.md")
         .read_text(encoding="utf-8")
