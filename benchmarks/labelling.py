@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import pgcl_dist
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.label_columns import PICKED
 from pgcl_dist.tables.lists import LabelRows
 
 TUNING_SHARE, LEAST_TO_SPLIT = 0.3, 1500
@@ -26,11 +28,13 @@ def reported_rows(pipeline: Pipeline) -> np.ndarray:
     return rows[np.random.default_rng(7).random(len(rows)) >= TUNING_SHARE * (len(rows) > LEAST_TO_SPLIT)]
 
 
-def classes_of(rows: np.ndarray, truth: np.ndarray) -> LabelRows:
-    """A class that none of these rows has stays unknown."""
+def classes_of(rows: np.ndarray, truth: np.ndarray, picked: ArrayLike = ()) -> LabelRows:
+    """A class that none of these rows has stays unknown. `picked` are marked as a later sheet marks them."""
     rows = np.sort(rows)
     classes, y = np.unique(truth[rows], return_inverse=True)
-    return LabelRows(rows, y, [str(index) for index in classes], rows[:0], 0)
+    return LabelRows(
+        rows, y, [str(index) for index in classes], rows[:0], 0, marks=PICKED * np.isin(rows, picked)
+    )
 
 
 def mean_and_error(values: list[float] | np.ndarray, digits: int = 1, sign: str = "") -> str:

@@ -12,7 +12,6 @@ they differ. Accuracy is on the instances that got no label.
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,6 @@ from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, repor
 from pgcl_dist.answers.accuracy import estimate_accuracy
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.label_columns import PICKED
 
 BUDGETS, METHODS = (20, 40, 80), ("random", "suggested", "two rounds")
 MAX_SCORED, SURE = 10_000, 0.9
@@ -40,9 +38,8 @@ def choices(pipeline: Pipeline, truth: np.ndarray, rows: np.ndarray, draw: int) 
 def outcome(
     pipeline: Pipeline, truth: np.ndarray, scored: np.ndarray, given: np.ndarray, is_second: bool
 ) -> dict[str, float]:
-    labels, test, classes = classes_of(given, truth), np.setdiff1d(scored, given), np.unique(truth[given])
-    if is_second:  # as the second sheet marks its rows
-        labels = replace(labels, marks=PICKED * np.isin(labels.rows, given[len(given) // 2 :]))
+    labels = classes_of(given, truth, given[len(given) // 2 :] if is_second else ())
+    test, classes = np.setdiff1d(scored, given), np.unique(truth[given])
     if len(classes) == 1:
         return {"accuracy": 100 * np.mean(truth[test] == classes[0])}
     predictions = pipeline.predict(pipeline.fit(labels), test)

@@ -96,18 +96,19 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
     rows = reported_rows(pipeline)
     for draw in range(draws):
         suggested = start = drawn(rows, truth, (20, 0), draw)
+        labels = classes_of(start, truth)
         for _ in range(2):
-            suggested = np.append(
-                suggested, suggest_for_hunt(pipeline.bank, 40, rows, classes_of(suggested, truth), draw)
-            )
-        random = np.append(
-            start, np.random.default_rng(draw).choice(np.setdiff1d(rows, start), 80, replace=False)
-        )
-        for name, given in {"suggest --class": suggested, "random": random}.items():
-            yield f"{name}: found among the 80", np.sum(truth[given[20:]] == 0)
+            suggested = np.append(suggested, suggest_for_hunt(pipeline.bank, 40, rows, labels, draw))
+            labels = classes_of(suggested, truth, picked=suggested[20:])
+        random = np.random.default_rng(draw).choice(np.setdiff1d(rows, start), 80, replace=False)
+        for name, given in {
+            "suggest --class": labels,
+            "random": classes_of(np.append(start, random), truth),
+        }.items():
+            yield f"{name}: found among the 80", np.sum(given.y == 0) - 20
             yield (
                 f"{name}: in the next top 100",
-                np.sum(truth[pipeline.rank(classes_of(given, truth), rows, TOP).rows] == 0),
+                np.sum(truth[pipeline.rank(given, rows, TOP).rows] == 0),
             )
 
 

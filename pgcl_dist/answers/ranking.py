@@ -44,7 +44,7 @@ class Ranking(Answers):
         return pa.table([*super().table(positions).columns, *details], names=ranking_columns(self.ids))
 
     def notes(self) -> list[str]:
-        relative = "Without more negatives, the scores give an order, not a probability."
+        relative = "With few ordinary negatives, the scores give an order, not a probability."
         return super().notes() + [relative] * (not self.labels or lacks_negatives(self.labels))
 
     def at_issue(self, scores: Tensor) -> Tensor:
@@ -74,16 +74,20 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
             labels, y=np.where(labels.y == index, 0, labels.y + (labels.y < index)), class_names=names
         )
     is_known = ~np.isnan(labels.y[:, index])
+    marks = None if labels.marks is None else labels.marks[is_known]
     y = 1 - labels.y[is_known, index].astype(np.int64)
-    return LabelRows(labels.rows[is_known], y, [name, f"not {name}"], labels.blank_rows, labels.num_dropped)
+    return LabelRows(
+        labels.rows[is_known], y, [name, f"not {name}"], labels.blank_rows, labels.num_dropped, marks=marks
+    )
 
 
 def lacks_negatives(labels: LabelRows) -> bool:
-    return bool((labels.y != 0).sum() < ENOUGH_NEGATIVES)
+    """Those from the top of a list say nothing of what lies far down."""
+    return bool(((labels.y != 0) & ~labels.is_picked).sum() < ENOUGH_NEGATIVES)
 
 
 def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) -> FittedPrompt:
-    """Where negatives are few, unlabelled instances stand in for them, as one more class.
+    """Where ordinary negatives are few, unlabelled instances stand in for them, as one more class.
 
     The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
     `described` is the text of the first class, which then needs no positives.

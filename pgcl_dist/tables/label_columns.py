@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -33,15 +34,15 @@ def id_and_label(
 
 
 def drawn_column(table: Table) -> int | None:
-    return table.titled(DRAWN)
+    """In a ranked list that was filled in, the rank marks a row as picked."""
+    return 2 if table.columns[:3] == ["id", "score", "rank"] else table.titled(DRAWN)
 
 
 def marks_of(listing: Listing, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`UNMARKED`, `RANDOM` or `PICKED` for each instance. `group` says which one each of `rows` lists."""
-    texts, marks = listing.columns[2].take(rows).to_numpy(), np.zeros(group.max(initial=-1) + 1, np.int8)
-    np.maximum.at(
-        marks, group, RANDOM * (texts == AT_RANDOM) + PICKED * ((texts == IN_DOUBT) | (texts == AS_LIKELY))
-    )
+    texts, marks = listing.columns[2].take(rows).fill_null(""), np.zeros(group.max(initial=-1) + 1, np.int8)
+    is_picked = pc.match_substring_regex(texts, rf"^({IN_DOUBT}|{AS_LIKELY}|\d+)$").to_numpy()
+    np.maximum.at(marks, group, RANDOM * pc.equal(texts, AT_RANDOM).to_numpy() + PICKED * is_picked)
     return marks
 
 

@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import check_classes, missing_signs, two_labels
 from pgcl_dist.tables.ends import find_ends
-from pgcl_dist.tables.label_columns import SEVERAL_ADVICE, WHAT, id_and_label, marks_of, warn_of_joined
+from pgcl_dist.tables.label_columns import (
+    PICKED,
+    SEVERAL_ADVICE,
+    WHAT,
+    id_and_label,
+    marks_of,
+    warn_of_joined,
+)
 from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.sources import Source, each_source
@@ -42,6 +49,11 @@ class LabelRows:
     target: str = "class"
     marks: np.ndarray | None = None
     """How `suggest` chose each, as `label_columns.marks_of` gives it."""
+
+    @property
+    def is_picked(self) -> np.ndarray:
+        """For each: whether it was chosen as doubtful or as likely, and so is unlike the rest."""
+        return np.zeros(len(self.rows), bool) if self.marks is None else self.marks == PICKED
 
     @classmethod
     def none(cls) -> "LabelRows":
