@@ -11,7 +11,7 @@ from pgcl_dist.heads.blend import Linear
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.text_scores import text_scores
 
-USUAL_SCALE = 30.0  # of cosines with a text, which differ far less than those with a prototype
+USUAL_SCALE = 12.0  # of cosines with a text, which differ far less than those with a prototype
 
 
 @dataclass(frozen=True)
