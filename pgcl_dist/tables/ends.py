@@ -75,7 +75,7 @@ def advice_on_types(table: Table, source: int, target: int) -> str:
 
 
 def _kind(title: str) -> str:
-    if names.plain(title) in names.SOURCE | names.TARGET | {"subject", "object"}:
+    if names.plain(title) in names.SOURCE | names.TARGET | names.TRIPLE_ENDS:
         return ""
     words = [word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+", title)]
     return "_".join(word for word in words if len(word) > 1 and word not in _SIDES)

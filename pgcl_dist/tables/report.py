@@ -81,7 +81,9 @@ class Report:
         if relation.title:
             roles |= {edges.source: f"source: {relation.source}", edges.target: f"target: {relation.target}"}
         if table.relation_column is not None:
-            roles[table.relation_column] = "relation"
+            roles[table.relation_column] = (
+                "relation" if relation.name else "left out: all edges are of one relation"
+            )
         before = len(self.columns)
         self._add_table(table, dict.fromkeys(table.used_columns, "left out") | roles)
         # The relations of one file would each repeat it.

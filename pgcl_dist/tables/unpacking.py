@@ -14,6 +14,7 @@ from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.graph_files import GRAPH_SUFFIXES, graph_file_tables
 from pgcl_dist.tables.reading.matrix_market import BANNER
+from pgcl_dist.tables.reading.parts import find_parts
 from pgcl_dist.tables.reading.sources import (
     Source,
     each_source,
@@ -27,6 +28,7 @@ from pgcl_dist.tables.reading.sources import (
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.reading.text_files import TextTable
 from pgcl_dist.tables.shapes import adjacency_list, matrices, triples
+from pgcl_dist.tables.shapes.telling import is_square_frame, tell_shape
 
 USUAL_TYPE = "node"
 
@@ -58,7 +60,9 @@ class Unpacking:
         pieces = self._within_limit(pieces)
         kinds = {name for piece in pieces for name in piece.types if name}
         relations = {name for piece in pieces for name in piece.relations.values()}
-        is_typed = any(self.known) if self.known else len(kinds) > 1 or len(relations) > 1
+        is_typed = len(kinds) > 1 or len(relations) > 1
+        if self.known:  # its only relation takes every edge, unless it has a name that a row may contradict
+            is_typed = len(self.known) > 1 or self.known[0].count(":") > 1
         named: dict[str, list[Source]] = {}
         for piece in pieces:
             for title, source in (
@@ -73,9 +77,10 @@ class Unpacking:
     def _pieces(self, key: object, sources: Source) -> Iterator[Piece]:
         given = Relation() if key == "" else Relation.named(key)
         what = " ".join(filter(None, ("the", given.title, "edge table")))
-        for source, name in numbered_names(what, each_source(sources, text_is_path=True)):
+        listed = [own for source in each_source(sources, text_is_path=True) for own in _whole_graphs(source)]
+        for source, name in numbered_names(what, listed):
             piece = self._open(given, self.as_rows(source), name)
-            yield self._with_relations(piece, source) if isinstance(piece.source, Table) else piece
+            yield self._with_relations(piece, source)
 
     def _open(self, given: Relation, source: Source, what: str) -> Piece:
         options, suffix = self.options, format_of(Path(source)) if is_path(source) else ""
@@ -87,31 +92,24 @@ class Unpacking:
         if suffix == ".mtx":
             return _of_matrix(given, *matrices.matrix_market_edges(self.database, existing_file(source)))
         shape = options.edges_format or ("adjacency-list" if suffix in adjacency_list.SUFFIXES else None)
-        if shape == "adjacency-matrix" and hasattr(source, "iloc"):
+        if hasattr(source, "iloc") and (shape == "adjacency-matrix" or is_square_frame(source)):
             source = source.reset_index()
         hints = options.edge_hints(given)
         table = open_table(self.database, source, what, hints)
         if isinstance(table, TextTable) and BANNER in table.first_lines[0][: len(BANNER) + 1]:
             return _of_matrix(given, *matrices.matrix_market_edges(self.database, existing_file(source)))
-        if shape is None and is_path(source) and not options.names_edge_columns:
-            shape = _shape_of(table, options.edges_header)
+        if shape is None and not options.names_edge_columns:
+            shape = tell_shape(table, suffix, options.edges_header)
         if shape == "adjacency-list":
-            return Piece(given, self._adjacency_lists(table, suffix))
+            return Piece(given, self._adjacency_lists(table))
         if shape == "adjacency-matrix":
             table.check_has_rows()
-            if matrices.names_both_sides(table) and not table.has_header:
+            if not table.has_header and (matrices.names_both_sides(table) or not table.sample[0][0]):
                 table = open_table(self.database, source, what, replace(hints, header=True))
-            has_row_ids = table.has_header and not matrices.is_bare_square(table)
-            has_row_ids |= matrices.names_both_sides(table)
-            return _of_matrix(given, *matrices.matrix_edges(table, has_row_ids, options.decimal))
+            return _of_matrix(given, *matrices.matrix_edges(table, options.decimal))
         return Piece(given, table, _id_spaces(table))
 
-    def _adjacency_lists(self, table: Table, suffix: str) -> Table:
-        if suffix in (".graph", ".metis") and self.options.edges_format is None:
-            raise PGCLError(
-                f"{table.name} may be a METIS file, whose lines do not begin with their node. Save it as an "
-                "edge table; or, if they do, pass --edges-format adjacency-list."
-            )
+    def _adjacency_lists(self, table: Table) -> Table:
         parts = [part for part in table.parts if isinstance(part, TextTable)]
         if parts != [table]:
             raise PGCLError(
@@ -192,14 +190,11 @@ class Unpacking:
         return replace(tables, nodes=own | tables.nodes)
 
 
-def _shape_of(table: Table, header: bool | None) -> str | None:
-    if not table.sample:
-        return None
-    if (header is not False and matrices.names_both_sides(table)) or matrices.is_bare_square(table):
-        return "adjacency-matrix"
-    first = table.parts[0]
-    is_lists = not header and isinstance(first, TextTable) and adjacency_list.is_adjacency_list(first)
-    return "adjacency-list" if is_lists else None
+def _whole_graphs(source: Source) -> list[Source]:
+    """The files of a folder or a glob, if each is a graph and not a part of a table."""
+    parts = find_parts(Path(source).expanduser()) if is_path(source) else []
+    suffixes = {*GRAPH_SUFFIXES, *adjacency_list.SUFFIXES, ".mtx"}
+    return list(parts) if parts and suffixes.issuperset(map(format_of, parts)) else [source]
 
 
 def _of_matrix(given: Relation, edges: Table, is_square: bool) -> Piece:

@@ -30,8 +30,14 @@ TRIPLES = "al\tmet\tbo\nbo\tmet\tcy\ncy\tpaid\tdi\ndi\tmet\tal\n"
         ("source,target\na|b,c\na,d\n", "abcd", "a-c b-c a-d"),
         ("source,target\na,\"['b', 'c']\"\nb,['c']\nd,[]\n", "abcd", "a-b a-c b-c"),
         ("1\t2 3\n2\t3\n", "123", "1-2 1-3 2-3"),
+        ("a met b .\nb paid c .\nc met a .\n", "abc", "a-b b-c a-c"),
+        ("al\tmet\tbo\nbo\tpaid\tcy\n", ["al", "bo", "cy"], "al-bo bo-cy"),
+        (pd.DataFrame({"p": [1, 0], "q": [0, 1]}, index=["q", "p"]), "pq", "p-q"),
+        (np.eye(4, k=2), "0123", "0-2 1-3"),
+        ("source,target\n-,-\n1,2\n", "12", "1-2"),
         # These only look like another shape.
         ("1 2 0.5\n2 3\n3 4 1.5\n", "1234", "1-2 2-3 3-4"),
+        ("% asym\n% 2 3 3\n1 2 1 99\n2 3 1 98\n", "123", "1-2 2-3"),
         ("1 2 5\n2 3 7\n3 1 2\n", "123", "1-2 2-3 1-3"),
         ("1,m1,2\n2,m2,1\n2,m3,1\n", ["1", "2", "m1", "m2", "m3"], "1-m1 2-m2 2-m3"),
         ('source,target\n"Li, A","Ng, B"\n', ["Li, A", "Ng, B"], None),
@@ -92,6 +98,9 @@ def test_matrix_market_keeps_its_size_and_its_weights(imported, file):
         ("e.mtx", MATRIX_MARKET.format("real general", "9999999999 2 1\n2 1 1"), "the limit is"),
         ("e.graph", "4 4\n2 3 4\n1 3\n3 1 2 4\n", "may be a METIS file"),
         ("e.adjlist", "a,b\n\n,c\n", r"e\.adjlist, row 3: the id before 'c' is empty"),
+        ("e.net", '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n', r"row 1: '\*Vertices 2' begins a Pajek file"),
+        ("e.csv", ",p,q,r\np,0,1,1\nq,1,0,0\n", "'r' is on one side only"),
+        ("e.csv", ",p,q\np,0,1\nq,#REF!,0\n", "row 3: '#REF!' in 'p' is not a finite number"),
         ("e.ttl", "<a> <b> <c> .\n", "is RDF"),
         ("e.tsv", "a\tx:y\tb\nb\tx/y\ta\na\tx:y\tc\n", "'x/y' and 'x:y' would both be named 'x_y'"),
     ],
@@ -114,9 +123,9 @@ def test_a_mistake_is_named_with_its_row_in_the_users_file(imported, edges, mess
         imported(edges, "id\na\nb\nc\nd\n")
 
 
-@pytest.mark.parametrize("header", ["", "subject\tpredicate\tobject\n", "head\trelation\ttail\n"])
+@pytest.mark.parametrize("header", ["", "Export\t\t\nsubject\tpredicate\tobject\n", "head\trelation\ttail\n"])
 def test_triples_are_relations(imported, header):
-    result = imported(header + TRIPLES, directed=True)
+    result = imported(header + TRIPLES.replace("met", "MET", 1), directed=True)
     assert ids_of(result) == ["al", "bo", "cy", "di"]
     assert edges_of(result) == {
         "node:met:node": {"al>bo": 1, "bo>cy": 1, "di>al": 1},

@@ -34,7 +34,7 @@ class ScratchDatabase:
         """SQL for the name of this very file, whatever characters it holds."""
         return self.constant(glob.escape(str(path.resolve())))
 
-    def constant(self, text: str | None) -> str:
+    def constant(self, text: str) -> str:
         """SQL for a user's text, where no value can be bound."""
         variable = self.new_name()
         self.run(f"SET VARIABLE {variable} = ?::VARCHAR", text)

@@ -57,9 +57,10 @@ class DerivedTable(Table):
             )
         return cls(database, base.name, base.columns, stored, base)._as_edges_of(base)
 
-    def with_value(self, column: int, value: str | None) -> "DerivedTable":
-        """Only the rows that have it."""
-        rows = f"(FROM {self._stored} WHERE c{column} IS NOT DISTINCT FROM {self.database.constant(value)})"
+    def with_values(self, column: int, values: list[str]) -> "DerivedTable":
+        """Only the rows that have one of them."""
+        wanted = ", ".join(map(self.database.constant, values))
+        rows = f"(FROM {self._stored} WHERE coalesce(c{column}, '') IN ({wanted}))"
         return DerivedTable(self.database, self.name, self.columns, rows, self._base)._as_edges_of(self)
 
     def _as_edges_of(self, other: Table) -> "DerivedTable":

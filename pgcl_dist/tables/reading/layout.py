@@ -58,13 +58,14 @@ def find_layout(lines: list[str], hints: Hints) -> Layout:
     start = _find_start(rows, words, hints)
     first, below = rows[start], [row for row in rows[start + 1 :] if any(row)]
     has_header = _is_header(first, below, words, hints) if hints.header is None else hints.header
-    sample = below if has_header else [first, *below]
+    has_rule = has_header and len(below) > 1 and _is_rule(rows[start + 1])
+    sample = below[has_rule:] if has_header else [first, *below]
     # R leaves the row names' column out of its header.
     is_one_short = has_header and bool(below) and all(len(r) == len(first) + 1 and r[-1] for r in below)
     header = (["", *first] if is_one_short and len(below) > 1 else first) if has_header else None
     width = len(header) if header else _usual_width(sample)
     title_rows = sum(map(any, rows[:start]))
-    return Layout(separator, is_quoted, width, header, title_rows, start + has_header, sample)
+    return Layout(separator, is_quoted, width, header, title_rows, start + has_header + has_rule, sample)
 
 
 def _split(lines: list[str], separator: str, is_quoted: bool = True) -> list[Row]:
@@ -109,7 +110,7 @@ def _find_start(rows: list[Row], words: frozenset[str], hints: Hints) -> int:
 
     def is_full(position: int) -> bool:
         row = rows[position]
-        fits = len(row) >= width and not any(row[width:]) and not row[0].startswith("# ")
+        fits = len(row) >= width and not any(row[width:]) and not _is_comment(row)
         return fits and sum(map(bool, row)) >= min(2, width)
 
     def names_in(position: int) -> int:
@@ -126,8 +127,18 @@ def _find_start(rows: list[Row], words: frozenset[str], hints: Hints) -> int:
     below = [row for row in rows[start + 1 :] if any(row)]
     if start > 0 and any(rows[start - 1]) and not _is_header(rows[start], below, words, hints):
         # With no header to end a title, a row of the right width is data whose other cells are empty.
-        return next(p for p in top if p == start or (len(rows[p]) == width and rows[p][0][:2] != "# "))
+        return next(p for p in top if p == start or (len(rows[p]) == width and not _is_comment(rows[p])))
     return start
+
+
+def _is_rule(row: Row) -> bool:
+    """Dashes below a header, as a line or for no units."""
+    filled = [cell for cell in row if cell]
+    return len(filled) > 1 and set(filled) == {"-" * len(filled[0])}
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0].startswith(("# ", "% ")) or row[0] == "%"
 
 
 def _is_header(first: Row, below: list[Row], words: frozenset[str], hints: Hints) -> bool:
@@ -145,8 +156,9 @@ def _is_header(first: Row, below: list[Row], words: frozenset[str], hints: Hints
     is_counting = all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
     if _count_names(unrepeated, words) or (is_counting and len(numbers) > 1):
         return not (starts_like_data or first[0] in numbers)
-    ends = set().union(*columns[:2]) if hints.min_columns > 1 else set()
-    if numbers or any(cell and cell in ends for cell in first[:2]):
+    span = 3 if len(first) == 3 else 2  # a triple ends in its third
+    ends = set().union(*columns[:span]) if hints.min_columns > 1 else set()
+    if numbers or any(cell and cell in ends for cell in first[:span]):
         return False
     return not any(map(_looks_like, first, columns))
 

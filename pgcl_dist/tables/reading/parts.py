@@ -13,7 +13,7 @@ from pgcl_dist.tables.reading.stacked import StackedTable, columns_like
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.reading.text_files import EmptyFileError
 
-MAX_PARTS = 5000
+MAX_PARTS = 1000
 
 
 def find_parts(path: Path) -> list[Path]:

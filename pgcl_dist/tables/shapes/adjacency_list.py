@@ -25,9 +25,10 @@ def is_adjacency_list(table: TextTable) -> bool:
     lines = [line for line in table.first_lines if _is_data(line)]
     if len(lines) > 1 and all(map(_HEAD.match, lines)):
         return True
-    rows = [row for _, row in _rows(lines, _separator(table))]
+    # A line of one cell may be a title, so it shows nothing.
+    rows = [row for _, row in _rows(lines, _separator(table)) if len(row) > 1]
     widths, first = set(map(len, rows)), [row[0] for row in rows]
-    if len(widths) < 2 or max(widths) < 3 or len(set(first)) < len(first):
+    if len(widths) < 2 or len(set(first)) < len(first):
         return False
     ends, further = {cell for row in rows for cell in row[:2]}, [cell for row in rows for cell in row[2:]]
     cells = ends.union(further)
@@ -35,7 +36,7 @@ def is_adjacency_list(table: TextTable) -> bool:
         return False
     if any(len(names.HEADER_WORDS.intersection(map(names.plain, row))) > 1 for row in rows):
         return False
-    return len(widths - {1}) > 2 or 2 * sum(cell in ends for cell in further) >= len(further)
+    return len(widths) > 2 or 2 * sum(cell in ends for cell in further) >= len(further)
 
 
 def adjacency_list_edges(table: TextTable) -> Table:

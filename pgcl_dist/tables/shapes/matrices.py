@@ -41,12 +41,15 @@ def names_both_sides(table: Table) -> bool:
     top, *rows = [table.columns, *table.sample] if table.has_header else table.sample
     across = _without_totals([top[column] for column in table.used_columns if column])
     down = _without_totals([row[0] for row in rows])
-    # Two edges with pandas' row and column numbers look just the same.
-    is_enough = len(across) > 1 + all(map(str.isdecimal, across)) and all(across)
-    is_whole = len(down) == len(across) or MIN_SAMPLE <= len(down) < len(across)
+    if len(across) < 2 or not all(across) or (_NUMBER.fullmatch(top[0]) and not table.has_header):
+        return False
+    if top[0] in ("", "index") and not any(map(_NUMBER.fullmatch, across)):
+        # Nothing else looks so, and then a row that is missing or a cell that is no number can be named.
+        return 2 * len(set(down) & set(across)) > max(len(down), 2)
+    # Two edges with pandas' row and column numbers look like a matrix of two nodes.
+    is_whole = 2 < len(down) == len(across) or MIN_SAMPLE <= len(down) < len(across)
     is_alike = len(set(down)) == len(down) and set(down) <= set(across)
-    is_corner = table.has_header or not _NUMBER.fullmatch(top[0])
-    return is_enough and is_whole and is_alike and is_corner and _numbers(rows, 1, table) is not None
+    return is_whole and is_alike and _numbers(rows, 1, table) is not None
 
 
 def is_bare_square(table: Table) -> bool:
@@ -75,10 +78,11 @@ def _numbers(rows: list[list[str]], first: int, table: Table) -> np.ndarray | No
     )
 
 
-def matrix_edges(table: Table, has_row_ids: bool, decimal: str | None) -> tuple[Table, bool]:
+def matrix_edges(table: Table, decimal: str | None) -> tuple[Table, bool]:
     """The edges, and whether rows and columns are the same nodes. Without names, ids count from 0."""
+    has_row_ids = any(table.columns) and (names_both_sides(table) or not is_bare_square(table))
     columns = [column for column in table.used_columns if column or not has_row_ids]
-    across = [table.columns[column] if table.has_header else str(n) for n, column in enumerate(columns)]
+    across = [table.columns[column] if any(table.columns) else str(n) for n, column in enumerate(columns)]
     with table.reading():
         ordinals, down = zip(
             *table.database.run(f"SELECT ordinal, {table.text(0)} FROM {table.numbered_rows}"), strict=True
@@ -91,7 +95,7 @@ def matrix_edges(table: Table, has_row_ids: bool, decimal: str | None) -> tuple[
     _check_ids(table, across, [0] * len(across))
     _check_ids(table, rows, list(ordinals))
     is_square = set(rows) == set(across)
-    if not is_square and not (has_row_ids and set(rows).isdisjoint(across)) and table.has_header:
+    if not is_square and not (has_row_ids and set(rows).isdisjoint(across)) and any(table.columns):
         odd = min(set(rows) ^ set(across))
         raise PGCLError(
             f"{table.name} is a matrix of {len(rows):,} rows and {len(across):,} columns, and {shown(odd)} "

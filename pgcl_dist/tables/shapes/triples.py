@@ -1,7 +1,7 @@
 """Edge tables with a column that names each row's relation, as subject-relation-object triples have."""
 
 import re
-from collections.abc import Collection
+import unicodedata
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import MAX_RELATIONS
@@ -21,6 +21,8 @@ def find_relation_column(table: Table, options: ImportOptions) -> int | None:
     if len(columns) < 3:
         return None
     if not any(table.columns):
+        if all(row[columns[-1]] == "." for row in table.sample):  # as N-Triples end
+            columns.pop()
         is_free = not taken & {"2", "-2"} and options.weight_column is options.graph_column is None
         return columns[1] if len(columns) == 3 and is_free and _are_triples(table, columns) else None
     for column in columns:
@@ -36,7 +38,7 @@ def _is_between_ends(table: Table, columns: list[int], column: int) -> bool:
     if titles[place] not in names.RELATION or not 0 < place < len(columns) - 1:
         return False
     before, after = titles[place - 1], titles[place + 1]
-    is_named = before in names.SOURCE | {"subject"} and after in names.TARGET | {"object"}
+    is_named = (before in names.SOURCE and after in names.TARGET) or {before, after} == names.TRIPLE_ENDS
     return is_named or (len(columns) == 3 and after not in names.WEIGHT | names.STRENGTH)
 
 
@@ -63,29 +65,32 @@ def relation_names(table: Table) -> dict[str | None, str] | None:
         found = [value for (value,) in table.database.run(sql)]
     if len(found) > MAX_RELATIONS:
         return None
-    named = {value: _as_name(value or "") for value in sorted(found, key=str)}
-    _check_distinct(table, named.items())
-    return named
+    first: dict[str, str] = {}
+    for value in sorted(filter(None, found), reverse=True):
+        other = first.setdefault(_folded(_as_name(value)), value)
+        if _folded(other) != _folded(value):
+            raise PGCLError(
+                f"{table.name}: the relations {shown(value)} and {shown(other)} would both be named "
+                f"{shown(_as_name(value))}, since no name has ':', '/' or '='. Rename one."
+            )
+    return {value: _as_name(first[_folded(_as_name(value))]) if value else "" for value in found}
+
+
+def _folded(value: str) -> str:
+    """`knows` and `KNOWS` are one relation, as they would be one category."""
+    return unicodedata.normalize("NFKC", value).casefold()
 
 
 def _as_name(value: str) -> str:
     """`rdf:type` and `/film/genre` have signs that no name may have."""
-    return re.sub(r"[:/=]+", "_", "".join(filter(str.isprintable, value)).strip("<>:/= "))
-
-
-def _check_distinct(table: Table, named: Collection[tuple[str | None, str]]) -> None:
-    first: dict[str, str | None] = {}
-    for value, name in named:
-        if first.setdefault(name, value) != value:
-            raise PGCLError(
-                f"{table.name}: the relations {shown(first[name])} and {shown(value)} would both be named "
-                f"{shown(name)}, since no name has ':', '/' or '='. Rename one."
-            )
+    printable = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", value)))
+    return re.sub(r"[:/=]+", "_", printable.strip("<>:/= "))
 
 
 def split_by_relation(table: Table, named: dict[str | None, str]) -> dict[str, Table]:
     assert table.relation_column is not None
-    if len(named) == 1:
-        return dict.fromkeys(named.values(), table)
+    spellings = {name: [value or "" for value in named if named[value] == name] for name in named.values()}
+    if len(spellings) == 1:
+        return dict.fromkeys(spellings, table)
     whole = DerivedTable.of_cells(table, list(map(table.text, range(len(table.columns)))))
-    return {name: whole.with_value(table.relation_column, value) for value, name in named.items()}
+    return {name: whole.with_values(table.relation_column, own) for name, own in spellings.items()}
