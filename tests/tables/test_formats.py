@@ -57,7 +57,7 @@ def test_one_workbook_holds_edges_nodes_and_labels(imported, workbook):
     assert read_labels(f"{path}#checked", ids, drop_unknown=True).rows.tolist() == [0, 2]
     for source, message in [
         (f"{path}#Checked", r"book\.xlsx#Checked, row 5: the id '9' is unknown"),
-        (path, "has the sheets 'Edges', 'Nodes', 'Checked'. Say which is the label table"),
+        (path, r"^\S+ has the sheets 'Edges', 'Nodes', 'Checked'. Say which is the label table"),
         (f"{path}#Cheked", "no sheet 'Cheked'. Did you mean"),
     ]:
         with pytest.raises(PGCLError, match=message):
@@ -65,8 +65,8 @@ def test_one_workbook_holds_edges_nodes_and_labels(imported, workbook):
 
 
 def test_a_workbooks_mistakes_are_named(imported, workbook, file):
-    with pytest.raises(PGCLError, match=r"book\.xlsx, row 3: the id '1\.23456789012346E\+17' has lost"):
-        imported(workbook(Sheet=[["source", "target"], [1, 2], [2, 123456789012346000]]))
+    with pytest.raises(PGCLError, match=r"book\.xlsx#Sheet, row 3: the id '1\.23456789012346E\+17' has lost"):
+        imported(workbook(About=[["Read me"]], Sheet=[["source", "target"], [1, 2], [2, 123456789012346000]]))
     with pytest.raises(PGCLError, match=r"book\.xlsx is empty"):
         imported(workbook(Sheet=[]))
     with pytest.raises(PGCLError, match="is no Excel workbook"):

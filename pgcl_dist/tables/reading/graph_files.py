@@ -2,17 +2,17 @@
 
 import gzip
 import warnings
-import zlib
 from collections import Counter
 from pathlib import Path
 from typing import IO, Any
-from xml.etree.ElementTree import ParseError, iterparse
+from xml.etree.ElementTree import iterparse
 
 import pyarrow as pa
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.damage import naming_damage
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.frames import as_array, frame_table
 from pgcl_dist.tables.reading.from_networkx import tables_of
@@ -46,19 +46,13 @@ def _read(path: Path, suffix: str) -> Any:
 
     reader, kind = (nx.read_gexf, "GEXF") if suffix == ".gexf" else (nx.read_graphml, "GraphML")
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    mistakes = ParseError, nx.NetworkXError, ValueError, TypeError, AttributeError, RuntimeError
-    try:
-        with warnings.catch_warnings(), opener(path, "rb") as file:
-            warnings.simplefilter("ignore")  # of ports, and of attributes without a type
-            written = _count_elements(path, file)
-            file.seek(0)
-            graph = reader(file)
-    except KeyError as error:
-        raise PGCLError(
-            f"{path} is not {kind} that can be read: {error} is no known type or value."
-        ) from error
-    except (*mistakes, OSError, EOFError, zlib.error) as error:
-        raise PGCLError(f"{path} is not {kind} that can be read: {error}") from error
+    own_errors = nx.NetworkXError, AttributeError, RuntimeError
+    damage = naming_damage(f"{path} is not {kind} that can be read", *own_errors)
+    with damage, warnings.catch_warnings(), opener(path, "rb") as file:
+        warnings.simplefilter("ignore")  # of ports, and of attributes without a type
+        written = _count_elements(path, file)
+        file.seek(0)
+        graph = reader(file)
     # NetworkX passes over every graph but the first, and over most nested ones.
     if len(graph) < written["node"] or graph.number_of_edges() < written["edge"]:
         raise PGCLError(

@@ -5,17 +5,17 @@ import datetime
 import re
 import warnings
 import zipfile
-import zlib
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.tables.reading.damage import naming_damage
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.names import plain
-from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, shown
 from pgcl_dist.tables.reading.text_files import TextTable
 from pgcl_dist.tables.reading.typed import as_text
 
@@ -53,16 +53,14 @@ def _write_sheet(path: Path, wanted: str | None, what: str, out: Path) -> tuple[
     """Returns the sheet's name, and whether there are others."""
     import openpyxl  # it takes a while
 
-    try:
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")  # of styles and extensions, which we do not read
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            for sheet in sheets:
-                sheet.reset_dimensions()  # some programs state them wrongly, which would cut the table short
-            sheet = _choose(path, sheets, wanted, what)
-            rows = _rows(path, sheet)
-    except (zipfile.BadZipFile, zlib.error, ParseError, OSError, LookupError, ValueError, TypeError) as error:
-        raise PGCLError(f"{path} is damaged, has a password, or is no Excel workbook: {error}") from error
+    damage = naming_damage(f"{path} is damaged, has a password, or is no Excel workbook", zipfile.BadZipFile)
+    with damage, warnings.catch_warnings(), path.open("rb") as file:
+        warnings.simplefilter("ignore")  # of styles and extensions, which we do not read
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs state them wrongly, which would cut the table short
+        sheet = _choose(path, sheets, wanted, what)
+        rows = _rows(path, sheet)
     width = max([1, *map(len, rows)])
     with out.open("w", encoding="utf-8", newline="") as text:
         csv.writer(text).writerows(row + [""] * (width - len(row)) for row in rows)
@@ -81,13 +79,19 @@ def _choose(path: Path, sheets: list[Any], wanted: str | None, what: str) -> Any
         )
     filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(map(any, sheet.values))]
     words = {plain(word) + ending for word in what.split()[1:] if word != "table" for ending in ("", "s")}
-    fitting = [sheet for sheet in filled if plain(sheet.title) in words] or filled or sheets[:1]
+    named = [sheet for sheet in filled if plain(sheet.title) in words]
+    fitting = named or list(filter(_has_columns, filled)) or filled or sheets[:1]
     if len(fitting) > 1:
         raise PGCLError(
             f"{path} has the sheets {', '.join(shown(sheet.title) for sheet in filled)}. "
             f"Say which is {what}, as in '{path}#{fitting[0].title}'."
         )
     return fitting[0]
+
+
+def _has_columns(sheet: Any) -> bool:
+    """A sheet of notes has one."""
+    return any(sum(value is not None for value in row) > 1 for row in islice(sheet.values, SAMPLE_ROWS))
 
 
 def _rows(path: Path, sheet: Any) -> list[list[str]]:
