@@ -128,13 +128,14 @@ class Report:
                 titles = [f"{titles[0]} to {titles[-1]} ({len(titles):,} columns)"]
             for title in titles:
                 self._add_column(table.name, title, role)
-        for part in table.parts:
+        files = [file for part in table.parts for file in part.parts]  # a part may be a folder
+        for part in files:
             if part.title_rows:
                 self._note(f"{part.name}: passed over {part.title_rows} row(s) of text above the table.")
-        bare = [part.name for part in table.parts if not part.has_header]
+        bare = [part.name for part in files if not part.has_header]
         for name in bare if len(bare) <= MAX_LISTED else [f"{len(bare):,} parts of {table.name}"]:
             self._note(f"{name}: no header; the first row is data.")
-        for note in (note for each in (table, *table.parts) for note in each.notes):
+        for note in (note for each in (table, *table.parts, *files) for note in each.notes):
             self._note(note)
             self.reshapings.add(note)
 

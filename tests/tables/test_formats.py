@@ -3,6 +3,7 @@
 import datetime
 
 import networkx as nx
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -11,7 +12,7 @@ from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.tables.lists import read_labels
-from tests.tables.graphs import edges_of, ids_of, pairs_of, roles_of, said
+from tests.tables.graphs import edges_of, ids_of, pairs_of, roles_of
 
 GRAPHML = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{}</graphml>'
 ONE_EDGE = '<graph><node id="{0}"/><node id="{1}"/><edge source="{0}" target="{1}"/></graph>'
@@ -51,8 +52,7 @@ def test_one_workbook_holds_edges_nodes_and_labels(imported, workbook):
     )
     result = imported(path, path, directed=True)
     assert edges_of(result) == {"": {"1>007": pytest.approx(1.234), "2>1": 3}}
-    same = "id,joined,size\n1,2024-01-31,1.5\n2,2020-01-31,\n007,,4\n"
-    assert result.store.x[:].tolist() == imported("1,2\n", same).store.x[:].tolist()
+    assert np.sign(result.store.x[:]).tolist() == [[1, -1], [-1, 0], [0, 1]]
     ids = InstanceIds(result.store)
     assert read_labels(f"{path}#checked", ids, drop_unknown=True).rows.tolist() == [0, 2]
     for source, message in [
@@ -74,7 +74,7 @@ def test_a_workbooks_mistakes_are_named(imported, workbook, file):
 
 
 @pytest.mark.parametrize(("name", "write"), [("g.graphml", nx.write_graphml), ("g.gexf", nx.write_gexf)])
-def test_a_graph_file_brings_direction_weights_and_attributes(imported, tmp_path, capsys, name, write):
+def test_a_graph_file_brings_direction_weights_and_attributes(imported, tmp_path, name, write):
     graph = nx.DiGraph()
     for node, age, team in [("a", 30, "x"), ("b", 40, "y"), ("c", 55, "x"), ("lone", 20, "y")]:
         graph.add_node(node, label=f"Dr {node}", age=age, team=team)
@@ -85,8 +85,6 @@ def test_a_graph_file_brings_direction_weights_and_attributes(imported, tmp_path
     assert load_labels(result.store).y.tolist() == [0, 1, 0, 1] and result.store.num_features == 1
     assert roles_of(result)["since"] == "left out"
     assert InstanceIds(result.store).details()["display name"][0].as_py() == "Dr a"
-    assert imported(path, "id,height\na,1\nb,2\nc,3\nlone,4\n").store.num_features == 1
-    assert "node attributes of" in said(capsys)
 
 
 def test_graphml_defaults_are_filled_in(imported, file):

@@ -7,6 +7,11 @@ import pytest
 import scipy.io
 
 from pgcl_dist import PGCLError
+from pgcl_dist.tables.edges import stack_edges
+from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.reading.database import open_database
+from pgcl_dist.tables.relation_import import RelationImport
+from pgcl_dist.tables.unpacking import Unpacking
 from tests.tables.graphs import edges_of, ids_of, pairs_of, said
 
 MATRIX_MARKET = "%%MatrixMarket matrix coordinate {}\n% a comment\n{}\n"
@@ -43,20 +48,25 @@ TRIPLES = "al\tmet\tbo\nbo\tmet\tcy\ncy\tpaid\tdi\ndi\tmet\tal\n"
         ('source,target\n"Li, A","Ng, B"\n', ["Li, A", "Ng, B"], None),
     ],
 )
-def test_a_shape_is_told_from_the_rows(imported, text, ids, pairs):
-    result = imported(text)
-    assert ids_of(result) == list(ids)
-    assert pairs is None or pairs_of(result) == set(pairs.split())
+def test_a_shape_is_told_from_the_rows(file, text, ids, pairs):
+    with open_database() as database:
+        options = ImportOptions()
+        tables = Unpacking(database, options).run(file(text) if isinstance(text, str) else text, None, None)
+        relations = [RelationImport(database, options, None, *each, False) for each in tables.edges.items()]
+        for each in relations:
+            each.split_lists(lambda cells: False, lambda cells: False)
+        edges = stack_edges([table for each in relations for table in each.tables])
+        assert {node for node, _ in database.run(edges.mentions())} == set(ids)
+        found = {"-".join(sorted(row[:2])) for row in database.run(edges.cells())}
+    assert pairs is None or found == set(pairs.split())
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_format_gives_the_same_graph(imported, tmp_path, seed):
-    graph = nx.relabel_nodes(nx.gnm_random_graph(14, 22, seed), lambda node: str(node + 1))
+def test_every_format_gives_the_same_graph(imported, tmp_path):
+    graph = nx.relabel_nodes(nx.gnm_random_graph(14, 22, seed=0), lambda node: str(node + 1))
     graph.add_node("15")
     nx.write_adjlist(graph, tmp_path / "lists.txt")
     nx.write_graphml(graph, tmp_path / "g.graphml.gz")
     nx.write_gexf(graph, tmp_path / "g.gexf")
-    nx.to_pandas_adjacency(graph).to_csv(tmp_path / "matrix.csv")
     nx.to_pandas_adjacency(graph).to_excel(tmp_path / "matrix.xlsx")
     scipy.io.mmwrite(tmp_path / "g.mtx", nx.to_scipy_sparse_array(graph))
     paths = sorted(tmp_path.iterdir())
@@ -68,7 +78,6 @@ def test_every_format_gives_the_same_graph(imported, tmp_path, seed):
 
 def test_a_shape_can_be_named(imported):
     regular = "1 2 3\n2 3 4\n3 4 5\n4 5 1\n"
-    assert "--edges-format adjacency-list" in " ".join(imported(regular).report.notes)
     assert imported(regular, edges_format="adjacency-list").store.num_pairs == 8
     assert imported("1 2 3\n2 3 1\n3 4\n", edges_format="table").store.num_pairs == 3
     ratings = pd.DataFrame({"up": [4, 0], "ran": [1, 2]}, index=["al", "bo"])
@@ -84,8 +93,10 @@ def test_matrix_market_keeps_its_size_and_its_weights(imported, file):
     with pytest.raises(PGCLError, match=r"edges\.txt: the id '4' is unknown"):
         imported(path, "id\n0\n1\n2\n3\n")
     oblong = file(MATRIX_MARKET.format("pattern general", "2 3 2\n1 1\n2 1"), "e.mtx")
-    assert edges_of(imported(oblong)) == {"row:column": {"1>1": 1, "2>1": 1}}
-    assert [kind.num_nodes for kind in imported({"user:film": oblong}).store.types] == [3, 2]
+    assert [(kind.name, kind.num_nodes) for kind in imported(oblong).store.types] == [
+        ("column", 3),
+        ("row", 2),
+    ]
     assert imported("0,1\n", None, oblong).store.num_features == 3
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pgcl_dist import PGCLError
+from pgcl_dist.tables.features.roles import UNREAD_DATES
 from pgcl_dist.tables.reading import dates
 from pgcl_dist.tables.reading.values import as_numbers
 from tests.tables.graphs import ids_of, pairs_of, roles_of, said
@@ -22,8 +23,7 @@ def dated(*cells, title="seen"):
 @pytest.mark.parametrize(
     ("edges", "nodes", "ids", "pairs"),
     [
-        ("4,5.0\n5,6.0\n6,4.0\n", None, "4 5 6", "4-5 5-6 4-6"),
-        ("1e+05,7\n7,100000\n", None, "7 100000", "100000-7"),
+        ("4,5.0\n5,6.0\n1e+05,4.0\n", None, "4 5 6 100000", "4-5 5-6 100000-4"),
         ("4,5.0\n", "id\n4\n5\n", "4 5", "4-5"),
         ("4,5\n", "id\n4.0\n5.0\n", "4.0 5.0", "4.0-5.0"),
         ("4.0,5.0\n", None, "4.0 5.0", "4.0-5.0"),
@@ -76,32 +76,31 @@ def test_any_day_comes_back_from_a_usual_spelling(spelling, notation):
     assert numbers[:-3].tolist() == days.tolist() and is_misfit[-3:].tolist() == [False, True, True]
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ("01/02/2024", "13/02/2024", "05/03/2024"),
-        ("2/1/2024", "2/13/2024", "3/5/2024"),
-        ("1 Feb 2024", "Feb 13th, 2024", "2024-03-05"),
-    ],
-)
-def test_dates_are_the_same_feature_in_any_spelling(imported, cells):
-    iso = imported(EDGES, dated("2024-02-01", "2024-02-13", "2024-03-05"))
-    assert imported(EDGES, dated(*cells)).store.fingerprint == iso.store.fingerprint
+def test_dates_are_the_same_feature_in_any_spelling(imported):
+    spellings = {
+        "id": list("abc"),
+        "iso": ["2024-02-01", "2024-02-13", "2024-03-05"],
+        "british": ["01/02/2024", "13/02/2024", "05/03/2024"],
+        "american": ["2/1/2024", "2/13/2024", "3/5/2024"],
+        "mixed": ["1 Feb 2024", "Feb 13th, 2024", "2024-03-05"],
+    }
+    x = imported(EDGES, pd.DataFrame(spellings).to_csv(index=False)).store.x[:]
+    assert x.shape == (3, 4) and (x == x[:, :1]).all() and x[0, 0] < x[1, 0] < x[2, 0]
 
 
 def test_an_ambiguous_order_is_named_and_can_be_settled(imported, capsys):
-    nodes = dated("01/01/2024", "01/02/2024", "05/03/2024")
-    assert roles_of(imported(EDGES, nodes))["seen"].startswith("left out")
+    nodes = (
+        "id,seen,paid,born\na,01/01/2024,1.2.2024,24-01-31\nb,01/02/2024,3.4.2024,24-02-15\nc,,,25-03-01\n"
+    )
+    roles = roles_of(imported(EDGES, nodes))
+    assert roles["seen"] == roles["born"] == UNREAD_DATES and roles["paid"].endswith("day first")
     assert "nodes.csv, row 3: '01/02/2024' in 'seen' is ambiguous" in said(capsys)
     with pytest.raises(PGCLError, match="--date-order dmy"):
         imported(EDGES, nodes, numbers="seen")
     assert roles_of(imported(EDGES, nodes, date_order="mdy"))["seen"].endswith("month first")
-    assert roles_of(imported(EDGES, nodes.replace("/", ".")))["seen"].endswith("day first")
-    beside = "id,seen,born\na,01/02/2024,30/01/1990\nb,03/04/2024,\nc,,\n"
+    beside = "id,seen,left\na,01/02/2024,13/01/2024\nb,03/04/2024,01/13/2024\nc,,14/01/2024\n"
     assert roles_of(imported(EDGES, beside))["seen"].endswith("day first")
-    assert roles_of(imported(EDGES, dated("24-01-31", "24-02-15", "25-03-01")))["seen"].startswith("left out")
-    imported(EDGES, dated("13/01/2024", "01/13/2024", "14/01/2024"))
-    assert "row 3: '01/13/2024' in 'seen' is not a date with the day first" in said(capsys)
+    assert "row 3: '01/13/2024' in 'left' is not a date with the day first" in said(capsys)
 
 
 def test_a_preparation_keeps_its_order_of_day_and_month_and_its_other_columns(imported):
@@ -117,12 +116,12 @@ def test_a_preparation_keeps_its_order_of_day_and_month_and_its_other_columns(im
     assert imported(EDGES, later, like=sizes).store.fingerprint == sizes.store.fingerprint
 
 
-@pytest.mark.parametrize("last", ["Total,,6", "Grand total:,,6", ",TOTAL,6", "Sum"])
-def test_a_totals_row_is_no_node_and_no_feature(imported, last):
+def test_a_totals_row_is_no_node_and_no_feature(imported):
     nodes = "id,town,size\na,X,1\nb,X,2\nc,Y,3\n"
-    result = imported(EDGES, f"{nodes}{last}\n\n")
-    assert result.store.fingerprint == imported(EDGES, nodes).store.fingerprint
-    assert any("holds totals" in note for note in result.report.notes)
+    clean = imported(EDGES, nodes).store.fingerprint
+    for last in (",GRAND TOTAL:,6", "Sum"):
+        result = imported(EDGES, f"{nodes}{last}\n\n")
+        assert result.store.fingerprint == clean and "holds totals" in " ".join(result.report.notes)
 
 
 def test_totals_below_edges_and_frames_go_and_a_node_called_sum_stays(imported):

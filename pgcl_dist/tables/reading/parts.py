@@ -9,7 +9,7 @@ from pathlib import Path
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.names import plain
-from pgcl_dist.tables.reading.stacked import StackedTable, columns_like
+from pgcl_dist.tables.reading.stacked import PART_SPAN, StackedTable, columns_like
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.reading.text_files import EmptyFileError
 
@@ -61,7 +61,8 @@ def stack_parts(
         elif not table.has_header and first.has_header and table.sample[0] == first.columns:
             tables[file] = open_part(file, replace(own, header=True))
     filled = [table for table in tables.values() if table.sample] or [first]
-    stacked = StackedTable([(table, columns_like(first, table)) for table in filled], first.columns)
+    parts = [(table, columns_like(first, table)) for table in filled]
+    stacked = StackedTable(parts, first.columns, PART_SPAN // MAX_PARTS)
     stacked.name, stacked.has_header = str(path), first.has_header
     for folder in [name for name in files[0].parent.parts[len(path.parts) :] if "=" in name][:1]:
         stacked.notes += (f"{path}: folder names such as {folder} were not read as a column.",)

@@ -13,10 +13,12 @@ class StackedTable(Table):
 
     is_filled = "true"
 
-    def __init__(self, parts: Sequence[tuple[Table, Sequence[int | None]]], names: list[str]) -> None:
-        self._parts, first = [each for part in parts for each in _flattened(*part)], parts[0][0]
-        super().__init__(first.database, " + ".join(dict.fromkeys(part.name for part, _ in parts)), names)
-        self.notes = tuple(note for part, _ in parts if isinstance(part, StackedTable) for note in part.notes)
+    def __init__(
+        self, parts: Sequence[tuple[Table, Sequence[int | None]]], names: list[str], span: int = PART_SPAN
+    ) -> None:
+        """One that may itself be a part needs a smaller `span`."""
+        self._parts, self._span, first = parts, span, parts[0][0]
+        super().__init__(first.database, " + ".join(dict.fromkeys(part.name for part in self.parts)), names)
         self.listed_ids = {
             column: " UNION ALL ".join(listed)
             for column in range(len(names))
@@ -37,12 +39,13 @@ class StackedTable(Table):
         return [part for part, _ in self._parts]
 
     def origin(self, ordinal: int) -> tuple[Table, int]:
-        return self.parts[ordinal // PART_SPAN].origin(ordinal % PART_SPAN)
+        return self.parts[ordinal // self._span].origin(ordinal % self._span)
 
     def columns_by_part(self, columns: Sequence[int]) -> list[tuple[Table, list[int]]]:
-        return [
+        kept = (
             (part, [c for column in columns if (c := own[column]) is not None]) for part, own in self._parts
-        ]
+        )
+        return [each for part, own in kept for each in part.columns_by_part(own)]
 
     def may_hold(self, column: int, marks: str) -> bool:
         return any(part.may_hold(c, marks) for part, own in self.columns_by_part([column]) for c in own)
@@ -60,7 +63,7 @@ class StackedTable(Table):
         for position, (part, columns) in enumerate(self._parts):
             texts = ("NULL::VARCHAR" if column is None else part.text(column) for column in columns)
             cells = ", ".join(f"{text} AS c{column}" for column, text in enumerate(texts))
-            with_ordinal = f"ordinal + {position * PART_SPAN} AS ordinal, {cells} FROM {part.numbered_rows}"
+            with_ordinal = f"ordinal + {position * self._span} AS ordinal, {cells} FROM {part.numbered_rows}"
             selections.append(with_ordinal if numbered else f"{cells} FROM {part.rows}")
         return f"(SELECT {' UNION ALL SELECT '.join(selections)})"
 
@@ -83,12 +86,6 @@ class StackedTable(Table):
             with part.reading():
                 self.database.run(f"SELECT max(COLUMNS(*)) FROM {part.rows}")
         return super().explain(error)
-
-
-def _flattened(table: Table, columns: Sequence[int | None]) -> list[tuple[Table, Sequence[int | None]]]:
-    if not isinstance(table, StackedTable):
-        return [(table, columns)]
-    return [(part, [None if c is None else own[c] for c in columns]) for part, own in table._parts]
 
 
 def stack_columns(parts: Sequence[tuple[Table, Sequence[int]]]) -> StackedTable:
