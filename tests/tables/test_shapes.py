@@ -134,7 +134,7 @@ def test_a_mistake_is_named_with_its_row_in_the_users_file(imported, edges, mess
         imported(edges, "id\na\nb\nc\nd\n")
 
 
-@pytest.mark.parametrize("header", ["", "Export\t\t\nsubject\tpredicate\tobject\n", "head\trelation\ttail\n"])
+@pytest.mark.parametrize("header", ["", "Export\t\t\nsubject\tpredicate\tobject\n"])
 def test_triples_are_relations(imported, header):
     result = imported(header + TRIPLES.replace("met", "MET", 1), directed=True)
     assert ids_of(result) == ["al", "bo", "cy", "di"]

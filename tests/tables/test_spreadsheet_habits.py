@@ -98,7 +98,7 @@ def test_an_ambiguous_order_is_named_and_can_be_settled(imported, capsys):
     with pytest.raises(PGCLError, match="--date-order dmy"):
         imported(EDGES, nodes, numbers="seen")
     assert roles_of(imported(EDGES, nodes, date_order="mdy"))["seen"].endswith("month first")
-    beside = "id,seen,left\na,01/02/2024,13/01/2024\nb,03/04/2024,01/13/2024\nc,,14/01/2024\n"
+    beside = "id,seen,left,born\na,01/02/2024,13/01/2024,30/1/90\nb,,01/13/2024,\nc,,14/01/2024,\n"
     assert roles_of(imported(EDGES, beside))["seen"].endswith("day first")
     assert "row 3: '01/13/2024' in 'left' is not a date with the day first" in said(capsys)
 

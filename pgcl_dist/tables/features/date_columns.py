@@ -17,7 +17,7 @@ def settle_dates(
     """
     own = {c: s for c, s in surveys.items() if s.is_mostly_numbers and s.best_notation in dates.NOTATIONS[1:]}
     # One table has one order, so a column that shows it speaks for those that do not.
-    shown_orders = {survey.shown_order for survey in own.values()} - {None}
+    shown_orders = {survey.shown_order for survey in own.values() if _is_telling(survey)} - {None}
     usual = next(iter(shown_orders)) if len(shown_orders) == 1 else None
     notations, problems = {}, {}
     for column, survey in own.items():
@@ -39,10 +39,19 @@ def settle_dates(
     return notations, problems
 
 
+def _is_telling(survey: ColumnSurvey) -> bool:
+    return bool(survey.shown_order) and not (
+        survey.misfits[survey.best_notation] or _may_begin_with_year(survey)
+    )
+
+
+def _may_begin_with_year(survey: ColumnSurvey) -> bool:
+    return bool(re.match(r"\d\d-\d\d-\d\d\b", survey.first_misfit[dates.SPELLED][1]))
+
+
 def _order(survey: ColumnSurvey, usual: str | None, before: str | None) -> str:
     """Empty if nothing tells."""
     cell = survey.first_misfit[dates.SPELLED][1]
     by_dots = dates.DAY_FIRST if "." in cell[:3] else None  # nobody writes month.day.year
-    may_begin_with_year = re.match(r"\d\d-\d\d-\d\d\b", cell)
-    signs = (before,) if may_begin_with_year else (survey.shown_order, usual, by_dots, before)
+    signs = (before,) if _may_begin_with_year(survey) else (survey.shown_order, usual, by_dots, before)
     return next((sign for sign in signs if sign in (dates.DAY_FIRST, dates.MONTH_FIRST) and sign), "")
