@@ -136,7 +136,7 @@ def test_a_mistake_is_named_with_its_row_in_the_users_file(imported, edges, mess
 
 @pytest.mark.parametrize("header", ["", "Export\t\t\nsubject\tpredicate\tobject\n"])
 def test_triples_are_relations(imported, header):
-    result = imported(header + TRIPLES.replace("met", "MET", 1), directed=True)
+    result = imported(header + TRIPLES.replace("met", "MET", 1))
     assert ids_of(result) == ["al", "bo", "cy", "di"]
     assert edges_of(result) == {
         "node:met:node": {"al>bo": 1, "bo>cy": 1, "di>al": 1},

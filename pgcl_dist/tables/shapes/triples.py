@@ -89,6 +89,7 @@ def _as_name(value: str) -> str:
 
 def split_by_relation(table: Table, named: dict[str | None, str]) -> dict[str, Table]:
     assert table.relation_column is not None
+    table.is_directed = table.is_directed is not False  # a statement runs from its subject to its object
     spellings = {name: [value or "" for value in named if named[value] == name] for name in named.values()}
     if len(spellings) == 1:
         return dict.fromkeys(spellings, table)
