@@ -1,4 +1,4 @@
-"""How `suggest`, a repeated `predict` and `links` grow from a tenth of a graph's size to all of it.
+"""How `suggest`, a repeated `predict`, `rank` and `links` grow from a tenth of a graph's size to all of it.
 
 python -m benchmarks.prediction_growth [--nodes 1000000]
 
@@ -65,6 +65,9 @@ def run_commands(folder: Path) -> dict[str, tuple[float, float]]:
     write_table(folder / "labels.csv", labels)
     pgcl_dist.predict(encoder, SETTINGS, labels=labels[: BUDGET // 2], out=folder / "predictions.csv")
     timed("predict, repeated", pgcl_dist.predict, "predictions.csv", labels=folder / "labels.csv")
+    write_table(folder / "positives.csv", {"id": ids.filter(pa.array(communities % CLASSES == 0))})
+    timed("rank, every node", pgcl_dist.rank, "ranks.csv", labels=folder / "labels.csv", class_name="0")
+    timed("rank, from positives alone", pgcl_dist.rank, "ranks.csv", labels=folder / "positives.csv")
     timed("suggest, with labels", pgcl_dist.suggest, "more.csv", budget=BUDGET, labels=folder / "labels.csv")
     timed(f"links --top {TOP}, every node", pgcl_dist.links, "links.parquet", top=TOP)
     timed("links, repeated", pgcl_dist.links, "links.parquet", top=TOP)

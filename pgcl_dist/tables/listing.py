@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
 from pgcl_dist.tables.ends import unknown_id
 from pgcl_dist.tables.escaping import unescape
+from pgcl_dist.tables.number_ids import find_ids
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints
@@ -49,7 +50,7 @@ class Listing:
         # In a file that we did not write, an id may really begin with an apostrophe.
         (missed,) = np.nonzero(index == UNKNOWN)
         if len(missed):
-            index[missed] = ids.find(self.columns[column].take(missed))
+            index[missed] = find_ids(ids, self.columns[column].take(missed))
         return index
 
     def known_rows(
