@@ -37,7 +37,7 @@ Figures = Iterator[tuple[str, float]]
 def opened(out: Path, edges: object, nodes: object, **options: object) -> tuple[Pipeline, np.ndarray]:
     """The pipeline, and the id of each of its rows."""
     if not (out / "graph").exists():
-        pgcl_dist.import_tables(edges, nodes, out=out / "graph", **options)  # type: ignore[arg-type]
+        pgcl_dist.import_tables(edges, nodes, out=out / "graph", **options)
     pipeline = pipeline_for(out / "graph", out / "run")
     return pipeline, np.array(pipeline.ids.take().to_pylist())
 

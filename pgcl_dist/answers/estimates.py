@@ -49,7 +49,7 @@ class HeldOut:
         assert prompt.calibration is not None
         positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
         is_label = positions < len(labels.y)  # and no stand-in
-        positions, scores = positions[is_label], scores[is_label]
+        positions, scores = positions[is_label], scores[torch.from_numpy(is_label)]
         marks = np.full(len(labels.y), UNMARKED) if labels.marks is None else labels.marks
         for is_random, is_counted in ((True, marks == RANDOM), (False, marks != PICKED)):
             y = labels.y[positions[is_counted[positions]]]

@@ -29,7 +29,7 @@ def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) 
     if len(labelled):
         others = bank.weighted_rows(labelled[sample_ids(len(labelled), MAX_LABELLED)])
         known = known.maximum((z @ torch.from_numpy(others).T).amax(1))
-    similarity, picks = z @ z.T, []
+    similarity, picks = z @ z.T, list[int]()
     cohesion = similarity.topk(GROUP_MATES + 1).values[:, 1:].mean(1)
     while len(picks) < count and (cohesion - known).max() > LEAST_LEAD:
         picks.append(int((cohesion - known).argmax()))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.table import Table
 
 from pgcl_dist.answers.base import Answers
@@ -36,9 +36,8 @@ class AnswersResult(TableResult):
         answers, overview = self.predictions, self.predictions.overview()
         notes = [line(note) for note in answers.notes()]
         addresses = [line(f"{name}: {place}") for name, place in self._places().items() if place]
-        return Group(
-            *([_as_table(overview), ""] if overview else []), *notes, self._headline(answers.noun), *addresses
-        )
+        classes: list[RenderableType] = [_as_table(overview), ""] if overview else []
+        return Group(*classes, *notes, self._headline(answers.noun), *addresses)
 
     def _places(self) -> dict[str, object]:
         return {"Report": self.report, "MLflow run": self.run_id}

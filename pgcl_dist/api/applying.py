@@ -66,7 +66,7 @@ def checked_target(target: str | None) -> str:
 
 
 def given_labels(
-    pipeline: Pipeline, tables: list[Source], target: str = "class", **options: Any
+    pipeline: Pipeline, tables: list[Source], target: str = "class", /, **options: Any
 ) -> LabelRows:
     labels = READERS[target](tables[0], pipeline.ids, more=tables[1:], **options)
     say_dropped(labels.num_dropped, "the labels")

@@ -48,9 +48,9 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
 
     def _read(self, pipeline: Pipeline, rows: np.ndarray, y: Any) -> LabelRows:
         """Labels are compared as text, but come back as the values that were given."""
-        if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+        if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
             raise PGCLError(
-                f"y has {shape[1]:,} columns. For several labels an id, use PGCLMultiLabelClassifier."
+                f"y has {y.shape[1]:,} columns. For several labels an id, use PGCLMultiLabelClassifier."
             )
         labels = super()._read(pipeline, rows, y)
         value_of = {

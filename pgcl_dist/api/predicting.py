@@ -133,7 +133,7 @@ def predict(
     if saved is None:
         options = {"id_column": id_column, "label_column": label_column, **reading}
         given, fitted = _fit(pipeline, tables, classes, target, options)
-        estimate = given and pipeline.estimate(fitted, given)
+        estimate = pipeline.estimate(fitted, given) if given else None
         if not given:
             say("Without labels there is no estimate, and a confidence only gives an order.")
         if opened.config.sweep.labels_read:

@@ -118,6 +118,7 @@ def hunt_labels(
     class_name: object,
     target: str | None,
     is_described: bool = False,
+    /,
     **reading: Any,
 ) -> LabelRows:
     """With the class that is looked for first. One that `is_described` in words needs no rows."""

@@ -142,7 +142,7 @@ def load_prompt(folder: Path) -> FittedPrompt:
         if target := manifest.get("target"):  # from format version 3
             manifest["target"] = TARGETS[target.pop("name")](**target)
         if forest := manifest.get("forest"):
-            manifest["forest"] = Forest(**forest, **{name: tensors.pop(f"forest.{name}") for name in ARRAYS})
+            manifest["forest"] = Forest(**forest | {name: tensors.pop(f"forest.{name}") for name in ARRAYS})
         return FittedPrompt(
             settings=PromptSettings(**settings | {"views": tuple(settings["views"])}),
             weight=tensors.pop("weight"),
