@@ -23,7 +23,7 @@ from pgcl_dist.api.applying import (
 )
 from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
-from pgcl_dist.api.records import encoder_tags
+from pgcl_dist.api.records import encoder_tags, graph_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
@@ -200,7 +200,11 @@ def log_prompt(
     from pgcl_dist.tracking.model_logging import log_model
 
     write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
-    tags = {"stage": "predict", "dataset": pipeline.graph.name, **encoder_tags(pipeline.frozen, encoder_run)}
+    tags = {
+        "stage": "predict",
+        **graph_tags(pipeline.task.given),
+        **encoder_tags(pipeline.frozen, encoder_run),
+    }
     metrics = estimate.metrics() if estimate else {}
     example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
     return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name)

@@ -47,7 +47,8 @@ def log_model(
 ) -> str:
     """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
     name = str(config.register_as).partition("@")[0]
-    with TemporaryDirectory() as scratch, start_run(config, name, tags=tags) as run:
+    title, parent = f"{tags['dataset']} model {name}", tags.get("encoder.run_id")
+    with TemporaryDirectory() as scratch, start_run(config, title, parent, tags=tags) as run:
         run.log_metrics(metrics)
         bundle, model = Path(scratch, "bundle"), Path(scratch, MODEL_ARTIFACT)
         write_bundle(bundle)

@@ -45,7 +45,8 @@ def loaded(tmp_path_factory):
     pd.DataFrame({"id": range(31), "size": [n % 7 / 3 for n in range(31)]}).to_csv(
         folder / "nodes.csv", index=False
     )
-    pd.DataFrame({"id": range(20), "label": [*"ab"] * 10}).to_csv(folder / "labels.csv", index=False)
+    # From 20 labels, scikit-learn is used, for the trees.
+    pd.DataFrame({"id": range(18), "label": [*"ab"] * 9}).to_csv(folder / "labels.csv", index=False)
     pgcl_dist.pretrain(
         *SMALL, "data.name=demo", "pretrain.steps=0", "tracking.enabled=false", out=folder / "run"
     )

@@ -12,10 +12,11 @@ _OF_BAD_FILES = (ValueError, TypeError, LookupError, OverflowError, OSError, EOF
 
 @contextmanager
 def naming_damage(problem: str, *own_errors: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (*_OF_BAD_FILES, *own_errors)
     try:
         yield
     except PGCLError:
         raise
-    except (*_OF_BAD_FILES, *own_errors) as error:
+    except caught as error:
         cause = f"{error} is missing or not known" if isinstance(error, KeyError) else error
         raise PGCLError(f"{problem}: {cause}") from error
