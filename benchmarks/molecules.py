@@ -19,10 +19,13 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import pgcl_dist
+from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.config import TaskConfig
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.lists import read_labels
 from pgcl_dist.tasks.episodes import final_episodes
 
 SHOTS, TREES, QUIET = (10, 50), 500, "tracking.enabled=false"
@@ -61,10 +64,12 @@ def forest_scores(bits: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarr
     return RandomForestClassifier(TREES, random_state=0).fit(bits[rows], y).predict_proba(bits)[:, 1]
 
 
-def own_scores(encoder: Path, store: GraphStore, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
-    labels = dict(zip(InstanceIds(store).take(rows).to_pylist(), y.tolist(), strict=True))
-    result = pgcl_dist.predict(encoder, store, QUIET, labels=labels, probabilities=True)
-    return result.to_pandas()["p_1"].to_numpy()
+def own_scores(pipeline: Pipeline, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """As `predict` gives them, with the views built once for all draws."""
+    listed = pipeline.task.listed_rows
+    ids = pipeline.ids.take(listed[rows]).to_pylist()
+    prompt = pipeline.fit(read_labels(dict(zip(ids, y.tolist(), strict=True)), pipeline.ids))
+    return pipeline.predict(prompt, listed).probabilities(slice(None))[:, 1]
 
 
 def compare(store: GraphStore, library: Path, out: Path, draws: int) -> None:
@@ -80,7 +85,7 @@ def compare(store: GraphStore, library: Path, out: Path, draws: int) -> None:
     }
     for number, (name, (data, *settings)) in enumerate(encoders.items()):
         pgcl_dist.pretrain(QUIET, *settings, data=data, out=(run := out / f"run-{number}"))
-        scorers[name] = partial(own_scores, run, store)
+        scorers[name] = partial(own_scores, open_pipeline(run, [store], {})[1])
     labels = load_labels(store)
     for shots in SHOTS:
         tasks = final_episodes(labels, TaskConfig(shots=shots, val_shots=0, num_tasks=draws))

@@ -54,7 +54,7 @@ def test_the_store_holds_what_rdkit_says_of_each_molecule(molecules, monkeypatch
         ends = ((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds())
         edges |= {(start + min(pair), start + max(pair)) for pair in ends}
         for atom, x in zip(molecule.GetAtoms(), store.x[start:stop], strict=True):
-            assert (x[0], x[10:15].argmax(), x[15:19].argmax(), x[20] - x[19], x[23]) == (
+            assert (x[0], x[10:15].argmax(), x[15:19].argmax(), x[20] - x[19], x[21]) == (
                 atom.GetSymbol() == "C",
                 min(atom.GetDegree(), 4),
                 min(atom.GetTotalNumHs(), 3),

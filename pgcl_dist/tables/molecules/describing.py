@@ -14,13 +14,12 @@ RADIUS, BITS = 2, 2048
 FINGERPRINT_ORIGIN, DESCRIPTORS_ORIGIN = f"Morgan counts of radius {RADIUS} in {BITS} columns", "RDKit"
 ELEMENTS = (6, 7, 8, 9, 15, 16, 17, 35, 53)  # rarer ones share a column, as each is scaled by its spread
 MAX_DEGREE, MAX_HYDROGENS = 4, 3
-ATOM_WIDTH = (len(ELEMENTS) + 1) + (MAX_DEGREE + 1) + (MAX_HYDROGENS + 1) + 6
+ATOM_WIDTH = (len(ELEMENTS) + 1) + (MAX_DEGREE + 1) + (MAX_HYDROGENS + 1) + 4
 
 ATOM_PROPERTIES = (
     Chem.Atom.GetAtomicNum,
     Chem.Atom.GetTotalNumHs,
     Chem.Atom.GetFormalCharge,
-    Chem.Atom.GetHybridization,
     Chem.Atom.GetIsAromatic,
     Chem.Atom.IsInRing,
 )
@@ -51,7 +50,7 @@ class Described:
 
 
 def describe(parsed: Iterable[Chem.Mol]) -> Described:
-    """Each step goes over the whole batch in a `map`, which is quicker than a molecule at a time."""
+    """Each step goes over the whole batch, which is quicker than all steps for a molecule at a time."""
     molecules = list(parsed)
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
     fingerprints = np.array(list(map(morgan.GetCountFingerprintAsNumPy, molecules))).reshape(-1, BITS)
@@ -69,9 +68,13 @@ def describe(parsed: Iterable[Chem.Mol]) -> Described:
 
 
 def _atom_properties(molecules: list[Chem.Mol]) -> list[np.ndarray]:
-    # `GetAtoms` would loop in Python.
-    atoms = [atom for each in molecules for atom in map(each.GetAtomWithIdx, range(each.GetNumAtoms()))]
-    return [np.fromiter(map(read, atoms), np.int16, len(atoms)) for read in ATOM_PROPERTIES]
+    """`GetAtoms` would loop in Python, and a whole batch's atoms are slow to keep."""
+    found: list[list[int]] = [[] for _ in ATOM_PROPERTIES]
+    for molecule in molecules:
+        atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
+        for values, read in zip(found, ATOM_PROPERTIES, strict=True):
+            values.extend(map(read, atoms))
+    return [np.fromiter(values, np.int16, len(values)) for values in found]
 
 
 def _bonded_pairs(molecules: list[Chem.Mol], sizes: np.ndarray) -> np.ndarray:
@@ -83,7 +86,7 @@ def _bonded_pairs(molecules: list[Chem.Mol], sizes: np.ndarray) -> np.ndarray:
 
 
 def _atom_features(degrees: np.ndarray, *properties: np.ndarray) -> np.ndarray:
-    element, hydrogens, charge, hybridization, is_aromatic, is_in_ring = properties
+    element, hydrogens, charge, is_aromatic, is_in_ring = properties
     columns = [
         element[:, None] == ELEMENTS,
         ~np.isin(element, ELEMENTS),
@@ -91,8 +94,6 @@ def _atom_features(degrees: np.ndarray, *properties: np.ndarray) -> np.ndarray:
         hydrogens.clip(max=MAX_HYDROGENS)[:, None] == np.arange(MAX_HYDROGENS + 1),
         charge < 0,
         charge > 0,
-        hybridization == int(Chem.HybridizationType.SP),
-        hybridization == int(Chem.HybridizationType.SP2),
         is_aromatic > 0,
         is_in_ring > 0,
     ]
