@@ -1,6 +1,6 @@
 """How `suggest`, a repeated `predict`, `rank` and `links` grow from a tenth of a graph's size to all of it.
 
-python -m benchmarks.prediction_growth [--nodes 1000000]
+python -m benchmarks.prediction_growth [--nodes 1000000] [--no-links]
 
 The graphs are generated. Their embeddings are synthetic and written straight to the cache: a random
 projection of the features, and that smoothed once. Start-up would hide the growth, so it is off the clock.
@@ -48,7 +48,7 @@ def embedded_graph(folder: Path, num_nodes: int) -> None:
     embed(load_encoder(trained), store)
 
 
-def run_commands(folder: Path) -> dict[str, tuple[float, float]]:
+def run_commands(folder: Path, with_links: bool) -> dict[str, tuple[float, float]]:
     """Seconds and peak private bytes of each."""
     results, encoder = {}, folder / "run"
 
@@ -69,29 +69,33 @@ def run_commands(folder: Path) -> dict[str, tuple[float, float]]:
     timed("rank, every node", pgcl_dist.rank, "ranks.csv", labels=folder / "labels.csv", class_name="0")
     timed("rank, from positives alone", pgcl_dist.rank, "ranks.csv", labels=folder / "positives.csv")
     timed("suggest, with labels", pgcl_dist.suggest, "more.csv", budget=BUDGET, labels=folder / "labels.csv")
+    if not with_links:
+        return results
     timed(f"links --top {TOP}, every node", pgcl_dist.links, "links.parquet", top=TOP)
     timed("links, repeated", pgcl_dist.links, "links.parquet", top=TOP)
     timed(f"links, {BUDGET} nodes", pgcl_dist.links, "some.parquet", top=TOP, ids=ids.to_pylist())
     return results
 
 
-def measure(folder: Path, warm_up: Path) -> tuple[dict[str, tuple[float, float]], str]:
-    run_commands(warm_up)
-    return run_commands(folder), link_recall(folder / "run", folder / "graph", SETTINGS)
+def measure(folder: Path, warm_up: Path, with_links: bool) -> tuple[dict[str, tuple[float, float]], str]:
+    run_commands(warm_up, with_links)
+    timings = run_commands(folder, with_links)
+    return timings, link_recall(folder / "run", folder / "graph", SETTINGS) if with_links else ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=1_000_000)
-    large = parser.parse_args().nodes
-    runs = []
+    parser.add_argument("--links", action=argparse.BooleanOptionalAction, default=True)
+    arguments, runs = parser.parse_args(), []
+    large = arguments.nodes
     for size in (large // 10, large):
         with TemporaryDirectory() as scratch:
             os.environ["PGCL_CACHE"] = scratch
             folder, warm_up = Path(scratch, "measured"), Path(scratch, "warm-up")
             embedded_graph(warm_up, WARM_UP_NODES)
             embedded_graph(folder, size)
-            runs.append(in_new_process(measure, folder, warm_up))
+            runs.append(in_new_process(measure, folder, warm_up, arguments.links))
     (before, small_recall), (after, large_recall) = runs
     table = Table("command", f"s at {large // 10:,}", f"s at {large:,}", "growth", "peak private MB")
     for name, (seconds, peak) in after.items():

@@ -84,17 +84,21 @@ class Pipeline:
         prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names, **options)
         return replace(prompt, encoder_key=self.frozen.key)
 
-    def estimate(self, prompt: FittedPrompt, labels: LabelRows) -> Any:
+    def estimate(self, prompt: FittedPrompt, labels: LabelRows, is_described: bool = False) -> Any:
         """How good `prompt` is, which `fit` gave for `labels`. None if they are too few to tell."""
-        return estimate_of(prompt, self.bank, labels)
+        return estimate_of(prompt, self.bank, labels, is_described)
 
     def rank(
         self, labels: LabelRows, candidates: np.ndarray, top: int | None = None, query: str | None = None
     ) -> Ranking:
         """By the first class of `labels`, which `query` describes."""
+        if not len(free := np.setdiff1d(candidates, labels.rows)):
+            raise PGCLError(
+                f"All {len(candidates):,} {self.task.noun} have labels, so there is nothing to rank."
+            )
         described = self._described([query]) if query else None
-        prompt = fit_hunt(self.bank, labels, described)
-        return rank_rows(prompt, self.bank, self.ids, candidates, labels if len(labels.rows) else None, top)
+        scorer = fit_hunt(self.bank, labels, described)
+        return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top)
 
     def fit_links(self) -> LinkScorer:
         return head_of(self.bank).fit_links()
@@ -109,7 +113,7 @@ class Pipeline:
     ) -> Any:
         """The `Answers` of the prompt's target."""
         kind = ANSWERS[prompt.target.name]
-        return kind(prompt, self.bank_of(prompt), self.ids, rows, labels, min_confidence, estimate)
+        return kind(prompt.scorer(self.bank_of(prompt)), self.ids, rows, labels, min_confidence, estimate)
 
     def bank_of(self, prompt: FittedPrompt) -> Bank:
         """This graph's views in the space that `prompt` knows, wherever it was fitted."""

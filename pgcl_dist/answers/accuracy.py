@@ -78,8 +78,10 @@ def estimate_accuracy(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -
     """None with too few labels, or where most are the only one of their class and so cannot be held out."""
     prompt, held = scorer.prompt, HeldOut.of(scorer.prompt, labels)
     lone = np.bincount(labels.y, minlength=len(prompt.class_names))[labels.y] == 1
-    if len(held.y) < MIN_HELD_OUT or lone.mean() > 0.5:
+    if len(held.y) < MIN_HELD_OUT or (lone.mean() > 0.5 and not held.is_random):
         return None
+    assert prompt.calibration is not None
+    lone[prompt.calibration.held_out_positions] = False  # a described class is answered without a label
     # As large a share as the lone labels make up is in classes that have none (Good, 1953).
     seen = 1 - lone[held.is_counted].mean()
     right, real, answered = _shares(scorer, labels)

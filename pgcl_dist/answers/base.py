@@ -14,10 +14,9 @@ from pgcl_dist.answers import explanation
 from pgcl_dist.answers.estimates import MIN_HELD_OUT
 from pgcl_dist.answers.explanation import Explainer
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.heads.fitted import Scorer
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import LabelRows
-from pgcl_dist.views.bank import Bank
 
 PROBABILITY_PREFIX, DECIMALS = "p_", 4
 SCORE_TITLES = ["Recall", "Precision"]
@@ -32,17 +31,22 @@ class Answers(ABC):
 
     def __init__(
         self,
-        prompt: FittedPrompt,
-        bank: Bank,
+        scorer: Scorer,
         ids: InstanceIds,
         rows: np.ndarray,
         labels: LabelRows | None = None,
         min_confidence: float = 0.0,
         estimate: Any = None,
     ) -> None:
-        self.prompt, self.bank, self.ids, self.rows = prompt, bank, ids, rows
+        self.scorer, self.prompt, self.bank, self.ids, self.rows = (
+            scorer,
+            scorer.prompt,
+            scorer.bank,
+            ids,
+            rows,
+        )
         self.labels, self.min_confidence, self.estimate = labels, min_confidence, estimate
-        self.class_names, self.scorer = prompt.class_names, prompt.scorer(bank)
+        self.class_names = self.prompt.class_names
         self.is_given = np.isin(rows, labels.rows if labels else rows[:0])
 
     def __len__(self) -> int:

@@ -28,13 +28,20 @@ REPORT_MARK = '<meta name="generator" content="pgcl_dist">'
 _VECTOR_COLUMN = re.compile(r"(semantic|contextual|prompt)_\d+")
 
 
-def table_to_write(out: FilePath, ids: InstanceIds, inputs: Iterable[object]) -> Path:
-    """`inputs` are the command's own tables, of which some may be files or lists of files."""
+def table_to_write(
+    out: FilePath, ids: InstanceIds, inputs: Iterable[object], writes_labels: bool = False
+) -> Path:
+    """`inputs` are the command's own tables, of which some may be files or lists of files.
+
+    A table of `id` and `labels` may be a user's own, so only a command that `writes_labels` replaces it.
+    """
     path = check_table_path(out)
     _check_place(path, inputs)
     if _has_content(path):
         columns, has_labels = _look_into(path)
-        if has_labels and "confidence" not in columns:
+        if (has_labels and "confidence" not in columns) or (
+            columns == ["id", "labels"] and not writes_labels
+        ):
             raise PGCLError(f"{path} holds labels, so it was not overwritten. Write to another file.")
         if not _is_ours(columns, ids):
             raise _not_ours(path)

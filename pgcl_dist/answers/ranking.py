@@ -1,6 +1,6 @@
 """The unlabelled instances that are likeliest to have one class, the best first."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.heads.described import Described
-from pgcl_dist.heads.fitted import FittedPrompt, Scorer
+from pgcl_dist.heads.fitted import Scorer
 from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
 from pgcl_dist.heads.targets import log_odds
 from pgcl_dist.storage.arrays import row_chunks
@@ -61,14 +61,15 @@ def ranking_columns(ids: InstanceIds) -> list[str]:
 
 def with_class_first(labels: LabelRows, name: str) -> LabelRows:
     """As classes, of which `name` is the first. Of several labels an id, it is that one against the rest."""
-    if name not in labels.class_names:
+    is_flags = labels.y.ndim == 2
+    if name not in labels.class_names or (is_flags and 1 not in labels.y[:, labels.class_names.index(name)]):
         known = ", ".join(map(shown, labels.class_names[:8])) or "none"
         raise PGCLError(
             f"No row has the label {shown(name)}.{did_you_mean(name, labels.class_names)} "
             f"The labels are {known}. A plain list of positives has one column."
         )
     index = labels.class_names.index(name)
-    if labels.y.ndim == 1:
+    if not is_flags:
         names = [name, *labels.class_names[:index], *labels.class_names[index + 1 :]]
         return replace(
             labels, y=np.where(labels.y == index, 0, labels.y + (labels.y < index)), class_names=names
@@ -77,7 +78,12 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
     marks = None if labels.marks is None else labels.marks[is_known]
     y = 1 - labels.y[is_known, index].astype(np.int64)
     return LabelRows(
-        labels.rows[is_known], y, [name, f"not {name}"], labels.blank_rows, labels.num_dropped, marks=marks
+        labels.rows[is_known],
+        y,
+        [name, f"not {name}"][: 1 + y.any()],
+        labels.blank_rows,
+        labels.num_dropped,
+        marks=marks,
     )
 
 
@@ -86,52 +92,57 @@ def lacks_negatives(labels: LabelRows) -> bool:
     return bool(((labels.y != 0) & ~labels.is_picked).sum() < ENOUGH_NEGATIVES)
 
 
-def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) -> FittedPrompt:
+@dataclass(frozen=True)
+class _WithStandIns(Scorer):
+    """It was fitted on these rows as negatives, which would hide the positives among them."""
+
+    stand_ins: np.ndarray
+    held_out_scores: Tensor
+
+    def __call__(self, ids: np.ndarray) -> Tensor:
+        scores = super().__call__(ids)
+        _, asked, own = np.intersect1d(ids, self.stand_ins, return_indices=True)
+        scores[asked] = self.held_out_scores[own]
+        return scores
+
+
+def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
     """Where ordinary negatives are few, unlabelled instances stand in for them, as one more class.
 
     The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
     `described` is the text of the first class, which then needs no positives.
     """
-    rows, y, names, positives = labels.rows, labels.y, labels.class_names, (labels.y == 0).sum()
-    if lacks_negatives(labels):
-        count = int(np.clip(STAND_INS_EACH * positives, LEAST_STAND_INS, MOST_STAND_INS)) if positives else 0
-        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, rows, len(names)))[:count]
-        if len(others) or not positives:
-            rows, y, names = (
-                np.append(rows, others),
-                np.append(y, np.full(len(others), len(names))),
-                [*names, ""],
-            )
-    return fit_prompt(bank, rows, y, names, described=described and described.against_the_usual(len(names)))
+    positives, names, others = int((labels.y == 0).sum()), labels.class_names, labels.rows[:0]
+    if positives and lacks_negatives(labels):
+        count = np.clip(STAND_INS_EACH * positives, LEAST_STAND_INS, MOST_STAND_INS)
+        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, labels.rows, len(names)))[
+            :count
+        ]
+    rows, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
+    names = [*names, ""] if len(others) or not positives else names
+    prompt = fit_prompt(bank, rows, y, names, described=described and described.against_the_usual(len(names)))
+    assert prompt.calibration is not None
+    positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
+    (own,) = np.nonzero(positions >= len(labels.rows))
+    return _WithStandIns(prompt, bank, prompt.scorer(bank).columns, rows[positions[own]], scores[own])
 
 
-def best_first(scorer: Scorer, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The candidates by the log odds of the first class, and those odds. Ties go by id."""
+def best_first(scorer: Scorer, candidates: np.ndarray) -> np.ndarray:
+    """By the log odds of the first class. Ties go by id."""
     candidates, odds = np.sort(candidates), [np.zeros(0, np.float32)]
     parts = row_chunks(len(candidates), max(64, len(scorer.prompt.bias)))
     with progress("Ranking", len(candidates)) as advance:
         for scored in scorer.bank.source.mapper.map(partial(_odds, scorer, candidates), list(parts)):
             odds.append(scored)
             advance(len(scored))
-    order = np.argsort(-(joined := np.concatenate(odds)), kind="stable")
-    return candidates[order], joined[order]
+    return candidates[np.argsort(-np.concatenate(odds), kind="stable")]
 
 
 def rank_rows(
-    prompt: FittedPrompt,
-    bank: Bank,
-    ids: InstanceIds,
-    candidates: np.ndarray,
-    labels: LabelRows | None,
-    top: int | None,
+    scorer: Scorer, ids: InstanceIds, candidates: np.ndarray, labels: LabelRows | None, top: int | None
 ) -> Ranking:
-    free = np.setdiff1d(candidates, labels.rows) if labels else candidates
-    if not len(free):
-        raise PGCLError(f"All {len(candidates):,} rows have labels, so there is nothing to rank.")
-    estimate = estimate_ranking(prompt, labels, top) if labels else None
-    return Ranking(
-        prompt, bank, ids, best_first(prompt.scorer(bank), free)[0][:top], labels, estimate=estimate
-    )
+    estimate = estimate_ranking(scorer.prompt, labels, top) if labels else None
+    return Ranking(scorer, ids, best_first(scorer, candidates)[:top], labels, estimate=estimate)
 
 
 def _odds(scorer: Scorer, rows: np.ndarray, part: slice) -> np.ndarray:

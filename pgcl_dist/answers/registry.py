@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from pgcl_dist.answers.accuracy import estimate_accuracy
 from pgcl_dist.answers.base import Answers
 from pgcl_dist.answers.estimates import MIN_HELD_OUT, Verdict, estimate_label_sets, estimate_values
@@ -26,18 +24,21 @@ ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Verdict | None
 OWN_FEATURES = ("input", "text")
 
 
-def estimate_of(prompt: FittedPrompt, bank: Bank, labels: LabelRows) -> Verdict | None:
-    """`prompt` was fitted on `bank` and `labels`."""
+def estimate_of(
+    prompt: FittedPrompt, bank: Bank, labels: LabelRows, is_described: bool = False
+) -> Verdict | None:
+    """`prompt` was fitted on `bank` and `labels`. Described classes cannot do without the edges."""
     if len(labels.rows) < MIN_HELD_OUT:
         return None
-    return ESTIMATES[labels.target](prompt.scorer(bank), labels, _on_features_alone(bank, labels))
+    return ESTIMATES[labels.target](
+        prompt.scorer(bank), labels, None if is_described else _on_features_alone(bank, labels)
+    )
 
 
 def _on_features_alone(bank: Bank, labels: LabelRows) -> Scorer | None:
     """The same head on what an instance says of itself, if it says anything."""
     views = tuple(name for name in bank.settings.views if name in OWN_FEATURES)
-    lacks_a_class = labels.y.ndim == 1 and len(np.unique(labels.y)) < len(labels.class_names)
-    if not views or lacks_a_class or bank.store.type_named(bank.settings.type).is_structural:
+    if not views or bank.store.type_named(bank.settings.type).is_structural:
         return None
     own = bank.source.bank(replace(bank.settings, views=views))
     columns = [view for view in usual_columns(bank.store, bank.settings) if view in EDGE_FREE]

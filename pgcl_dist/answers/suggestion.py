@@ -46,7 +46,7 @@ def suggest_for_hunt(
     """Varied ones among the likeliest to have the first class: each is a find, or mends the list's top."""
     free = np.setdiff1d(candidates, labels.rows)
     if len(free):
-        free = best_first(fit_hunt(bank, labels).scorer(bank), free)[0][: HUNTED_EACH * budget]
+        free = best_first(fit_hunt(bank, labels), free)[: HUNTED_EACH * budget]
     return _representatives(bank, budget, np.sort(free), free[:0], None, seed)
 
 

@@ -40,8 +40,10 @@ def open_pipeline(
     return opened, pipeline_of(opened.frozen, task, task.store)
 
 
-def table_path(pipeline: Pipeline, out: Address | None, *inputs: Source) -> Path | None:
-    return None if out is None else table_to_write(out, pipeline.ids, inputs)
+def table_path(
+    pipeline: Pipeline, out: Address | None, *inputs: Source, writes_labels: bool = False
+) -> Path | None:
+    return None if out is None else table_to_write(out, pipeline.ids, inputs, writes_labels)
 
 
 def chosen_rows(pipeline: Pipeline, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:

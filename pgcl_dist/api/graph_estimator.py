@@ -1,6 +1,6 @@
 """What the scikit-learn estimators share: the graph is a parameter, and the samples are its ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.answers.sheet import blank_sheet
-from pgcl_dist.answers.suggestion import MAX_BUDGET
+from pgcl_dist.answers.suggestion import MAX_BUDGET, follows_doubt
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder, find_encoder
 from pgcl_dist.api.importing import import_tables
@@ -29,8 +29,10 @@ from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.cache import held_path
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.entries import ENCODERS
+from pgcl_dist.tables.label_columns import IN_DOUBT
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tables.reading.from_networkx import is_networkx
+from pgcl_dist.tables.reading.names import ENDS_IN_ID
 from pgcl_dist.tables.reading.sources import is_path
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text
@@ -64,7 +66,7 @@ class GraphEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` holds a label or None for each id in `X`. Without `y`, `X` is a table of ids and labels."""
-        opened, pipeline = self._open(_column_of(X if y is None else y, self.nodes))
+        opened, pipeline = self._open(_columns_of(X if y is None else y, self.nodes))
         if y is None and isinstance(X, Mapping | pd.Series):
             X, y = list(X.keys()), [label for _, label in X.items()]
         if y is None:
@@ -81,17 +83,21 @@ class GraphEstimator(BaseEstimator):
         return self
 
     def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
-        """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit."""
+        """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit.
+
+        Give the filled-in tables to `fit` whole, and the estimate allows for how their rows were picked.
+        """
         check_count(budget, "budget", MAX_BUDGET)
         is_fitted = hasattr(self, "prompt_")
         _, pipeline = self._fitted_on if is_fitted else self._open()
         candidates = pipeline.task.listed_rows if X is None else rows_of(X, pipeline)
-        rows = pipeline.suggest(budget, candidates, self._labels if is_fitted else None)
+        labels = self._labels if is_fitted else None
+        rows = pipeline.suggest(budget, candidates, labels)
         if not len(rows):
             raise PGCLError(
                 f"All {len(candidates):,} {pipeline.task.noun} have labels, so there is nothing to suggest."
             )
-        return blank_sheet(pipeline.ids, rows).to_pandas()
+        return blank_sheet(pipeline.ids, rows, IN_DOUBT * follows_doubt(labels)).to_pandas()
 
     def save_prompt(self, folder: Address) -> None:
         """For `pgcl predict --prompt`, with the encoder in `encoder_`."""
@@ -135,14 +141,14 @@ class GraphEstimator(BaseEstimator):
             self.encoder_, [self.settings], self._data(self.graph, self.nodes, self.encoder_)
         )
 
-    def _open(self, label_column: str | None = None) -> tuple[OpenedEncoder, Pipeline]:
+    def _open(self, answers: Sequence[str] = ()) -> tuple[OpenedEncoder, Pipeline]:
         settings = load_config(self.settings)
         if self.encoder is not None:
             encoder = find_encoder(self.encoder, settings.tracking)
             return open_pipeline(self.encoder, [settings], self._data(self.graph, self.nodes, encoder))
         if self.graph is None:
             raise PGCLError(f"{type(self).__name__} needs a graph, or an encoder, which knows its own.")
-        data = self._data(self.graph, self.nodes, None, label_column)
+        data = self._data(self.graph, self.nodes, None, answers)
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
         config = load_config(
@@ -153,9 +159,7 @@ class GraphEstimator(BaseEstimator):
         trained = cached if is_ready else pretrain(config, store, out=config.out or cached)
         return open_pipeline(trained, [settings, store], {})
 
-    def _data(
-        self, graph: Any, nodes: Any, like: Path | None, label_column: str | None = None
-    ) -> dict[str, Any]:
+    def _data(self, graph: Any, nodes: Any, like: Path | None, answers: Sequence[str] = ()) -> dict[str, Any]:
         """The keyword that names the graph, which is imported first if it is not yet a store."""
         is_table = (
             hasattr(graph, "columns") or isinstance(graph, dict) or (is_path(graph) and Path(graph).is_file())
@@ -164,19 +168,34 @@ class GraphEstimator(BaseEstimator):
             if nodes is not None:
                 raise PGCLError("`nodes` is the node table that goes with an edge table as `graph`.")
             return {"data": graph}
-        options = {"label_column": label_column, **(self.import_options or {})}
+        options = dict(self.import_options or {})
+        if self.target == "class" and len(answers) == 1:
+            options.setdefault("label_column", answers[0])
+        elif answers := [name for name in answers if name != options.get("label_column")]:
+            ignored = options.get("ignore") or []
+            options["ignore"] = [*([ignored] if isinstance(ignored, str | int) else ignored), *answers]
         return {"data": import_tables(graph, nodes, like=like, **options).store}
 
 
-def _column_of(y: Any, nodes: Any) -> str | None:
-    """The column of the node table that `y` was cut from, which must not also become a feature."""
+def _columns_of(y: Any, nodes: Any) -> list[str]:
+    """The columns of the node table that `y` was cut from, which must not also become features."""
     if isinstance(nodes, dict):
-        return next(filter(None, (_column_of(y, table) for table in nodes.values())), None)
-    if not (isinstance(y, pd.Series) and isinstance(nodes, pd.DataFrame) and y.name in nodes.columns):
-        return None
-    # `ids.map(answers)` keeps the name of the id column.
-    is_id = nodes[y.name].nunique() == len(nodes)
-    return str(y.name) if not is_id and y.dropna().isin(nodes[y.name]).all() else None
+        return [name for table in nodes.values() for name in _columns_of(y, table)]
+    if not (isinstance(y, pd.Series | pd.DataFrame) and isinstance(nodes, pd.DataFrame)):
+        return []
+
+    def is_answer(cells: pd.Series) -> bool:
+        own = nodes[cells.name]
+        # `ids.map(answers)` keeps the name of the id column, and a table of labels has it too.
+        may_be_id = (
+            cells.name == nodes.columns[0]
+            or not pd.api.types.is_numeric_dtype(own)
+            or ENDS_IN_ID.search(str(cells.name))
+        )
+        return not (may_be_id and own.is_unique and own.dtype.kind != "f") and cells.dropna().isin(own).all()
+
+    given = [y] if isinstance(y, pd.Series) else [cells for _, cells in y.items()]
+    return [str(cells.name) for cells in given if cells.name in nodes.columns and is_answer(cells)]
 
 
 def flat(values: Any) -> list[Any]:

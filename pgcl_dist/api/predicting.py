@@ -122,7 +122,17 @@ def predict(
     opened, pipeline = open_pipeline(
         encoder, sources, settings, type_name=type or (saved.settings.type if saved else None)
     )
-    path = table_path(pipeline, out, *tables, classes, ids, new_nodes, new_edges, new_features)
+    path = table_path(
+        pipeline,
+        out,
+        *tables,
+        classes,
+        ids,
+        new_nodes,
+        new_edges,
+        new_features,
+        writes_labels=target == "multi-label",
+    )
     report_path = None if report is None else report_to_write(report)
     prompt_path = None if save_prompt is None else prompt_to_write(save_prompt, [path, report_path])
     tracking = None if log_model is None else model_tracking(opened.config, log_model)
@@ -133,7 +143,7 @@ def predict(
     if saved is None:
         options = {"id_column": id_column, "label_column": label_column, **reading}
         given, fitted = _fit(pipeline, tables, classes, target, options)
-        estimate = pipeline.estimate(fitted, given) if given else None
+        estimate = pipeline.estimate(fitted, given, classes is not None) if given else None
         if not given:
             say("Without labels there is no estimate, and a confidence only gives an order.")
         if opened.config.sweep.labels_read:

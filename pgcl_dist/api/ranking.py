@@ -128,7 +128,7 @@ def hunt_labels(
     if not tables:
         return LabelRows.none().among([name or LISTED])
     listed = {"listed_class": name or LISTED} if target == "class" else {}
-    labels = given_labels(pipeline, tables, target, min_classes=1, **listed, **reading)
+    labels = given_labels(pipeline, tables, target, min_classes=int(target == "class"), **listed, **reading)
     if is_described and name is None and labels.class_names != [LISTED]:
         raise PGCLError("Say with --class which label means that a row fits the query.")
     if is_described and name and name not in labels.class_names and target == "class":

@@ -38,6 +38,20 @@ class Trees:
     statistics: dict[str, np.ndarray]
 
 
+@dataclass(frozen=True)
+class HeldOutLabels:
+    """Those for which every part has held-out scores."""
+
+    positions: np.ndarray
+    y: Tensor
+    teaches: Tensor
+    """Which of them set the parts' weights."""
+
+    @classmethod
+    def all(cls, y: Tensor) -> "HeldOutLabels":
+        return cls(np.arange(len(y)), y, torch.ones(len(y), dtype=torch.bool))
+
+
 def trees_for(bank: Bank, ids: np.ndarray, y: np.ndarray, views: Sequence[type[View]]) -> Trees | None:
     """For `[n, outputs]` labels. None if they are too few, and for the paper's heads."""
     if len(y) < MIN_FOR_TREES or y.shape[1] > MAX_TREE_OUTPUTS or bank.settings.is_papers:
@@ -57,18 +71,18 @@ def blended(
     view_weights: Tensor,
     linear: Sequence[Linear],
     trees: Trees | None,
-    positions: np.ndarray,
-    y: Tensor,
+    held: HeldOutLabels,
     usual_offsets: Tensor,
 ) -> FittedPrompt:
-    """`y` are the labels at `positions`, for which every part has held-out scores."""
     evidence, usual = [part.held_out for part in linear], [part.usual_scale for part in linear]
     if trees:
         level = target.from_shares(torch.tensor(trees.forest.usual))
-        evidence.append(target.from_shares(trees.held_out_means[positions]) - level)
+        evidence.append(target.from_shares(trees.held_out_means[held.positions]) - level)
         usual.append(target.usual_scales[1])
     stacked = torch.stack(evidence, 2)
-    scales, offsets = most_probable(stacked, y, target, torch.tensor(usual), usual_offsets)
+    scales, offsets = most_probable(
+        stacked[held.teaches], held.y[held.teaches], target, torch.tensor(usual), usual_offsets
+    )
     own = scales[: len(linear)]
     return FittedPrompt(
         settings=bank.settings,
@@ -81,7 +95,7 @@ def blended(
         bias=(torch.stack([part.bias for part in linear], 1) @ own + offsets).numpy(),
         statistics=bank.statistics | (trees.statistics if trees else {}),
         landmarks=landmarks_of(bank.store, bank.settings.type),
-        calibration=Calibration(positions, stacked @ scales + offsets),
+        calibration=Calibration(held.positions, stacked @ scales + offsets),
         target=target,
         forest=replace(trees.forest, scale=scales[-1].item()) if trees else None,
     )

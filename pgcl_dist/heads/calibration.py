@@ -1,13 +1,13 @@
 """How much each part of a prompt counts, and how sure it may be: learnt from labels that were held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.heads.base import Head
+from pgcl_dist.heads.base import Classifier, Head
 from pgcl_dist.heads.optimizers import LBFGS
 from pgcl_dist.heads.prototypes import Shots
 from pgcl_dist.heads.targets import Target
@@ -23,7 +23,7 @@ SHARE_ROUNDS, KEPT_SHARE = 10, 0.1
 @dataclass(frozen=True)
 class Calibration:
     held_out_positions: np.ndarray
-    """Which labels were held out. The only label of a class never is."""
+    """Which labels were held out."""
     held_out_scores: Tensor
     """`[held out, outputs]`, as the prompt would give them had it not seen each."""
     class_weights: np.ndarray | None = None
@@ -35,15 +35,29 @@ def scoring_rows(bank: Bank, ids: Index) -> Tensor:
     return F.normalize(bank.rows(ids), dim=1) if bank.settings.is_papers else bank.rows(ids)
 
 
-def cross_validate(head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int) -> tuple[np.ndarray, Tensor]:
-    """Positions among the labels, and their logits under heads that were fitted without them."""
+def fit_classes(head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int) -> Classifier:
+    """A class without labels scores as the others do for an average instance, whose row is zero."""
+    present, own = np.unique(y, return_inverse=True)
+    fit = head.fit(Shots.of_labels(ids, own, len(present)))
+    weight, bias = torch.zeros(1, num_classes, fit.weight.shape[2]), fit.bias.mean().repeat(1, num_classes)
+    weight[:, present], bias[:, present] = fit.weight, fit.bias
+    return replace(fit, weight=weight, bias=bias)
+
+
+def cross_validate(
+    head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int, with_lone: bool
+) -> tuple[np.ndarray, Tensor]:
+    """Positions among the labels, and their logits under heads that were fitted without them.
+
+    The only label of a class is held out only `with_lone`, since its class then has no prototype.
+    """
     shuffled = np.random.default_rng(0).permutation(len(y))
     order = shuffled[np.argsort(y[shuffled], kind="stable")]
-    order = order[np.bincount(y)[y[order]] > 1]
+    order = order if with_lone and len(y) > 1 else order[np.bincount(y)[y[order]] > 1]
     positions, logits = [order[:0]], [torch.zeros(0, num_classes)]
     for start in range(min(FOLDS, len(order))):
         fold = order[start::FOLDS]  # dealt out in turn, a class's labels never all land in one fold
-        fit = head.fit(Shots.of_labels(np.delete(ids, fold), np.delete(y, fold), num_classes))
+        fit = fit_classes(head, np.delete(ids, fold), np.delete(y, fold), num_classes)
         positions.append(fold[sample_ids(len(fold), MAX_LOGITS // (FOLDS * num_classes))])
         logits.append(fit.logits(scoring_rows(head.bank, ids[positions[-1]]))[:, 0])
     return np.concatenate(positions), torch.cat(logits)

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.heads.blend import Linear, blended, trees_for
-from pgcl_dist.heads.calibration import MAX_LOGITS, Calibration, class_weights_in, cross_validate
+from pgcl_dist.heads.blend import MAX_TREE_OUTPUTS, HeldOutLabels, Linear, blended, trees_for
+from pgcl_dist.heads.calibration import MAX_LOGITS, Calibration, class_weights_in, cross_validate, fit_classes
 from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitted import FittedPrompt
-from pgcl_dist.heads.prototypes import Shots
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.heads.ridge import fit_ridge
 from pgcl_dist.heads.targets import Number, OneClass, SeveralLabels
@@ -45,19 +44,25 @@ def fit_prompt(
     sizes, linear, trees = np.bincount(y, minlength=count), [], None
     positions, view_weights = y[:0], torch.tensor(bank.prior)
     if len(y):
-        prototypes, positions, view_weights = _prototypes(bank, ids, y, count)
-        linear.append(prototypes)
+        head = head_of(bank)
+        fit = fit_classes(head, ids, y, count)
+        positions, held_out = cross_validate(head, ids, y, count, with_lone=described is not None)
+        linear.append(Linear(fit.weight[0], fit.bias[0], held_out, OneClass.usual_scales[0]))
+        view_weights = fit.view_weights[0]
     if described:
         linear.append(described.part(bank, ids[positions]))
-    if sizes.mean() >= TREES_FROM_MEAN and np.sort(sizes)[-2] >= TREES_FROM_SECOND:
+    if (
+        count <= MAX_TREE_OUTPUTS
+        and sizes.mean() >= TREES_FROM_MEAN
+        and np.sort(sizes)[-2] >= TREES_FROM_SECOND
+    ):
         trees = trees_for(bank, ids, y[:, None] == np.arange(count), _chosen(bank, columns))
-    known, offsets = (
-        torch.tensor(y[positions]),
-        torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32),
-    )
-    prompt = blended(bank, OneClass(), class_names, view_weights, linear, trees, positions, known, offsets)
+    # Lone labels would teach that prototypes are useless, as their own class had none.
+    held = HeldOutLabels(positions, torch.tensor(y[positions]), torch.tensor(sizes[y[positions]] > 1))
+    offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
+    prompt = blended(bank, OneClass(), class_names, view_weights, linear, trees, held, offsets)
     # Labels that were picked so many a class say nothing of the classes' sizes.
-    is_even = np.ptp(sizes) == 0 and len(positions) >= MIN_FOR_SHARES
+    is_even = np.ptp(sizes) == 0 and held.teaches.sum() >= MIN_FOR_SHARES
     return _with_shares_of_graph(prompt, bank, ids) if is_even else prompt
 
 
@@ -73,8 +78,9 @@ def fit_several_labels(
     # Over its spread once more, a change in a share is one in its logit.
     part = Linear(ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.usual_scales[0])
     trees = trees_for(bank, ids, torch.where(known.isnan(), shares, known).numpy(), _chosen(bank, columns))
-    every = np.arange(len(ids))
-    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, every, known, shares.logit())
+    prompt = blended(
+        bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), shares.logit()
+    )
     return replace(prompt, target=SeveralLabels(_best_cutoff(_held_out(prompt).sigmoid().numpy(), y)))
 
 
@@ -89,7 +95,7 @@ def fit_number(
     known = target.scores_of(torch.tensor(y, dtype=torch.float64))
     ridge, trees = fit_ridge(bank, ids, known), trees_for(bank, ids, known.numpy(), _chosen(bank, columns))
     part = Linear(ridge.weight, zero, ridge.held_out, target.usual_scales[0] if trees else 1.0)
-    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, np.arange(len(y)), known, zero)
+    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero)
     errors = (_held_out(prompt) - known).abs().flatten().sort().values
     return replace(
         prompt, target=replace(target, reach=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item())
@@ -105,22 +111,6 @@ FITS: dict[str, Callable[..., FittedPrompt]] = {
 
 def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.ndarray:
     return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
-
-
-def _prototypes(
-    bank: Bank, ids: np.ndarray, y: np.ndarray, count: int
-) -> tuple[Linear, np.ndarray, torch.Tensor]:
-    """With the positions that were held out, and the views' weights.
-
-    A class without labels scores as the others do for an average instance, whose row is zero.
-    """
-    head, (present, own) = head_of(bank), np.unique(y, return_inverse=True)
-    classifier = head.fit(Shots.of_labels(ids, own, len(present)))
-    positions, logits = cross_validate(head, ids, own, len(present))
-    weight, bias = torch.zeros(count, classifier.weight.shape[2]), classifier.bias.mean().repeat(count)
-    held_out = bias.repeat(len(positions), 1)
-    weight[present], bias[present], held_out[:, present] = classifier.weight[0], classifier.bias[0], logits
-    return Linear(weight, bias, held_out, OneClass.usual_scales[0]), positions, classifier.view_weights[0]
 
 
 def _chosen(bank: Bank, columns: Columns) -> Sequence[type[View]]:

@@ -50,8 +50,12 @@ def read_several_labels(
     def choose(table: Table) -> list[int | None]:
         key = id_column_of(table, id_column, ids)
         flags = [] if label_column else flag_columns(table, key)
-        is_listed = any(names.plain(name) in ("label", "labels") for name in table.columns)
-        if len(flags) > 1 and not is_listed:
+        others = [column for column in table.used_columns if column not in (key, *flags)]
+        titles = {names.plain(table.columns[column]) for column in others}
+        has_list = "label" in map(names.plain, table.columns) or titles & {*names.LABEL, "tag", "tags"}
+        if len(flags) > bool(others) and not has_list:
+            if others:
+                say(f"The labels of {table.name} are its columns {table.listing(flags)}.")
             return [key, None, drawn_column(table), *flags]
         return id_and_label(table, ids, id_column, label_column, ("tag", "tags"))
 
@@ -75,7 +79,7 @@ def read_several_labels(
         num_dropped += len(labelled) - len(known)
 
     rows, found, y = _matrix(stated, complete, listing.table.name)
-    is_useful = (y == 1).any(0) & (y == 0).any(0)
+    is_useful = ((y == 1).any(0) & (y == 0).any(0)) | (not min_classes)
     if useless := [shown(name) for name, useful in zip(found, is_useful, strict=True) if not useful]:
         say(f"Warning: no row has, or no row lacks, {', '.join(useless[:8])}. Such labels are left out.")
     if min_classes and not is_useful.any():

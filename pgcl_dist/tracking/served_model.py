@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from pgcl_dist.answers.base import Answers
 from pgcl_dist.answers.bundle import load_bundle
+from pgcl_dist.answers.predictions import Predictions
 from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
@@ -48,7 +50,9 @@ class ServedModel:
             message = re.sub(r"--(?=(nodes|features)\b)", "params.new.", str(error))
             message = re.sub(r" --drop-unknown [^.]*\.", "", message)
             raise MlflowException.invalid_parameter_value(message) from None
-        with _COMPUTING:
+        with (
+            nullcontext() if answers is self.predictions and isinstance(answers, Predictions) else _COMPUTING
+        ):
             table = answers.table(positions, params.get("min_confidence", 0.0))
         # As text, pandas would turn None into NaN, which is not JSON.
         columns = {

@@ -11,8 +11,9 @@ from pgcl_dist.answers.accuracy import estimate_accuracy
 from pgcl_dist.answers.registry import estimate_of
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.heads import blend
+from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitting import fit_prompt
-from pgcl_dist.tables.label_columns import PICKED
+from pgcl_dist.tables.label_columns import PICKED, RANDOM
 from pgcl_dist.tables.lists import LabelRows
 from tests.graphs import community_graph
 from tests.stand_in import bank_of
@@ -94,3 +95,15 @@ def test_a_class_that_the_sample_misses_is_found(monkeypatch):
     data.edge_index = torch.hstack([edges, torch.combinations(rare).T])
     picks = suggestion.suggest_rows(bank_of(store_from_pyg(data, "rare")), 20, np.arange(3000))
     assert len(set(picks)) == 20 and np.isin(picks, rare).sum() == 1
+
+
+def test_a_described_class_with_one_label_does_not_count_as_missed():
+    data = community_graph(600, num_classes=20)
+    bank, y = bank_of(store_from_pyg(data, "many"), epochs=2), data.y.numpy()
+    means = torch.stack([bank.rows(np.flatnonzero(y == index)).mean(0) for index in range(20)])
+    rows = np.sort(np.random.default_rng(0).choice(600, 30, replace=False))
+    labels = LabelRows(rows, y[rows], list(map(str, range(20))), rows[:0], 0, marks=np.full(30, RANDOM))
+    prompt = fit_prompt(bank, rows, labels.y, labels.class_names, described=Described(means, torch.zeros(20)))
+    truth = 100 * np.mean(prompt.scorer(bank)(np.arange(600)).argmax(1).numpy() == y)
+    estimate = estimate_of(prompt, bank, labels, is_described=True)
+    assert estimate.num_held_out == 30 and estimate.low < truth < estimate.high

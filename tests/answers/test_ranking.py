@@ -82,3 +82,12 @@ def test_chance_is_the_mean_over_all_orders():
     orders = pd.Series(range(2**6)).map(lambda bits: np.array([bits >> i & 1 for i in range(6)], bool))
     found = [average_precision(order, -np.arange(6)) for order in orders if order.sum() == 2]
     assert chance_precision(2, 6) == pytest.approx(np.mean(found))
+
+
+def test_a_column_of_ones_and_blanks_is_a_list_of_positives(site):
+    flags = pd.DataFrame({"id": ["n11", "n14", "n12"], "spam": [1, 1, None]})
+    ranking = pgcl_dist.rank(site.encoder, labels=flags, target="multi-label", top=10)
+    assert (site.truth[ranking.to_pandas()["id"]] == WANTED).mean() > 0.8
+    scorer = ranking.predictions.scorer
+    in_sample = scorer.prompt.scorer(scorer.bank)(scorer.stand_ins).softmax(1)[:, 0]
+    assert scorer(scorer.stand_ins).softmax(1)[:, 0].mean() > in_sample.mean()

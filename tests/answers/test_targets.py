@@ -115,3 +115,18 @@ def test_labels_that_do_not_suit_the_target_are_named(site, shell, content, opti
 def test_classes_that_look_like_another_target_get_a_warning(site, capsys, labels, named):
     pgcl_dist.predict(site.encoder, labels=dict(zip(["n10", "n11", "n12"], labels.split(), strict=True)))
     assert f"--target {named}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("estimator", ["PGCLRegressor", "PGCLMultiLabelClassifier"])
+def test_answers_cut_from_the_node_table_are_no_features(site, tags, prices, estimator):
+    y = (prices.rename("price").to_frame() if estimator == "PGCLRegressor" else tags).reset_index(drop=True)
+    nodes, settings = site.nodes.join(y), {"pretrain.steps": 0}
+    model = getattr(pgcl_dist, estimator)(site.edges, nodes, settings=settings).fit(
+        nodes["id"][:12], y[:12].squeeze()
+    )
+    assert model.prompt_.num_features == pgcl_dist.GraphStore(site.store).num_features
+
+
+def test_a_table_of_several_labels_is_not_taken_for_a_result(site, shell):
+    Path("tags.csv").write_text("id,labels\nn10,red|sale\n")
+    assert "holds labels" in shell.refused(f"suggest {site.encoder} --out tags.csv")

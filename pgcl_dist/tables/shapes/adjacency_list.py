@@ -36,7 +36,13 @@ def is_adjacency_list(table: TextTable) -> bool:
         return False
     if any(len(names.HEADER_WORDS.intersection(map(names.plain, row))) > 1 for row in rows):
         return False
-    return len(widths) > 2 or 2 * sum(cell in ends for cell in further) >= len(further)
+    is_likely = len(widths) > 2 or 2 * sum(cell in ends for cell in further) >= len(further)
+    if is_likely and widths == {2, 3} and all(map(str.isdecimal, further)):
+        raise PGCLError(
+            f"{table.name}: only some lines have a third number, which may be a weight or another neighbour. "
+            "Give every line a weight, or pass --edges-format adjacency-list."
+        )
+    return is_likely
 
 
 def adjacency_list_edges(table: TextTable) -> Table:
