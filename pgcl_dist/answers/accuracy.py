@@ -19,7 +19,7 @@ from pgcl_dist.heads.fitting import unlabelled_sample
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tables.reading.table import shown
 
-Z_95 = 1.96
+Z_95, DOMINANT = 1.96, 67
 CLEAR_POINTS = 2  # a smaller lead is no help to speak of
 
 
@@ -52,9 +52,8 @@ class Estimate:
             f"Always answering {shown(self.largest_class)} would score {self.largest_share:.0f}%{plain}.",
         ]
         if self.accuracy < self.largest_share + CLEAR_POINTS:
-            found.append(
-                f"{NO_HELP_FROM_LABELS}: that one answer does as well. To find a rare class, use `pgcl rank`."
-            )
+            advice = " To find a rare class, use `pgcl rank`." * (self.largest_share > DOMINANT)
+            found.append(f"{NO_HELP_FROM_LABELS}: that one answer does as well.{advice}")
         elif self.accuracy < (self.features_alone or 0) + CLEAR_POINTS / 2:
             found.append(NO_HELP_FROM_EDGES)
         if self.is_even and not self.is_random:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
-from pgcl_dist.heads.targets import SeveralLabels, log_odds
+from pgcl_dist.heads.targets import Number, SeveralLabels, log_odds
 from pgcl_dist.tables.label_columns import PICKED, RANDOM, UNMARKED
 from pgcl_dist.tables.lists import LabelRows
 
@@ -85,6 +85,8 @@ class RankEstimate:
     chance: float
     num_held_out: int
     is_random: bool
+    hit_rate: float | None
+    """Where the negatives come from the top of a list: the share of positives among such rows."""
 
     def sentences(self) -> list[str]:
         found = (
@@ -92,6 +94,13 @@ class RankEstimate:
             f"{self.average_precision:.0f}%, and precision {self.precision_at_k:.0f}% in the top {self.k:,}, "
             f"at a base rate of {self.base_rate:.0f}%."
         )
+        if self.hit_rate is not None:
+            return [
+                f"Of the likely rows that you checked, {self.hit_rate:.0f}% had the class.",
+                found,
+                "That understates the order, since your negatives are the hardest ones. For a fair figure, "
+                "label rows from `pgcl suggest --check 100`.",
+            ]
         caveat = (
             "The list's own precision is lower if the class is rarer in the graph than among your labels."
         )
@@ -119,8 +128,10 @@ def estimate_ranking(prompt: FittedPrompt, labels: LabelRows, top: int | None) -
     k = min(top or USUAL_TOP, positives)
     at_k = 100 * float(is_positive[np.lexsort((is_positive, -odds))[:k]].mean())
     base_rate, chance = 100 * positives / count, chance_precision(positives, count)
+    is_hard = labels.is_picked[held.is_counted & (labels.y != 0)].mean() > 0.5
+    hit_rate = 100 * float((labels.y[labels.is_picked] == 0).mean()) if is_hard else None
     return RankEstimate(
-        average_precision(is_positive, odds), at_k, k, base_rate, chance, count, held.is_random
+        average_precision(is_positive, odds), at_k, k, base_rate, chance, count, held.is_random, hit_rate
     )
 
 
@@ -186,17 +197,19 @@ class ValueEstimate:
     features_alone: float | None
     num_held_out: int
     is_random: bool
+    is_relative: bool
+    """For a long tail, which few labels miss, the errors are those of logarithms, and are said as factors."""
 
     def sentences(self) -> list[str]:
         plain = (
             ""
             if self.features_alone is None
-            else f", and the features alone by {_short(self.features_alone)}"
+            else f", and the features alone by {self._said(self.features_alone)}"
         )
         found = [
-            f"Estimated error: {_short(self.error)} on average, "
+            f"Estimated error: {self._said(self.error)} on average, "
             f"from {source_of(self.num_held_out, self.is_random)}.",
-            f"Always answering the median would be off by {_short(self.median_alone)}{plain}.",
+            f"Always answering the median would be off by {self._said(self.median_alone)}{plain}.",
         ]
         if self.error > 0.97 * self.median_alone:
             return [*found, f"{NO_HELP_FROM_LABELS}: the median does about as well."]
@@ -206,24 +219,28 @@ class ValueEstimate:
         plain = {} if self.features_alone is None else {"features_alone": self.features_alone}
         return {"estimated_error": self.error, "median_alone": self.median_alone, **plain}
 
+    def _said(self, error: float) -> str:
+        if self.is_relative:
+            return f"a factor of {np.exp(error):.2f}"
+        return f"{error:,.0f}" if error >= 1000 else f"{error:.3g}"
+
 
 def estimate_values(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -> ValueEstimate | None:
-    def error_of(fitted: Scorer) -> float:
-        values = fitted.prompt.target.finish(HeldOut.of(fitted.prompt, labels).scores)
-        return float(np.abs(values.numpy() - held.y).mean())
-
-    held = HeldOut.of(scorer.prompt, labels)
+    held, target = HeldOut.of(scorer.prompt, labels), scorer.prompt.target
+    assert isinstance(target, Number)
     if len(held.y) < MIN_HELD_OUT:
         return None
-    by_median = float(np.abs(held.y - np.median(labels.y)).mean())
+    truth = target.scores_of(torch.tensor(held.y))
+    median = target.scores_of(torch.tensor(np.median(labels.y)))
+
+    def error_of(scores: torch.Tensor) -> float:
+        return target.spread * (scores - truth).abs().mean().item()
+
+    alone = error_of(HeldOut.of(plain.prompt, labels).scores) if plain else None
     return ValueEstimate(
-        error_of(scorer), by_median, error_of(plain) if plain else None, len(held.y), held.is_random
+        error_of(held.scores), error_of(median), alone, len(held.y), held.is_random, bool(target.log_unit)
     )
 
 
 def percent(part: float, whole: float) -> float | None:
     return 100 * float(np.clip(part / whole, 0, 1)) if whole > 0 else None
-
-
-def _short(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"

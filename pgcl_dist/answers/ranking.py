@@ -14,9 +14,9 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.heads.described import Described
-from pgcl_dist.heads.fitted import Scorer
+from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
-from pgcl_dist.heads.targets import log_odds
+from pgcl_dist.heads.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tables.reading.table import shown
@@ -32,7 +32,7 @@ class Ranking(Answers):
 
     columns, noun = ("id", "score", "rank"), "ranked rows"
     estimate_needs = (
-        f"{MIN_EACH_SIDE} positives and as many negatives, which `pgcl suggest --class` helps to find"
+        f"{MIN_EACH_SIDE} positives and as many negatives, which `pgcl suggest --check 50` helps to find"
     )
 
     def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
@@ -44,8 +44,16 @@ class Ranking(Answers):
         return pa.table([*super().table(positions).columns, *details], names=ranking_columns(self.ids))
 
     def notes(self) -> list[str]:
-        relative = "With few ordinary negatives, the scores give an order, not a probability."
-        return super().notes() + [relative] * (not self.labels or lacks_negatives(self.labels))
+        relative = "Without more negatives from outside the top, a score is not a probability."
+        if not self.labels:
+            return ["Without labels there is no estimate."]
+        counts = np.bincount(self.labels.y, minlength=len(self.labels.class_names))
+        first, *others = (
+            f"{count:,} {shown(name)}" for name, count in zip(self.labels.class_names, counts, strict=True)
+        )
+        negatives = ", ".join(others[:8]) + ", and more" * (len(others) > 8)
+        given = f"Positives: {first}. Negatives: {negatives or 'none'}."
+        return [given, *super().notes(), *[relative] * lacks_negatives(self.labels)]
 
     def at_issue(self, scores: Tensor) -> Tensor:
         """The class against its strongest rival."""
@@ -87,9 +95,32 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
     )
 
 
+def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedPrompt:
+    names, forest = prompt.class_names, prompt.forest
+    if prompt.target.name != OneClass.name:
+        raise PGCLError(
+            f"This prompt was tuned with --target {prompt.target.name}, and `rank` takes one for classes."
+        )
+    if name is None or name not in names:
+        raise PGCLError(
+            f"Say with --class which of the prompt's to look for: {', '.join(map(shown, names[:8]))}."
+        )
+    order = np.argsort(np.array(names) != name, kind="stable")
+    forest = forest and replace(forest, leaves=forest.leaves.take(order, 1), usual=forest.usual[order])
+    return replace(
+        prompt,
+        class_names=[names[i] for i in order],
+        weight=prompt.weight[order],
+        bias=prompt.bias[order],
+        forest=forest,
+    )
+
+
 def lacks_negatives(labels: LabelRows) -> bool:
     """Those from the top of a list say nothing of what lies far down."""
-    return bool(((labels.y != 0) & ~labels.is_picked).sum() < ENOUGH_NEGATIVES)
+    return bool(
+        ((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, ENOUGH_NEGATIVES)
+    )
 
 
 @dataclass(frozen=True)

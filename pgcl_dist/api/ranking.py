@@ -3,10 +3,11 @@
 import os
 import unicodedata
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pgcl_dist.answers.overwriting import report_to_write
-from pgcl_dist.answers.ranking import with_class_first
+from pgcl_dist.answers.ranking import rank_rows, saved_with_class_first, with_class_first
 from pgcl_dist.api.answering import AnswersResult, record_round
 from pgcl_dist.api.applying import (
     Output,
@@ -22,6 +23,7 @@ from pgcl_dist.api.devices import keeping_workers
 from pgcl_dist.api.encoders import Address
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.heads.fitted import load_prompt
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.lists import LabelRows
 from pgcl_dist.tables.reading.sources import Source
@@ -38,6 +40,7 @@ def rank(
     labels: Source = None,
     class_name: object = None,
     query: str | None = None,
+    prompt: Address | None = None,
     top: int | None = None,
     out: Address | None = None,
     ids: Source = None,
@@ -59,6 +62,7 @@ def rank(
         labels: As for `predict`, or a plain list of ids that have the class. Positives alone are enough.
         class_name: The class to look for. It may be left out if the labels have only one.
         query: The class in words, if the store has a text model. `labels` may then be left out.
+        prompt: One that `predict` saved, in place of labels; as for another graph or library.
         top: Keep this many.
         out: A table to write. Without one, the result holds it.
         target: `multi-label`, if an id may have several labels.
@@ -69,31 +73,32 @@ def rank(
     """
     if query is not None and not query.strip():
         raise PGCLError("--query is empty. Describe in words what to look for.")
-    if not (tables := hunt_tables(labels)) and query is None:
+    tables, name = hunt_tables(labels), _as_name(class_name)
+    if (bool(tables) or query is not None) == (prompt is not None):
         raise PGCLError(
-            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query."
+            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query; "
+            "or else --prompt, a saved prompt."
         )
+    saved = None if prompt is None else saved_with_class_first(load_prompt(Path(prompt).expanduser()), name)
     if top is not None:
         check_count(top, "--top", MAX_TOP)
-    opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+    opened, pipeline = open_pipeline(
+        encoder, sources, settings, type_name=type or (saved.settings.type if saved else None)
+    )
     path = table_path(pipeline, out, *tables, ids)
     report_path = None if report is None else report_to_write(report)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     candidates = chosen_rows(pipeline, ids, **reading)
-    given = hunt_labels(
-        pipeline,
-        tables,
-        class_name,
-        target,
-        bool(query),
-        id_column=id_column,
-        label_column=label_column,
-        **reading,
-    )
+    if saved:
+        opened.frozen.check_tuned_on(saved.encoder_key, Path(str(prompt)).expanduser())
+        ranking = rank_rows(saved.scorer(pipeline.bank_of(saved)), pipeline.ids, candidates, None, top)
+    else:
+        reading |= {"id_column": id_column, "label_column": label_column}
+        given = hunt_labels(pipeline, tables, name, target, bool(query), **reading)
+        ranking = pipeline.rank(given, candidates, top, query)
 
-    ranking = pipeline.rank(given, candidates, top, query)
     output = Output.of(partial(ranking.tables, with_reasons=explain), path)
-    params = {"class": given.class_names[0], "query": query, "top": top}
+    params = {"class": ranking.class_names[0], "query": query, "top": top}
     run_id = record_round(opened, pipeline, "rank", ranking, ranking.labels, report_path, params)
     return AnswersResult(output, ranking, report_path, run_id)
 
@@ -122,7 +127,7 @@ def hunt_labels(
     **reading: Any,
 ) -> LabelRows:
     """With the class that is looked for first. One that `is_described` in words needs no rows."""
-    name = None if class_name is None else unicodedata.normalize("NFC", as_text(class_name).strip())
+    name = _as_name(class_name)
     if (target := checked_target(target)) == "number":
         raise PGCLError("A ranking is for a class. To sort by a number, use `pgcl predict --target number`.")
     if not tables:
@@ -139,3 +144,8 @@ def hunt_labels(
             f"Say with --class which to look for: {', '.join(map(shown, labels.class_names[:8]))}."
         )
     return with_class_first(labels, labels.class_names[0] if name is None else name)
+
+
+def _as_name(class_name: object) -> str | None:
+    """As the readers of labels spell it."""
+    return None if class_name is None else unicodedata.normalize("NFC", as_text(class_name).strip())

@@ -120,5 +120,5 @@ def suggest(
         output,
         sheet.column(0).to_pylist(),
         len(given.rows) if given else 0,
-        "predict" if class_name is None else "rank",
+        "rank" if class_name is not None or (given and LISTED in given.class_names) else "predict",
     )

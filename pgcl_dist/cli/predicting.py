@@ -31,6 +31,7 @@ Target = Annotated[
 Explain = Annotated[
     bool, Option("--explain", help="Add the nearest labelled rows, and the views that decided.")
 ]
+SavedPrompt = Annotated[Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")]
 NewNodes = Annotated[list[Path] | None, files("Nodes that came after the import: answer for these only.")]
 NewEdges = Annotated[list[Path] | None, files("Edges that came after the import, among new or old nodes.")]
@@ -79,9 +80,7 @@ def predict(
         Path | None, Option(metavar="FILE", help="A table of `label` and `description`; needs a text model.")
     ] = None,
     target: Target = None,
-    prompt: Annotated[
-        Path | None, Option(metavar="DIR", help="A saved prompt, in place of --labels.")
-    ] = None,
+    prompt: SavedPrompt = None,
     ids: Ids = None,
     new_nodes: NewNodes = None,
     new_edges: NewEdges = None,
@@ -120,6 +119,7 @@ def rank(
     query: Annotated[
         str | None, Option(metavar="TEXT", help="The class in words; needs a text model.")
     ] = None,
+    prompt: SavedPrompt = None,
     top: Annotated[int | None, Option(metavar="K", help="Keep the best K. Default: all.")] = None,
     ids: Ids = None,
     explain: Explain = False,

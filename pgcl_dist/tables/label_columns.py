@@ -19,7 +19,7 @@ DRAWN, AT_RANDOM, IN_DOUBT, AS_LIKELY = "drawn", "at random", "in doubt", "as li
 UNMARKED, RANDOM, PICKED = range(3)
 JOINERS = r"\s*[|;]\s*"
 SEVERAL_ADVICE = " If an id may have several labels, pass --target multi-label."
-FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1.0) | dict.fromkeys(
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "x"), 1.0) | dict.fromkeys(
     ("0", "0.0", "0,0", "false", "no"), 0.0
 )
 
@@ -57,12 +57,14 @@ def flag_columns(table: Table, key: int) -> list[int]:
     return list(filter(is_of_flags, named)) if table.has_header else []
 
 
-def warn_of_joined(table: Table, class_names: Sequence[str]) -> None:
-    """Of a class such as `a|b`, where `a` is also part of another."""
-    parts = [set(re.split(JOINERS, name)) for name in class_names]
+def warn_of_joined(
+    table: Table, labels: Sequence[str], joiners: str = JOINERS, advice: str = SEVERAL_ADVICE
+) -> None:
+    """Of a label such as `a|b`, where `a` is also part of another."""
+    parts = [set(re.split(joiners, name)) for name in labels]
     if sum(map(len, parts)) > len(set().union(*parts)):
-        joined = next(name for name, own in zip(class_names, parts, strict=True) if len(own) > 1)
-        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one class.{SEVERAL_ADVICE}")
+        joined = next(name for name, own in zip(labels, parts, strict=True) if len(own) > 1)
+        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one.{advice}")
 
 
 def _label_column(table: Table, key: int, preferred: Sequence[str]) -> int:

@@ -20,6 +20,7 @@ from pgcl_dist.tables.label_columns import (
     flag_columns,
     id_and_label,
     marks_of,
+    warn_of_joined,
 )
 from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
 from pgcl_dist.tables.lists import LabelFile, LabelRows, read_labels
@@ -79,11 +80,15 @@ def read_several_labels(
         num_dropped += len(labelled) - len(known)
 
     rows, found, y = _matrix(stated, complete, listing.table.name)
+    warn_of_joined(listing.table, found, r"\s*,\s*", " If it is several, join them with | or ; instead.")
     is_useful = ((y == 1).any(0) & (y == 0).any(0)) | (not min_classes)
     if useless := [shown(name) for name, useful in zip(found, is_useful, strict=True) if not useful]:
         say(f"Warning: no row has, or no row lacks, {', '.join(useless[:8])}. Such labels are left out.")
     if min_classes and not is_useful.any():
-        raise PGCLError(f"{listing.table.name} has no label that one id has and another lacks.")
+        raise PGCLError(
+            f"{listing.table.name} has no label that one id has and another lacks. In a column a blank "
+            f"means unknown, so write 0 where an id lacks the label."
+        )
     blank, kept = np.setdiff1d(list(listed), rows), [found[i] for i in np.flatnonzero(is_useful)]
     marks = np.array([marked[row] for row in rows], np.int8)
     return LabelRows(rows, y[:, is_useful], kept, blank, num_dropped, "multi-label", marks)

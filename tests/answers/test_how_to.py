@@ -31,8 +31,8 @@ def follow(shell, title):
 
 def test_accounts_to_check(shell):
     (first, _), (second, said) = follow(shell, "Accounts to check")
-    assert len(first) == 50 and (first["truth"] == "bad").mean() > 0.4
-    assert (second["truth"] == "bad").mean() > 0.3 and "average precision" in said
+    assert len(first) == 50 and (first["truth"] == "bad").mean() > 1 / 3
+    assert (second["truth"] == "bad").mean() > 0.3 and "understates" in said and "do not help" not in said
 
 
 def test_molecules_to_screen(shell):

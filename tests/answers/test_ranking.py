@@ -91,3 +91,13 @@ def test_a_column_of_ones_and_blanks_is_a_list_of_positives(site):
     scorer = ranking.predictions.scorer
     in_sample = scorer.prompt.scorer(scorer.bank)(scorer.stand_ins).softmax(1)[:, 0]
     assert scorer(scorer.stand_ins).softmax(1)[:, 0].mean() > in_sample.mean()
+
+
+def test_a_saved_prompt_ranks_by_its_probability(site, tmp_path):
+    pgcl_dist.predict(site.encoder, labels=site.labels(30), save_prompt=tmp_path / "prompt")
+    expected = pgcl_dist.predict(site.encoder, prompt=tmp_path / "prompt", probabilities=True).to_pandas()
+    table = pgcl_dist.rank(site.encoder, prompt=tmp_path / "prompt", class_name=WANTED).to_pandas()
+    np.testing.assert_allclose(
+        table["score"], expected.set_index("id")[f"p_{WANTED}"][table["id"]], atol=1e-4
+    )
+    assert table["score"].is_monotonic_decreasing and len(table) == 120

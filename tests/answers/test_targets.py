@@ -73,10 +73,10 @@ def test_a_long_tail_gets_intervals_in_proportion(site):
     values = site.truth.map(dict(zip(CLASSES, [1, 10, 1000], strict=True))) * np.random.default_rng(
         0
     ).lognormal(size=120)
-    table = pgcl_dist.predict(site.encoder, labels=values[:19], target="number", explain=True).to_pandas()[
-        19:
-    ]
+    result = pgcl_dist.predict(site.encoder, labels=values[:19], target="number", explain=True)
+    table = result.to_pandas()[19:]
     widths = (table["high"] - table["low"]).groupby(site.truth[19:].to_numpy()).median()
+    assert "a factor of" in result.predictions.notes()[0]
     assert table["low"].min() >= 0 and widths[CLASSES[2]] > 10 * widths[CLASSES[0]]
 
 
