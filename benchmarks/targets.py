@@ -77,8 +77,6 @@ def ranks(tables: Path, out: Path, draws: int) -> Figures:
         "boosting": HistGradientBoostingClassifier(learning_rate=0.05, max_depth=4, min_samples_leaf=10),
     }
     for draw in range(draws):
-        best = pipeline.rank(classes_of(drawn(rows, truth, (20, 0), draw), truth), rows, TOP).rows
-        yield "20 positives alone: in the top 100", np.sum(truth[best] == 0)
         for counts in ((20, 80), (200, 800)):
             given, name = drawn(rows, truth, counts, draw), "{} + {}".format(*counts)
             ranking = pipeline.rank(classes_of(given, truth), rows)
@@ -97,6 +95,7 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
     for draw in range(draws):
         suggested = start = drawn(rows, truth, (20, 0), draw)
         labels = classes_of(start, truth)
+        yield "20 positives alone: in the top 100", np.sum(truth[pipeline.rank(labels, rows, TOP).rows] == 0)
         for _ in range(2):
             suggested = np.append(suggested, suggest_for_hunt(pipeline.bank, 40, rows, labels, draw))
             labels = classes_of(suggested, truth, picked=suggested[20:])

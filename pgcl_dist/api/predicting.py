@@ -27,6 +27,7 @@ from pgcl_dist.api.records import encoder_tags, graph_tags
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
@@ -217,4 +218,5 @@ def log_prompt(
     }
     metrics = estimate.metrics() if estimate else {}
     example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
-    return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name)
+    for_new_nodes = ["sentence-transformers"] if TEXT in pipeline.graph.vectors else []
+    return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name, for_new_nodes)

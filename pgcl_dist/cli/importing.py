@@ -15,14 +15,14 @@ def import_command(
     out: Annotated[str, Option(metavar="DIR", help="The folder of the new store.")],
     edges: Annotated[
         list[Path] | None,
-        files("The edge table: CSV, TSV, either gzipped, or Parquet. With types: user:movie=FILE."),
+        files("A table (CSV, Parquet, .xlsx, a folder), GraphML, GEXF or .mtx. Types: user:movie=FILE."),
     ] = None,
     nodes: Annotated[
         list[Path] | None, files("The node table: ids, features, perhaps labels. With types: movie=FILE.")
     ] = None,
     features: Annotated[
         list[Path] | None,
-        files("A .npy or .npz matrix, a JSON map of feature ids, or a table of id,feature,value."),
+        files("A .npy, .npz or .mtx matrix, a JSON map of feature ids, or a table of id,feature,value."),
     ] = None,
     molecules: Annotated[
         list[Path] | None, files("In place of those three: a table of SMILES, or an SDF file.")

@@ -19,7 +19,9 @@ def columns(help_text: str) -> object:
 
 
 Encoding = Annotated[str, Option(metavar="NAME", help="Of the text files, such as cp1252 or utf-16.")]
-DropUnknown = Annotated[bool, Option("--drop-unknown", help="Drop and count rows with an unknown id.")]
+DropUnknown = Annotated[
+    bool, Option("--drop-unknown", help="Drop and count rows with an unknown id or a bad SMILES.")
+]
 KeepLabel = Annotated[
     list[str] | None, Option(metavar="LABEL", help="A label such as NA that is a class. May be repeated.")
 ]

@@ -1,7 +1,7 @@
 """Logs and registers the model that `served_model.py` loads."""
 
-from collections.abc import Callable, Mapping
-from importlib.metadata import requires, version
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import distributions, requires, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,6 +44,7 @@ def log_model(
     tags: Mapping[str, str],
     metrics: Mapping[str, float],
     target: str = "class",
+    extra_packages: Sequence[str] = (),
 ) -> str:
     """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
     name = str(config.register_as).partition("@")[0]
@@ -57,7 +58,7 @@ def log_model(
             loader_module="pgcl_dist.tracking.served_model",
             data_path=str(bundle),
             code_paths=[str(Path(pgcl_dist.__file__).parent)],
-            pip_requirements=_requirements(),
+            pip_requirements=_requirements(extra_packages),
             signature=_signature(target),
             input_example=pd.DataFrame({"id": [example_id]}),
         )
@@ -75,7 +76,9 @@ def _signature(target: str) -> ModelSignature:
     )
 
 
-def _requirements() -> list[str]:
+def _requirements(extra_packages: Sequence[str]) -> list[str]:
     """Our dependencies as installed. Our own code travels in the model, so no index is asked for it."""
     names = [r.name for r in map(Requirement, requires("pgcl_dist") or ()) if r.marker is None]
+    installed = {each.name.replace("_", "-") for each in distributions()} if extra_packages else set()
+    names += [name for name in extra_packages if name in installed]
     return [f"{name}=={Version(version(name)).public}" for name in names if name not in NOT_FOR_SERVING]

@@ -99,11 +99,11 @@ class Views:
         views = views_of(settings, versions)
         weights = np.array([view.weight for view in views])
         with self.mapper.session():
-            built = [self._view(settings, view) for view in views]
+            built = [self.view(settings, view) for view in views]
             if settings.task == "node" and not settings.is_papers:
                 asked = settings
                 settings = with_measures(
-                    self.store, asked, views, lambda view: float(self._view(asked, view).rows[0, 0])
+                    self.store, asked, views, lambda view: float(self.view(asked, view).rows[0, 0])
                 )
                 weights = shared_out(views, settings)
         return Bank(
@@ -116,8 +116,9 @@ class Views:
             statistics={key: value for view in built for key, value in view.statistics.items()},
         )
 
-    def _view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
-        sources = {source: self._view(settings, source) for source in view.sources}
+    def view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
+        """One view, which need not be of any bank."""
+        sources = {source: self.view(settings, source) for source in view.sources}
         # A source that was made again may lie in another basis, which rows made from the old one do not fit.
         key = digest(self._key(settings, view), [_hashes(source.statistics) for source in sources.values()])
         if key not in self._kept:

@@ -104,7 +104,7 @@ def recorded_columns(versions: Mapping[str, int]) -> list[type[View]]:
 
 def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
     with bank.source.mapper.session():
-        return [bank.source._view(bank.settings, view) for view in views]
+        return [bank.source.view(bank.settings, view) for view in views]
 
 
 def _featured_neighbors(store: GraphStore, type_name: str) -> list[NodeType]:

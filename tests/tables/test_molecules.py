@@ -187,7 +187,7 @@ def test_an_encoder_of_one_library_answers_for_another_table(molecules, file, tm
     pgcl(
         "rank", run, f"data.name={store}", "--labels", labels, "--class", "acid", "--out", tmp_path / "r.csv"
     )
-    assert pd.read_csv(tmp_path / "r.csv")["smiles"][0] in ACIDS
+    assert pd.read_csv(tmp_path / "r.csv")["smiles"][:15].isin(ACIDS).all()
     assert "fingerprint" in answer["view_weights"]
     assert "smiles" in pd.read_csv(tmp_path / "ask.csv")
     assert pd.read_csv(tmp_path / "p.csv")["label"].tolist() == ["ring"] * 20 + ["acid"] * 20

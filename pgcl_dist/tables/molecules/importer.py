@@ -19,7 +19,7 @@ from pgcl_dist.tables.features.matrix import GivenMatrix
 from pgcl_dist.tables.features.preparation import Preparation, save_preparation
 from pgcl_dist.tables.molecules import describing
 from pgcl_dist.tables.molecules.parsing import no_molecule, parse, why_unparsed
-from pgcl_dist.tables.molecules.report import UNPARSED, MoleculeColumns, MoleculeReport
+from pgcl_dist.tables.molecules.report import MoleculeColumns, MoleculeReport, count_dropped
 from pgcl_dist.tables.molecules.table import find_columns, numbered, open_molecules
 from pgcl_dist.tables.nodes import NodeColumns, nodes_from_table
 from pgcl_dist.tables.options import ImportOptions, as_list
@@ -95,7 +95,9 @@ class MoleculeImport:
                     yield molecule
                 elif self.options.drop_unknown:
                     is_kept[start + row] = False
-                    self.report.counts[UNPARSED] += 1
+                    count_dropped(
+                        self.report.counts, f"{table.where(batch[0][row].as_py())}: {shown(smiles)}"
+                    )
                 else:
                     where = table.where(batch[0][row].as_py())
                     raise no_molecule(where, f"the SMILES {shown(smiles)}", why_unparsed(smiles))

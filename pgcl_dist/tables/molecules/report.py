@@ -1,12 +1,21 @@
 """What an import of molecules took each column for. This file needs no RDKit."""
 
+from collections import Counter
 from dataclasses import dataclass
 
+from pgcl_dist.console import say
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.report import Report
 
 UNPARSED = "unparsed_molecules"
 MOLECULE_COUNTS = {UNPARSED: "rows that are no molecule dropped"}
+NAMED_DROPS = 5
+
+
+def count_dropped(counts: Counter[str], what: str) -> None:
+    counts[UNPARSED] += 1
+    if counts[UNPARSED] <= NAMED_DROPS:
+        say(f"Dropped {what}, which is no molecule.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from rdkit import Chem, rdBase
 
 from pgcl_dist.tables.molecules.parsing import first_complaint, no_molecule
-from pgcl_dist.tables.molecules.report import UNPARSED
+from pgcl_dist.tables.molecules.report import count_dropped
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.names import plain
@@ -50,7 +50,7 @@ def _rows(path: Path, options: ImportOptions, counts: Counter[str]) -> Iterator[
             if not options.drop_unknown:
                 reason = first_complaint(log.messages) if molecule is None else "it has no atoms"
                 raise no_molecule(f"{path}, record {number}", shown(record.partition("\n")[0]), reason)
-            counts[UNPARSED] += 1
+            count_dropped(counts, f"{path}, record {number}")
             yield {TITLE: ""}
             continue
         given = {name: molecule.GetProp(name) for name in molecule.GetPropNames()}
