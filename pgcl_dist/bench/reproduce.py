@@ -104,7 +104,10 @@ def reproduce(
     folder, logbook = CellFolder(out / "cells"), Logbook(out / "tracking.json", overrides.tracking)
     cells = {job.key: cell for entry in entries for job in entry.jobs if (cell := folder.get(job.key))}
     results = Results(entries, cells, list(dict.fromkeys(planner.notes)))
-    tags = {"stage": "reproduce", "dataset": ", ".join(dict.fromkeys(column.name for column in columns))}
+    tags = {
+        "stage": "reproduce",
+        "dataset": ", ".join(dict.fromkeys(column.benchmark.name for column in columns)),
+    }
     with start_run(overrides.tracking, "reproduce", resume=logbook.run_id, tags=tags) as run:
         logbook.continue_under(run.id)
         try:

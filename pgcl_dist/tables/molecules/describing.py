@@ -3,7 +3,7 @@
 Nothing here is fitted, so one encoder serves any molecules. Stored encoders and prompts rely on this.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ ELEMENTS = (6, 7, 8, 9, 15, 16, 17, 35, 53)  # rarer ones share a column, as eac
 MAX_DEGREE, MAX_HYDROGENS = 4, 3
 ATOM_WIDTH = (len(ELEMENTS) + 1) + (MAX_DEGREE + 1) + (MAX_HYDROGENS + 1) + 4
 
-ATOM_PROPERTIES = (
+ATOM_PROPERTIES: tuple[Callable[[Chem.Atom], int], ...] = (
     Chem.Atom.GetAtomicNum,
     Chem.Atom.GetTotalNumHs,
     Chem.Atom.GetFormalCharge,
