@@ -39,16 +39,7 @@ from pgcl_dist.tables.reading.typed import as_text
 
 
 class GraphEstimator(BaseEstimator):
-    """Answers for the nodes of one graph, or the graphs of a set. The samples `X` are their ids.
-
-    Args:
-        graph: An edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
-            ids are positions; a store; or a dataset's name. With types, both are dicts as for
-            `import_tables`, and `task.type` in the `settings` says which nodes are classified.
-        encoder: Without one, an encoder is pre-trained and cached, so that clones and refits share it.
-        settings: What `load_config` takes.
-        import_options: Those of `import_tables`.
-    """
+    """`PGCLClassifier` documents the parameters."""
 
     target: ClassVar[str]
 

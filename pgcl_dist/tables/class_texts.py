@@ -35,6 +35,8 @@ def read_class_texts(source: Source, encoding: str = "utf-8") -> dict[str, str]:
         raise PGCLError(f"{table.name} has more than {MAX_CLASSES:,} classes, the limit.")
     texts: dict[str, str] = {}
     for ordinal, name, description in rows:
+        if name and name.startswith("```"):  # as a chat program fences a table
+            continue
         if name is None:
             raise PGCLError(f"{table.where(ordinal)}: the label is empty.")
         name = unicodedata.normalize(
