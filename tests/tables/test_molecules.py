@@ -121,7 +121,9 @@ def test_a_cell_that_is_no_molecule_is_named_or_dropped(molecules, monkeypatch, 
     labels = load_labels(result.store)
     assert (details(result.store)["id"], result.to_dict()["counts"]["unparsed_molecules"]) == (["a", "c"], 1)
     assert [labels.class_names[y] for y in labels.y] == ["yes", "no"] and len(labels.class_names) == 2
-    assert not capfd.readouterr().err
+    assert [line.count("row 4") for line in capfd.readouterr().err.splitlines()] == [
+        1
+    ]  # and nothing of RDKit
 
 
 def test_an_sdf_file_gives_the_molecules_of_its_smiles(molecules):
