@@ -85,6 +85,9 @@ def test_the_other_commands_take_workers_too(dense_store, tmp_path, monkeypatch)
     for settings in ((), TWO):
         monkeypatch.setenv("PGCL_CACHE", str(tmp_path / f"cache{len(settings)}"))
         links = pgcl_dist.links(encoder, *settings, "prompt.epochs=5", top=3, probes=1).to_pandas()
-        results.append((links, pgcl_dist.suggest(encoder, *settings, budget=4).ids))
+        ranked = pgcl_dist.rank(encoder, *settings, labels=list(range(0, 18, 3)))
+        assert ranked.predictions.prompt.forest
+        results.append((links, pgcl_dist.suggest(encoder, *settings, budget=4).ids, ranked.to_pandas()))
     pd.testing.assert_frame_equal(results[0][0], results[1][0], atol=2e-3, rtol=0)
     assert results[0][1] == results[1][1]
+    np.testing.assert_allclose(results[0][2]["score"], results[1][2]["score"], atol=0.02)
