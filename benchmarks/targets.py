@@ -1,12 +1,13 @@
 """Ranked lists, several labels and numbers, each beside scikit-learn on the same labels.
 
-python -m benchmarks.targets FOLDER [ranks] [hunt] [genres] [scores] [--draws 20]
+python -m benchmarks.targets FOLDER [ranks] [hunt] [old] [genres] [scores] [--draws 20]
 
-FOLDER has the tables of tolokers, movielens and imdb_hetero. A baseline's setting is the best of a few on the
-scored rows themselves, which favours it.
+FOLDER has the tables of tolokers, twitch, movielens and imdb_hetero. A baseline's setting is the best of a
+few on the scored rows themselves, which favours it.
 """
 
 import argparse
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,7 +23,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score, mean_absolute_error, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, normalize
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MultiLabelBinarizer,
+    OneHotEncoder,
+    StandardScaler,
+    normalize,
+)
 
 import pgcl_dist
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
@@ -111,6 +118,33 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
             )
 
 
+def old(tables: Path, out: Path, draws: int) -> Figures:
+    """Twitch accounts of over 2,500 days, from 20 of them."""
+    edges, nodes, features = (
+        tables / "twitch" / f"ENGB{name}" for name in ("_edges.csv", "_target.csv", ".json")
+    )
+    users = pd.read_csv(nodes, index_col="new_id")
+    pipeline, ids = opened(out / "twitch", edges, pd.DataFrame({"id": users.index}), features=features)
+    truth, listed = (users["days"][ids.astype(int)] <= 2500).to_numpy(int), json.loads(features.read_text())
+    own = MultiLabelBinarizer(sparse_output=True).fit_transform([listed[name] for name in ids])
+    x, rows = (
+        sp.hstack([own, np.log1p(np.diff(pipeline.graph.indptr))[:, None]], "csr"),
+        reported_rows(pipeline),
+    )
+    for draw in range(draws):
+        for counts in ((20, 0), (20, 80)):
+            given, name = drawn(rows, truth, counts, draw), "{} + {}".format(*counts)
+            ranked, fitted = pipeline.rank(classes_of(given, truth), rows).rows, given if counts[1] else rows
+            yield f"{name}: rank", 100 * average_precision_score(truth[ranked] == 0, -np.arange(len(ranked)))
+            for strength in (0.01, 0.1, 1):
+                model = LogisticRegression(C=strength, class_weight="balanced", solver="liblinear")
+                scores = model.fit(x[fitted], np.isin(fitted, given[:20])).decision_function(x[ranked])
+                yield (
+                    f"{name}: logistic regression, C {strength}",
+                    100 * average_precision_score(truth[ranked] == 0, scores),
+                )
+
+
 def genres(tables: Path, out: Path, draws: int) -> Figures:
     edges, nodes = (tables / "movielens" / name for name in ("edges_user_movie.csv", "nodes_movie.csv"))
     pipeline, ids = opened(out / "movielens", {"user:movie": edges}, {"movie": nodes})
@@ -175,7 +209,7 @@ def scores(tables: Path, out: Path, draws: int) -> Figures:
 
 
 PARTS: dict[str, Callable[[Path, Path, int], Figures]] = {
-    each.__name__: each for each in (ranks, hunt, genres, scores)
+    each.__name__: each for each in (ranks, hunt, old, genres, scores)
 }
 
 

@@ -153,8 +153,10 @@ def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) 
     names = [*names, ""] if len(others) or not positives else names
     # Discounting suits as many labels as it sees. Stand-ins would make it trust a few positives too far.
     shrinkage = bank.settings.shrinkage * max(len(rows), 1) / max(len(labels.rows), 1)
-    bank = replace(bank, settings=replace(bank.settings, shrinkage=shrinkage))
-    prompt = fit_prompt(bank, rows, y, names, described=described and described.against_the_usual(len(names)))
+    # Refinement would pull a rare class's prototype toward the crowd.
+    bank = replace(bank, settings=replace(bank.settings, shrinkage=shrinkage, refinement=0))
+    described = described and described.against_the_usual(len(names))
+    prompt = fit_prompt(bank, rows, y, names, described=described, weighs_classes_alike=True)
     assert prompt.calibration is not None
     positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
     (own,) = np.nonzero(positions >= len(labels.rows))

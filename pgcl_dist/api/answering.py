@@ -61,6 +61,7 @@ def record_round(
     for each in getattr(answers.estimate, "classes", [])[:LISTED_CLASSES]:
         scores = {f"recall.{each.name}": each.recall, f"precision.{each.name}": each.precision}
         metrics |= {name: value for name, value in scores.items() if value is not None}
+    metrics = {name: float(f"{value:.4g}") for name, value in metrics.items()}  # MLflow shows every digit
     used = labels and pa.table({"id": pipeline.ids.take(labels.rows), "label": label_texts(labels)})
     return log_round(opened, pipeline, stage, params, metrics, used, "\n".join(answers.notes()), report)
 

@@ -23,7 +23,7 @@ class AdaptiveHead(Head):
 
     def tune(self, shots: Shots) -> Classifier:
         bank = self.bank
-        view_weights, losses = _weigh_views(bank, shots)
+        view_weights, losses = _weigh_views(bank, shots, self.weighs_classes_alike)
         metric = view_weights.repeat_interleave(torch.tensor(bank.widths), 1)[:, None]
         train = bank.rows(shots.train)
         means = shots.class_means(train)
@@ -45,7 +45,7 @@ class AdaptiveHead(Head):
         return AdaptiveLinkScorer(self.bank)
 
 
-def _weigh_views(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
+def _weigh_views(bank: Bank, shots: Shots, weighs_classes_alike: bool) -> tuple[Tensor, Tensor]:
     """`[tasks, views]` weights that minimise eq. 20 on held-out shots, under a Gaussian pull to the prior.
 
     The temperature is tuned with them. Were it fixed, the view with the largest cosines would win, not the
@@ -61,7 +61,7 @@ def _weigh_views(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
     for epoch in range(epochs):
         weights = (start + shifts[:, :-1]).softmax(1) * shifts[:, -1:].exp()
         mixed = (weights[:, None] @ similarities.flatten(2)).view(num_tasks, shots.num_classes, -1)
-        loss = classification_loss(mixed, classes, settings.temperature)
+        loss = classification_loss(mixed, classes, settings.temperature, weighs_classes_alike)
         losses[:, epoch] = loss.detach()
         optimizer.zero_grad()
         (len(classes) * loss.sum() + shifts.square().sum() / 2).backward()

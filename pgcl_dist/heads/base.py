@@ -72,8 +72,9 @@ class LinkScorer(Protocol):
 class Head(ABC):
     """A subclass says how to `tune` a batch of tasks, and perhaps how to `tune_links`."""
 
-    def __init__(self, bank: Bank) -> None:
-        self.bank, self.settings = bank, bank.settings
+    def __init__(self, bank: Bank, weighs_classes_alike: bool = False) -> None:
+        """`weighs_classes_alike` suits a search for a rare class, whose few labels then count as much."""
+        self.bank, self.settings, self.weighs_classes_alike = bank, bank.settings, weighs_classes_alike
         self.unlabelled = bank.rows(bank.sample(REFINEMENT_ROWS if bank.settings.refinement else 0))
 
     @abstractmethod

@@ -34,6 +34,7 @@ def fit_prompt(
     class_names: Sequence[str],
     columns: Columns = None,
     described: Described | None = None,
+    weighs_classes_alike: bool = False,
 ) -> FittedPrompt:
     """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal.
 
@@ -44,7 +45,7 @@ def fit_prompt(
     sizes, linear, trees = np.bincount(y, minlength=count), [], None
     positions, view_weights = y[:0], torch.tensor(bank.prior)
     if len(y):
-        head = head_of(bank)
+        head = head_of(bank, weighs_classes_alike)
         fit = fit_classes(head, ids, y, count)
         positions, held_out = cross_validate(head, ids, y, count, with_lone=described is not None)
         linear.append(Linear(fit.weight[0], fit.bias[0], held_out, OneClass.usual_scales[0]))

@@ -92,7 +92,14 @@ def refine(
     return unit(start.lerp(prototypes, trust.clamp(0, 1)))
 
 
-def classification_loss(similarities: Tensor, classes: Tensor, temperature: float) -> Tensor:
+def classification_loss(
+    similarities: Tensor, classes: Tensor, temperature: float, weighs_classes_alike: bool = False
+) -> Tensor:
     """Eq. 20 for each task, as a mean over its shots, from `[tasks, classes, n]` similarities."""
     targets = classes.expand(len(similarities), -1)
-    return F.cross_entropy(similarities / temperature, targets, reduction="none").mean(1)
+    losses = F.cross_entropy(similarities / temperature, targets, reduction="none")
+    return (
+        losses @ F.normalize(1 / classes.bincount()[classes], p=1, dim=0)
+        if weighs_classes_alike
+        else losses.mean(1)
+    )

@@ -22,5 +22,5 @@ def head_named(kind: str) -> type[Head]:
     return HEADS[kind]
 
 
-def head_of(bank: Bank) -> Head:
-    return head_named(bank.settings.kind)(bank)
+def head_of(bank: Bank, weighs_classes_alike: bool = False) -> Head:
+    return head_named(bank.settings.kind)(bank, weighs_classes_alike)
