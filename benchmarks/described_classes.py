@@ -14,7 +14,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.labelling import mean_and_error
 from pgcl_dist.api.applying import open_pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 
 # As arXiv names them.
 NAMES = {

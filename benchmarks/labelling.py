@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 import pgcl_dist
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.label_columns import PICKED
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import PICKED, LabelRows
 
 TUNING_SHARE, LEAST_TO_SPLIT = 0.3, 1500
 

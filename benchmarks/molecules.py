@@ -25,7 +25,7 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import read_labels
+from pgcl_dist.tables.label_tables import read_labels
 from pgcl_dist.tasks.episodes import final_episodes
 
 SHOTS, TREES, QUIET = (10, 50), 500, "tracking.enabled=false"

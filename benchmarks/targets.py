@@ -35,7 +35,7 @@ import pgcl_dist
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
 from pgcl_dist.answers.suggestion import suggest_for_hunt
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 
 TOP = 100
 Figures = Iterator[tuple[str, float]]

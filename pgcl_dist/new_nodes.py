@@ -13,7 +13,7 @@ from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank, Views
 
 BASE_BUDGET, BUDGET_PER_NODE = 10_000, 100  # nodes of the cut-out

@@ -29,7 +29,7 @@ from pgcl_dist.heads.positions import was_fitted_on
 from pgcl_dist.heads.registry import head_of
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.ops.mapper import RowMapper, local_mapper
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tasks.registry import task_of

@@ -16,7 +16,7 @@ from pgcl_dist.answers.estimates import (
 )
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.fitting import unlabelled_sample
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
 
 Z_95, DOMINANT = 1.96, 67

@@ -16,7 +16,7 @@ from pgcl_dist.answers.explanation import Explainer
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.heads.fitted import Scorer
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 
 PROBABILITY_PREFIX, DECIMALS = "p_", 4
 SCORE_TITLES = ["Recall", "Precision"]

@@ -9,8 +9,7 @@ import torch
 
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.targets import Number, SeveralLabels, log_odds
-from pgcl_dist.tables.label_columns import PICKED, RANDOM, UNMARKED
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import PICKED, RANDOM, UNMARKED, LabelRows
 
 MIN_HELD_OUT, MIN_EACH_SIDE, USUAL_TOP = 10, 3, 100
 CLEAR_GAIN = 1.1  # a ratio below this is no help to speak of

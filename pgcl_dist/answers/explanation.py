@@ -14,7 +14,7 @@ from pgcl_dist.heads.calibration import scoring_rows
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 
 COLUMNS = ["nearest_labelled", "deciding_views"]

@@ -15,7 +15,7 @@ from pgcl_dist.errors import DiskFullError, PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.heads import fitted
 from pgcl_dist.storage.files import clear_abandoned, contents
-from pgcl_dist.tables.label_columns import DRAWN
+from pgcl_dist.tables.label_tables import DRAWN
 from pgcl_dist.tables.output import check_table_path
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints

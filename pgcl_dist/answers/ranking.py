@@ -18,7 +18,7 @@ from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
 from pgcl_dist.heads.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.views.bank import Bank
 

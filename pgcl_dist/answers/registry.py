@@ -11,7 +11,7 @@ from pgcl_dist.answers.predictions import Predictions
 from pgcl_dist.answers.values import Values
 from pgcl_dist.heads.fitted import FittedPrompt, Scorer
 from pgcl_dist.heads.fitting import FITS
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.columns import EDGE_FREE, usual_columns
 

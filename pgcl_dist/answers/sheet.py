@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.tables.label_columns import DRAWN
+from pgcl_dist.tables.label_tables import DRAWN
 
 # Leading zeros or a sign, more digits than a double holds, an exponent, a last zero decimal, or a date.
 _REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"

@@ -10,7 +10,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.heads.fitted import Scorer
 from pgcl_dist.heads.fitting import fit_prompt
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 
 MAX_BUDGET = 10_000

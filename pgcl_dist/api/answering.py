@@ -15,7 +15,7 @@ from pgcl_dist.api.applying import TableResult, line
 from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.api.rounds import log_round
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 
 LISTED_CLASSES = 20
 

@@ -16,8 +16,8 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.label_values import READERS
-from pgcl_dist.tables.lists import LabelRows, read_ids
+from pgcl_dist.tables.id_tables import read_ids
+from pgcl_dist.tables.label_tables import READERS, LabelRows
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tasks.registry import task_of

@@ -12,7 +12,7 @@ from pgcl_dist.api.graph_estimator import GraphEstimator, flat
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.targets import Number, SeveralLabels
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.typed import as_text
 
 

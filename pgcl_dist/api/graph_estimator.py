@@ -29,9 +29,8 @@ from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.cache import held_path
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.entries import ENCODERS
-from pgcl_dist.tables.label_columns import IN_DOUBT
-from pgcl_dist.tables.lists import LabelRows
-from pgcl_dist.tables.reading.from_networkx import is_networkx
+from pgcl_dist.tables.label_tables import IN_DOUBT, LabelRows
+from pgcl_dist.tables.reading.graph_files import is_networkx
 from pgcl_dist.tables.reading.names import ENDS_IN_ID
 from pgcl_dist.tables.reading.sources import is_path
 from pgcl_dist.tables.reading.table import shown

@@ -32,7 +32,7 @@ from pgcl_dist.tables.importer import Import
 from pgcl_dist.tables.molecules.report import MOLECULE_COUNTS
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.reading.from_networkx import is_networkx, tables_of
+from pgcl_dist.tables.reading.graph_files import is_networkx, tables_of
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS, Report
 

@@ -35,7 +35,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.heads.triplets import score_pairs
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.lists import read_pairs
+from pgcl_dist.tables.id_tables import read_pairs
 from pgcl_dist.tables.reading.sources import Source
 
 DEFAULT_TOP = 10

@@ -32,7 +32,7 @@ from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.class_texts import read_class_texts
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import shown
 

@@ -25,7 +25,7 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.fitted import load_prompt
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text

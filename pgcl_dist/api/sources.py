@@ -44,7 +44,7 @@ def as_store(graph: Any, like: Path | None = None, is_plain: bool = False) -> Gr
     if isinstance(graph, GraphStore):
         return graph
     from pgcl_dist.api.importing import import_tables
-    from pgcl_dist.tables.reading.from_networkx import is_networkx
+    from pgcl_dist.tables.reading.graph_files import is_networkx
 
     if is_networkx(graph) or hasattr(graph, "iloc"):
         imported = import_tables(graph, like=like)

@@ -23,7 +23,7 @@ from pgcl_dist.api.encoders import Address
 from pgcl_dist.api.ranking import LISTED, hunt_labels, hunt_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.label_columns import AS_LIKELY, AT_RANDOM, IN_DOUBT
+from pgcl_dist.tables.label_tables import AS_LIKELY, AT_RANDOM, IN_DOUBT
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
 from pgcl_dist.tables.reading.sources import Source
 

@@ -17,7 +17,7 @@ from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import child
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.registry import task_of
 
 

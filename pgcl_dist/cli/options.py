@@ -32,7 +32,7 @@ LabelColumn = Annotated[str | None, column("The labels in --labels.")]
 
 
 def keeping_labels(options: dict[str, Any]) -> dict[str, Any]:
-    from pgcl_dist.tables.lists import LabelFile
+    from pgcl_dist.tables.label_tables import LabelFile
 
     kept = options.pop("keep_label") or ()
     return options | {"labels": options["labels"] and [LabelFile(path, kept) for path in options["labels"]]}

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.base import SearchSplits, Task
 from pgcl_dist.tasks.classification import in_stages
 from pgcl_dist.tasks.evaluation import Evaluation

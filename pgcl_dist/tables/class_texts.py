@@ -7,12 +7,12 @@ import pyarrow as pa
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.classes import MAX_CLASSES
-from pgcl_dist.tables.escaping import unescape
+from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import open_database
+from pgcl_dist.tables.reading.derived import StackedTable
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.sources import Source, is_path, open_table
-from pgcl_dist.tables.reading.stacked import StackedTable
 from pgcl_dist.tables.reading.table import Table, shown
 
 WHAT, HEADER = "the class table", ("label", "description")

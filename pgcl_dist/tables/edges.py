@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.reading.stacked import StackedTable
+from pgcl_dist.tables.reading.derived import StackedTable
 from pgcl_dist.tables.reading.table import Table
 
 

@@ -10,7 +10,6 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.graph.store import PREPARATION
 from pgcl_dist.tables.edges import Edges
-from pgcl_dist.tables.escaping import unescape
 from pgcl_dist.tables.features.feature_ids import FeatureIds
 from pgcl_dist.tables.features.inputs import open_features
 from pgcl_dist.tables.features.numbers import Numbers
@@ -20,6 +19,7 @@ from pgcl_dist.tables.joining import Ends
 from pgcl_dist.tables.node_import import NodeImport
 from pgcl_dist.tables.nodes import NodeColumns, Nodes, key_of, nodes_from_ids
 from pgcl_dist.tables.number_ids import find_ids
+from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading.table import Table, shown
 
 

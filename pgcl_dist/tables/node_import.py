@@ -20,11 +20,11 @@ from pgcl_dist.tables.nodes import NodeColumns, Nodes, nodes_from_ids, nodes_fro
 from pgcl_dist.tables.number_ids import rounded_ids
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import dates, names
+from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
+from pgcl_dist.tables.reading.derived import stack_alike
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
-from pgcl_dist.tables.reading.stacked import stack_alike
 from pgcl_dist.tables.reading.table import Table
-from pgcl_dist.tables.reading.totals import drop_totals_row
 
 
 @dataclass

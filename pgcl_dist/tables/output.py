@@ -12,8 +12,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import Texts
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.tables.escaping import escape
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
@@ -79,3 +79,21 @@ def _needs_quotes(column: pa.ChunkedArray) -> bool:
 
 def _is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
+
+
+# Text that already looks escaped gets one more apostrophe, which is what makes this reversible.
+FORMULA = r"^('*[=+\-@\t\r])"
+NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+
+
+def escape(texts: Texts) -> Texts:
+    """An apostrophe before text that starts like a formula. `-1` is only a number, and stays."""
+    is_formula = pc.match_substring_regex(texts, FORMULA)
+    if not pc.any(is_formula).as_py():
+        return texts
+    escaped = pc.replace_substring_regex(texts, FORMULA, r"'\1")
+    return pc.if_else(pc.match_substring_regex(texts, NEGATIVE_NUMBER), texts, escaped)
+
+
+def unescape(texts: Texts) -> Texts:
+    return pc.replace_substring_regex(texts, "^'" + FORMULA.removeprefix("^"), r"\1")

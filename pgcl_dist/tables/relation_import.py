@@ -12,10 +12,10 @@ from pgcl_dist.tables.features.survey import settle_notations, survey_columns
 from pgcl_dist.tables.named_columns import options_for
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names, values
+from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
-from pgcl_dist.tables.reading.totals import drop_totals_row
 from pgcl_dist.tables.shapes.id_lists import IdLists
 
 KnowsIds = Callable[[list[str]], bool]

@@ -13,12 +13,12 @@ from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.graph_files import GRAPH_SUFFIXES, graph_file_tables
-from pgcl_dist.tables.reading.matrix_market import BANNER
-from pgcl_dist.tables.reading.parts import find_parts
+from pgcl_dist.tables.reading.matrix_files import BANNER
 from pgcl_dist.tables.reading.sources import (
     Source,
     each_source,
     existing_file,
+    find_parts,
     format_of,
     is_path,
     names_files,
@@ -28,7 +28,7 @@ from pgcl_dist.tables.reading.sources import (
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.reading.text_files import TextTable
 from pgcl_dist.tables.shapes import adjacency_list, matrices, triples
-from pgcl_dist.tables.shapes.telling import is_square_frame, tell_shape
+from pgcl_dist.tables.shapes.detect_format import is_square_frame, tell_shape
 
 USUAL_TYPE = "node"
 

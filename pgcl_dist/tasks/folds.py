@@ -8,7 +8,7 @@ import torch
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads.calibration import FOLDS
 from pgcl_dist.heads.prototypes import Shots
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.episodes import Episodes
 
 

@@ -13,8 +13,7 @@ from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.heads import blend
 from pgcl_dist.heads.described import Described
 from pgcl_dist.heads.fitting import fit_prompt
-from pgcl_dist.tables.label_columns import PICKED, RANDOM
-from pgcl_dist.tables.lists import LabelRows
+from pgcl_dist.tables.label_tables import PICKED, RANDOM, LabelRows
 from tests.graphs import community_graph
 from tests.stand_in import bank_of
 

@@ -13,7 +13,8 @@ from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.tables import classes
-from pgcl_dist.tables.lists import LabelFile, read_ids, read_labels, read_pairs
+from pgcl_dist.tables.id_tables import read_ids, read_pairs
+from pgcl_dist.tables.label_tables import LabelFile, read_labels
 
 EDGES = "source,target\nn0,n1\n"
 IDS = [f"n{i}" for i in range(40)]

@@ -11,7 +11,7 @@ import pytest
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import has_labels, load_labels
-from pgcl_dist.tables.lists import read_labels
+from pgcl_dist.tables.label_tables import read_labels
 from tests.tables.graphs import edges_of, ids_of, pairs_of, roles_of
 
 GRAPHML = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{}</graphml>'

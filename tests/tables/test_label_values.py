@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pgcl_dist.tables.label_values import read_numbers, read_several_labels
+from pgcl_dist.tables.label_tables import read_numbers, read_several_labels
 from tests.tables.test_lists import ids  # noqa: F401 (a fixture)
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, save_ids
-from pgcl_dist.tables.escaping import escape, unescape
-from pgcl_dist.tables.lists import read_ids, read_labels, read_pairs
-from pgcl_dist.tables.output import write_table
+from pgcl_dist.tables.id_tables import read_ids, read_pairs
+from pgcl_dist.tables.label_tables import read_labels
+from pgcl_dist.tables.output import escape, unescape, write_table
 
 IDS = ["007", "7", "NA", "9007199254740993", "Köln", "=1+1", "'=1+1", "a,b", "x'); DROP TABLE t;--", "-5"]
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.tables.lists import read_ids, read_pairs
+from pgcl_dist.tables.id_tables import read_ids, read_pairs
 
 EDGES = "source,target\na,b\nb,c\nc,d\nd,e\n"
 NODES = "id,size,city,label\na,1.5,X,p\nb,2,Y,q\nc,4,X,\nd,8,Y,p\ne,3,X,q\n"

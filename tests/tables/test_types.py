@@ -11,7 +11,7 @@ from pgcl_dist.cli import main
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.tables.lists import read_labels
+from pgcl_dist.tables.label_tables import read_labels
 from tests.typed_graphs import films
 
 RATINGS = "userId,movieId,rating,timestamp\n1,1,4,9\n1,2,5,9\n2,1,3,9\n"

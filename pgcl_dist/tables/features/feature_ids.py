@@ -15,7 +15,7 @@ from pgcl_dist.tables.features.block import Block, FeatureFile, FileBlock, Fitte
 from pgcl_dist.tables.nodes import Nodes, key_of
 from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.json_map import read_json_map
+from pgcl_dist.tables.reading.matrix_files import read_json_map
 from pgcl_dist.tables.reading.sources import Source, existing_file, is_path, numbered_names
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text

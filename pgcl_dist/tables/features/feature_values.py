@@ -17,8 +17,8 @@ from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
+from pgcl_dist.tables.reading.derived import StackedTable
 from pgcl_dist.tables.reading.sources import Source, numbered_names, open_table
-from pgcl_dist.tables.reading.stacked import StackedTable
 from pgcl_dist.tables.reading.table import Table, shown
 from pgcl_dist.tables.reading.values import as_numbers
 from pgcl_dist.tables.reading.workbook import WORKBOOK_SUFFIXES

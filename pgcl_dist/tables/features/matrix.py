@@ -13,7 +13,7 @@ from pgcl_dist.tables.features.block import LARGEST_FEATURE, Block, FeatureFile,
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.numpy_files import read_matrix
+from pgcl_dist.tables.reading.matrix_files import read_matrix
 from pgcl_dist.tables.reading.sources import Source, existing_file, is_path
 
 

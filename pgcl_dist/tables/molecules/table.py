@@ -11,7 +11,7 @@ from pgcl_dist.tables.molecules.sdf import SDF_SUFFIXES, sdf_table
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.derived import DerivedTable
+from pgcl_dist.tables.reading.derived import DerivedTable, stack_alike
 from pgcl_dist.tables.reading.sources import (
     Source,
     each_source,
@@ -21,7 +21,6 @@ from pgcl_dist.tables.reading.sources import (
     numbered_names,
     open_table,
 )
-from pgcl_dist.tables.reading.stacked import stack_alike
 from pgcl_dist.tables.reading.table import Table
 
 SMILES_NAMES = ("smiles", "canonicalsmiles", "isomericsmiles", "smile", "smi")  # the first is preferred

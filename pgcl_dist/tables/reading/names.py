@@ -30,6 +30,11 @@ def of_type(name: str) -> list[str]:
     return [f"{name} id", name, f"{name}s", f"{name} ids"] if name else []
 
 
+def is_row_counter(name: str) -> bool:
+    """Whether this is what pandas, R or Polars call the row numbers that they write."""
+    return bool(re.fullmatch(r"|index|level_0|row_nr|unnamed: 0(\.\d+)*|\.\.\.1", name, re.IGNORECASE))
+
+
 def _names(words: str) -> frozenset[str]:
     return frozenset(map(plain, words.split()))
 

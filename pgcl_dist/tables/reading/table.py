@@ -1,12 +1,14 @@
 """One view of a user's table, whatever it came as. `text_files.py` and `typed.py` supply the rows."""
 
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
+from xml.etree.ElementTree import ParseError
 
 import duckdb
 import numpy as np
@@ -47,6 +49,8 @@ class Table(ABC):
     added_columns: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     """What the import's summary says of how it was read."""
+    stated: Mapping[int, str] = MappingProxyType({})
+    """What the file itself says of a column: "source", "target", "weight", "identifying" or "ignore"."""
     _left_out = "false"
 
     # What a file of edges may say beside its rows.
@@ -261,3 +265,18 @@ class Table(ABC):
                 f"could be the {role}. {remedy}"
             )
         return matches[0] if matches else None
+
+
+_OF_BAD_FILES = (ValueError, TypeError, LookupError, OverflowError, OSError, EOFError, ParseError, zlib.error)
+
+
+@contextmanager
+def naming_damage(problem: str, *own_errors: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (*_OF_BAD_FILES, *own_errors)
+    try:
+        yield
+    except PGCLError:
+        raise
+    except caught as error:
+        cause = f"{error} is missing or not known" if isinstance(error, KeyError) else error
+        raise PGCLError(f"{problem}: {cause}") from error

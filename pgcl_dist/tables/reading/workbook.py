@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.tables.reading.damage import naming_damage
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.names import plain
-from pgcl_dist.tables.reading.table import SAMPLE_ROWS, shown
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, naming_damage, shown
 from pgcl_dist.tables.reading.text_files import TextTable
 from pgcl_dist.tables.reading.typed import as_text
 

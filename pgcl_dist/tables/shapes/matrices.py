@@ -13,7 +13,7 @@ from pgcl_dist.tables.features.survey import settle_notations, survey_columns
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
-from pgcl_dist.tables.reading.matrix_market import read_matrix_market
+from pgcl_dist.tables.reading.matrix_files import read_matrix_market
 from pgcl_dist.tables.reading.table import Table, shown
 
 COLUMNS = ["source", "target", "weight"]

@@ -1,32 +1,187 @@
-"""Reads label tables for the targets other than one class: several labels an id, and a number."""
+"""Reads the tables that refer to a store's instances: classes, lists of ids, and pairs."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
-from pgcl_dist.tables.classes import missing_signs, two_labels
-from pgcl_dist.tables.label_columns import (
-    FLAGS,
-    JOINERS,
-    WHAT,
-    drawn_column,
-    flag_columns,
-    id_and_label,
-    marks_of,
-    warn_of_joined,
-)
-from pgcl_dist.tables.listing import Listing, id_column_of, read_listing
-from pgcl_dist.tables.lists import LabelFile, LabelRows, read_labels
+from pgcl_dist.tables.classes import check_classes, missing_signs, two_labels
+from pgcl_dist.tables.id_tables import Listing, id_column_of, read_listing
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import Table, shown
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """A file of labels in which some that usually mean "missing", such as `NA`, are classes."""
+
+    path: Path
+    kept_labels: Sequence[str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class LabelRows:
+    rows: np.ndarray
+    """The labelled instances, each once, in rising order."""
+    y: np.ndarray
+    """For each, an index into `class_names`, which are sorted. For other targets, a value under each name."""
+    class_names: list[str]
+    blank_rows: np.ndarray
+    """Instances that are listed with no label."""
+    num_dropped: int
+    target: str = "class"
+    marks: np.ndarray | None = None
+    """How `suggest` chose each, as `label_columns.marks_of` gives it."""
+
+    @property
+    def is_picked(self) -> np.ndarray:
+        """For each: whether it was chosen as doubtful or as likely, and so is unlike the rest."""
+        return np.zeros(len(self.rows), bool) if self.marks is None else self.marks == PICKED
+
+    @classmethod
+    def none(cls) -> "LabelRows":
+        nothing = np.zeros(0, np.int64)
+        return cls(nothing, nothing, [], nothing, 0)
+
+    def among(self, class_names: Sequence[str]) -> "LabelRows":
+        """With these classes too, though no row may have them."""
+        every = sorted({*self.class_names, *class_names})
+        places = np.array([every.index(name) for name in self.class_names], np.int64)
+        return replace(self, y=places[self.y], class_names=every)
+
+
+def read_labels(
+    source: Source,
+    ids: InstanceIds,
+    *,
+    more: Sequence[Source] = (),
+    id_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+    min_classes: int = 2,
+    listed_class: str | None = None,
+) -> LabelRows:
+    """A row with a blank label is not yet labelled. `more` are further tables, read as one with `source`.
+
+    With `listed_class`, a table may be a plain list of ids, which then have that class.
+    """
+
+    def choose(table: Table) -> list[int | None]:
+        if listed_class is not None and len(table.used_columns) == 1:
+            return [table.used_columns[0], None, None]
+        return id_and_label(table, ids, id_column, label_column)
+
+    sources, named = [source, *more], (id_column, label_column)
+    listing = read_listing(sources, WHAT, ids, encoding, named, choose, True, 2 - (listed_class is not None))
+    table, index = listing.table, listing.find(ids, 0)
+    labels = pc.if_else(listing.lacks(1), listed_class or "", listing.unescaped(1).fill_null(values.NULL))
+    labels = pc.utf8_normalize(labels, "NFC")
+    counts = {found["values"]: found["counts"] for found in pc.value_counts(labels).to_pylist()}
+    kept = [label for each in sources if isinstance(each, LabelFile) for label in each.kept_labels]
+    no_label = pa.array([values.NULL, *missing_signs(table, counts, kept)])
+    (labelled,) = np.nonzero(~pc.is_in(labels, no_label).to_numpy())
+    known = listing.known_rows([ids], index[None], labelled, drop_unknown)
+    labels, ordinals = labels.take(known), listing.ordinals[known].tolist()
+    class_names = sorted(pc.unique(labels).to_pylist())
+    y = pc.index_in(labels, pa.array(class_names, pa.string())).to_numpy().astype(np.int64)
+
+    rows, first, group = np.unique(index[known], return_index=True, return_inverse=True)
+    for clash in np.flatnonzero(y != y[first][group])[:1]:
+        earlier, later = ((ordinals[row], class_names[y[row]]) for row in (first[group[clash]], clash))
+        raise two_labels(table, ids.take(rows[group[[clash]]])[0].as_py(), earlier, later, SEVERAL_ADVICE)
+    check_classes(table, class_names, min(ordinals, default=0), min_classes)
+    warn_of_joined(table, class_names)
+    blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
+    marks = marks_of(listing, known, group)
+    return LabelRows(rows, y[first], class_names, blank_rows, len(labelled) - len(known), marks=marks)
+
+
+WHAT = "the label table"
+# The column in which `suggest` marks rows that are a random sample, or on purpose unlike the rest.
+DRAWN, AT_RANDOM, IN_DOUBT, AS_LIKELY = "drawn", "at random", "in doubt", "as likely"
+UNMARKED, RANDOM, PICKED = range(3)
+JOINERS = r"\s*[|;]\s*"
+SEVERAL_ADVICE = " If an id may have several labels, pass --target multi-label."
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "x"), 1.0) | dict.fromkeys(
+    ("0", "0.0", "0,0", "false", "no"), 0.0
+)
+
+
+def id_and_label(
+    table: Table, ids: InstanceIds, id_column: str | None, label_column: str | None, usual: Sequence[str] = ()
+) -> list[int | None]:
+    """The columns of the id, the label and, if there is one, the marks of `suggest`."""
+    label = None if label_column is None else table.named(label_column, "--label-column")
+    key = id_column_of(table, id_column, ids, label)
+    return [key, _label_column(table, key, usual) if label is None else label, drawn_column(table)]
+
+
+def drawn_column(table: Table) -> int | None:
+    """In a ranked list that was filled in, the rank marks a row as picked."""
+    return 2 if table.columns[:3] == ["id", "score", "rank"] else table.titled(DRAWN)
+
+
+def marks_of(listing: Listing, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """`UNMARKED`, `RANDOM` or `PICKED` for each instance. `group` says which one each of `rows` lists."""
+    texts, marks = listing.columns[2].take(rows).fill_null(""), np.zeros(group.max(initial=-1) + 1, np.int8)
+    is_picked = pc.match_substring_regex(texts, rf"^({IN_DOUBT}|{AS_LIKELY}|\d+)$").to_numpy()
+    np.maximum.at(marks, group, RANDOM * pc.equal(texts, AT_RANDOM).to_numpy() + PICKED * is_picked)
+    return marks
+
+
+def flag_columns(table: Table, key: int) -> list[int]:
+    """Those whose first cells are mostly 0 or 1. The rest of such a column is then a mistake to name."""
+
+    def is_of_flags(column: int) -> bool:
+        cells = [row[column].lower() for row in table.sample if row[column]]
+        return 2 * sum(cell in FLAGS for cell in cells) >= len(cells)
+
+    named = (c for c in table.used_columns if c != key and table.columns[c] and c not in table.added_columns)
+    return list(filter(is_of_flags, named)) if table.has_header else []
+
+
+def warn_of_joined(
+    table: Table, labels: Sequence[str], joiners: str = JOINERS, advice: str = SEVERAL_ADVICE
+) -> None:
+    """Of a label such as `a|b`, where `a` is also part of another."""
+    parts = [set(re.split(joiners, name)) for name in labels]
+    if sum(map(len, parts)) > len(set().union(*parts)):
+        joined = next(name for name, own in zip(labels, parts, strict=True) if len(own) > 1)
+        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one.{advice}")
+
+
+def _label_column(table: Table, key: int, preferred: Sequence[str]) -> int:
+    remedy = "Name it with --label-column."
+    for usual in ({"label"}, names.LABEL, preferred):
+        if (column := table.usual(usual, "label", remedy, [key])) is not None:
+            return column
+    others = [column for column in table.used_columns if column != key]
+    others = others or [column for column in range(len(table.columns)) if column != key]
+    if not others:
+        raise PGCLError(f"{table.name} has one column; a label table needs an id and a label.")
+    if len(others) > 1:
+        if len(flag_columns(table, key)) > 1:
+            remedy += " If each column of 0 and 1 is a label, pass --target multi-label."
+        raise PGCLError(
+            f"{table.where(0)}: the columns are ambiguous; any of {table.listing(others)} "
+            f"could be the label. {remedy}"
+        )
+    return others[0]
+
 
 MAX_LABELS, MAX_CELLS = 1000, 20_000_000
 FIRST_FLAG = 3  # after the id, the label and the marks of `suggest`

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
-from pgcl_dist.tables.ends import unknown_id
-from pgcl_dist.tables.escaping import unescape
+from pgcl_dist.tables.ends import find_ends, unknown_id
 from pgcl_dist.tables.number_ids import find_ids
+from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import open_database
+from pgcl_dist.tables.reading.derived import PART_SPAN, StackedTable
 from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import Source, numbered_names, open_table
-from pgcl_dist.tables.reading.stacked import PART_SPAN, StackedTable
+from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
 
 
@@ -112,3 +112,53 @@ def id_column_of(table: Table, given: str | None, ids: InstanceIds, label: int |
     # A first column without a name is the row numbers that pandas and R write, if another is named for ids.
     named = [c for c in others if names.ENDS_IN_ID.search(table.columns[c])]
     return named[0] if named and not table.columns[others[0]] else others[0] if others else 0
+
+
+@dataclass(frozen=True)
+class IdRows:
+    rows: np.ndarray
+    """From `read_ids`, `[n]` distinct instances; from `read_pairs`, `[2, n]`. Both in the table's order."""
+    num_dropped: int
+
+
+def read_ids(
+    source: Source,
+    ids: InstanceIds,
+    *,
+    id_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+) -> IdRows:
+    """`source` may be a list of `Path`s or DataFrames, read as one. A list of strings is a list of ids."""
+    sources = [
+        each.to_numpy() if hasattr(each, "iloc") and each.ndim == 1 else each for each in each_source(source)
+    ]
+    listing = read_listing(
+        sources, "the id list", ids, encoding, (id_column,), lambda t: [id_column_of(t, id_column, ids)]
+    )
+    (index,), num_dropped = _known_ids(listing, [ids], drop_unknown)
+    return IdRows(index[np.sort(np.unique(index, return_index=True)[1])], num_dropped)
+
+
+def read_pairs(
+    source: Source,
+    ids: InstanceIds,
+    *,
+    target_type: str = "",
+    source_column: str | None = None,
+    target_column: str | None = None,
+    encoding: str = "utf-8",
+    drop_unknown: bool = False,
+) -> IdRows:
+    """`source` may be a list of `Path`s or DataFrames, read as one. `ids` are of the sources' type."""
+    named, types = (source_column, target_column), (ids.type_name, target_type)
+    listing = read_listing(
+        each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named, (), types)
+    )
+    return IdRows(*_known_ids(listing, [ids, ids.of_type(target_type)], drop_unknown))
+
+
+def _known_ids(listing: Listing, ids: list[InstanceIds], drop_unknown: bool) -> tuple[np.ndarray, int]:
+    index = np.stack([listing.find(own, column) for column, own in enumerate(ids)])
+    known = listing.known_rows(ids, index, np.arange(index.shape[1]), drop_unknown)
+    return index[:, known], index.shape[1] - len(known)
