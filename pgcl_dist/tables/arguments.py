@@ -1,7 +1,7 @@
 """What the tables of an import are of: which relation, and which type of node."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class GraphTables:
         features: Source,
         known: Sequence[str] = (),
         usual_type: str = "",
+        flag: Callable[[str], str] = "--{}".format,
     ) -> "GraphTables":
         """`known` are the titles of the only relations that there may be. They need not all be given."""
         given = {known[0]: edges[""]} if list(edges) == [""] and len(known) == 1 else edges
@@ -45,14 +46,14 @@ class GraphTables:
         for key, source in given.items():
             relation = _relation(key)
             if known and relation not in relations:
-                raise _unknown_relation(relation.title, known)
+                raise _unknown_relation(relation.title, known, flag("edges"))
             relations[relation] = _together(relations.get(relation), source)
         types = _types_of(list(relations))
         usual_type = types[0] if len(types) == 1 else usual_type
         return cls(
             dict(sorted(relations.items(), key=lambda item: item[0].title)),
-            _by_type(nodes, "--nodes", types, usual_type),
-            _by_type(features, "--features", types, usual_type),
+            _by_type(nodes, flag("nodes"), types, usual_type),
+            _by_type(features, flag("features"), types, usual_type),
         )
 
 
@@ -127,7 +128,7 @@ def _with_paths(source: Source) -> Source:
 def _by_type(source: Source, option: str, types: list[str], usual_type: str) -> dict[str, Source]:
     is_typed = types != [""]
     is_dict_of_names = isinstance(source, Mapping) and (is_typed or _holds_tables(source))
-    given = _by_name(source, option, is_dict_of_names, may_be_ids=option == "--nodes" and not is_typed)
+    given = _by_name(source, option, is_dict_of_names, may_be_ids=option.endswith("nodes") and not is_typed)
     if list(given) == [""]:
         if is_typed and not usual_type:
             raise PGCLError(
@@ -150,11 +151,11 @@ def _by_type(source: Source, option: str, types: list[str], usual_type: str) -> 
     return {str(name): own for name, own in given.items()}
 
 
-def _unknown_relation(title: str, known: Sequence[str]) -> PGCLError:
+def _unknown_relation(title: str, known: Sequence[str], option: str) -> PGCLError:
     if not known[0]:
-        return PGCLError(f"--edges names the relation {title}, and the graph that it must fit has no types.")
+        return PGCLError(f"{option} names the relation {title}, and the graph that it must fit has no types.")
     problem = f"The graph has no relation {title}.{did_you_mean(title, known)}"
     return PGCLError(
-        f"{problem if title else f'Say which relation --edges is for, as in --edges {known[0]}=FILE.'} "
+        f"{problem if title else f'Say which relation {option} is for, as in {option} {known[0]}=FILE.'} "
         f"Its relations are {', '.join(known)}."
     )

@@ -51,6 +51,10 @@ class ImportOptions:
     list_separator: str | None = None
     date_order: str | None = None
     text_model: str | os.PathLike[str] | None = None
+    usual_relation_columns: tuple[str, ...] = ()
+    """From a schema: a table that has one of these takes it for its relation column."""
+    option_prefix: str = "--"
+    """What messages put before `nodes`, `edges` and `features`, such as `--new-`."""
 
     def __post_init__(self) -> None:
         if self.undirected and self.directed:
@@ -75,6 +79,10 @@ class ImportOptions:
                 raise PGCLError(
                     f"--{name.replace('_', '-')} is {' or '.join(map(repr, allowed))}, not {given!r}."
                 )
+
+    def flag(self, table: str) -> str:
+        """The option by which the user gives `nodes`, `edges` or `features`."""
+        return self.option_prefix + table
 
     @property
     def names_edge_columns(self) -> bool:

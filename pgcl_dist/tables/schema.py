@@ -1,0 +1,131 @@
+"""The schema: what each column of a graph's tables is for. A store keeps it as `schema.yaml`.
+
+An import decides it once, and every later table is read against it. Columns go by their titles.
+"""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import PREPARATION
+from pgcl_dist.storage.manifests import read_manifest
+from pgcl_dist.storage.migrations.schema import upgraded_schema
+
+FORMAT, VERSION, SCHEMA_FILE = "schema", 1, "schema.yaml"
+PREPARATION_FORMAT, PREPARATION_VERSION, PREPARATION_FILE = "feature preparation", 2, "preparation.json"
+HEADING = """\
+# What each column is for. To change it, edit a copy and pass that to `pgcl import --schema`.
+# Kinds of column: number, date, date dmy, date mdy, vector, category, tags, text, identifying, ignored.
+"""
+
+Kind = Literal[
+    "number", "date", "date dmy", "date mdy", "vector", "category", "tags", "text", "identifying", "ignored"
+]
+DecimalMark = Literal[".", ","]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class NodeSchema(_Section):
+    """The table of one type of node, or of molecules. Without a table, only `type` is set."""
+
+    type: str = ""
+    id: str | None = None
+    label: str | None = None
+    graph: str | None = None
+    """In a set of graphs, the column that says which one a node belongs to."""
+    molecule: str | None = None
+    """The column of SMILES."""
+    decimal: DecimalMark | None = None
+    columns: dict[str, Kind] = {}
+    """The kind of each other column. One that is not listed is left out."""
+    show: list[str] = []
+    """The columns that are shown beside the id."""
+
+
+class EdgeSchema(_Section):
+    """The tables of one relation."""
+
+    relation: str = ""
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    relation_column: str | None = None
+    graph: str | None = None
+    decimal: DecimalMark | None = None
+    directed: bool | None = None
+    """None is told from the edges."""
+    count_repeats: bool | None = None
+    """Without a weight column: whether an edge that is listed twice weighs two."""
+
+
+class Schema(_Section):
+    """A graph without types has one entry in each list, whose name is empty."""
+
+    nodes: list[NodeSchema] = []
+    edges: list[EdgeSchema] = []
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        types, relations = [each.type for each in self.nodes], [each.relation for each in self.edges]
+        if len(set(types)) < len(types) or len(set(relations)) < len(relations):
+            raise ValueError("a type or a relation is listed twice")
+        return self
+
+    def of_type(self, name: str) -> NodeSchema:
+        return next((each for each in self.nodes if each.type == name), NodeSchema(type=name))
+
+    def of_relation(self, title: str) -> EdgeSchema:
+        return next((each for each in self.edges if each.relation == title), EdgeSchema(relation=title))
+
+    @property
+    def is_of_molecules(self) -> bool:
+        return any(each.molecule for each in self.nodes)
+
+    @property
+    def is_graph_set(self) -> bool:
+        return self.is_of_molecules or any(
+            each.graph for tables in (self.nodes, self.edges) for each in tables
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, "format_version": VERSION, **self.model_dump(exclude_defaults=True)}
+
+    def to_yaml(self) -> str:
+        return HEADING + yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From a YAML file, which a user may have edited."""
+        try:
+            content = yaml.safe_load(path.read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise PGCLError(f"The schema {path} cannot be read: {' '.join(str(error).split())}") from error
+        if not isinstance(content, dict) or content.pop("format", FORMAT) != FORMAT:
+            raise PGCLError(f"{path} holds no schema. `pgcl import --dry-run` prints one.")
+        if (version := content.pop("format_version", VERSION)) != VERSION:
+            raise PGCLError(f"{path} has format version {version}, not {VERSION}. Upgrade pgcl_dist.")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"])) or "the schema"
+            raise PGCLError(f"{path}: {place} is wrong. {problem['msg']}.") from error
+
+
+def preparation_folder(folder: Path) -> Path | None:
+    """Of a store or an encoder, or `folder` itself if it is one. A graph that was not imported has none."""
+    return next((own for own in (folder, folder / PREPARATION) if (own / PREPARATION_FILE).is_file()), None)
+
+
+def load_schema(folder: Path) -> Schema:
+    """That of a store or an encoder. It is empty if the graph was not imported."""
+    if (own := preparation_folder(folder)) is None:
+        return Schema()
+    content = upgraded_schema(read_manifest(own / PREPARATION_FILE, PREPARATION_FORMAT, PREPARATION_VERSION))
+    return Schema.read(own / SCHEMA_FILE) if content is None else Schema.model_validate(content)
