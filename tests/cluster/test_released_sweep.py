@@ -1,4 +1,4 @@
-"""A sweep that release 0.1.0 left half finished ends as it did there."""
+"""A sweep that a release left half finished ends as it did there."""
 
 from pathlib import Path
 
@@ -6,13 +6,17 @@ import pytest
 
 import pgcl_dist
 from tests.released.conftest import released_project  # noqa: F401
-from tests.released.questions import HALF_SWEEP, UNTRACKED, recorded
+from tests.released.questions import HALF_SWEEP, RELEASES, UNTRACKED
 
 
-def test_it_resumes_in_its_default_folder_to_the_same_result(ray_cluster, released_project):  # noqa: F811
-    expected = recorded("resumed_sweep")
-    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED).datasets[0]
-    assert Path(sweep.config).parent == released_project / "runs" / expected["folder"]
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_it_resumes_to_the_same_result(release, ray_cluster, released_project):  # noqa: F811
+    expected = release.recorded("resumed_sweep")
+    # A sweep's folder is named for its graph, and lies under `out`.
+    Path("sweeps").mkdir()
+    folder = Path("runs", expected["folder"]).rename(released_project / "sweeps" / "shops")
+    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED, out="sweeps").datasets[0]
+    assert Path(sweep.config).parent == folder
     assert sweep.resumed_trials == expected["resumed_trials"]
     trials = sorted(sweep.trials, key=lambda trial: trial.number)
     for trial, before in zip(trials, expected["trials"], strict=True):

@@ -1,6 +1,7 @@
-"""What users stored with release 0.1.0 opens, and answers as it did."""
+"""What users stored with each release opens, and answers as it did. It lay elsewhere when it was written."""
 
 import json
+import re
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -11,9 +12,15 @@ from safetensors.torch import load_file
 
 import pgcl_dist
 from tests.released import questions
-from tests.released.questions import ANSWERS, HALF_RUN, RUNS, SMALL, UNTRACKED, recorded, recorded_table
+from tests.released.questions import HALF_RUN, RELEASES, SMALL, UNTRACKED, V0_1, V0_2
 
 pytestmark = pytest.mark.usefixtures("released_project")
+
+every_release = pytest.mark.parametrize("release", RELEASES, ids=str)
+
+
+def every(part):
+    return [pytest.param(r, name, id=f"{r}-{name}") for r in RELEASES for name in getattr(r, part)]
 
 
 def assert_same_table(found, expected):
@@ -21,46 +28,82 @@ def assert_same_table(found, expected):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-4, atol=1.5e-4)
 
 
-@pytest.mark.parametrize("name", questions.TABLES)
-def test_encoders_and_prompts_give_the_same_tables(name):
-    assert_same_table(questions.TABLES[name](), recorded_table(name))
+def assert_resumed(run, release, folder):
+    expected = release.recorded("resumed_run")
+    assert Path(run.encoder).parent == folder
+    assert run.pretrain.resumed_from_step == expected["resumed_from_step"]
+    assert run.pretrain.loss == pytest.approx(expected["loss"], rel=1e-5)
+    weights = load_file(Path(run.encoder, "weights.safetensors"))
+    expected_weights = load_file(release.answers / "resumed_run.safetensors")
+    torch.testing.assert_close(weights, expected_weights, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_encoders_get_the_same_scores(run):
-    found, expected = questions.scores(run), recorded("scores")[run]
+@pytest.mark.parametrize(("release", "name"), every("tables"))
+def test_encoders_and_prompts_give_the_same_tables(release, name, capsys):
+    assert_same_table(release.tables[name](), release.recorded_table(name))
+    assert "not the graph that the encoder was trained on" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("release", "run"), every("runs"))
+def test_encoders_get_the_same_scores(release, run):
+    found, expected = questions.scores(run), release.recorded("scores")[run]
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.5)
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_a_finished_run_is_not_trained_again(run):
-    store, *settings = RUNS[run]
+@pytest.mark.parametrize(("release", "run"), [case for case in every("runs") if case.values[1] != "rows"])
+def test_a_finished_run_is_not_trained_again(release, run):
+    store, *settings = release.runs[run]
     expected = json.loads(Path("runs", run, "run.json").read_text())["pretrain"]
     again = pgcl_dist.pretrain(f"data.name=stores/{store}", *SMALL, *settings, UNTRACKED, out=f"runs/{run}")
     assert (again.pretrain.resumed_from_step, again.pretrain.loss) == (expected["steps"], expected["loss"])
 
 
-@pytest.mark.parametrize("out", [None, "moved"])
-def test_a_half_finished_run_resumes_to_the_same_weights(out, released_project):
-    expected = recorded("resumed_run")
-    folder = released_project / "runs" / expected["folder"]
-    if out:
-        folder = folder.rename(released_project / out)
-    run = pgcl_dist.pretrain(*HALF_RUN, UNTRACKED, out=out)
-    assert Path(run.encoder).parent == folder
-    assert run.pretrain.resumed_from_step == expected["resumed_from_step"]
-    assert run.pretrain.loss == pytest.approx(expected["loss"], rel=1e-5)
-    weights = load_file(Path(run.encoder, "weights.safetensors"))
-    torch.testing.assert_close(weights, load_file(ANSWERS / "resumed_run.safetensors"), rtol=1e-4, atol=1e-5)
+@every_release
+def test_a_half_finished_run_resumes_to_the_same_weights(release, released_project):
+    folder = Path("runs", release.recorded("resumed_run")["folder"]).rename(released_project / "moved")
+    assert_resumed(pgcl_dist.pretrain(*HALF_RUN, UNTRACKED, out="moved"), release, folder)
 
 
-def test_the_logged_model_loads_with_this_code_and_predicts_the_same():
-    expected = recorded_table("predictions_node")[["id", "label", "confidence"]]
+@pytest.mark.parametrize("release", [V0_2], ids=str)
+def test_the_same_command_finds_its_half_finished_run_without_out(release, released_project):
+    folder = released_project / "runs" / release.recorded("resumed_run")["folder"]
+    assert_resumed(pgcl_dist.pretrain(*HALF_RUN, UNTRACKED), release, folder)
+
+
+@every_release
+def test_a_prompt_outlives_further_training(release, released_project):
+    before = pgcl_dist.predict("runs/node", prompt="prompts/node").to_pandas()
+    pgcl_dist.pretrain("data.name=stores/people", *SMALL, "pretrain.steps=11", UNTRACKED, out="runs/node")
+    (earlier,) = released_project.glob("runs/node/encoder-step10-*")
+    with pytest.raises(pgcl_dist.PGCLError, match=re.escape(f"Use {earlier},")):
+        pgcl_dist.predict("runs/node", prompt="prompts/node")
+    pd.testing.assert_frame_equal(pgcl_dist.predict(earlier, prompt="prompts/node").to_pandas(), before)
+
+
+@pytest.mark.parametrize("release", [V0_2], ids=str)
+def test_the_winner_of_a_sweep_gets_the_same_scores(release):
+    sweep = release.recorded("resumed_sweep")
+    found = pgcl_dist.evaluate(f"runs/{sweep['folder']}/pretrain-0/encoder", "best.yaml", UNTRACKED).metrics
+    assert {name: found[name] for name in sweep["metrics"]} == pytest.approx(sweep["metrics"], abs=0.5)
+
+
+@every_release
+def test_the_logged_model_loads_with_this_code_and_predicts_the_same(release):
+    expected = release.recorded_table("predictions_node")[["id", "label", "confidence"]]
     assert_same_table(mlflow.pyfunc.load_model("model").predict(expected[["id"]]), expected)
 
 
+@pytest.mark.parametrize("release", [V0_2], ids=str)
+def test_the_logged_model_answers_the_same_for_new_nodes(release):
+    edges, nodes = (pd.read_csv(name, dtype=str, keep_default_na=False) for name in questions.LATE_PEOPLE)
+    new = {"nodes": nodes.to_dict("records"), "edges": edges.to_numpy().tolist()}
+    expected = release.recorded_table("predictions_for_late_people")[["id", "label", "confidence"]]
+    assert_same_table(mlflow.pyfunc.load_model("model").predict(expected[["id"]], {"new": new}), expected)
+
+
 def test_a_prompt_that_knows_nodes_by_their_rows_is_refused_on_another_import():
-    ids, edges = recorded_table("predictions_featureless").id, pgcl_dist.GraphStore("stores/roads").edges()
+    ids = V0_1.recorded_table("predictions_featureless").id
+    edges = pgcl_dist.GraphStore("stores/roads").edges()
     tables = pd.DataFrame(ids.to_numpy()[edges.T], columns=["source", "target"]), ids[::-1].to_frame()
     store = pgcl_dist.import_tables(*tables, like="runs/featureless").store
     with pytest.raises(pgcl_dist.PGCLError, match="followed the order of rows"):

@@ -1,6 +1,8 @@
-"""How release 0.1.0 wrote project/ and answers/. They stand for users' files, so they are never rewritten.
+"""Writes a release's project/ and answers/. They stand for users' files, so they are never rewritten.
 
-From an empty /data/project, with that release on `$PYTHONPATH`: `python .../tests/released/write.py`.
+This is how 0.2.0 wrote v0_2/. For a new release, add a `Release` to questions.py, name it below, and add
+whatever that release newly stores. Then, with the release on `$PYTHONPATH` and from an empty /data/project
+(paths get stored), run `python .../tests/released/write.py`.
 """
 
 import json
@@ -14,68 +16,117 @@ from unittest.mock import patch
 import mlflow
 import numpy as np
 import pandas as pd
-from questions import ANSWERS, HALF_RUN, HALF_SWEEP, PROJECT, PROMPTS, RUNS, SMALL, TABLES, encoder_of, scores
+from questions import HALF_RUN, HALF_SWEEP, RELEASES, SMALL, V0_2, encoder_of, film_tables, scores
 
 import pgcl_dist
 
-random = np.random.RandomState(0)
-NUM_NODES = 120
-CLASSES = np.arange(NUM_NODES) % 3
+RELEASE = V0_2
+NUM_NODES, NUM_LATE = 90, 6
 CLASS_NAMES = np.array(["red", "green", "blue"])
-WORDS = np.array(
-    [start + end for start in ("ba", "de", "ki", "lo", "mu", "pa", "so") for end in "cfgnprstvz"]
-)
-MEANS = 0.5 * random.randn(3, 3 + len(WORDS))
+WORDS = np.array([start + end for start in ("ba", "de", "ki", "lo", "mu", "pa") for end in "cfgnprstvz"])
+random = np.random.RandomState(0)
+MEANS = 0.5 * random.randn(3, 4 + len(WORDS))
 
 
-def made_up_tables(ids):
-    ends = random.randint(NUM_NODES, size=(6 * NUM_NODES, 2))
-    ends = ends[(CLASSES[ends[:, 0]] == CLASSES[ends[:, 1]]) | (random.rand(len(ends)) < 0.2)]
-    values = MEANS[CLASSES] + random.randn(NUM_NODES, MEANS.shape[1])
+def made_up_edges(sources, targets, count):
+    """Mostly within a class: node `i` is in class `i % 3`."""
+    source, target = random.randint(len(sources), size=count), random.randint(len(targets), size=count)
+    edges = pd.DataFrame({"source": sources[source], "target": targets[target]})
+    return edges[(source % 3 == target % 3) | (random.rand(count) < 0.2)].drop_duplicates()
+
+
+def made_up_nodes(ids):
+    classes = np.arange(len(ids)) % 3
+    values = MEANS[classes] + random.randn(len(ids), MEANS.shape[1])
     nodes = {
         "id": ids,
-        "age": np.round(40 + 8 * values[:, 0]),
+        "name": [f"Name{number}" for number in range(len(ids))],
+        "age": np.where(random.rand(len(ids)) < 0.05, np.nan, np.round(40 + 8 * values[:, 0])),
         "spend": np.round(np.exp(3 + 2 * values[:, 1]), 2),
         "city": np.array(["Lima", "Oslo", "Pune", "Riga"])[np.digitize(values[:, 2], [-0.7, 0, 0.7])],
-        "text": [" ".join(WORDS[row]) for row in values[:, 3:] > np.linspace(0.7, 2.2, len(WORDS))],
-        "label": CLASS_NAMES[CLASSES],
+        "since": pd.to_datetime(18000 + np.round(400 * values[:, 3]), unit="D").strftime("%d/%m/%Y"),
+        "text": [" ".join(WORDS[row]) for row in values[:, 4:] > np.linspace(1, 2.2, len(WORDS))],
+        "label": CLASS_NAMES[classes],
     }
-    return pd.DataFrame(ids[ends], columns=["source", "target"]), pd.DataFrame(nodes)
+    return pd.DataFrame(nodes)
 
 
-def made_up_molecules():
-    edges, nodes = [], []
-    for number in random.permutation(48):
-        size, graph = random.randint(4, 10), {"graph": f"m{number}"}
-        edges += [graph | {"source": a, "target": b} for a, b in random.randint(size, size=(2 * size, 2))]
-        for atom in range(size):
-            charge, mass = np.round(random.randn(2) + 0.6 * (number % 2), 3)
-            element = random.choice(["C", "N", "O"])
-            features = {"charge": charge, "mass": mass, "element": element}
-            nodes.append(graph | {"id": atom, **features, "label": CLASS_NAMES[number % 2]})
-    return pd.DataFrame(edges), pd.DataFrame(nodes)
+def made_up_molecules(count):
+    groups = (["C", "CC", "C(C)", "c1ccccc1", "C(Cl)"], ["C", "CO", "C(=O)", "CN", "c1ccncc1"])
+    numbers = random.permutation(count)
+    smiles = ["".join(random.choice(groups[number % 2], random.randint(2, 5))) for number in numbers]
+    return pd.DataFrame(
+        {"id": [f"m{n}" for n in numbers], "smiles": smiles, "label": CLASS_NAMES[numbers % 2]}
+    )
+
+
+def named(prefix, count):
+    return random.permutation([f"{prefix}{number}" for number in range(count)])
+
+
+def save_table(name, table):
+    table.drop(columns="label", errors="ignore").to_csv(f"tables/{name}.csv", index=False)
+
+
+def write_films():
+    """Returns the movies. Users have no table, and share some ids with the movies."""
+    users, movies, late = named("", 30), named("", 60), named("late", NUM_LATE)
+    for prefix, films, count in (("first", movies, 600), ("new", movies, 600), ("late", late, 60)):
+        ratings = made_up_edges(users, films, count).set_axis(["user", "movie"], axis=1)
+        save_table(f"{prefix}_ratings", ratings.assign(weight=random.choice([-1, 1, 2.5, 5], len(ratings))))
+        save_table(f"{prefix}_follows", made_up_edges(users, users, count // 3))
+        save_table(f"{prefix}_movies", made_up_nodes(films))
+    nodes = made_up_nodes(movies)
+    pgcl_dist.import_tables(film_tables("first")[0], {"movie": nodes}, directed=True, out="stores/films")
+    for table in Path("tables").glob("first_*"):
+        table.unlink()
+    save_table("film_pairs", pd.DataFrame({"source": users[:20], "target": movies[20:40]}))
+    return nodes
 
 
 def write_stores_and_tables():
-    """Returns a few labels for each store."""
-    ids = np.array(["007", "7", "NA", "Zoë", *(f"n{number}" for number in range(4, NUM_NODES))])
-    edges, nodes = made_up_tables(random.permutation(ids))
-    bonds, atoms = made_up_molecules()
-    pgcl_dist.import_tables(edges, nodes, out="stores/people")
-    pgcl_dist.import_tables(edges, nodes.drop(columns="text"), out="stores/shops")
-    pgcl_dist.import_tables(edges, nodes[["id", "label"]], out="stores/roads")
-    pgcl_dist.import_tables(bonds, atoms, out="stores/molecules")
-
+    """Returns the labels for each prompt that does not take those of `node`."""
     Path("tables").mkdir()
-    new_edges, new_people = made_up_tables(np.array([f"n{number}" for number in range(NUM_NODES)]))
-    new_edges.to_csv("tables/new_edges.csv", index=False)
-    new_people.drop(columns="label").to_csv("tables/new_people.csv", index=False)
-    pairs = pd.DataFrame(random.permutation(ids[4:])[:60].reshape(-1, 2), columns=["source", "target"])
-    pairs.to_csv("tables/pairs.csv", index=False)
+    ids = random.permutation(["007", "7", "NA", "Zoë", *(f"n{number}" for number in range(4, NUM_NODES))])
+    edges, nodes = made_up_edges(ids, ids, 6 * NUM_NODES), made_up_nodes(ids)
+    molecules = made_up_molecules(48)
+    pgcl_dist.import_tables(edges, nodes, undirected=True, out="stores/people")
+    pgcl_dist.import_tables(edges, nodes[["id", "label"]], undirected=True, out="stores/roads")
+    payments = edges.assign(weight=random.randint(1, 50, len(edges)))
+    pgcl_dist.import_tables(payments, nodes.drop(columns="text"), directed=True, out="stores/shops")
+    pgcl_dist.import_tables(molecules=molecules, out="stores/molecules")
+    movies = write_films()
 
-    of_nodes = dict(nodes[["id", "label"]][:12].to_numpy())
-    of_graphs = dict(atoms[["graph", "label"]].drop_duplicates()[:12].to_numpy())
-    return {"people": of_nodes, "roads": of_nodes, "molecules": of_graphs}
+    others, late = named("n", NUM_NODES), named("late", NUM_LATE)
+    save_table("new_edges", made_up_edges(others, others, 6 * NUM_NODES))
+    save_table("new_people", made_up_nodes(others))
+    save_table("late_edges", made_up_edges(late, ids, 10 * NUM_LATE))
+    save_table("late_people", made_up_nodes(late))
+    save_table("late_roads", pd.DataFrame({"id": late}))
+    save_table("other_molecules", made_up_molecules(12))
+    save_table("pairs", pd.DataFrame({"source": ids[:30], "target": ids[31:61]}))
+
+    earlier = pd.read_csv(RELEASES[0].answers / "predictions_node.csv", dtype=str, keep_default_na=False)
+    tables = {
+        "node": nodes[:12],
+        "forest": nodes[:45],
+        "multi_label": nodes.assign(label=nodes.label + np.where(nodes.age > 40, "|old", ""))[:18],
+        "number": nodes[:24].assign(label=nodes.spend),
+        "graph": molecules[:24],
+        "typed": movies[:12],
+        "earlier_encoder": earlier[:12],
+        "earlier_featureless": earlier[:12],
+    }
+    return {name: table[["id", "label"]] for name, table in tables.items()}
+
+
+def write_prompts(labels):
+    for prompt, (run, *settings) in RELEASE.prompts.items():
+        options = {
+            "labels": labels.get(prompt, labels["node"]),
+            "target": {"multi_label": "multi-label", "number": "number"}.get(prompt),
+        }
+        pgcl_dist.predict(*encoder_of(run), *settings, save_prompt=f"prompts/{prompt}", **options)
 
 
 def write_model():
@@ -88,6 +139,7 @@ def write_model():
 def interrupted_after(function, calls):
     """Presses Ctrl-C once `function` has run that often."""
     original = resolve_name(function)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
     def counted(*arguments):
         result = original(*arguments)
@@ -100,17 +152,17 @@ def interrupted_after(function, calls):
 
 
 def record(name, content):
-    (ANSWERS / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
+    (RELEASE.answers / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
 
 
 def record_answers():
-    ANSWERS.mkdir()
-    for name, question in TABLES.items():
-        question().to_csv(ANSWERS / f"{name}.csv", index=False, float_format="%.6g")
-    record("scores", {run: scores(run) for run in RUNS})
+    RELEASE.answers.mkdir()
+    for name, question in RELEASE.tables.items():
+        question().to_csv(RELEASE.answers / f"{name}.csv", index=False, float_format="%.6g")
+    record("scores", {run: scores(run) for run in RELEASE.runs})
 
     run = pgcl_dist.pretrain(*HALF_RUN)
-    shutil.copyfile(Path(run.encoder, "weights.safetensors"), ANSWERS / "resumed_run.safetensors")
+    shutil.copyfile(Path(run.encoder, "weights.safetensors"), RELEASE.answers / "resumed_run.safetensors")
     summary = {"resumed_from_step": run.pretrain.resumed_from_step, "loss": run.pretrain.loss}
     record("resumed_run", {"folder": Path(run.encoder).parent.name, **summary})
 
@@ -121,24 +173,25 @@ def record_answers():
     ]
     summary = {name: getattr(sweep, name) for name in ("resumed_trials", "winner", "settings", "metrics")}
     record("resumed_sweep", {"folder": Path(sweep.config).parent.name, **summary, "trials": trials})
+    # The finished sweep's winner, for the encoder that the half-finished sweep already has.
+    shutil.copyfile(sweep.config, RELEASE.project / "best.yaml")
 
 
 def main():
-    assert not PROJECT.exists() and not ANSWERS.exists()
+    assert not RELEASE.project.exists() and not RELEASE.answers.exists()
+    for earlier in RELEASES[: RELEASES.index(RELEASE)]:
+        shutil.copytree(earlier.project, earlier.name)
     labels = write_stores_and_tables()
-    for run, (store, *settings) in RUNS.items():
+    for run, (store, *settings) in RELEASE.runs.items():
         pgcl_dist.run(f"data.name=stores/{store}", *SMALL, *settings, out=f"runs/{run}")
-    for prompt, (run, *settings) in PROMPTS.items():
-        pgcl_dist.predict(
-            *encoder_of(run), *settings, labels=labels[RUNS[run][0]], save_prompt=f"prompts/{prompt}"
-        )
+    write_prompts(labels)
     write_model()
     with interrupted_after("pgcl_dist.training.step.Stepper.__call__", 5):
         pgcl_dist.pretrain(*HALF_RUN)
     with interrupted_after("pgcl_dist.search.journal.Journal.add", 6):
         pgcl_dist.sweep(*HALF_SWEEP)
     for folder in ("stores", "tables", "runs", "prompts", "model"):
-        shutil.copytree(folder, PROJECT / folder)
+        shutil.copytree(folder, RELEASE.project / folder)
     record_answers()
 
 

@@ -1,0 +1,34 @@
+channels:
+- conda-forge
+dependencies:
+- python=3.11.7
+- pip<=23.2.1
+- pip:
+  - aiohttp==3.14.5
+  - duckdb==2.0.1
+  - filelock==4.7.0
+  - jinja2==3.1.6
+  - llvmlite==0.50.0
+  - matplotlib==3.11.2
+  - mlflow==3.18.2
+  - networkx==3.6.1
+  - numba==0.68.1
+  - numpy==2.4.6
+  - openpyxl==3.1.5
+  - packaging==26.4
+  - pandas==3.1.2
+  - platformdirs==4.16.0
+  - psutil==7.2.2
+  - pyarrow==26.0.1
+  - pydantic==2.14.4
+  - pyyaml==6.0.5
+  - rich==15.0.0
+  - safetensors==0.8.0
+  - scikit-learn==1.9.1
+  - scipy==1.17.1
+  - torch==2.13.0
+  - torch_geometric==2.8.1
+  - typer==0.29.5
+  - urllib3==2.8.1
+  - xxhash==4.1.0
+name: mlflow-env
