@@ -32,6 +32,7 @@ lint: install
 
 docs: install
 	$(BIN)/python -m pgcl_dist.config.reference
+	$(BIN)/python -m pgcl_dist.commands.reference
 
 # Installs nothing, so that it runs on a GPU machine as that comes.
 check-gpu:

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from pgcl_dist.commands import FUNCTIONS
 from pgcl_dist.errors import PGCLError
 
 __version__ = "0.1.0"
@@ -15,23 +16,10 @@ _EXPORTS = {
     "EgoLoader": "api.loader",
     "generate_graph": "graph.synthetic",
     "import_tables": "api.importing",
-    "run": "api.evaluation",
-    "pretrain": "api.pretraining",
-    "evaluate": "api.evaluation",
-    "sweep": "api.sweeping",
-    "reproduce": "bench.reproduce",
-    "suggest": "api.suggesting",
-    "predict": "api.predicting",
-    "rank": "api.ranking",
-    "links": "api.linking",
-    "embed": "api.embedding",
-    "example": "api.example_tables",
     "PGCLClassifier": "api.estimator",
     "PGCLMultiLabelClassifier": "api.estimator",
     "PGCLRegressor": "api.estimator",
-    "info": "api.summary",
-    "cache": "api.cache",
-    "ui": "api.summary",
+    **{name: f"commands.{name}" for name in FUNCTIONS},
 }
 
 __all__ = ["PGCLError", *_EXPORTS]

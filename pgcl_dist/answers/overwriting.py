@@ -1,105 +1,165 @@
-"""What a command may overwrite: its own earlier output, as long as nobody has added to it."""
+"""Where a command may write: to a new file, or over one that we wrote and that is unchanged since."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from pgcl_dist.answers import explanation
-from pgcl_dist.answers.base import PROBABILITY_PREFIX
-from pgcl_dist.answers.ranking import ranking_columns
-from pgcl_dist.answers.registry import ANSWERS
-from pgcl_dist.answers.sheet import sheet_columns
 from pgcl_dist.answers.vectors import ids_beside
-from pgcl_dist.errors import DiskFullError, PGCLError
-from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.heads import fitted
-from pgcl_dist.storage.files import clear_abandoned, contents
-from pgcl_dist.tables.label_tables import DRAWN
+from pgcl_dist.storage.files import atomic_file, atomic_group, clear_abandoned, contents
+from pgcl_dist.storage.written import checksum_of, is_as_written, note_written
 from pgcl_dist.tables.output import check_table_path
-from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import open_table
+from pgcl_dist.tables.reading.sources import find_parts
 
+T = TypeVar("T")
 FilePath = str | os.PathLike[str]
 
-LINK_COLUMNS = ["source", "target", "score"]
-REPORT_MARK = '<meta name="generator" content="pgcl_dist">'
-_VECTOR_COLUMN = re.compile(r"(semantic|contextual|prompt)_\d+")
+PROMPT_FILES = (fitted.MANIFEST, fitted.TENSORS)
+_FILE_MANAGERS_OWN = re.compile(r"\.DS_Store|\._.*|\.directory")
 
 
-def table_to_write(
-    out: FilePath, ids: InstanceIds, inputs: Iterable[object], writes_labels: bool = False
-) -> Path:
-    """`inputs` are the command's own tables, of which some may be files or lists of files.
+@dataclass(frozen=True)
+class Destination:
+    """A place that has been checked, and is checked again when the result takes it."""
 
-    A table of `id` and `labels` may be a user's own, so only a command that `writes_labels` replaces it.
-    """
-    path = check_table_path(out)
-    _check_place(path, inputs)
-    if _has_content(path):
-        columns, has_labels = _look_into(path)
-        if (has_labels and "confidence" not in columns) or (
-            columns == ["id", "labels"] and not writes_labels
-        ):
-            raise PGCLError(f"{path} holds labels, so it was not overwritten. Write to another file.")
-        if not _is_ours(columns, ids):
-            raise _not_ours(path)
-    return path
+    path: Path
+    files: Sequence[Path]
+    """All that will be written: `path` itself, it and a file beside it, or the files in it."""
+    check: Callable[[], None]
 
-
-def matrix_to_write(out: FilePath, inputs: Iterable[object]) -> Path:
-    path, inputs = Path(out).expanduser(), list(inputs)
-    beside = ids_beside(path)
-    for file, partner in ((path, beside), (beside, path)):
-        _check_place(file, inputs)
-        if _has_content(file) and not (partner.is_file() and _look_into(beside)[0] == ["id"]):
-            raise _not_ours(file)
-    return path
+    def write(self, writer: Callable[[Path], T]) -> T:
+        """Call `writer` with a draft of the same name, put that in place, and return what `writer` gave."""
+        atomic = atomic_file if list(self.files) == [self.path] else atomic_group
+        with atomic(self.path) as draft:
+            result = writer(draft)
+            drafts = {
+                file: checksum_of(draft.parent / file.relative_to(self.path.parent)) for file in self.files
+            }
+            self.check()  # the work may have taken hours, and someone may have typed into the file meanwhile
+            for file, checksum in drafts.items():
+                note_written(file, checksum)
+        return result
 
 
-def report_to_write(report: FilePath) -> Path:
-    path = Path(report).expanduser()
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise PGCLError(f"The report is a web page, so {path} must end in .html.")
-    _check_place(path, [])
-    if _has_content(path):
-        with path.open("rb") as file:
-            if REPORT_MARK.encode() not in file.read(1024):
-                raise _not_ours(path)
-    return path
+@dataclass(frozen=True)
+class Outputs:
+    """Checks the places that one command writes to. Ask for each before the long work; None gives None."""
+
+    overwrite: bool = False
+    """Replace any file but an input."""
+    tables: Sequence[object] = ()
+    """What the command reads. Those that are paths may be files, folders or globs, or lists of them."""
+    typed_tables: Sequence[object] = ()
+    """The same, but also as `TYPE=FILE` or in a dict by type."""
+    folders: Sequence[FilePath] = ()
+    """Folders that it reads whole, such as its store."""
+
+    def table(self, out: FilePath | None) -> Destination | None:
+        return None if out is None else self._of_files(check_table_path(out))
+
+    def matrix(self, out: FilePath) -> Destination:
+        """A `.npy` file with its ids beside it."""
+        path = Path(out).expanduser()
+        return self._of_files(path, ids_beside(path))
+
+    def report(self, out: FilePath | None) -> Destination | None:
+        if out is None:
+            return None
+        path = Path(out).expanduser()
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise PGCLError(f"The report is a web page, so {path} must end in .html.")
+        return self._of_files(path)
+
+    def prompt(self, out: FilePath | None, others: Sequence[Destination | None] = ()) -> Destination | None:
+        """The folder of a saved prompt. `others`, the command's other results, must lie elsewhere."""
+        if out is None:
+            return None
+        folder = Path(out).expanduser()
+        files = [folder / name for name in PROMPT_FILES]
+
+        def check() -> None:
+            prompt_to_write(folder, [each.path for each in others if each])
+            self._check_replaceable(files)
+
+        check()
+        return Destination(folder, files, check)
+
+    def _of_files(self, *files: Path) -> Destination:
+        def check() -> None:
+            for file in files:
+                if file.is_dir():
+                    raise PGCLError(f"{file} is a folder; name a file to write.")
+            _check_parent(files[0])
+            clear_abandoned(files[0].parent)
+            self._check_replaceable(files)
+
+        check()
+        return Destination(files[0], files, check)
+
+    def _check_replaceable(self, files: Sequence[Path]) -> None:
+        existing = [file for file in files if file.exists()]
+        for file in filter(self._is_input, existing):
+            raise PGCLError(f"{file} is also an input, so it was not overwritten. Write to another file.")
+        for file in existing:
+            is_empty = file.is_file() and not file.stat().st_size  # as `mktemp` leaves one
+            if not (self.overwrite or is_empty or is_as_written(file)):
+                raise PGCLError(
+                    f"{file} was not overwritten: it has changed since pgcl wrote it, or there is no record "
+                    "that pgcl did. Choose another name, or pass --overwrite (overwrite=True) to replace it."
+                )
+
+    def _is_input(self, file: Path) -> bool:
+        if any(file.resolve().is_relative_to(Path(folder).expanduser().resolve()) for folder in self.folders):
+            return True
+        named = [*_paths_among(self.tables), *_typed_paths_among(self.typed_tables)]
+        return any(file.samefile(part) for path in named for part in _files_named(path))
 
 
 def prompt_to_write(save_prompt: FilePath, outputs: Iterable[Path | None]) -> Path:
-    """Saving replaces the whole folder, so nothing else may lie in it."""
+    """Saving a prompt replaces its whole folder, so refuse one that holds anything else or `outputs`."""
     folder = Path(save_prompt).expanduser()
     held = contents(folder)
     fitted.check_prompt_folder(folder)
     _check_parent(folder)
-    others = [path for path in held if path.name not in (fitted.MANIFEST, fitted.TENSORS)]
+    others = [
+        path for path in held if not (path.name in PROMPT_FILES or _FILE_MANAGERS_OWN.fullmatch(path.name))
+    ]
     others += [path for path in outputs if path and path.resolve().is_relative_to(folder.resolve())]
-    others = [path for path in others if not path.name.startswith(".")]  # a file manager's leavings
     if others:
         raise PGCLError(f"Saving the prompt replaces all of {folder}, and {others[0]} with it. Move that.")
+    if folder.resolve() == Path.cwd():
+        raise PGCLError("Saving the prompt would replace the working folder. Name a folder in it.")
     return folder
 
 
-def _check_place(path: Path, inputs: Iterable[object]) -> None:
-    if path.is_dir():
-        raise PGCLError(f"{path} is a folder; name a file to write.")
-    _check_parent(path)
-    clear_abandoned(path.parent)
-    for source in _files_among(inputs if path.exists() else []):
-        if os.path.exists(source) and path.samefile(source):  # noqa: PTH110 (false, not an error, if too long)
-            raise PGCLError(f"{path} is also an input, so it was not overwritten. Write to another file.")
+def _paths_among(sources: Iterable[object]) -> Iterator[str]:
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            yield os.fspath(source)
+        elif isinstance(source, list | tuple):  # plain strings in a list are ids
+            yield from (os.fspath(each) for each in source if isinstance(each, os.PathLike))
 
 
-def _files_among(inputs: Iterable[object]) -> Iterator[Path]:
-    for given in inputs:
-        if isinstance(given, str | os.PathLike):
-            yield Path(given).expanduser()
-        elif isinstance(given, list | tuple):
-            yield from _files_among(given)
+def _typed_paths_among(sources: Iterable[object]) -> Iterator[str]:
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            yield from filter(None, (os.fspath(source), os.fspath(source).partition("=")[2]))
+        elif isinstance(source, list | tuple | Mapping):
+            items = source.values() if isinstance(source, Mapping) else source
+            is_rows = not isinstance(source, Mapping) and any(
+                isinstance(each, list | tuple) for each in source
+            )
+            yield from _typed_paths_among(() if is_rows else items)
+
+
+def _files_named(source: str) -> list[Path]:
+    """The file itself, or those of a folder or a glob."""
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (no error for an unknown user)
+    return [path] if os.path.isfile(path) else find_parts(path)  # noqa: PTH113 (no error if too long)
 
 
 def _check_parent(path: Path) -> None:
@@ -108,44 +168,3 @@ def _check_parent(path: Path) -> None:
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise PGCLError(f"{path} cannot be written: {nearest} is not a folder that you may write in.")
-
-
-def _has_content(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
-
-
-def _look_into(path: Path) -> tuple[list[str], bool]:
-    """The file's columns, and whether its `label` column has anything in it. No columns if it is no table."""
-    try:
-        with open_database() as database:
-            table = open_table(database, path, str(path), Hints(header=True))
-            if "label" not in table.columns:
-                return table.columns, False
-            label = table.text(table.columns.index("label"))
-            with table.reading():
-                return table.columns, bool(database.first(f"SELECT 1 FROM {table.rows} WHERE {label} > ''"))
-    except DiskFullError:
-        raise
-    except PGCLError:
-        return [], False
-
-
-def _is_ours(columns: list[str], ids: InstanceIds) -> bool:
-    if columns[-len(explanation.COLUMNS) :] == explanation.COLUMNS:
-        columns = columns[: -len(explanation.COLUMNS)]
-    if columns in (sheet_columns(ids), [*sheet_columns(ids), DRAWN], ranking_columns(ids)):
-        return True
-    for own in (answers.columns for answers in ANSWERS.values()):
-        if tuple(columns[: len(own)]) == own:
-            return all(name.startswith(PROBABILITY_PREFIX) for name in columns[len(own) :])
-    is_vectors = (
-        columns[:1] == ["id"] and len(columns) > 1 and all(map(_VECTOR_COLUMN.fullmatch, columns[1:]))
-    )
-    return is_vectors or columns == LINK_COLUMNS
-
-
-def _not_ours(path: Path) -> PGCLError:
-    return PGCLError(
-        f"{path} is not a result as pgcl wrote it, so it was not overwritten. "
-        "Delete it, or choose another name."
-    )

@@ -9,10 +9,7 @@ import pyarrow as pa
 from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.storage.arrays import ArrayAppender, row_chunks
-from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.tables.output import write_table
-
-VIEWS = ("both", "semantic", "contextual", "prompt")
 
 
 def is_matrix(path: Path) -> bool:
@@ -45,10 +42,13 @@ class Vectors:
         for rows, vectors in self.chunks():
             yield pa.table([self.ids.take(rows), *np.ascontiguousarray(vectors.T)], ["id", *self.columns])
 
+    def to_numpy(self) -> np.ndarray:
+        return np.concatenate([vectors for _, vectors in self.chunks()])
+
     def write_matrix(self, path: Path) -> None:
-        with atomic_group(path) as draft:
-            with ArrayAppender(draft, np.float32, (len(self.columns),)) as matrix:
-                for _, vectors in self.chunks():
-                    matrix.append(vectors)
-            parts = row_chunks(len(self.rows), 16)
-            write_table(ids_beside(draft), ({"id": self.ids.take(self.rows[part])} for part in parts))
+        """Write float32 rows to the draft at `path`, and their ids beside it."""
+        with ArrayAppender(path, np.float32, (len(self.columns),)) as matrix:
+            for _, vectors in self.chunks():
+                matrix.append(vectors)
+        parts = row_chunks(len(self.rows), 16)
+        write_table(ids_beside(path), ({"id": self.ids.take(self.rows[part])} for part in parts))

@@ -1,4 +1,4 @@
-"""`--new-nodes`, `--new-edges` and `--new-features`, as `predict` and `embed` take them."""
+"""Reads the nodes, edges and features that came after the import, and answers with or without them."""
 
 import re
 from dataclasses import dataclass
@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pgcl_dist.answers.vectors import Vectors
 from pgcl_dist.api.applying import listed_rows
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.cutout import GrownGraph
+from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS
@@ -48,6 +52,35 @@ class Additions:
                 say(f"In the new tables: {counts[name]:,} {words}.")
         rows = _new_rows(grown, pipeline.task.type) if ids is None else listed_rows(grown.ids, ids, **reading)
         return cls(grown, rows, {"nodes": len(grown.new_rows), **{name: counts[name] for name in REPORTED}})
+
+
+def predictions_for(
+    pipeline: Pipeline,
+    new: Additions | None,
+    prompt: FittedPrompt,
+    rows: np.ndarray,
+    labels: LabelRows | None,
+    min_confidence: float,
+    estimate: Any,
+) -> Any:
+    """What `Pipeline.predict` gives for `rows`, which are of the grown graph if anything is `new`."""
+    if new:
+        pipeline = nearby = NearbyPipeline(pipeline, new.grown, rows, labels)
+        rows, labels = nearby.rows, nearby.labels
+    return pipeline.predict(prompt, rows, labels, min_confidence, estimate)
+
+
+def vectors_for(pipeline: Pipeline, new: Additions | None, rows: np.ndarray, view: str) -> Vectors:
+    """One `view` of `embed` for `rows`, which are of the grown graph if anything is `new`."""
+    if new:
+        pipeline = nearby = NearbyPipeline(pipeline, new.grown, rows)
+        rows = nearby.rows
+    if view == "prompt":
+        return Vectors({view: pipeline.bank.weighted_rows}, pipeline.ids, rows)
+    names = ("semantic", "contextual") if view == "both" else (view,)
+    return Vectors(
+        {name: getattr(pipeline.embeddings, name).__getitem__ for name in names}, pipeline.ids, rows
+    )
 
 
 def _new_rows(grown: GrownGraph, type_name: str) -> np.ndarray:

@@ -1,15 +1,12 @@
-"""What the commands that answer share: an encoder on a graph, and a table as the result."""
+"""What the commands that answer share: an encoder on a graph, and the reading of ids and labels."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from rich.text import Text
 
-from pgcl_dist.answers.overwriting import table_to_write
+from pgcl_dist.answers.overwriting import Outputs
 from pgcl_dist.api.devices import pipeline_of
 from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.console import say
@@ -17,13 +14,9 @@ from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.id_tables import read_ids
-from pgcl_dist.tables.label_tables import READERS, LabelRows
-from pgcl_dist.tables.output import write_table
+from pgcl_dist.tables.label_tables import READERS, LabelFile, LabelRows
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tasks.registry import task_of
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 def open_pipeline(
@@ -40,10 +33,16 @@ def open_pipeline(
     return opened, pipeline_of(opened.frozen, task, task.store)
 
 
-def table_path(
-    pipeline: Pipeline, out: Address | None, *inputs: Source, writes_labels: bool = False
-) -> Path | None:
-    return None if out is None else table_to_write(out, pipeline.ids, inputs, writes_labels)
+def outputs_of(
+    opened: OpenedEncoder,
+    overwrite: bool,
+    tables: Sequence[Source],
+    new_tables: Sequence[Source] = (),
+    prompt: Address | None = None,
+) -> Outputs:
+    """The guard of a command's results. Its inputs are these tables, the prompt, encoder and store."""
+    folders = [opened.folder, opened.store.path, *([] if prompt is None else [prompt])]
+    return Outputs(overwrite, tables, new_tables, folders)
 
 
 def chosen_rows(pipeline: Pipeline, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
@@ -68,11 +67,24 @@ def checked_target(target: str | None) -> str:
 
 
 def given_labels(
-    pipeline: Pipeline, tables: list[Source], target: str = "class", /, **options: Any
+    pipeline: Pipeline,
+    tables: list[Source],
+    target: str = "class",
+    /,
+    keep_label: str | Sequence[str] = (),
+    **options: Any,
 ) -> LabelRows:
-    labels = READERS[target](tables[0], pipeline.ids, more=tables[1:], **options)
+    """Read label tables as one, against the graph's ids. `options` go to the reader of the `target`."""
+    first, *more = keeping_labels(tables, keep_label)
+    labels = READERS[target](first, pipeline.ids, more=more, **options)
     say_dropped(labels.num_dropped, "the labels")
     return labels
+
+
+def keeping_labels(tables: list[Source], keep_label: str | Sequence[str]) -> list[Source]:
+    """The tables, in whose files these labels are classes. A table in memory has its own missing values."""
+    kept = [keep_label] if isinstance(keep_label, str) else list(keep_label or ())
+    return [LabelFile(Path(each), kept) if kept and is_path(each) else each for each in tables]
 
 
 def label_tables(labels: Source) -> list[Source]:
@@ -94,41 +106,3 @@ def say_dropped(count: int, what: str) -> None:
 def check_count(value: int, option: str, limit: int) -> None:
     if not (isinstance(value, int | np.integer) and 1 <= value <= limit):
         raise PGCLError(f"{option} is a whole number from 1 to {limit:,}, not {value!r}.")
-
-
-@dataclass(frozen=True)
-class Output:
-    """A table that went to a file in chunks or, if none was named, stayed in memory."""
-
-    path: Path | None
-    num_rows: int
-    chunks: Callable[[], Iterable[pa.Table]]
-
-    @classmethod
-    def of(cls, chunks: Callable[[], Iterable[pa.Table]], path: Path | None) -> "Output":
-        if path is not None:
-            return cls(path, write_table(path, chunks()), chunks)
-        table = pa.concat_tables(chunks())
-        return cls(None, table.num_rows, lambda: [table])
-
-
-@dataclass(frozen=True)
-class TableResult:
-    output: Output
-
-    def to_pandas(self) -> "DataFrame":
-        """The table, with ids and labels as text. One that went to a file is computed again."""
-        return pa.concat_tables(self.output.chunks()).to_pandas()
-
-    def to_dict(self) -> dict[str, Any]:
-        path = self.output.path
-        return {"out": path and str(path), "num_rows": self.output.num_rows}
-
-    def _headline(self, what: str) -> Text:
-        count, path = self.output.num_rows, self.output.path
-        return line(f"Wrote {count:,} {what} to {path}." if path else f"{count:,} {what}.")
-
-
-def line(text: str) -> Text:
-    """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
-    return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)

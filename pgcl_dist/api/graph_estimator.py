@@ -17,8 +17,8 @@ from pgcl_dist.answers.suggestion import MAX_BUDGET, follows_doubt
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder, find_encoder
 from pgcl_dist.api.importing import import_tables
-from pgcl_dist.api.predicting import log_prompt, model_tracking
 from pgcl_dist.api.pretraining import pretrain
+from pgcl_dist.api.rounds import log_prompt, model_tracking
 from pgcl_dist.api.run_folder import ENCODER, default_out
 from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.config import Config, load_config

@@ -1,25 +1,62 @@
-"""A round of labelling, such as one `predict` or `rank`, as an MLflow run under its encoder's."""
+"""Logs a round of labelling (one `predict` or `rank`) as an MLflow run, and its prompt as a model."""
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
 
+from pgcl_dist.answers.base import Answers
+from pgcl_dist.answers.bundle import save_bundle
+from pgcl_dist.answers.estimates import Verdict
+from pgcl_dist.answers.explanation import label_texts
+from pgcl_dist.answers.overwriting import Destination
 from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.api.records import encoder_tags, graph_tags, log_config
+from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.vectors import TEXT
+from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.address import is_away, named_uri, sqlite_file, tracking_uri
 from pgcl_dist.tracking.run import DESCRIPTION
 
 LABELS, REPORT, SUMMARY = "labels.csv", "report.html", "summary.txt"
+LOGGED_CLASSES = 20
 LONGEST_NAME, LONGEST_DESCRIPTION = 200, 5000  # within MLflow's limits
+
+
+def record_round(
+    opened: OpenedEncoder,
+    pipeline: Pipeline,
+    stage: str,
+    answers: Answers,
+    labels: LabelRows | None,
+    page: Destination | None,
+    params: Mapping[str, object],
+) -> str | None:
+    """Write the report to `page`, if given, and log the round. `labels` are in `pipeline`'s numbering."""
+    if page:
+        from pgcl_dist.answers.report import write_report
+
+        page.write(lambda draft: write_report(draft, answers))
+    metrics = answers.estimate.metrics() if answers.estimate else {}
+    for each in getattr(answers.estimate, "classes", [])[:LOGGED_CLASSES]:
+        scores = {f"recall.{each.name}": each.recall, f"precision.{each.name}": each.precision}
+        metrics |= {name: value for name, value in scores.items() if value is not None}
+    metrics = {name: float(f"{value:.4g}") for name, value in metrics.items()}  # MLflow shows every digit
+    used = labels and pa.table({"id": pipeline.ids.take(labels.rows), "label": label_texts(labels)})
+    report = page.path if page else None
+    return log_round(opened, pipeline, stage, params, metrics, used, "\n".join(answers.notes()), report)
 
 
 def log_round(
@@ -75,6 +112,41 @@ def log_round(
         say(f"Warning: this round is not logged. {error}")
         return None
     return run.id
+
+
+def model_tracking(config: Config, name: str) -> TrackingConfig:
+    """The tracking settings that register a model as `NAME` or `NAME@ALIAS`. Call it before the long work."""
+    if not config.tracking.enabled:
+        raise PGCLError("--log-model needs MLflow, and tracking.enabled is false.")
+    try:
+        return load_config(config, {"tracking.register_as": name}).tracking
+    except PGCLError:
+        raise PGCLError(
+            f"--log-model takes NAME or NAME@ALIAS in letters, digits, - and _, not {name!r}. "
+            "MLflow reserves the aliases `latest` and `v<n>`."
+        ) from None
+
+
+def log_prompt(
+    pipeline: Pipeline,
+    prompt: FittedPrompt,
+    tracking: TrackingConfig,
+    encoder_run: str | None,
+    estimate: Verdict | None,
+) -> str:
+    """Log the encoder, the prompt and the graph as one MLflow model, and return its address."""
+    from pgcl_dist.tracking.model_logging import log_model
+
+    write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
+    tags = {
+        "stage": "predict",
+        **graph_tags(pipeline.task.given),
+        **encoder_tags(pipeline.frozen, encoder_run),
+    }
+    metrics = estimate.metrics() if estimate else {}
+    example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
+    for_new_nodes = ["sentence-transformers"] if TEXT in pipeline.graph.vectors else []
+    return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name, for_new_nodes)
 
 
 def _is_wanted(opened: OpenedEncoder) -> bool:

@@ -1,17 +1,14 @@
-"""`info` describes the installation, a graph or an encoder; `ui` shows the runs."""
+"""The facts that `info` gives about the installation, a graph or an encoder."""
 
 import os
-import webbrowser
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from rich.table import Table
-from rich.text import Text
 
 from pgcl_dist.api.addresses import ENCODER, find_encoder, is_mlflow_address
 from pgcl_dist.api.sources import Source, open_store, split_sources
-from pgcl_dist.config import Config, ConfigSource, flatten, load_config
+from pgcl_dist.config import Config, load_config
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder, read_origin
@@ -19,70 +16,20 @@ from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
 
-if TYPE_CHECKING:
-    from pgcl_dist.tracking.viewer import Viewer
-
 MAX_LISTED_CLASSES = 50
 
 
-@dataclass(frozen=True)
-class Summary:
-    facts: dict[str, Any]
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.facts
-
-    def __rich__(self) -> Table:
-        table = Table(show_header=False, box=None)
-        table.add_column(style="bold")
-        table.add_column(overflow="fold")
-        for key, value in flatten(self.facts).items():
-            if value is not None:
-                table.add_row(Text(key), Text(f"{value:,}" if type(value) is int else str(value)))
-        return table
-
-
-def info(subject: Source = None, *sources: Source, **settings: Any) -> Summary:
-    """A summary of a dataset, a store, a PyG graph or an encoder; with none, of this installation.
-
-    Args:
-        subject: A dataset's name, a store, a PyG graph, or an encoder's folder or S3 or MLflow address.
-        *sources, **settings: As for `run`, to say where things are: `data.root`, `tracking.uri`.
-
-    Example:
-        >>> info("Cora").facts["num_nodes"]
-        2708
-        >>> info().facts["backends"]
-    """
+def facts_about(subject: Source, sources: Sequence[Source], settings: dict[str, Any]) -> dict[str, Any]:
+    """Facts about a graph or an encoder; or, if the arguments name neither, about this installation."""
     if not isinstance(subject, str | os.PathLike) or _is_setting(subject):
         subject, sources = None, (subject, *sources)
     config, graph = split_sources(sources, settings)
     if subject is not None and _is_encoder(subject):
-        return Summary(_encoder_facts(subject, config))
+        return _encoder_facts(subject, config)
     config = load_config(config, {} if subject is None else {"data.name": subject})
     if graph is None and "name" not in config.data.model_fields_set:
-        return Summary(_installation_facts(config))
-    return Summary(_graph_facts(open_store(config.data, graph)[1]))
-
-
-def ui(*sources: ConfigSource, port: int = 5000, browser: bool = True, **settings: Any) -> "Viewer":
-    """Serve the MLflow UI for `tracking.uri` on loopback, until the result's `stop()`.
-
-    Args:
-        *sources, **settings: As for `load_config`. Only `tracking` is read.
-        port: The port to listen on.
-        browser: Whether to open the experiment's runs in a browser.
-
-    Example:
-        >>> with ui("tracking.uri=sqlite:///mlflow.db", port=5001, browser=False) as viewer:
-        ...     print(viewer.page)
-    """
-    from pgcl_dist.tracking.viewer import start_viewer
-
-    viewer = start_viewer(load_config(*sources, **settings).tracking, port)
-    if browser:
-        webbrowser.open(viewer.page)
-    return viewer
+        return _installation_facts(config)
+    return _graph_facts(open_store(config.data, graph)[1])
 
 
 def _is_setting(word: str | os.PathLike[str]) -> bool:

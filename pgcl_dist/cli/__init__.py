@@ -1,25 +1,36 @@
-"""The `pgcl` command. Each module here parses arguments and calls `pgcl_dist.api`."""
+"""The `pgcl` program. Its commands are derived from the declarations in `pgcl_dist.commands`."""
 
 import atexit
 import gc
+import sys
 from importlib import import_module
 
-from pgcl_dist.cli.app import app, launch
-from pgcl_dist.cli.calling import StrictCommand
+from pgcl_dist.cli.app import StrictCommand, app, register
+from pgcl_dist.commands import all_commands
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.space import explain_full_disk
 
-for _name in ("core", "importing", "predicting", "sweeping", "reproduction", "cache"):
-    import_module(f"{__name__}.{_name}")
-for _command in app.registered_commands:
-    _command.cls = StrictCommand
+# `import` is still declared by hand, in cli/importing.py, with cli/calling.py and cli/options.py.
+import_module(f"{__name__}.importing")
+app.registered_commands[0].cls = StrictCommand
+
+for _command in all_commands():
+    register(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run one command line; by default the process's own."""
+    """Run one command line, by default the process's own. A user's mistake ends it with exit code 2."""
     if arguments is None:
         # Libraries make a million lasting objects, which the collector would walk again and again.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    launch(arguments)
+    try:
+        with explain_full_disk("."):
+            app(arguments, prog_name="pgcl")
+    except (PGCLError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2)
 
 
 __all__ = ["app", "main"]

@@ -1,7 +1,6 @@
-"""The options of more than one command that reads tables."""
+"""Parts of `pgcl import`, whose shell options are still declared by hand."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -25,14 +24,3 @@ DropUnknown = Annotated[
 KeepLabel = Annotated[
     list[str] | None, Option(metavar="LABEL", help="A label such as NA that is a class. May be repeated.")
 ]
-Labels = Annotated[list[Path] | None, files("A table of ids and labels; blanks are fine.")]
-NodeType = Annotated[str | None, Option(metavar="TYPE", help="Of the nodes, if the graph has several types.")]
-IdColumn = Annotated[str | None, column("The ids in --labels.")]
-LabelColumn = Annotated[str | None, column("The labels in --labels.")]
-
-
-def keeping_labels(options: dict[str, Any]) -> dict[str, Any]:
-    from pgcl_dist.tables.label_tables import LabelFile
-
-    kept = options.pop("keep_label") or ()
-    return options | {"labels": options["labels"] and [LabelFile(path, kept) for path in options["labels"]]}

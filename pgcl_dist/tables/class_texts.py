@@ -1,7 +1,9 @@
 """Reads the classes that a user describes in words."""
 
 import unicodedata
+from collections.abc import Mapping
 
+import pandas as pd
 import pyarrow as pa
 
 from pgcl_dist.console import say
@@ -21,6 +23,9 @@ CLASS_TITLES = ({"label"}, names.LABEL, {"id"}, {"name", "category", "topic"})
 
 def read_class_texts(source: Source, encoding: str = "utf-8") -> dict[str, str]:
     """From each label to its description, or to itself if it has none. A plain list of labels will do."""
+    if isinstance(source, Mapping) or (hasattr(source, "iloc") and source.ndim == 1):
+        # Everywhere else a dict or a Series goes from id to label, which would make its values the classes.
+        source = pd.DataFrame(list(source.items()), columns=list(HEADER), dtype=object)
     with open_database() as database:
         table = open_table(database, source, WHAT, Hints(None, encoding, HEADER, allow_short_rows=True))
         if is_path(source) and _label_column(table) is None:

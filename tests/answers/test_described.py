@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import pgcl_dist
@@ -23,9 +24,8 @@ def test_documents_with_no_labels(shell):
     ).all()
 
     misleading = {"billing": "logging in", "access": "invoices", "delivery": "parcels"}
-    assert (
-        pgcl_dist.predict("model", classes=misleading).to_pandas()["label"] == topics["truth"]
-    ).mean() < 0.5
+    swapped = topics["truth"].replace({"billing": "access", "access": "billing"})
+    assert (pgcl_dist.predict("model", classes=misleading).to_pandas()["label"] == swapped).mean() > 0.8
     moved = pgcl_dist.predict("model", classes=misleading, labels=truth[:18]).to_pandas()
     assert (moved["label"] == topics["truth"]).mean() > 0.85
 
@@ -55,3 +55,9 @@ def test_class_tables_as_people_save_them(tmp_path, content):
     (tmp_path / "classes.csv").write_text(content, encoding="utf-8", newline="")
     assert read_class_texts(tmp_path / "classes.csv") == {"a b": "x, y", "c": "c"}
     assert read_class_texts(["a b", "c"]) == {"a b": "a b", "c": "c"}
+
+
+def test_a_dict_or_a_series_goes_from_label_to_description():
+    classes = {"billing": "invoices", "access": "logging in", 7: None}
+    expected = {"billing": "invoices", "access": "logging in", "7": "7"}
+    assert read_class_texts(classes) == read_class_texts(pd.Series(classes)) == expected

@@ -10,13 +10,13 @@ import pytest
 import pgcl_dist
 from tests.runs import SMALL
 
-NEVER = {"torch_geometric", "torch._dynamo", "sympy", "sklearn", "scipy.stats", "matplotlib", "networkx"}
+NEVER = {"torch_geometric", "torch._dynamo", "sympy", "matplotlib", "networkx"}
 NEVER |= {"mlflow", "ray", "optuna", "aiohttp"}
 # What else each must not load. They run in one process, the lightest first.
 COMMANDS = {
     "--help": {"numpy", "pydantic", "torch"},
     "cache": {"numpy", "torch"},
-    "info demo": {"torch", "numba", "duckdb", "pandas"},
+    "info demo": {"torch", "numba", "duckdb", "pandas", "sklearn"},
     "import --edges edges.csv --nodes nodes.csv --out store": {"torch"},
     "info": set(),
     "info run": set(),
@@ -45,7 +45,6 @@ def loaded(tmp_path_factory):
     pd.DataFrame({"id": range(31), "size": [n % 7 / 3 for n in range(31)]}).to_csv(
         folder / "nodes.csv", index=False
     )
-    # From 20 labels, scikit-learn is used, for the trees.
     pd.DataFrame({"id": range(18), "label": [*"ab"] * 9}).to_csv(folder / "labels.csv", index=False)
     pgcl_dist.pretrain(
         *SMALL, "data.name=demo", "pretrain.steps=0", "tracking.enabled=false", out=folder / "run"

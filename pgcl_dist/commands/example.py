@@ -2,17 +2,16 @@
 
 import os
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from rich.text import Text
 
-from pgcl_dist.api.examples import accounts, documents, molecules, shop
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.files import atomic_folder, contents
-from pgcl_dist.tables.output import write_table
+from pgcl_dist.options import Option, command
 
-JOBS = {"shop": shop, "accounts": accounts, "documents": documents, "molecules": molecules}
+JOBS = ("shop", "accounts", "documents", "molecules")  # each a module of `example_tables`
 
 
 @dataclass(frozen=True)
@@ -27,23 +26,26 @@ class ExampleResult:
         return Text(f"Wrote {', '.join(self.files)} to {self.folder}.")
 
 
-def example(out: str | os.PathLike[str], job: str = "shop") -> ExampleResult:
-    """Write the tables of the tutorial or of a how-to, which are always the same, to the folder `out`.
-
-    Args:
-        out: A new or empty folder.
-        job: `shop`, `accounts`, `documents` or `molecules`.
+@command()
+def example(
+    out: Annotated[str | os.PathLike[str], Option("A new or empty folder.", "DIR", Path)],
+    job: Annotated[str, Option("Whose tables.", "|".join(JOBS))] = "shop",
+) -> ExampleResult:
+    """Write the small made-up tables of the tutorial, or of a how-to. They are always the same.
 
     Example:
         >>> pgcl_dist.example("shop")
         >>> pgcl_dist.import_tables("shop/bought_together.csv", "shop/products.csv", out="january")
     """
+    from pgcl_dist.storage.files import atomic_folder, contents
+    from pgcl_dist.tables.output import write_table
+
     if job not in JOBS:
         raise PGCLError(f"--job takes {', '.join(JOBS)}, not {job!r}.")
     folder = Path(out).expanduser()
     if folder.is_file() or contents(folder) or folder.resolve() == Path.cwd():
         raise PGCLError(f"{folder} is in use. Name a new folder.")
-    tables = JOBS[job].tables()
+    tables = import_module(f"pgcl_dist.commands.example_tables.{job}").tables()
     with atomic_folder(folder) as draft:
         for name, table in tables.items():
             write_table(draft / name, table)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from rich.console import Group
 from rich.filesize import decimal
@@ -14,10 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.options import Option, command
 from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.entries import DATA, ENCODERS, KEPT, Entry, list_entries
-from pgcl_dist.storage.eviction import LIMIT_VARIABLE, clear_leftovers, evict, parse_size, size_limit
-from pgcl_dist.storage.holds import claim
 
 DAY_S = 86_400
 LISTED_OF_A_KIND = 10
@@ -44,6 +43,8 @@ class CacheResult:
         }
 
     def __rich__(self) -> Group:
+        from pgcl_dist.storage.eviction import LIMIT_VARIABLE
+
         table = Table("Kind", "Entry", "Size", "Last used", "Needed", box=None, pad_edge=False)
         table.columns[2].justify = "right"
         for kind in sorted({entry.kind for entry in self.entries}):
@@ -64,26 +65,28 @@ class CacheResult:
         return Group(*([table] if self.entries else []), *(Text(line, no_wrap=True) for line in lines))
 
 
+@command()
 def cache(
     *,
-    prune: bool = False,
-    older_than: float | None = None,
-    max_size: str | int | None = None,
-    also: str | Sequence[str] | None = None,
-    dry_run: bool = False,
+    prune: Annotated[bool, Option("Remove what can be made again and is not in use.")] = False,
+    older_than: Annotated[float | None, Option("Only what is unused that long.", "DAYS")] = None,
+    max_size: Annotated[
+        str | int | None, Option("Only the longest unused, until the rest fit in, say, 10GB.", "SIZE")
+    ] = None,
+    also: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "Prune `data` (downloads) or `encoders` (the estimators', which their saved prompts need) too.",
+            "KIND",
+            list[str],
+        ),
+    ] = None,
+    dry_run: Annotated[bool, Option("Only tell what would be removed.")] = False,
 ) -> CacheResult:
-    """List the cache's entries, or prune those that can be made again.
+    """List the cache, or prune it. Past $PGCL_CACHE_LIMIT, new entries evict the oldest.
 
     Pruning spares what a running process has opened, this one too; stores that may be a graph's only
     copy; and whatever else lies in the cache's folder.
-
-    Args:
-        prune: Remove them all, or as many as `older_than` and `max_size` ask for.
-        older_than: Remove those that have been unused for this many days.
-        max_size: Remove the longest unused until the rest fit, in bytes or as in `"10GB"`.
-        also: Prune these kinds too: `"data"`, the downloaded datasets, and `"encoders"`, those that
-            `PGCLClassifier` trained. A prompt that was saved from one needs it.
-        dry_run: Only tell what would be removed.
 
     Returns:
         The `entries` that stay and those `removed`, each with its `kind`, `path`, `size` and `last_used`.
@@ -92,6 +95,9 @@ def cache(
         >>> pgcl_dist.cache().to_dict()["size"]
         >>> pgcl_dist.cache(prune=True, older_than=30).removed
     """
+    from pgcl_dist.storage.eviction import clear_leftovers, evict, parse_size, size_limit
+    from pgcl_dist.storage.written import forget_deleted_files
+
     also, limit = [also] if isinstance(also, str) else list(also or ()), size_limit()
     has_bound = older_than is not None or max_size is not None
     if (has_bound or also or dry_run) and not prune:
@@ -106,12 +112,15 @@ def cache(
     removed = evict(size, time.time() - age, also, dry_run) if prune else None
     if prune and not dry_run:
         clear_leftovers()
+        forget_deleted_files()
     gone = {entry.path for entry in removed or ()}
     entries = {entry: _why_needed(entry) for entry in list_entries() if entry.path not in gone}
     return CacheResult(cache_root(), limit, entries, removed, dry_run)
 
 
 def _why_needed(entry: Entry) -> str | None:
+    from pgcl_dist.storage.holds import claim
+
     with claim(entry.path) as is_free:
         return KEPT.get(entry.kind) if is_free else "in use"
 

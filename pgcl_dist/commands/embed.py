@@ -1,0 +1,103 @@
+"""`embed`: the embeddings with their ids, for other tools."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich.console import Group
+
+from pgcl_dist.commands import shared_options as shared
+from pgcl_dist.commands.results import Output, TableResult, line
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.options import Option, command
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from pgcl_dist.answers.vectors import Vectors
+
+VIEWS = ("both", "semantic", "contextual", "prompt")
+
+Out = Annotated[
+    shared.FilePath | None,
+    Option(
+        "The file to write: .parquet, .csv, .tsv, or .npy with its ids beside it.",
+        "FILE",
+        Path,
+        required=True,
+        python="Without one, the result holds the vectors.",
+    ),
+]
+View = Annotated[
+    str,
+    Option("The encoder's two views or one of them; `prompt` is all that `predict` reads.", "|".join(VIEWS)),
+]
+
+
+@dataclass(frozen=True)
+class EmbedResult(TableResult):
+    vectors: "Vectors"
+    ids_file: Path | None
+    """Holds the ids of a `.npy` matrix, row by row."""
+    new: dict[str, int] | None = None
+    """Counts of the new nodes and edges, if there were any."""
+
+    def to_numpy(self) -> "np.ndarray":
+        """`[instances, channels]`."""
+        return self.vectors.to_numpy()
+
+    def to_dict(self) -> dict[str, Any]:
+        ids_file, new = self.ids_file and str(self.ids_file), {"new": self.new} if self.new else {}
+        return {**super().to_dict(), "num_channels": len(self.vectors.columns), "ids": ids_file, **new}
+
+    def __rich__(self) -> Group:
+        headline = self._headline(f"embeddings of {len(self.vectors.columns):,} channels")
+        return Group(headline, *([line(f"Their ids: {self.ids_file}")] if self.ids_file else []))
+
+
+@command()
+def embed(
+    encoder: shared.Encoder,
+    *sources: shared.Sources,
+    out: Out = None,
+    type: shared.NodeType = None,
+    view: View = "both",
+    ids: shared.Ids = None,
+    new_nodes: shared.NewNodes = None,
+    new_edges: shared.NewEdges = None,
+    new_features: shared.NewFeatures = None,
+    encoding: shared.Encoding = "utf-8",
+    drop_unknown: shared.DropUnknown = False,
+    overwrite: shared.Overwrite = False,
+    **settings: Any,
+) -> EmbedResult:
+    """Write the embeddings with their ids.
+
+    Example:
+        >>> vectors = embed("model", view="contextual").to_numpy()
+    """
+    from pgcl_dist.answers.vectors import ids_beside, is_matrix
+    from pgcl_dist.api.additions import Additions, vectors_for
+    from pgcl_dist.api.applying import chosen_rows, open_pipeline, outputs_of
+    from pgcl_dist.api.devices import keeping_workers
+
+    if view not in VIEWS:
+        raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    new_tables = new_nodes, new_edges, new_features
+
+    with keeping_workers():
+        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+        outputs = outputs_of(opened, overwrite, [ids], new_tables)
+        matrix = outputs.matrix(out) if out is not None and is_matrix(Path(out)) else None
+        table = None if matrix else outputs.table(out)
+        new = Additions.read(pipeline, *new_tables, ids, **reading)
+        rows = new.rows if new else chosen_rows(pipeline, ids, **reading)
+        vectors = vectors_for(pipeline, new, rows, view)
+        output = Output.of(vectors.tables, table) if table else Output(None, len(rows), vectors.tables)
+        if matrix:
+            matrix.write(vectors.write_matrix)
+            output = replace(output, path=matrix.path)
+    return EmbedResult(
+        output, vectors, ids_beside(matrix.path) if matrix else None, new.counts if new else None
+    )

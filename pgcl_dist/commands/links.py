@@ -1,0 +1,101 @@
+"""`links`: each node's best missing links, or the scores of given pairs."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from rich.console import Group
+
+from pgcl_dist.commands import shared_options as shared
+from pgcl_dist.commands.results import Output, TableResult, line
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.options import Option, column, command, files
+
+DEFAULT_TOP = 10
+
+EndTypes = Annotated[
+    str | None, Option("Of the sources and the targets, if the graph has types.", "TYPE:TYPE")
+]
+Probes = Annotated[
+    int | None,
+    Option(
+        "Use the approximate index, and score 128 N targets a node. Default: enough for 95% of the best.", "N"
+    ),
+]
+
+
+@dataclass(frozen=True)
+class LinksResult(TableResult):
+    is_approximate: bool
+    estimated_recall: float = 1.0
+    """The share of the exact best links that the search finds, for a sample of all nodes."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **super().to_dict(),
+            "approximate": self.is_approximate,
+            "estimated_recall": self.estimated_recall,
+        }
+
+    def __rich__(self) -> Group:
+        note = line(
+            f"They come from an index that finds about {self.estimated_recall:.0%} of the best. "
+            "--exact misses none."
+        )
+        return Group(self._headline("links"), *([note] if self.is_approximate else []))
+
+
+@command()
+def links(
+    encoder: shared.Encoder,
+    *sources: shared.Sources,
+    out: shared.Out = None,
+    type: EndTypes = None,
+    top: Annotated[int | None, Option(f"Missing links for each node. Default: {DEFAULT_TOP}.", "K")] = None,
+    pairs: Annotated[
+        Any, files("Score these pairs instead.", "It may also be a DataFrame or a list.")
+    ] = None,
+    ids: shared.Ids = None,
+    exact: Annotated[bool, Option("Score every pair, even on a large graph.")] = False,
+    probes: Probes = None,
+    source_column: Annotated[str | None, column("One end in --pairs.")] = None,
+    target_column: Annotated[str | None, column("The other end.")] = None,
+    encoding: shared.Encoding = "utf-8",
+    drop_unknown: shared.DropUnknown = False,
+    overwrite: shared.Overwrite = False,
+    **settings: Any,
+) -> LinksResult:
+    """Write each node's best missing links, or score given pairs.
+
+    The prompt is tuned on the graph's own edges.
+
+    Example:
+        >>> links("model", top=5, ids=["P1000"]).to_pandas()
+    """
+    from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP
+    from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
+    from pgcl_dist.api.devices import keeping_workers
+    from pgcl_dist.api.linking import best_links, given_pairs, scored_pairs
+
+    if pairs is not None and not (top is None and ids is None):
+        raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")
+    count = DEFAULT_TOP if top is None else top
+    check_count(count, "--top", MAX_TOP)
+    if probes is not None:
+        if exact or pairs is not None:
+            raise PGCLError("--probes sets the approximate index, which neither --exact nor --pairs uses.")
+        check_count(probes, "--probes", MAX_PROBES)
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+
+    with keeping_workers():
+        opened, pipeline = open_pipeline(encoder, sources, settings, for_links=True, type_name=type)
+        if pipeline.task.config.task.kind != "link":
+            raise PGCLError(
+                f"Links are found within one graph, and {pipeline.graph.name} is a set of graphs."
+            )
+        table = outputs_of(opened, overwrite, [pairs, ids]).table(out)
+        if pairs is None:
+            found = best_links(pipeline, chosen_rows(pipeline, ids, **reading), count, exact, probes)
+        else:
+            columns = {"source_column": source_column, "target_column": target_column}
+            found = scored_pairs(pipeline, given_pairs(pipeline, pairs, **columns, **reading))
+        return LinksResult(Output.of(found.tables, table), found.is_approximate, found.recall)

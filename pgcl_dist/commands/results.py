@@ -1,0 +1,100 @@
+"""The results of the commands that write a table, and their summaries."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pandas import DataFrame
+
+    from pgcl_dist.answers.overwriting import Destination
+
+LISTED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Output:
+    """A table that went to a file in chunks or, if none was named, stayed in memory."""
+
+    path: Path | None
+    num_rows: int
+    chunks: Callable[[], Iterable["pa.Table"]]
+
+    @classmethod
+    def of(cls, chunks: Callable[[], Iterable["pa.Table"]], destination: "Destination | None") -> "Output":
+        """Compute the chunks now, and write them to `destination` or keep them."""
+        import pyarrow as pa
+
+        from pgcl_dist.tables.output import write_table
+
+        if destination is None:
+            table = pa.concat_tables(chunks())
+            return cls(None, table.num_rows, lambda: [table])
+        return cls(destination.path, destination.write(lambda draft: write_table(draft, chunks())), chunks)
+
+
+@dataclass(frozen=True)
+class TableResult:
+    output: Output
+
+    def to_pandas(self) -> "DataFrame":
+        """The table, with ids and labels as text. One that went to a file is computed again."""
+        import pyarrow as pa
+
+        return pa.concat_tables(self.output.chunks()).to_pandas()
+
+    def to_dict(self) -> dict[str, Any]:
+        path = self.output.path
+        return {"out": path and str(path), "num_rows": self.output.num_rows}
+
+    def _headline(self, what: str) -> Text:
+        count, path = self.output.num_rows, self.output.path
+        return line(f"Wrote {count:,} {what} to {path}." if path else f"{count:,} {what}.")
+
+
+@dataclass(frozen=True)
+class AnswersResult(TableResult):
+    """Of `predict` and `rank`."""
+
+    predictions: Any
+    """The `Answers` of its target: `Predictions`, `LabelSets`, `Values` or a `Ranking`."""
+    report: Path | None
+    run_id: str | None
+    """Of the MLflow run that records this round."""
+
+    def to_dict(self) -> dict[str, Any]:
+        places = {"report": self.report and str(self.report), "run_id": self.run_id}
+        return super().to_dict() | self.predictions.facts() | places
+
+    def __rich__(self) -> Group:
+        answers, overview = self.predictions, self.predictions.overview()
+        notes = [line(note) for note in answers.notes()]
+        addresses = [line(f"{name}: {place}") for name, place in self._places().items() if place]
+        classes: list[RenderableType] = [_as_table(overview), ""] if overview else []
+        return Group(*classes, *notes, self._headline(answers.noun), *addresses)
+
+    def _places(self) -> dict[str, object]:
+        return {"Report": self.report, "MLflow run": self.run_id}
+
+
+def line(text: str) -> Text:
+    """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
+    return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)
+
+
+def _as_table(overview: list[list[str]]) -> Table:
+    (first, *titles), *rows = overview
+    table = Table(first, box=None, padding=(0, 2, 0, 0))
+    for title in titles:
+        table.add_column(title, justify="right")
+    for name, *cells in rows[:LISTED_CLASSES]:
+        table.add_row(line(name[:60]), *cells)
+    if len(rows) > LISTED_CLASSES:
+        table.add_row(f"and {len(rows) - LISTED_CLASSES:,} more")
+    return table

@@ -1,0 +1,103 @@
+"""`suggest`: the nodes or graphs most worth labelling, as a table to fill in."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from rich.console import Group
+
+from pgcl_dist.commands import shared_options as shared
+from pgcl_dist.commands.results import Output, TableResult, line
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.options import Option, command
+
+USUAL_BUDGET = 20
+
+Budget = Annotated[int | None, Option(f"How many rows you will label. Default: {USUAL_BUDGET}.", "N")]
+ClassName = Annotated[
+    object,
+    Option(
+        "Choose for `rank`'s search for this class, from labels as it takes them.", "NAME", flag="--class"
+    ),
+]
+
+
+@dataclass(frozen=True)
+class SuggestResult(TableResult):
+    ids: list[str]
+    """The most useful first."""
+    num_labels: int
+    next_command: str = "predict"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "num_labels": self.num_labels, "ids": self.ids}
+
+    def __rich__(self) -> Group:
+        command = f"`pgcl {self.next_command} --labels`"
+        advice = f"Fill in the label column, from the top, and give the table to {command}."
+        earlier = [line(f"Give it the {self.num_labels:,} earlier labels too: --labels may be repeated.")]
+        return Group(self._headline("suggestions"), line(advice), *(earlier if self.num_labels else []))
+
+
+@command()
+def suggest(
+    encoder: shared.Encoder,
+    *sources: shared.Sources,
+    out: shared.Out = None,
+    type: shared.NodeType = None,
+    budget: Budget = None,
+    labels: shared.Labels = None,
+    class_name: ClassName = None,
+    check: Annotated[int | None, Option("Draw N rows at random, for an unbiased estimate.", "N")] = None,
+    target: shared.Target = None,
+    ids: shared.Ids = None,
+    id_column: shared.IdColumn = None,
+    label_column: shared.LabelColumn = None,
+    keep_label: shared.KeepLabel = (),
+    encoding: shared.Encoding = "utf-8",
+    drop_unknown: shared.DropUnknown = False,
+    overwrite: shared.Overwrite = False,
+    **settings: Any,
+) -> SuggestResult:
+    """Write the nodes or graphs most worth labelling, as a table to fill in.
+
+    They are those that add most to the labels so far. The table has an empty `label` column.
+
+    Example:
+        >>> suggest("model", budget=20, out="labels.csv")
+    """
+    from pgcl_dist.answers.sheet import rewritten_id
+    from pgcl_dist.answers.suggestion import MAX_BUDGET
+    from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
+    from pgcl_dist.api.devices import keeping_workers
+    from pgcl_dist.api.labelling import POSITIVE, labels_so_far, suggested_sheet, tables_or_ids
+    from pgcl_dist.tables.output import PARQUET_SUFFIXES
+
+    if check is not None and (budget is not None or class_name is not None):
+        raise PGCLError("--check N draws N rows at random, so it takes neither --budget nor --class.")
+    option, count = (
+        ("--check", check) if check is not None else ("--budget", USUAL_BUDGET if budget is None else budget)
+    )
+    check_count(count, option, MAX_BUDGET)
+    tables, for_ranking = tables_or_ids(labels), class_name is not None
+    if for_ranking and not tables:
+        raise PGCLError("--class needs --labels with a row of that class. To find a first one, leave it out.")
+    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
+    label_options = {
+        "id_column": id_column,
+        "label_column": label_column,
+        "keep_label": keep_label,
+        **reading,
+    }
+
+    with keeping_workers():
+        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+        table = outputs_of(opened, overwrite, [*tables, ids]).table(out)
+        candidates = chosen_rows(pipeline, ids, **reading)
+        given = labels_so_far(pipeline, tables, class_name, target, **label_options)
+        sheet = suggested_sheet(pipeline, count, candidates, given, for_ranking, at_random=check is not None)
+    output = Output.of(lambda: [sheet], table)
+    if table and table.path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
+        say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")
+    next_command = "rank" if for_ranking or (given and POSITIVE in given.class_names) else "predict"
+    return SuggestResult(output, sheet.column(0).to_pylist(), len(given.rows) if given else 0, next_command)
