@@ -7,6 +7,13 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+_IMPORTED_BY = os.getpid()
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork of one that had loaded our code, and so has lost that one's threads."""
+    return os.getpid() != _IMPORTED_BY
+
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:

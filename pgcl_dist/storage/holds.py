@@ -67,3 +67,16 @@ def _holds_file() -> _HoldsFile:
 
 def _byte(entry: Path) -> int:
     return xxhash.xxh3_64_intdigest(os.fsencode(f"{entry.parent.name}/{entry.name}")) >> 2
+
+
+def _hold_again() -> None:
+    """A forked child inherits what its parent has open, but not the locks, and it may outlive the parent."""
+    global _one_thread
+    _one_thread = threading.Lock()  # the thread that held it, if any, is not here to free it
+    for file in _files.values():
+        for byte in file.own:
+            with suppress(OSError):
+                fcntl.lockf(file.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
+
+
+os.register_at_fork(after_in_child=_hold_again)

@@ -21,6 +21,7 @@ SILENT = {
 }
 # MLflow's own defaults would hold a run for minutes when a server is gone.
 DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", TIMEOUT: "15"}
+POOL = "MLFLOW_SQLALCHEMYSTORE_"  # how the settings of the pool of database connections begin
 
 # ruff: noqa: F401
 with environment(SILENT):
@@ -39,6 +40,9 @@ class _SharedBlock(ContextDecorator):
     def __init__(self, block: Callable[[], AbstractContextManager[None]]) -> None:
         self._block, self._users = block, 0
         self._stack, self._lock = ExitStack(), threading.Lock()
+        os.register_at_fork(  # so that no child starts with the lock held by a thread that it lacks
+            before=self._lock.acquire, after_in_parent=self._lock.release, after_in_child=self._lock.release
+        )
 
     def __enter__(self) -> None:
         with self._lock:
@@ -57,6 +61,8 @@ class _SharedBlock(ContextDecorator):
 @contextmanager
 def our_settings() -> Iterator[None]:
     unset = {name: value for name, value in DEFAULTS.items() if name not in os.environ}
+    if not any(name.startswith(POOL) for name in os.environ):
+        unset[f"{POOL}POOLCLASS"] = "NullPool"  # a connection left open would be shared with forked children
     level = os.environ.get("MLFLOW_LOGGING_LEVEL") or "WARNING"
     with (
         environment(SILENT | unset),
