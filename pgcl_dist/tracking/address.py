@@ -5,7 +5,7 @@ from http.client import HTTPException
 from pathlib import Path
 from ssl import SSLError
 from urllib.error import HTTPError, URLError
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import urlopen
 
 from pgcl_dist.config import TrackingConfig
@@ -24,13 +24,25 @@ def named_uri(config: TrackingConfig) -> str | None:
 def tracking_uri(config: TrackingConfig) -> str:
     """The store's address, the same from any working directory."""
     uri = named_uri(config) or f"{SQLITE}mlflow.db"
-    if uri.startswith(SQLITE):
-        return f"{SQLITE}{lasting_path(uri.removeprefix(SQLITE))}"
-    return uri
+    if not uri.startswith(SQLITE):
+        return uri
+    folder, slash, rest = uri.removeprefix(SQLITE).rpartition("/")
+    name, mark, options = rest.partition("?")
+    path, as_typed = (lasting_path(text + slash + unquote(name)) for text in (unquote(folder), folder))
+    # An address is a URL, but people paste a folder's name into it as it is, and that may hold a `%20`.
+    if not path.is_file() and as_typed.parent.is_dir():
+        path = as_typed
+    return sqlite_uri(path) + mark + options
+
+
+def sqlite_uri(path: Path) -> str:
+    """Only the two characters that SQLAlchemy would misread are escaped, so the address stays legible."""
+    return SQLITE + str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+    """The file of an address that `tracking_uri` returned, if it names one."""
+    return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None
 
 
 def is_server(uri: str) -> bool:

@@ -8,7 +8,7 @@ from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.tracking.address import SQLITE, sqlite_file, tracking_uri
+from pgcl_dist.tracking.address import sqlite_file, sqlite_uri, tracking_uri
 from pgcl_dist.tracking.library import MlflowClient, MlflowException
 
 ARTIFACTS = "mlruns"  # beside a sqlite file
@@ -33,7 +33,7 @@ def experiment_id(config: TrackingConfig) -> str:
     store, database = client(config), sqlite_file(tracking_uri(config))
     if not (experiment := store.get_experiment_by_name(config.experiment)):
         # MLflow's own default is relative to the working directory. A server chooses for itself.
-        artifacts = (database.parent / ARTIFACTS).as_uri() if database else None
+        artifacts = artifacts_uri(database) if database else None
         try:
             return store.create_experiment(config.experiment, artifacts)
         except MlflowException:
@@ -47,6 +47,11 @@ def experiment_id(config: TrackingConfig) -> str:
     return experiment.experiment_id
 
 
+def artifacts_uri(database: Path) -> str:
+    """Where the artifacts of a sqlite file lie. MLflow would take a bare path for a URL, and decode it."""
+    return (database.parent / ARTIFACTS).as_uri()
+
+
 def _create_once(path: Path) -> None:
     # Migrations take seconds; a second process or a Ctrl-C in the middle would leave the file broken.
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -57,4 +62,4 @@ def _create_once(path: Path) -> None:
     with FileLock(f"{path}.lock"):
         if not (path.is_file() and path.stat().st_size):
             with atomic_file(path) as draft:
-                SqlAlchemyStore(f"{SQLITE}{draft}", (path.parent / ARTIFACTS).as_uri()).engine.dispose()
+                SqlAlchemyStore(sqlite_uri(draft), artifacts_uri(path)).engine.dispose()

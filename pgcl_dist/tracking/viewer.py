@@ -15,7 +15,7 @@ from pgcl_dist.tracking.address import is_server, sqlite_file, tracking_uri
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowException, our_settings
 from pgcl_dist.tracking.runs_table import save_view
-from pgcl_dist.tracking.store import ARTIFACTS, client, experiment_id
+from pgcl_dist.tracking.store import artifacts_uri, client, experiment_id
 
 HOST = "127.0.0.1"
 
@@ -80,7 +80,7 @@ def start_viewer(config: TrackingConfig, port: int) -> Viewer:
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     if database := sqlite_file(uri):
-        command += ["--artifacts-destination", str(database.parent / ARTIFACTS)]
+        command += ["--artifacts-destination", artifacts_uri(database)]
     # One worker and no job runner take 0.4 GB; MLflow's defaults take 2.5 GB.
     environment = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     quiet = {"MLFLOW_LOGGING_LEVEL": "WARNING"}
