@@ -7,7 +7,6 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -112,11 +111,10 @@ class ClusterMapper(RowMapper):
             yield result
 
     def _start_workers(self) -> list[Any]:
-        workers = plan_workers(self._config)
-        if 0 < (capacity := workers.capacity()) < workers.count:
-            say(f"The cluster holds {capacity} of {workers.count} workers. Going on with {capacity}.")
-            workers = replace(workers, count=capacity)
-        wait_for(workers, self._config.cluster.wait_seconds)
+        wanted = plan_workers(self._config)
+        workers = wait_for(wanted, self._config.cluster.wait_seconds, fewest=1)
+        if (count := workers.count) < wanted.count:
+            say(f"There is room for {count} of {wanted.count} workers. Going on with {count}.")
         # With retries, a silent worker counts as lost only once Ray knows the fate of its node.
         actor: Any = ray.remote(
             num_cpus=workers.cpus, num_gpus=workers.gpus, max_task_retries=-1, scheduling_strategy="DEFAULT"

@@ -1,6 +1,7 @@
 """Joins a Ray cluster, or starts a private one that keeps to loopback."""
 
 import logging
+import os
 import signal
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from ray.exceptions import AuthenticationError
 
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.process import environment, keeping_handler
+from pgcl_dist.process import environment, is_forked, keeping_handler
 from pgcl_dist.storage.jobs import cluster_address
 from pgcl_dist.training.devices import usable_gpus
 
@@ -29,10 +30,13 @@ LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 
+_driver: int | None = None  # the process that has used Ray
+
 
 @contextmanager
 def connect(config: ClusterConfig) -> Iterator[None]:
     """Ray for the length of the block. A connection that is already open is used, and left open."""
+    _refuse_inherited_ray()
     if ray.is_initialized():
         yield
         return
@@ -55,6 +59,17 @@ def is_private() -> bool:
 def on_this_node() -> dict[str, str]:
     """The `label_selector` that keeps a task or an actor beside the caller."""
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def _refuse_inherited_ray() -> None:
+    """Ray's threads do not survive a fork, so a child's calls would never return."""
+    global _driver
+    if is_forked() and _driver != os.getpid() and (_driver or ray.is_initialized()):
+        raise PGCLError(
+            "This process was forked from one that has used Ray, so it can start no workers and no sweep. "
+            "Start it with multiprocessing.get_context('spawn')."
+        )
+    _driver = os.getpid()
 
 
 def _join(address: str) -> None:

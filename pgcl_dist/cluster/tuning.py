@@ -18,6 +18,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
+from pgcl_dist.cluster.session import is_private
 from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
@@ -46,9 +47,11 @@ TUNE_SETTINGS = {
 def run_trials(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) -> None:
     """Run what is left of `search` on the connected Ray. The embeddings of `store` are in the cache."""
     config = search.config
-    worker = Workers(1, config.cluster.cpus_per_worker or 1, 0)
-    wait_for(worker, config.cluster.wait_seconds)
-    concurrency = config.sweep.concurrency or max(1, min(worker.capacity(), search.remaining // MIN_ROUNDS))
+    concurrency = min(config.sweep.concurrency or search.remaining // MIN_ROUNDS, search.remaining) or 1
+    wanted = Workers(concurrency, config.cluster.cpus_per_worker or 1, 0)
+    worker = wait_for(wanted, config.cluster.wait_seconds, fewest=1)
+    if is_private():  # elsewhere Tune goes on asking for the rest, and uses nodes that come late
+        concurrency = worker.count
     inputs = _TrialInputs(
         frozen,
         SharedFolder(store.path),

@@ -1,10 +1,16 @@
 """What each worker needs, and whether the cluster can give it."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 import ray
 import torch
-from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.placement_group import (
+    PlacementGroup,
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pgcl_dist.cluster.session import is_private
@@ -13,7 +19,7 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.training.devices import settle_for_cpu, why_no_gpu
 
-PROMPT_START_S = 2.0
+PROMPT_START_S, POLL_EVERY_S = 2.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -60,22 +66,42 @@ def _takes_gpus(setting: str) -> bool:
     return setting == "cuda" or bool(nodes)  # an autoscaler may bring the cards that were asked for
 
 
-def wait_for(workers: Workers, seconds: float) -> None:
-    """Return once the workers could start. The request is a real one, so that an autoscaler acts on it."""
-    if workers.count > workers.capacity() and is_private():
-        raise PGCLError(f"{_shortage(workers, 'this machine')} {_remedy(workers)}")
-    group = placement_group([workers.resources] * workers.count)
+def wait_for(workers: Workers, seconds: float, fewest: int | None = None) -> Workers:
+    """Ask the cluster for the workers, and return those that could start within `seconds`.
+
+    The request is a real one, so that an autoscaler acts on it. Fewer than `fewest`, by default all of
+    them, is an error. A private Ray never grows, so it is asked only for what it holds.
+    """
+    fewest = fewest or workers.count
+    if is_private() and (capacity := workers.capacity()) < workers.count:
+        if capacity < fewest:
+            raise PGCLError(f"{_shortage(workers, 'this machine')} {_remedy(workers)}")
+        workers = replace(workers, count=capacity)
+    # A group is granted whole or not at all, so each worker that we can do without is a group of its own.
+    sizes = [fewest] + [1] * (workers.count - fewest)
+    groups = [placement_group([workers.resources] * size) for size in sizes]
     try:
-        if group.wait(PROMPT_START_S):
-            return
-        say(f"{_shortage(workers, 'the cluster')} Waiting up to {seconds:g} s.")
-        if not group.wait(seconds):
+        if _granted(groups, PROMPT_START_S) < workers.count:
+            say(f"{_shortage(workers, 'the cluster')} Waiting up to {seconds:g} s.")
+        if (count := _granted(groups, seconds)) < fewest:
             raise PGCLError(
                 f"{_shortage(workers, 'the cluster')} {_remedy(workers)} If it autoscales or is busy, "
                 "raise cluster.wait_seconds."
             )
+        return replace(workers, count=count)
     finally:
-        remove_placement_group(group)
+        for group in groups:
+            remove_placement_group(group)
+
+
+def _granted(groups: list[PlacementGroup], seconds: float) -> int:
+    """How many workers have a place, once all have or the time is up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        placed = [group for group in groups if placement_group_table(group)["state"] == "CREATED"]
+        if len(placed) == len(groups) or time.monotonic() > deadline:
+            return sum(group.bundle_count for group in placed)
+        time.sleep(POLL_EVERY_S)
 
 
 def _shortage(workers: Workers, where: str) -> str:

@@ -92,13 +92,13 @@ def sweep_and_lose_the_worker_node(store):
     assert driver.wait(120) == 2, Path("log").read_text()
 
 
-def test_prediction_spans_two_nodes_without_a_shared_disk_and_survives_losing_one(tmp_path):
+def test_prediction_waits_for_a_second_node_without_a_shared_disk_and_survives_losing_it(tmp_path):
     store = pgcl_dist.generate_graph(
         tmp_path / "graph", 60_000, 300_000, num_features=16, num_classes=3, signal=0.5
     )
     with two_nodes("predict_and_lose_a_node", store) as head:
         log = (head / "log").read_text()
-        assert "A worker was lost" in log and "Going on with 1" in log
+        assert log.index("Waiting up to") < log.index("A worker was lost") < log.index("Going on with 1")
         alone = pgcl_dist.predict(head / "run", store, SLOW_VIEWS, labels=head / "labels.csv").to_pandas()
         spread = pd.read_csv(head / "out.csv", dtype={"id": str, "label": str})
         assert (spread.label == alone.label).mean() > 0.999
@@ -106,16 +106,17 @@ def test_prediction_spans_two_nodes_without_a_shared_disk_and_survives_losing_on
 
 
 def predict_and_lose_a_node(store):
-    second = start_nodes(head_cpus=1)
+    start_head(cpus=1)
     pgcl_dist.pretrain(f"data.name={store}", *SMALL, "pretrain.steps=0", "tracking.enabled=false", out="run")
     pd.DataFrame({"id": range(30), "label": load_labels(pgcl_dist.GraphStore(store)).y[:30]}).to_csv(
         "labels.csv", index=False
     )
-    wait_until(Path.home().joinpath("second has joined").exists)
-    settings = SLOW_VIEWS, "workers=2", "cluster.spread_embedding_from=1"
+    settings = SLOW_VIEWS, "workers=2", "cluster.spread_embedding_from=1", "cluster.wait_seconds=40"
     views = Path(os.environ["PGCL_CACHE"], "views")
     of_other_tests = set(views.glob("[!.]*/rows.npy"))
     driver = start_driver("predict", "run", "--labels=labels.csv", "--out=out.csv", *settings)
+    wait_until(lambda: "Waiting up to" in Path("log").read_text() or driver.poll() is not None)
+    second = start_second()  # as an autoscaler would
     # By the first view, the second node has embedded its share.
     wait_until(lambda: set(views.glob("[!.]*/rows.npy")) - of_other_tests or driver.poll() is not None)
     second.kill()
@@ -123,10 +124,18 @@ def predict_and_lose_a_node(store):
 
 
 def start_nodes(head_cpus):
-    """Returns the process that holds the second node."""
+    start_head(head_cpus)
+    return start_second()
+
+
+def start_head(cpus):
     options = [f"--node-ip-address={HEAD}", "--include-dashboard=false"]
-    subprocess.Popen([*head_command(6379, 8265, head_cpus), *options])
+    subprocess.Popen([*head_command(6379, 8265, cpus), *options])
     wait_until(lambda: is_listening(6379))
+
+
+def start_second():
+    """Returns the process that holds the second node."""
     join = [*RAY, "start", f"--address={HEAD}:6379", f"--node-ip-address={SECOND}", "--num-cpus=1"]
     second = subprocess.Popen([*NAMESPACE, "sh", "-c", SECOND_NODE, "sh", *join], cwd=Path.home())
     wait_until((Path.home() / "second is up").exists)
