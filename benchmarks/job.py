@@ -48,7 +48,6 @@ def run(name: str, job: Job, settings: Sequence[str], options: argparse.Namespac
     seeds = round(options.peer_budget * pretrain.steps * pretrain.batch_size)
     ways: dict[str, Callable[[], Outcome]] = {
         "ours": lambda: contenders.ours(job, settings),
-        "no-structure": lambda: contenders.ours(job, [*settings, "prompt.edition=2"]),
         "release": lambda: contenders.release(job, settings, options.release),
         "one-thread": lambda: contenders.ours(job, settings, ONE_THREAD),
         "one-worker": lambda: contenders.ours_on_cluster(job, settings, 1),

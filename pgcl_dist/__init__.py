@@ -6,7 +6,7 @@ from typing import Any
 from pgcl_dist.commands import FUNCTIONS
 from pgcl_dist.errors import PGCLError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Resolved on first use, so that `import pgcl_dist` and `pgcl --help` do not wait for torch.
 _EXPORTS = {

@@ -45,7 +45,7 @@ class NearbyPipeline(Pipeline):
         """In the whole graph's space."""
         bank = self._whole.bank
         views = Views(self.graph, self.embeddings, bank.statistics, self.mapper)
-        return views.bank(bank.settings, bank.versions)
+        return views.bank(bank.settings)
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:
         return self._whole._has_codes_of(prompt)

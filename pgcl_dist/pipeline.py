@@ -32,7 +32,7 @@ from pgcl_dist.ops.mapper import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.base import Task
 from pgcl_dist.tasks.evaluation import Evaluation
-from pgcl_dist.tasks.registry import task_of
+from pgcl_dist.tasks.registry import was_trained_on
 from pgcl_dist.views.bank import Bank, Views
 from pgcl_dist.views.text_scores import embed_texts
 
@@ -49,6 +49,7 @@ class Pipeline:
         embeddings: Embeddings | None = None,
     ) -> None:
         """`mapper` says where work over all rows runs. `embeddings` are for a caller that has them."""
+        assert task.row_order == frozen.row_order, "a task must take its encoder's order of rows"
         frozen.check_fits(graph)
         self.frozen, self.task, self.graph, self._embeddings = frozen, task, graph, embeddings
         self.ids, self.mapper = (
@@ -82,7 +83,10 @@ class Pipeline:
         """`texts` describe the classes of `labels`, which may then have no rows."""
         options = {"described": self._described(texts)} if texts else {}
         prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names, **options)
-        return replace(prompt, encoder_key=self.frozen.key)
+        embedding = self.frozen.config.model.embedding
+        return replace(
+            prompt, encoder_key=self.frozen.key, row_order=self.task.row_order, embedding=embedding
+        )
 
     def estimate(self, prompt: FittedPrompt, labels: LabelRows, is_described: bool = False) -> Any:
         """How good `prompt` is, which `fit` gave for `labels`. None if they are too few to tell."""
@@ -117,19 +121,19 @@ class Pipeline:
 
     def bank_of(self, prompt: FittedPrompt) -> Bank:
         """This graph's views in the space that `prompt` knows, wherever it was fitted."""
-        if "bank" in vars(self) and prompt.view_versions is self.bank.versions:
+        if "bank" in vars(self) and prompt.settings is self.bank.settings:
             return self.bank
-        prompt.check_fits(self.graph, self.frozen.encoder.out_channels)
+        prompt.check_fits(self.graph, self.frozen)
         if prompt.settings.type != self.task.type:
             raise PGCLError(f"This prompt is for the type '{prompt.settings.type}', not '{self.task.type}'.")
         if has_position_codes(self.graph) and not self._has_codes_of(prompt):
             raise PGCLError(
                 f"{self.graph.name} has no features, so a prompt knows its nodes by random codes, and this "
-                "prompt learnt other codes: it is from a graph with other ids, or from pgcl_dist 0.1, whose "
-                "codes followed the order of rows. Fit it again with --labels."
+                "prompt learnt other codes: it is from a graph with other ids, or its codes "
+                "followed the order of rows. Fit it again with --labels."
             )
         views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
-        return views.bank(prompt.settings, prompt.view_versions)
+        return views.bank(prompt.settings)
 
     def _described(self, texts: Sequence[str]) -> Described:
         embeddings = embed_texts(self.graph, texts)  # first, since it refuses a graph without a text model
@@ -140,4 +144,4 @@ class Pipeline:
             return prompt.landmarks.are_in(self.graph, prompt.settings.type)
         if (is_same := was_fitted_on(self.graph, prompt.statistics)) is not None:
             return is_same
-        return task_of(self.frozen.config, self.graph).is_training_graph_of(self.frozen)
+        return was_trained_on(self.frozen, self.graph)

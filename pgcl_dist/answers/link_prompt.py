@@ -30,7 +30,7 @@ def kept_prompt(bank: Bank) -> KeptPrompt:
     # Views that were made again may lie in another basis, which a few of their rows show.
     rows = hashlib.sha256(bank.rows(sample_ids(len(bank), TELLING_ROWS)).numpy().data).hexdigest()
     content = bank.store.content_key, bank.source.embeddings.key, rows
-    key = digest(VERSION, asdict(bank.settings), bank.versions, content)
+    key = digest(VERSION, asdict(bank.settings), content)
     state = cached_folder("link-prompts", key, fill) / STATE
     scorer = head_of(replace(bank, settings=replace(bank.settings, epochs=0))).fit_links()
     scorer.load_state_dict(load_file(state))

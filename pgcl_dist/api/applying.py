@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.answers.overwriting import Outputs
-from pgcl_dist.api.devices import pipeline_of
 from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.runs.devices import pipeline_of
 from pgcl_dist.tables.id_tables import read_ids
 from pgcl_dist.tables.label_tables import READERS, LabelFile, LabelRows
 from pgcl_dist.tables.reading.sources import Source, is_path
-from pgcl_dist.tasks.registry import task_of
 
 
 def open_pipeline(
@@ -29,7 +28,7 @@ def open_pipeline(
     """The encoder on the whole of its own graph, or of the one that the arguments name."""
     sources = [*sources, {"task.type": type_name}] if type_name else sources
     opened = open_encoder(encoder, *sources, single_graph_task="link" if for_links else "node", **settings)
-    task = task_of(opened.config, opened.store)
+    task = opened.task
     return opened, pipeline_of(opened.frozen, task, task.store)
 
 

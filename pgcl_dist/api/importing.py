@@ -10,7 +10,6 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.api.addresses import Address, find_encoder, is_mlflow_address
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
@@ -18,6 +17,7 @@ from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
 from pgcl_dist.model.encoder_folder import is_encoder
+from pgcl_dist.runs.saved_encoder import Address, find_encoder, is_mlflow_address
 from pgcl_dist.storage.cache import cache_dir, cached_folder
 from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files
 from pgcl_dist.storage.files import atomic_folder, contents
@@ -234,8 +234,8 @@ def import_tables(
 
 
 def _text_mapper(config: Config) -> "RowMapper":
-    from pgcl_dist.api.devices import local_device, uses_ray  # these load torch
     from pgcl_dist.ops.mapper import RowMapper
+    from pgcl_dist.runs.devices import local_device, uses_ray
 
     if not uses_ray(config):
         return RowMapper(device=local_device(config))

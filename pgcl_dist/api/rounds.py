@@ -15,13 +15,13 @@ from pgcl_dist.answers.estimates import Verdict
 from pgcl_dist.answers.explanation import label_texts
 from pgcl_dist.answers.overwriting import Destination
 from pgcl_dist.api.encoders import OpenedEncoder
-from pgcl_dist.api.records import encoder_tags, graph_tags, log_config
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.heads.fitted import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.runs.records import encoder_tags, graph_tags, log_config
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tables.label_tables import LabelRows

@@ -35,11 +35,10 @@ def split_sources(sources: Iterable[Source], settings: Mapping[str, Any]) -> tup
     return config, graphs[0] if graphs else None
 
 
-def as_store(graph: Any, like: Path | None = None, is_plain: bool = False) -> GraphStore:
+def as_store(graph: Any, like: Path | None = None) -> GraphStore:
     """The store of PyG data, NetworkX graphs or an edge DataFrame, written to the cache on first use.
 
     `like` is the feature preparation that NetworkX attributes go through; without one it is fitted.
-    PyG data that `is_plain` keeps neither direction nor weights, as in release 0.1.
     """
     if isinstance(graph, GraphStore):
         return graph
@@ -58,11 +57,7 @@ def as_store(graph: Any, like: Path | None = None, is_plain: bool = False) -> Gr
     name = getattr(graph, "name", None)
     name = name if isinstance(name, str) and name else "graph"
     only = graph[0] if isinstance(graph, Dataset | list | tuple) and len(graph) == 1 else graph
-    return (
-        store_from_hetero(only, name)
-        if isinstance(only, HeteroData)
-        else store_from_pyg(graph, name, is_plain)
-    )
+    return store_from_hetero(only, name) if isinstance(only, HeteroData) else store_from_pyg(graph, name)
 
 
 def open_store(data: DataConfig, graph: Any | None = None) -> tuple[DataConfig, GraphStore]:
@@ -82,7 +77,13 @@ def open_store(data: DataConfig, graph: Any | None = None) -> tuple[DataConfig, 
     return data.model_copy(update={"name": str(store.path)}), store
 
 
-def open_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphStore]:
-    """The config with the defaults that suit its graph, and that graph, whole."""
+def named_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphStore]:
+    """The graph, and `config` with a `data` section that finds it from any working directory."""
     data, store = open_store(config.data, graph)
-    return with_defaults(load_config(config, data=data), store.num_instances, store.is_graph_set), store
+    return load_config(config, data=data), store
+
+
+def open_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphStore]:
+    """As `named_graph`, with the defaults that suit the graph filled in."""
+    config, store = named_graph(config, graph)
+    return with_defaults(config, store.num_instances, store.is_graph_set), store

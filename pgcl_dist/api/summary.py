@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.api.addresses import ENCODER, find_encoder, is_mlflow_address
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder, read_origin
+from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder, is_mlflow_address
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
@@ -48,8 +48,8 @@ def _is_encoder(address: str | os.PathLike[str]) -> bool:
 def _installation_facts(config: Config) -> dict[str, Any]:
     import torch
 
-    from pgcl_dist.api.records import versions
     from pgcl_dist.graph.datasets import data_root
+    from pgcl_dist.runs.records import versions
     from pgcl_dist.sampling.backends import usable_backends
     from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 

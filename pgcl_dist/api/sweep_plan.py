@@ -1,21 +1,29 @@
 """What a sweep will do on each dataset. All of it is checked before anything starts or is written."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pgcl_dist.api.encoders import OpenedEncoder
-from pgcl_dist.api.released_batch import open_work
-from pgcl_dist.api.run_folder import fixed_settings, folder_name
+from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
-from pgcl_dist.config.compatibility import resumed_config, without_added_defaults
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.search.journal import stored_identity
+from pgcl_dist.runs.folder import (
+    fixed_settings,
+    folder_name,
+    kept_defaults,
+    left_to_defaults,
+    similar_folders,
+)
+from pgcl_dist.search.journal import State, stored_state
 from pgcl_dist.search.objective import Objective, objective_of
 from pgcl_dist.search.space import Space, Values, checked_space
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.ledger import changed_settings
 from pgcl_dist.storage.remote import child
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tasks.registry import task_of
@@ -30,11 +38,15 @@ class SweepPlan:
     identity: Values
     """All that the scores depend on. A sweep resumes only if this is unchanged."""
     out: str
+    asked: Config
+    """The user's own settings, without those that follow from the graph."""
     encoder: OpenedEncoder | None = None
     """With a user's labels: the one whose prompt is searched."""
 
-    asked: Config | None = None
-    """The user's own settings, without those that follow from the graph."""
+    def fresh_state(self) -> State:
+        """What a sweep that begins now records."""
+        defaults = left_to_defaults(self.config, self.asked)
+        return State(self.identity, self.config.sweep.searched_order or "ids", defaults)
 
     @property
     def name(self) -> str:
@@ -65,15 +77,18 @@ def plan_on_labels(asked: Config, encoder: OpenedEncoder, labels: LabelRows) -> 
         raise PGCLError(
             "--labels are for one graph. Leave sweep.datasets, sweep.shared and sweep.splits unset."
         )
-    config, store = encoder.config, encoder.store
+    config, store = (
+        load_config(encoder.config, {"sweep.searched_order": encoder.frozen.row_order}),
+        encoder.store,
+    )
     space = checked_space(asked, config, store)
     if space.encoder:
         raise PGCLError(
             f"The encoder is frozen, so {next(iter(space.encoder))} cannot be searched with --labels."
         )
-    objective = objective_of(task_of(config, store), labels)
-    plan = _identified(config, store, space, objective, {"the encoder": encoder.frozen.key})
-    return replace(plan, encoder=encoder)
+    objective = objective_of(encoder.task, labels)
+    plan = _identified(asked, config, store, space, objective, {"the encoder": encoder.frozen.key})
+    return _resumed(replace(plan, encoder=encoder), lambda _: replace(plan, encoder=encoder))
 
 
 def _plan_splits(asked: Config, graph: Any | None) -> list[SweepPlan]:
@@ -90,12 +105,28 @@ def _plan_splits(asked: Config, graph: Any | None) -> list[SweepPlan]:
 
 
 def _plan(asked: Config, graph: Any | None) -> SweepPlan:
-    config, store = open_work(
-        asked, graph, lambda *opened: stored_identity(_checked_plan(asked, *opened).out)
-    )
+    config, store = open_graph(asked, graph)
     plan = _checked_plan(asked, config, store)
-    settled = resumed_config(config, stored_identity(plan.out) or plan.identity)
-    return plan if settled == config else replace(_checked_plan(asked, settled, store), out=plan.out)
+
+    def plan_under(state: State) -> SweepPlan:
+        kept = kept_defaults(config, asked, state.identity, state.left_to_defaults)
+        if state.row_order != (config.sweep.searched_order or "ids"):
+            kept["sweep.searched_order"] = state.row_order
+        return _checked_plan(asked, load_config(config, kept), store) if kept else plan
+
+    return _resumed(plan, plan_under)
+
+
+def _resumed(plan: SweepPlan, plan_under: Callable[[State], SweepPlan]) -> SweepPlan:
+    """The plan of the sweep that this command began, as `plan_under` its stored state; else `plan` itself."""
+    if state := stored_state(plan.out):
+        return replace(plan_under(state), out=plan.out)
+    for out in [] if plan.config.out else similar_folders(plan.out):
+        with suppress(PGCLError):  # it is damaged, or was for another graph
+            state = stored_state(out)
+            if state and not changed_settings(state.identity, (stored := plan_under(state)).identity):
+                return replace(stored, out=out)
+    return plan
 
 
 def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan:
@@ -105,12 +136,12 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan
         space, objective = checked_space(asked, config, store), objective_of(task)
     except PGCLError as error:
         raise PGCLError(f"{store.name}: {error}") from None
-    plan = _identified(config, store, space, objective, {"sweep.shared": True} if config.sweep.shared else {})
-    return replace(plan, asked=asked)
+    shared = {"sweep.shared": True} if config.sweep.shared else {}
+    return _identified(asked, config, store, space, objective, shared)
 
 
 def _identified(
-    config: Config, store: GraphStore, space: Space, objective: Objective, more: Values
+    asked: Config, config: Config, store: GraphStore, space: Space, objective: Objective, more: Values
 ) -> SweepPlan:
     identity = {
         **more,
@@ -122,8 +153,8 @@ def _identified(
         "sweep.num_encoders": space.num_encoders,
         **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
     }
-    name, code = folder_name(store), digest(without_added_defaults(identity))[:8]
-    if config.prompt.edition > 2 and store.content_key != store.fingerprint:
+    if store.content_key != store.fingerprint:
         identity["the fingerprint of its directions and weights"] = store.content_key
+    name, code = folder_name(store), digest(identity)[:8]
     out = child(config.out, name) if config.out else f"runs/{name}-sweep-{code}"
-    return SweepPlan(config, store, space, objective, json.loads(json.dumps(identity)), out)
+    return SweepPlan(config, store, space, objective, json.loads(json.dumps(identity)), out, asked)

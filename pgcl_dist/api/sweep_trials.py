@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from pgcl_dist.api.devices import pipeline_of
-from pgcl_dist.api.own_graph import keep_graph
-from pgcl_dist.api.pretraining import pretraining
-from pgcl_dist.api.records import encoder_tags, graph_tags
 from pgcl_dist.api.sweep_plan import SweepPlan
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import progress, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.runs.devices import pipeline_of
+from pgcl_dist.runs.folder import keep_graph
+from pgcl_dist.runs.pretraining import pretraining
+from pgcl_dist.runs.records import encoder_tags, graph_tags
 from pgcl_dist.search.journal import Journal, SearchedEncoder, Trial
 from pgcl_dist.search.prompt_search import PromptSearch, next_encoder
 from pgcl_dist.search.results import (
@@ -31,7 +31,7 @@ HELD_OUT = "held-out labels"
 def searched(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch"]:
     """Runs the trials that are left. The folder and the run stay open."""
     with staged_folder(plan.out) as folder:
-        journal = Journal(folder, plan.identity)
+        journal = Journal(folder, plan.fresh_state(), plan.config.sweep.num_samples)
         scored_on = HELD_OUT if plan.encoder else "fresh tasks"
         tags = {"stage": "sweep", "scored_on": scored_on, **graph_tags(plan.store)}
         name = f"{plan.name} {plan.config.task.kind} sweep"
@@ -39,7 +39,7 @@ def searched(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch
             journal.state.run_id = run.id or journal.state.run_id
             journal.save()
             if not plan.encoder:
-                plan = replace(plan, config=keep_graph(folder, plan.config))
+                plan = replace(plan, config=keep_graph(folder, plan.config, plan.store))
             search = DatasetSearch(plan, folder, journal, run)
             search.run_trials(ray_session)
             yield search

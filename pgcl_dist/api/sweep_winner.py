@@ -4,14 +4,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from pgcl_dist.api.addresses import ENCODER, find_encoder
 from pgcl_dist.api.evaluation import score
-from pgcl_dist.api.records import log_config
-from pgcl_dist.api.run_encoders import register
 from pgcl_dist.api.sweep_trials import DatasetSearch
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.runs.records import log_config, log_graph, register
+from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder
 from pgcl_dist.search.importance_plot import importance_plot
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.prompt_search import best_first
@@ -54,7 +53,7 @@ def conclude(search: DatasetSearch, verdict: Verdict) -> DatasetSweep:
     if failed := [trial for trial in trials if trial.error]:
         notes.append(f"{len(failed)} of the trials failed, such as {failed[0].number}: {failed[0].error}")
     if verdict.lead is not None and verdict.error is None:
-        notes.append("Release 0.1 began this sweep, so its lead was not tested against chance.")
+        notes.append("The trials kept no resampled scores, so the lead was not tested against chance.")
     final: dict[str, Any]
     if plan.encoder:
         encoder, final = plan.encoder.address, {"metrics": winner.curve[-1], "notes": []}
@@ -122,7 +121,9 @@ def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[st
             evaluation = score(untuned, task_of(search.plan.config, store), Run())
         state.final = final | {"default_metrics": None if default.error else evaluation.metrics}
         search.journal.save()
-    register(frozen, folder, run, config)
+    if config.tracking.register_as:
+        log_graph(run, config, store)
+        register(frozen, folder, run, config)
     return state.final
 
 

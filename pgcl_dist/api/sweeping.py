@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from pgcl_dist.api.addresses import is_mlflow_address
 from pgcl_dist.api.applying import given_labels, label_tables, open_pipeline
 from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.api.sweep_plan import SweepPlan, plan_on_labels, plan_sweeps
@@ -13,6 +12,7 @@ from pgcl_dist.api.sweep_trials import DatasetSearch, searched
 from pgcl_dist.api.sweep_winner import conclude, publish_text
 from pgcl_dist.config import load_config
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.runs.saved_encoder import is_mlflow_address
 from pgcl_dist.search.results import (
     SHARED_RECIPE,
     DatasetSweep,

@@ -11,7 +11,6 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.api.devices import local_device
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.bench.cells import CellFolder, estimate
 from pgcl_dist.bench.reproduction.columns import read_columns
@@ -22,6 +21,7 @@ from pgcl_dist.bench.reproduction.results import Results
 from pgcl_dist.bench.reproduction.runner import Logbook, measure_missing
 from pgcl_dist.config import Config, flatten
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.runs.devices import local_device
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import is_remote
 from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES

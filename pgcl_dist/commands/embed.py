@@ -79,7 +79,7 @@ def embed(
     from pgcl_dist.answers.vectors import ids_beside, is_matrix
     from pgcl_dist.api.additions import Additions, vectors_for
     from pgcl_dist.api.applying import chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.api.devices import keeping_workers
+    from pgcl_dist.runs.devices import keeping_workers
 
     if view not in VIEWS:
         raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")

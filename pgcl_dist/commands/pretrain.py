@@ -6,7 +6,7 @@ from pgcl_dist.commands.shared_options import Sources
 from pgcl_dist.options import command
 
 if TYPE_CHECKING:
-    from pgcl_dist.api.pretraining import PretrainResult
+    from pgcl_dist.runs.pretraining import PretrainResult
 
 
 @command()
@@ -20,6 +20,6 @@ def pretrain(*sources: Sources, **settings: Any) -> "PretrainResult":
         >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
         >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
     """
-    from pgcl_dist.api.pretraining import pretrain
+    from pgcl_dist.api.evaluation import pretrain
 
     return pretrain(*sources, **settings)

@@ -69,8 +69,8 @@ def suggest(
     from pgcl_dist.answers.sheet import rewritten_id
     from pgcl_dist.answers.suggestion import MAX_BUDGET
     from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.api.devices import keeping_workers
     from pgcl_dist.api.labelling import POSITIVE, labels_so_far, suggested_sheet, tables_or_ids
+    from pgcl_dist.runs.devices import keeping_workers
     from pgcl_dist.tables.output import PARQUET_SUFFIXES
 
     if check is not None and (budget is not None or class_name is not None):

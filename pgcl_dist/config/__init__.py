@@ -2,7 +2,7 @@
 
 from pgcl_dist.config.defaults import PromptSettings, with_defaults
 from pgcl_dist.config.loading import ConfigSource, fields, flatten, load_config
-from pgcl_dist.config.pretraining import DataConfig, ModelConfig, PretrainConfig, SamplerConfig
+from pgcl_dist.config.pretraining import DataConfig, ModelConfig, PretrainConfig, RowOrder, SamplerConfig
 from pgcl_dist.config.prompting import PromptConfig, TaskConfig
 from pgcl_dist.config.search import SweepConfig
 from pgcl_dist.config.services import ClusterConfig, TrackingConfig
@@ -17,6 +17,7 @@ __all__ = [
     "PretrainConfig",
     "PromptConfig",
     "PromptSettings",
+    "RowOrder",
     "SamplerConfig",
     "SweepConfig",
     "TaskConfig",

@@ -1,7 +1,8 @@
 """Defaults that follow from the kind and size of a graph, never from its name."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pgcl_dist.config.loading import load_config
@@ -57,10 +58,6 @@ DEFAULT_VIEWS = {
     "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size"),
     "link": ("semantic", "diffused", "input", "smoothed"),
 }
-FIRST_EDITION_VIEWS = DEFAULT_VIEWS | {
-    "node": ("semantic", "contextual", "diffused", "input", "smoothed", "contrast", "two_hop"),
-    "graph": (*DEFAULT_VIEWS["graph"], "degrees"),
-}
 
 
 @dataclass(frozen=True)
@@ -83,11 +80,19 @@ class PromptSettings:
     refinement: int = 0
     shrinkage: float = 3.0
     homophily: float | None = None
-    edition: int = 1
     type: str = ""
     structure: float | None = None
     fine_share: float = 0.0
     """The encoder's."""
+    half_precision: bool = True
+    """Whether a large graph keeps its views of unit length as float16."""
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> "PromptSettings":
+        """From a prompt's manifest. A field that it lacks has its default, and an extra one is ignored."""
+        config = load_config({"task.kind": saved["task"], "prompt.kind": saved["kind"]})
+        known = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
+        return replace(prompt_settings(config, 0), **known | {"views": tuple(saved["views"])})
 
     @property
     def is_papers(self) -> bool:
@@ -101,7 +106,7 @@ def prompt_settings(config: Config, num_instances: int, prompt: PromptConfig | N
     is_papers = prompt.kind in PAPER_KINDS
     values: dict[str, Any] = {"components": default_components(task, num_instances)}
     values |= (PAPER_DEFAULTS if is_papers else BANK_DEFAULTS)[task] | prompt.model_dump(exclude_none=True)
-    views = prompt.views or (FIRST_EDITION_VIEWS if prompt.edition == 1 else DEFAULT_VIEWS)[task]
+    views = prompt.views or DEFAULT_VIEWS[task]
     values["fine_share"] = fine_share(config)
     if task == "node" and values["fine_share"] and not prompt.views:
         views = (*views, "fine")
@@ -155,8 +160,8 @@ def default_steps(num_instances: int, batch_size: int) -> int:
     return min(max(100, 2 * num_instances // batch_size), 2000)
 
 
-def with_defaults(config: Config, num_instances: int, is_graph_set: bool, grows: bool = True) -> Config:
-    """Fill the keys that `config` leaves unset with what suits this graph. In 0.1 no batch `grows`."""
+def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Config:
+    """Fill the keys that `config` leaves unset with what suits this graph."""
     is_chosen = "kind" in config.task.model_fields_set
     kind = config.task.kind if is_chosen else "graph" if is_graph_set else "node"
     if (kind == "graph") != is_graph_set:
@@ -173,6 +178,6 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool, grows:
         )
     batch_size = config.pretrain.batch_size
     sizes = {"steps": default_steps(num_instances, batch_size)}
-    if grows and num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
+    if num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
         sizes = {"steps": min(sizes["steps"] // 2, MAX_DOUBLE_STEPS), "batch_size": 2 * batch_size}
     return load_config({"pretrain": sizes}, config)

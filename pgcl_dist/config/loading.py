@@ -9,10 +9,10 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from pgcl_dist.config.added_keys import ADDED_KEYS
 from pgcl_dist.config.relocation import relocated
 from pgcl_dist.config.tree import Config
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.storage.migrations.settings import REMOVED_KEYS, migrated_yaml
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -54,6 +54,11 @@ def flatten(tree: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, 
     return flat
 
 
+def chosen_keys(config: Config) -> set[str]:
+    """The dotted keys that were set in `config`, as opposed to left to their defaults."""
+    return set(flatten(config.model_dump(exclude_unset=True)))
+
+
 def fields(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every setting with its dotted key."""
     for name, field in model.model_fields.items():
@@ -83,10 +88,10 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     if not isinstance(tree, Mapping):
         raise PGCLError(f"{path} must hold `key: value` lines.")
     settings = flatten(tree)
+    tree = migrated_yaml(tree, settings, path)
     if "sweep.labels_read" in settings and isinstance(settings.get("data.name"), str):  # a sweep wrote it
-        # Under another `sampler.order`, the labels that its search read would be among the test labels.
         records = {"sweep.searched_split": settings.get("task.split_seed", 0)}
-        return {**ADDED_KEYS, **records, **tree, "data.name": relocated(settings["data.name"], path)}
+        return {**records, **tree, "data.name": relocated(settings["data.name"], path)}
     return tree
 
 
@@ -117,6 +122,8 @@ def _merge(tree: dict[str, Any], layer: Mapping[str, Any], model: type[BaseModel
 
 def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(str(part) for part in problem["loc"])
+    if key in REMOVED_KEYS:
+        return f"The key '{key}' is gone. {REMOVED_KEYS[key]}"
     if problem["type"] == "extra_forbidden":
         keys = [name for name, _ in fields()]
         same_leaf = [name for name in keys if name.split(".")[-1] == key.split(".")[-1]]

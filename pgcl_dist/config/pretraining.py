@@ -16,6 +16,9 @@ from pgcl_dist.config.section import Section
 
 Readout = Literal["sum", "mean", "max", "seed"]
 Scaling = Literal["auto", "none", "unit", "tfidf", "standard"]
+RowOrder = Literal["ids", "rows"]
+"""The order in which an imported graph is worked on. It is no setting: new work follows the ids, so that no
+answer depends on the order of a table's rows, and stored work keeps the order that it records."""
 
 
 class DataConfig(Section):
@@ -32,9 +35,6 @@ class SamplerConfig(Section):
     """Neighbours drawn per node at each hop, so its length is the paper's delta; -1 takes all."""
     backend: Literal["native", "pyg-lib", "torch-sparse"] = "native"
     """What draws the neighbours. Only `native` is memory-mapped and independent of the number of workers."""
-    order: Literal["ids", "rows"] = "ids"
-    """Whether an imported graph is worked on in the order of its ids, so that no answer depends on the order
-    of a table's rows."""
 
     @field_validator("num_neighbors")
     @classmethod

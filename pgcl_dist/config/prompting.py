@@ -34,10 +34,6 @@ class PromptConfig(Section):
     kind: str = "adaptive"
     """`adaptive` weights a bank of views per task. The others are the paper's: `none`, the `linear`
     prompt (eq. 17), or the two `vectors` (eq. 18)."""
-    edition: Literal[1, 2, 3] = 3
-    """2 leaves the views of structure out of the default bank. 1 gives the views of pgcl_dist 0.1, which its
-    encoders and sweeps keep: the bank also has `contextual` and `smoothed`, or for graphs `degrees`, and
-    imported text is weighted by IDF twice."""
     alpha: Alpha = "lambda"
     """The contextual view's weight in the paper's heads (eq. 19): a number, `lambda` for
     `pretrain.contextual_weight`, or `attention` to learn it per task."""

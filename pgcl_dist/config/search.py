@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from pgcl_dist.config.pretraining import RowOrder
 from pgcl_dist.config.section import Section
 
 
@@ -80,6 +81,9 @@ class SweepConfig(Section):
     """A record in a winner's config: how many labels its search read. It changes nothing."""
     searched_split: NonNegativeInt | None = None
     """Set when a winner's config is read: the edge split of its search. A score on another one is marked."""
+    searched_order: RowOrder | None = None
+    """A record in a winner's config: the order of nodes in which its search pool was drawn. A run from that
+    config keeps the order, so that its test labels leave the pool out."""
 
     @field_validator("datasets", mode="before")
     @classmethod

@@ -1,11 +1,13 @@
 """Settings of tracking and of the cluster. None changes a result."""
 
+import os
 import re
 from typing import Self
 
 from pydantic import (
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -14,6 +16,7 @@ from pydantic import (
 )
 
 from pgcl_dist.config.section import Section
+from pgcl_dist.storage.jobs import in_ray_job
 
 
 class TrackingConfig(Section):
@@ -27,6 +30,9 @@ class TrackingConfig(Section):
     """The MLflow experiment that new runs go to."""
     register_as: str | None = None
     """`NAME` or `NAME@ALIAS`: adds the encoder to the model registry, to load as `models:/NAME@ALIAS`."""
+    max_graph_mb: NonNegativeFloat = 2000.0
+    """The largest graph store, in megabytes, that is copied to MLflow with its encoders. An encoder of a
+    larger one answers only where the store can be read. With 0, no graph is sent."""
 
     @field_validator("register_as")
     @classmethod
@@ -64,3 +70,14 @@ class ClusterConfig(Section):
         if address is not None and not re.fullmatch(r"auto|[^/]+:\d{1,5}", address):
             raise ValueError("write the head's HOST:PORT (port 6379 by default), or auto")
         return address
+
+
+def cluster_address(config: ClusterConfig) -> str | None:
+    """The Ray cluster to join, if any."""
+    inherited = os.environ.get("RAY_ADDRESS", "")
+    if in_ray_job():
+        return inherited or "auto"
+    # An http:// address is there for `ray job submit`, and a driver cannot join through it.
+    return config.address or (
+        inherited if inherited not in ("", "local") and "://" not in inherited else None
+    )

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,7 @@ from pgcl_dist.graph.store import VERSION, GraphStore, suits_sparse
 from pgcl_dist.graph.writer import StoreWriter
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.cache import cached_folder
-from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.storage.entries import STORES
 
 
 def store_from_pyg(source: Data | Iterable[Data], name: str = "graph", is_plain: bool = False) -> GraphStore:
@@ -71,9 +68,6 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph", is_plain:
             save_why_unusable(folder, *unusable)
         writer.finish()
 
-    # Release 0.1 wrote it among the stores that are never evicted, where its runs and encoders name it.
-    with suppress(PGCLError):  # there is none, or it is damaged
-        return GraphStore(cache_root() / STORES / key)
     return GraphStore(cached_folder("graphs", key, write))
 
 

@@ -15,7 +15,7 @@ _FINGERPRINTED = ("indices", "indptr", "x", "x_indices", "x_indptr", "x_values",
 def check_store(folder: Path, fingerprint: str, num_features: int, num_instances: int) -> None:
     if (folder / CHECKSUMS).exists():
         damage = find_damage(folder)
-    else:  # as release 0.1 wrote it
+    else:  # as after editing its labels by hand
         damage = _graph_damage(folder, fingerprint, num_features) or _label_damage(folder, num_instances)
     if damage:
         raise PGCLError(f"{damage}. Restore the store from a copy, or import it again.")

@@ -15,7 +15,7 @@ from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.relations import Relation, Relations, StoredRelations
 from pgcl_dist.graph.vectors import FINGERPRINT, open_vectors
 from pgcl_dist.storage.arrays import open_array
-from pgcl_dist.storage.checksums import digest, digest_files
+from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files, listed_files
 from pgcl_dist.storage.holds import hold
 from pgcl_dist.storage.manifests import read_manifest
 
@@ -23,6 +23,7 @@ FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
 RELATED_VERSION = 2  # of a store with types, direction or weights
 NODE_TYPES = "node_types.npy"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.
+_FILE_PATTERNS = ("*.npy", "*.json", "ids.parquet", "schema.yaml", f"{PREPARATION}/*.*")
 
 
 class GraphStore:
@@ -102,6 +103,19 @@ class GraphStore:
     def ids_key(self) -> str:
         """`content_key`, with the ids."""
         return digest(self.content_key, digest_files(*self.path.glob("ids.parquet")))
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """All of its files, relative to `path`. A user may keep others there."""
+        if (self.path / CHECKSUMS).exists():
+            return [*map(Path, listed_files(self.path)), Path(CHECKSUMS)]
+        paths = (path for pattern in _FILE_PATTERNS for path in sorted(self.path.glob(pattern)))
+        return [path.relative_to(self.path) for path in paths]
+
+    @cached_property
+    def files_key(self) -> str:
+        """Stands for everything in the store, its ids and labels too."""
+        return digest_files(*(self.path / file for file in self.files))
 
     @property
     def whole(self) -> "GraphStore":

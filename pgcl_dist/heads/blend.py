@@ -60,7 +60,7 @@ def trees_for(bank: Bank, ids: np.ndarray, y: np.ndarray, views: Sequence[type[V
     lengths = np.repeat(np.sqrt(bank.prior), bank.widths).astype(np.float32)
     sketch = lengths[:, None] * leading_axes(sample - sample.mean(0), SKETCH_AXES, iterations=4)
     x = tree_columns([view.rows for view in built], sketch, ids, bank.rows(ids))
-    grown = grow_forest(x, y.astype(np.float32), {view.name: view.version for view in views}, sketch)
+    grown = grow_forest(x, y.astype(np.float32), [view.name for view in views], sketch)
     return Trees(*grown, {key: value for view in built for key, value in view.statistics.items()})
 
 
@@ -88,7 +88,6 @@ def blended(
         settings=bank.settings,
         class_names=list(names),
         view_weights=dict(zip(bank.settings.views, view_weights.tolist(), strict=True)),
-        view_versions=bank.versions,
         num_features=bank.store.num_features,
         embedding_channels=bank.source.embeddings.semantic.shape[1],
         weight=(torch.stack([part.weight for part in linear], 2) @ own).contiguous().numpy(),

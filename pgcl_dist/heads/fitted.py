@@ -1,6 +1,5 @@
 """A prompt for real use: it is saved, and applied without its labels, on this graph or another."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,28 +10,31 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from pgcl_dist.config import PromptSettings
+from pgcl_dist.config import PromptSettings, RowOrder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.heads.calibration import Calibration, scoring_rows
 from pgcl_dist.heads.forest import ARRAYS, Forest, tree_columns
 from pgcl_dist.heads.positions import Landmarks
 from pgcl_dist.heads.targets import TARGETS, OneClass, Target
+from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
+from pgcl_dist.storage.migrations.models import prompt_tensor_name
 from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.columns import built_columns, recorded_columns
+from pgcl_dist.views.columns import built_columns, columns_named
 
-FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 3, "prompt.json", "prompt.safetensors"
+FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 4, "prompt.json", "prompt.safetensors"
 _IN_MANIFEST = (
     "class_names",
     "view_weights",
-    "view_versions",
     "num_features",
     "embedding_channels",
     "encoder_key",
+    "row_order",
+    "embedding",
 )
 
 
@@ -41,7 +43,6 @@ class FittedPrompt:
     settings: PromptSettings
     class_names: list[str]
     view_weights: dict[str, float]
-    view_versions: dict[str, int]
     num_features: int
     embedding_channels: int
     weight: np.ndarray
@@ -51,14 +52,21 @@ class FittedPrompt:
     """What the views were fitted to, which maps another graph into the same space."""
     landmarks: Landmarks | None = None
     encoder_key: str | None = None
+    row_order: RowOrder | None = None
+    embedding: str | None = None
+    """The encoder, the order of rows and the `model.embedding` that it was fitted under, where known."""
     calibration: Calibration | None = None
     """Not saved."""
     target: Target = field(default_factory=OneClass)
     forest: Forest | None = None
     """Its evidence is added to the linear scores."""
 
-    def check_fits(self, store: GraphStore, embedding_channels: int) -> None:
-        found = store.is_graph_set, store.num_features, embedding_channels
+    def check_fits(self, store: GraphStore, frozen: FrozenEncoder) -> None:
+        """Refuse a graph or an encoder whose views are not of the kind that this prompt was fitted on."""
+        order, embedding = frozen.row_order, frozen.config.model.embedding
+        if self.row_order not in (None, order) or self.embedding not in (None, embedding):
+            raise PGCLError("This prompt was tuned on another encoder. Use that one, or give --labels.")
+        found = store.is_graph_set, store.num_features, frozen.encoder.out_channels
         expected = self.settings.task == "graph", self.num_features, self.embedding_channels
         if found != expected:
             raise PGCLError(
@@ -67,7 +75,7 @@ class FittedPrompt:
 
     def scorer(self, bank: Bank) -> "Scorer":
         """`bank` was built with this prompt's statistics, or is the one that it was fitted on."""
-        views = recorded_columns(self.forest.column_versions if self.forest else {})
+        views = columns_named(self.forest.columns if self.forest else [])
         columns = [view.rows for view in built_columns(bank, views)]
         if self.forest:
             try:
@@ -88,14 +96,17 @@ class FittedPrompt:
         tensors = {"weight": self.weight, "bias": self.bias, **self.statistics}
         manifest["target"] = {"name": self.target.name, **asdict(self.target)}
         if self.forest:
-            manifest["forest"] = {"column_versions": self.forest.column_versions, "scale": self.forest.scale}
+            manifest["forest"] = {"columns": self.forest.columns, "scale": self.forest.scale}
             tensors |= {f"forest.{name}": np.ascontiguousarray(getattr(self.forest, name)) for name in ARRAYS}
         if self.landmarks:
             manifest["landmark_ids"], tensors["landmark_codes"] = self.landmarks.ids, self.landmarks.codes
         with atomic_folder(folder, replace=True) as draft:
             (draft / TENSORS).write_bytes(safetensors.numpy.save(tensors))
             write_manifest(
-                draft / MANIFEST, FORMAT, VERSION, manifest | {"checksum": digest_files(draft / TENSORS)}
+                draft / MANIFEST,
+                FORMAT,
+                VERSION,
+                manifest | {"tensors_checksum": digest_files(draft / TENSORS)},
             )
 
 
@@ -131,20 +142,18 @@ class Scorer:
 def load_prompt(folder: Path) -> FittedPrompt:
     manifest = read_manifest(folder / MANIFEST, FORMAT, VERSION)
     try:
-        if (expected := manifest.pop("checksum", None)) and digest_files(folder / TENSORS) != expected:
+        if manifest.pop("tensors_checksum") not in (None, digest_files(folder / TENSORS)):
             raise OSError("its checksum does not match")
-        tensors, settings = safetensors.numpy.load_file(folder / TENSORS), manifest.pop("settings")
-        if "view_versions" not in manifest:  # format version 1
-            manifest["view_versions"] = dict.fromkeys(settings["views"], 1)
-            tensors = {re.sub(r"^components\.", "input.", name): value for name, value in tensors.items()}
+        stored = safetensors.numpy.load_file(folder / TENSORS)
+        tensors = {prompt_tensor_name(name): value for name, value in stored.items()}
         if "landmark_ids" in manifest:
             manifest["landmarks"] = Landmarks(manifest.pop("landmark_ids"), tensors.pop("landmark_codes"))
-        if target := manifest.get("target"):  # from format version 3
-            manifest["target"] = TARGETS[target.pop("name")](**target)
+        target = manifest["target"]
+        manifest["target"] = TARGETS[target.pop("name")](**target)
         if forest := manifest.get("forest"):
             manifest["forest"] = Forest(**forest | {name: tensors.pop(f"forest.{name}") for name in ARRAYS})
         return FittedPrompt(
-            settings=PromptSettings(**settings | {"views": tuple(settings["views"])}),
+            settings=PromptSettings.from_saved(manifest.pop("settings")),
             weight=tensors.pop("weight"),
             bias=tensors.pop("bias"),
             statistics=tensors,

@@ -19,7 +19,7 @@ _BLOCK = 256  # rows that go through one tree before the next is read
 
 @dataclass(frozen=True)
 class Forest:
-    column_versions: dict[str, int]
+    columns: list[str]
     """The plain views that it reads, in order."""
     sketch: np.ndarray
     """`[channels, few]`: axes of the bank, which give it a few more columns."""
@@ -61,7 +61,7 @@ def tree_columns(columns: list[np.ndarray], sketch: np.ndarray, ids: np.ndarray,
 
 
 def grow_forest(
-    x: np.ndarray, y: np.ndarray, column_versions: dict[str, int], sketch: np.ndarray
+    x: np.ndarray, y: np.ndarray, columns: list[str], sketch: np.ndarray
 ) -> tuple[Forest, Tensor]:
     """For `[n, outputs]` labels. Also each row's answer from the trees that did not draw it."""
     from sklearn.ensemble import RandomForestRegressor
@@ -77,9 +77,7 @@ def grow_forest(
         n_jobs=torch.get_num_threads() if len(y) > 500 else None,
         random_state=0,
     ).fit(x, y if y.shape[1] > 1 else y[:, 0])
-    forest = Forest(
-        column_versions, sketch, *_flattened([each.tree_ for each in grown.estimators_]), y.mean(0)
-    )
+    forest = Forest(columns, sketch, *_flattened([each.tree_ for each in grown.estimators_]), y.mean(0))
     return forest, torch.tensor(grown.oob_prediction_.reshape(y.shape), dtype=torch.float32)
 
 

@@ -36,6 +36,6 @@ def landmarks_of(store: GraphStore, type_name: str) -> Landmarks | None:
 
 
 def was_fitted_on(store: GraphStore, statistics: Statistics) -> bool | None:
-    """For a prompt of format 1, which has no landmarks: the features' means tell, if it kept them."""
+    """Whether a prompt without landmarks was fitted on `store`. The features' means tell, if it kept them."""
     means = [value for name, value in statistics.items() if name.endswith(".shift")]
     return np.allclose(means[0], FeatureScaler.fit(store.x, "standard").shift, atol=1e-6) if means else None

@@ -84,7 +84,7 @@ def refine(
     for _ in range(rounds):
         shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(nearness)
         prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
-    if settings.edition == 1 or not settings.center:  # without centring, all cosines are high
+    if not settings.center:  # without centring, all cosines are high
         return prototypes
     # Prototypes that end close together have split one large class among them, and lost their own.
     nearest = (prototypes * metric @ prototypes.mT - 2 * torch.eye(len(counts))).amax(2, keepdim=True)

@@ -4,14 +4,12 @@ import hashlib
 import os
 import shutil
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
 
-from pgcl_dist.config import Config
-from pgcl_dist.config.compatibility import identity_of, load_stored_config
+from pgcl_dist.config import Config, RowOrder, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.model.encoder import Encoder, encoder_from_tensors, encoder_tensors
@@ -21,8 +19,11 @@ from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.tables.features.preparation import check_prepared_alike
 
-FORMAT, VERSION = "frozen encoder", 1
+FORMAT, VERSION = "frozen encoder", 2
+FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
+KEY_VERSION = 1  # raise it if the same weights and settings would give other embeddings
 KEY_IN_NAME = 8  # characters
+_IN_MANIFEST = ("key", "row_order", "graph_name", "graph_fingerprint", "is_graph_set", "types")
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,16 @@ class FrozenEncoder:
     graph_fingerprint: str
     """Of the graph that it was trained on: for a link task, the training edges."""
     is_graph_set: bool
+    key: str
+    """Stands for all that its embeddings depend on. Prompts and the cache know the encoder by it."""
+    row_order: RowOrder = "ids"
+    """That of the graph which it was trained on, and so of every graph that it embeds."""
     preparation: Path | None = None
     """How the training graph's tables became features, if it was imported."""
     earlier: tuple[str, ...] = ()
     """The addresses of what its run had trained before it went further. A name holds its key's start."""
     types: dict[str, int] = field(default_factory=dict)
     """The width of each type's features, if the graph had types."""
-
-    @cached_property
-    def key(self) -> str:
-        """Changes whenever the embeddings would."""
-        weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(self.encoder))).hexdigest()
-        return digest(
-            VERSION, weights, identity_of(self.config, "model"), identity_of(self.config, "sampler")
-        )
 
     def check_tuned_on(self, key: str | None, prompt: Path) -> None:
         """`key` is that of the encoder under which the prompt was tuned."""
@@ -75,15 +72,19 @@ class FrozenEncoder:
             raise PGCLError(f"The encoder reads out a seed node, and the graphs of {store.name} have none.")
 
 
-def freeze(encoder: Encoder, config: Config, store: GraphStore) -> FrozenEncoder:
-    """`store` is the graph that `encoder` was trained on."""
+def freeze(encoder: Encoder, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> FrozenEncoder:
+    """`store` is the graph that `encoder` was trained on, which was in `row_order`."""
     encoder = encoder.cpu().eval().requires_grad_(False)
+    weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(encoder))).hexdigest()
+    sampling = config.sampler.model_dump() | {"order": row_order}
     return FrozenEncoder(
         encoder,
         config,
         store.name,
         store.fingerprint,
         store.is_graph_set,
+        digest(KEY_VERSION, weights, config.model.model_dump(), sampling),
+        row_order,
         _preparation(store.path),
         types=_widths(store),
     )
@@ -103,10 +104,7 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
     manifest = {
         # A tracking address can hold a password, and encoders get passed around.
         "config": frozen.config.model_dump(mode="json", exclude={"tracking": {"uri"}}),
-        "graph_name": frozen.graph_name,
-        "graph_fingerprint": frozen.graph_fingerprint,
-        "is_graph_set": frozen.is_graph_set,
-        **({"types": frozen.types} if frozen.types else {}),
+        **{name: getattr(frozen, name) for name in _IN_MANIFEST},
         "num_features": frozen.encoder.in_channels,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -125,15 +123,11 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != manifest["weights_sha256"]:
             raise PGCLError(f"{folder / WEIGHTS} is truncated or damaged: its checksum does not match.")
-        config = load_stored_config(manifest["config"])
+        config = load_config(manifest["config"])
         encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
-        graph = manifest["graph_name"], manifest["graph_fingerprint"], manifest["is_graph_set"]
+        facts = {name: manifest[name] for name in _IN_MANIFEST}
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:
         raise PGCLError(f"The encoder in {folder} is incomplete or damaged: {error!r}") from error
     return FrozenEncoder(
-        encoder.eval().requires_grad_(False),
-        config,
-        *graph,
-        _preparation(folder),
-        types=manifest.get("types", {}),
+        encoder.eval().requires_grad_(False), config, preparation=_preparation(folder), **facts
     )

@@ -12,8 +12,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.config import Config, flatten, load_config
-from pgcl_dist.config.added_keys import ADDED_KEYS
+from pgcl_dist.config import Config
 from pgcl_dist.search.journal import Trial
 from pgcl_dist.search.objective import Objective
 from pgcl_dist.search.prompt_search import best_first
@@ -30,11 +29,14 @@ SHOWN_TRIALS = 5
 
 def recipe(config: Config, num_trials: int, labels_read: int) -> str:
     """The winner as YAML. It leaves out where and on what the sweep ran, so it works on any machine."""
-    added = {key: value for key, value in flatten(config).items() if key in ADDED_KEYS}
     settings = {
         "data": {"name": without_secrets(config.data.name)},
-        **load_config(config, added).model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS),
-        "sweep": {"num_samples": num_trials, "labels_read": labels_read},
+        **config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS),
+        "sweep": {
+            "num_samples": num_trials,
+            "labels_read": labels_read,
+            "searched_order": config.sweep.searched_order or "ids",
+        },
     }
     header = "# Found by `pgcl sweep`. `pgcl run` and `pgcl evaluate` take it as it is.\n"
     return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

@@ -28,7 +28,7 @@ class Verdict:
     lead: float | None = None
     """Over the default, in points. None if there is nothing to compare."""
     error: float | None = None
-    """The standard error of `lead`. None for trials of release 0.1, which kept no resamples."""
+    """The standard error of `lead`. None if the trials kept no resampled scores."""
     needed: float | None = None
     """The lead that wins, given that error, the number of trials and `sweep.margin`."""
     labels_needed: int | None = None

@@ -38,6 +38,11 @@ def record_checksums(folder: Path, record: Path | None = None) -> None:
     write_manifest(record, FORMAT, VERSION, {"files": files})
 
 
+def listed_files(folder: Path) -> list[str]:
+    """The names that `record_checksums` listed in `folder`."""
+    return list(read_manifest(folder / CHECKSUMS, FORMAT, VERSION)["files"])
+
+
 def find_damage(folder: Path, record: Path | None = None) -> str | None:
     """What is wrong with the first file that is not as `record_checksums` found it."""
     record = record or folder / CHECKSUMS

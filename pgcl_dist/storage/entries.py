@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgcl_dist.storage.cache_root import cache_root
+from pgcl_dist.storage.migrations import UNRECORDED_CACHE_KINDS
 
 DATA, ENCODERS, STORES, STAGED = "data", "encoders", "stores", "staged"
 KEPT = {
     DATA: "downloaded",
     ENCODERS: "saved prompts may need it",
-    STORES: "may be the only copy",  # what `import_tables` returned, or a 0.1 encoder's graph
+    STORES: "may be the only copy",  # what `import_tables` returned
 }
 """The kinds that cannot simply be made again, and why."""
 LOCKS, ALIASES, RECORDS = "locks", "aliases", "checksums"
 DOWNLOADED = ".downloaded-by-pgcl"
 KEY = "[0-9a-f]{16}"
-_UNRECORDED = (ENCODERS, STAGED, STORES, "embeddings", "fetched", "splits", "views")  # most by release 0.1
+_UNRECORDED = (ENCODERS, STAGED, STORES, *UNRECORDED_CACHE_KINDS)  # ours even without checksums
 
 
 @dataclass(frozen=True)

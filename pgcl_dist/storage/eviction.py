@@ -8,7 +8,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import ByteSize, TypeAdapter
 
 from pgcl_dist.errors import PGCLError
@@ -68,8 +67,7 @@ def clear_leftovers() -> None:
     for lock in _named(root / LOCKS, rf"([\w-]+-)?{KEY}"):
         with suppress(OSError), claim(lock) as is_free:
             if is_free:
-                with FileLock(lock, timeout=0):  # release 0.1 locks without holding
-                    lock.unlink()
+                lock.unlink()
     for record in _named(root / RECORDS, rf"[\w-]+-{KEY}\.json"):
         entry = root.joinpath(*record.stem.rsplit("-", 1))
         with suppress(OSError), claim(entry) as is_free:  # a record is written just before its entry appears

@@ -112,6 +112,15 @@ def _drafts(path: Path) -> Iterator[Path]:
         yield scratch / _DRAFTS
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """Copy a file that is never changed in place, as a hard link where the disk allows one."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 def _wind_up(scratch: Path) -> None:
     """A replacement takes several renames. One that got to `_READY` is finished, and any other undone."""
     for entry in (scratch / (_OLD if (scratch / _DRAFTS).exists() else _READY)).glob("*"):

@@ -5,7 +5,6 @@ import os
 from functools import cache
 from pathlib import Path
 
-from pgcl_dist.config import ClusterConfig
 from pgcl_dist.console import say
 
 JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -15,25 +14,10 @@ def in_ray_job() -> bool:
     return JOB_VARIABLE in os.environ
 
 
-def cluster_address(config: ClusterConfig) -> str | None:
-    """The Ray cluster to join, if any."""
-    inherited = os.environ.get("RAY_ADDRESS", "")
-    if in_ray_job():
-        return inherited or "auto"
-    # An http:// address is there for `ray job submit`, and a driver cannot join through it.
-    return config.address or (
-        inherited if inherited not in ("", "local") and "://" not in inherited else None
-    )
-
-
 def lasting_path(path: str | os.PathLike[str]) -> Path:
     """`path`, absolute. In a job's temporary copy of its working directory, it starts at `~/pgcl` instead."""
     path = Path(path).expanduser()
-    if (
-        _in_temporary_copy()
-        and path.is_relative_to(Path.cwd())
-        and not path.is_relative_to(_lasting_folder())
-    ):
+    if is_temporary(path):
         path = path.relative_to(Path.cwd())  # as in out=$PWD/run
     if path.is_absolute() or not _in_temporary_copy():
         return path.resolve()
@@ -46,6 +30,15 @@ def existing_path(path: str | os.PathLike[str]) -> Path:
     path = Path(path).expanduser()
     is_uploaded = os.path.exists(path)  # noqa: PTH110 (false, not an error, if too long)
     return _lasting_folder() / path if _in_temporary_copy() and not is_uploaded else path
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether `path` lies in a job's copy of its working directory, which goes when the cluster does."""
+    return (
+        _in_temporary_copy()
+        and path.is_relative_to(Path.cwd())
+        and not path.is_relative_to(_lasting_folder())
+    )
 
 
 def _in_temporary_copy() -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from pgcl_dist.config.compatibility import keys_added_since
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.remote import child, without_secrets
@@ -43,7 +42,6 @@ class Ledger:
 
 def changed_settings(stored: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
     """Each dotted key that differs, with its stored value and its present one."""
-    before = {**stored, **keys_added_since(stored)}
     return [
-        (key, before.get(key), now.get(key)) for key in {**before, **now} if before.get(key) != now.get(key)
+        (key, stored.get(key), now.get(key)) for key in {**stored, **now} if stored.get(key) != now.get(key)
     ]

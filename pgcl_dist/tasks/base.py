@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from pgcl_dist.config import Config, PromptConfig, PromptSettings
+from pgcl_dist.config import Config, PromptConfig, PromptSettings, RowOrder
 from pgcl_dist.config.defaults import prompt_settings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.id_order import in_id_order
@@ -45,8 +45,8 @@ class Task(ABC, Generic[Split]):
     metrics: ClassVar[tuple[str, ...]]
     """A search maximises the first, unless it is told another."""
 
-    def __init__(self, config: Config, store: GraphStore) -> None:
-        self.config, self.given = config, store
+    def __init__(self, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> None:
+        self.config, self.given, self.row_order = config, store, row_order
         self._untyped_settings(config.prompt)  # refuses what does not suit the task
 
     @cached_property
@@ -78,7 +78,7 @@ class Task(ABC, Generic[Split]):
 
     @cached_property
     def _ordered(self) -> tuple[GraphStore, np.ndarray | None]:
-        return in_id_order(self.given) if self.config.sampler.order == "ids" else (self.given, None)
+        return in_id_order(self.given) if self.row_order == "ids" else (self.given, None)
 
     @property
     def store(self) -> GraphStore:
@@ -118,6 +118,8 @@ class Task(ABC, Generic[Split]):
         settings = prompt_settings(self.config, self.given.num_instances, prompt)
         head_named(settings.kind)
         views_of(settings)
+        if prompt.views:  # the paper's heads read none of them, but a misspelt one is a mistake all the same
+            views_of(replace(settings, kind="adaptive", views=prompt.views))
         self.check_settings(settings)
         return settings
 

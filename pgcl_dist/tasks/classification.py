@@ -33,7 +33,7 @@ class Classification(Task[Episodes]):
 
     def search_splits(self, ends: list[int]) -> SearchSplits[Episodes]:
         episodes = search_episodes(self.labels, self.config.task, range(ends[-1]))
-        # In the given order, as release 0.1 had them: a sweep's default folder is named by this.
+        # In the given order, so that the fingerprint does not depend on the order of work.
         return in_stages(episodes, ends, hashlib.sha256(load_labels(self.given).y.data).hexdigest()[:16])
 
     def evaluate(

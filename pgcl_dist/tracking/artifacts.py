@@ -1,5 +1,7 @@
 """Uploads to a run's artifacts."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,13 +17,18 @@ WRITE_CHECK = "write-check.txt"
 def upload_folder(store: MlflowClient, run_id: str, folder: Path, name: str) -> None:
     """Looks for the files afterwards, since MLflow takes a login page for the answer to an upload."""
     store.log_artifacts(run_id, str(folder), name)
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    sizes = {Path(name, path.relative_to(folder)): path.stat().st_size for path in files}
-    for parent in {path.parent for path in sizes}:
-        stored = {Path(info.path): info.file_size for info in store.list_artifacts(run_id, parent.as_posix())}
-        for path, size in sizes.items():
-            if path.parent == parent and stored.get(path) != size:
-                raise PGCLError(f"{path} did not arrive. A proxy or a login page may have taken the upload.")
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    for file in missing_files(partial(store.list_artifacts, run_id), name, folder, files):
+        raise PGCLError(f"{name}/{file} did not arrive. A proxy or a login page may have taken the upload.")
+
+
+def missing_files(
+    list_artifacts: Callable[[str], list[entities.FileInfo]], name: str, folder: Path, files: Sequence[Path]
+) -> list[Path]:
+    """Those `files` of `folder` that the artifact folder `name` lacks, or has in another size."""
+    parents = {Path(name, file).parent.as_posix() for file in files}
+    sizes = {Path(info.path): info.file_size for parent in parents for info in list_artifacts(parent)}
+    return [file for file in files if sizes.get(Path(name, file)) != (folder / file).stat().st_size]
 
 
 def check_bucket(store: MlflowClient, run: entities.RunInfo) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -17,9 +17,10 @@ from pgcl_dist.tracking.address import sqlite_file, tracking_uri
 from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
 from pgcl_dist.tracking.datasets import log_dataset
 from pgcl_dist.tracking.failures import is_outage, reason
+from pgcl_dist.tracking.graphs import LoggedGraph
 from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities, our_settings, transfer_timeout
 from pgcl_dist.tracking.outbox import Outbox
-from pgcl_dist.tracking.run import DATASET, INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
+from pgcl_dist.tracking.run import DATASET, GRAPH_RECEIPT, INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
 from pgcl_dist.tracking.store import client, experiment_id
 from pgcl_dist.tracking.trials import TrialRuns
 
@@ -75,6 +76,14 @@ class MlflowRun(Run):
 
     def log_folder(self, folder: Path, name: str) -> None:
         self._outbox.put(partial(upload_folder, self._store, self.id, folder, name), f"{name}/")
+
+    def log_graph(self, folder: Path, files: Sequence[Path], key: str) -> None:
+        def send() -> None:
+            experiment = self._store.get_run(self.id).info.experiment_id
+            LoggedGraph(self._store, experiment, key).upload(folder, files)
+
+        with self.receipt(GRAPH_RECEIPT, key):
+            self._outbox.put(send, "the graph")
 
     def log_trial(self, trial: TrialRecord) -> None:
         self._outbox.put(partial(self._trials.send, trial, int(1000 * time.time())))

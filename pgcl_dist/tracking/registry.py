@@ -1,6 +1,7 @@
 """Encoders by their MLflow address: `runs:/ID/encoder`, `models:/NAME/VERSION` or `models:/NAME@ALIAS`."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,8 +27,8 @@ from pgcl_dist.tracking.store import client
 
 
 @our_settings
-def download_encoder(address: str, config: TrackingConfig) -> Path:
-    """A local folder with the encoder at `address`."""
+def download_encoder(address: str, config: TrackingConfig) -> tuple[Path, str]:
+    """A local folder with the encoder at `address`, and the run that logged it."""
     uri = tracking_uri(config)
     problem = f"Could not load {address} from MLflow at {without_secrets(uri)}"
     if (database := sqlite_file(uri)) and not database.is_file():
@@ -35,7 +36,7 @@ def download_encoder(address: str, config: TrackingConfig) -> Path:
     store = client(config)
     with TemporaryDirectory() as scratch:
         try:
-            source = _source(store, address.rstrip("/"))
+            source, run_id = _source(store, address.rstrip("/"))
             with transfer_timeout:
                 folder = Path(mlflow.artifacts.download_artifacts(source, dst_path=scratch, tracking_uri=uri))
         except Exception as error:  # each cloud's library has its own
@@ -43,20 +44,21 @@ def download_encoder(address: str, config: TrackingConfig) -> Path:
         if not folder.is_dir():
             raise PGCLError(f"{problem}: it is a file, not an encoder's folder.")
         key = digest_files(*sorted(path for path in folder.rglob("*") if path.is_file()))
-        return cached_folder(
-            "fetched", key, lambda target: shutil.copytree(folder, target, dirs_exist_ok=True)
-        )
+        copy = partial(shutil.copytree, folder, dirs_exist_ok=True)
+        return cached_folder("fetched", key, copy), run_id
 
 
-def _source(store: MlflowClient, address: str) -> str:
+def _source(store: MlflowClient, address: str) -> tuple[str, str]:
+    """Where the files of an address lie, and their run."""
     if address.startswith("models:"):
         # MLflow would look the name up in its global registry, not in ours.
-        return store.get_model_version_download_uri(*get_model_name_and_version(store, address))
+        version = get_model_name_and_version(store, address)
+        return store.get_model_version_download_uri(*version), store.get_model_version(*version).run_id
     run_id, _, artifact = address.removeprefix("runs:").lstrip("/").partition("/")
     artifact = artifact or ENCODER_ARTIFACT
     if artifact == ENCODER_ARTIFACT and store.get_run(run_id).data.tags.get(ENCODER_RECEIPT) == INCOMPLETE:
         raise PGCLError("its upload did not finish. Repeat the command that trained it.")
-    return f"runs:/{run_id}/{artifact}"
+    return f"runs:/{run_id}/{artifact}", run_id
 
 
 def register_encoder(folder: Path, key: str, run_id: str | None, config: TrackingConfig) -> None:

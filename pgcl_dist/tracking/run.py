@@ -1,6 +1,6 @@
 """What can be logged. This run keeps nothing; it stands in when tracking is off."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT = "encoder", "encoder.key", "uploaded.encoder"
+GRAPH_RECEIPT = "uploaded.graph"
 PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
 DATASET, FINGERPRINT = "dataset", "data.fingerprint"
 SOURCE_TAGS = {"mlflow.source.name": "pgcl"}
@@ -60,6 +61,9 @@ class Run:
 
     def log_folder(self, folder: Path, name: str) -> None:
         """`folder` must stay in place until the run ends."""
+
+    def log_graph(self, folder: Path, files: Sequence[Path], key: str) -> None:
+        """The `files` of the store in `folder`, unless the experiment has the graph with this `key`."""
 
     def log_trial(self, trial: TrialRecord) -> None:
         """As a run nested under this one."""

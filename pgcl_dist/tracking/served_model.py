@@ -133,4 +133,4 @@ def _load_pyfunc(data_path: str) -> ServedModel:
     )
     if frozen.config.task.kind != prompt.settings.task:  # whose prompt settings suit no other task
         config = config.model_copy(update={"prompt": PromptConfig()})
-    return ServedModel(Pipeline(frozen, task_of(config, store), store), prompt)
+    return ServedModel(Pipeline(frozen, task_of(config, store, frozen.row_order), store), prompt)

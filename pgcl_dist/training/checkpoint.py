@@ -3,21 +3,21 @@
 Randomness is a function of the step, so there is no generator or loader state to keep.
 """
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
+import xxhash
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.model.encoder import Encoder
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.storage.manifests import parse_manifest
+from pgcl_dist.storage.manifests import manifest_text, parse_manifest
 from pgcl_dist.training.observer import StepRecord
 
-FORMAT, VERSION, CHECKPOINT = "checkpoint", 1, "checkpoint.safetensors"
+FORMAT, VERSION, CHECKPOINT = "checkpoint", 2, "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ def save_checkpoint(
     for name, parameter in encoder.named_parameters():
         tensors[f"model.{name}"] = parameter.detach().cpu()
         tensors |= {f"adam.{name}.{key}": value.cpu() for key, value in optimizer.state[parameter].items()}
-    header = {"format": FORMAT, "format_version": VERSION, "graph_fingerprint": fingerprint, **asdict(record)}
+    header = {"graph_fingerprint": fingerprint, "tensors_checksum": _checksum(tensors), **asdict(record)}
     del header["effective_rank"]  # a resumed run does not need it
     with atomic_file(path) as draft:
-        save_file(tensors, draft, {"pgcl": json.dumps(header)})
+        save_file(tensors, draft, {"pgcl": manifest_text(FORMAT, VERSION, header)})
 
 
 def load_checkpoint(path: Path, fingerprint: str) -> Checkpoint:
@@ -55,8 +55,14 @@ def load_checkpoint(path: Path, fingerprint: str) -> Checkpoint:
         with safe_open(path, "pt") as file:
             header = parse_manifest((file.metadata() or {}).get("pgcl", ""), path, FORMAT, VERSION)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if header.pop("tensors_checksum") not in (None, _checksum(tensors)):
+            raise SafetensorError("its checksum does not match")
     except SafetensorError as error:
         raise PGCLError(f"{path} is truncated or damaged ({error}). Delete it to start afresh.") from error
     if header.pop("graph_fingerprint") != fingerprint:
         raise PGCLError(f"{path} was trained on other data. Choose another `out`.")
     return Checkpoint(StepRecord(**header), tensors)
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    return xxhash.xxh3_64_hexdigest(save(tensors))

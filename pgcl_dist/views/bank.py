@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +35,6 @@ class Bank:
     source: "Views"
     store: GraphStore
     settings: PromptSettings
-    versions: dict[str, int]
     blocks: list[np.ndarray]
     prior: np.ndarray
     """The weight of each view before any label is read. They sum to 1."""
@@ -64,9 +62,7 @@ class Bank:
 
     def with_edges_of(self, store: GraphStore) -> "Bank":
         """The same nodes and embeddings, in the same space."""
-        return Views(store, self.source.embeddings, self.statistics, self.source.mapper).bank(
-            self.settings, self.versions
-        )
+        return Views(store, self.source.embeddings, self.statistics, self.source.mapper).bank(self.settings)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"source": None}  # a worker only reads the rows
@@ -94,9 +90,9 @@ class Views:
         self._saved_hashes = _hashes(saved or {})
         self._kept: OrderedDict[str, BuiltView] = OrderedDict()
 
-    def bank(self, settings: PromptSettings, versions: Mapping[str, int] | None = None) -> Bank:
-        """`versions` are those that a saved prompt recorded."""
-        views = views_of(settings, versions)
+    def bank(self, settings: PromptSettings) -> Bank:
+        """The views that `settings` name, with their weights before any label is read."""
+        views = views_of(settings)
         weights = np.array([view.weight for view in views])
         with self.mapper.session():
             built = [self.view(settings, view) for view in views]
@@ -110,7 +106,6 @@ class Views:
             source=self,
             store=self.store,
             settings=settings,
-            versions={view.name: view.version for view in views},
             blocks=[view.rows for view in built],
             prior=weights / weights.sum(),
             statistics={key: value for view in built for key, value in view.statistics.items()},
@@ -130,10 +125,10 @@ class Views:
         return self._kept[key]
 
     def _key(self, settings: PromptSettings, view: type[View]) -> str:
-        values = [getattr(settings, setting) for setting in ("edition", "type", *view.settings_read)]
+        values = [getattr(settings, setting) for setting in ("half_precision", "type", *view.settings_read)]
         encoder = self.embeddings.key if view.reads_encoder else ""
         inputs = self.store.ids_key, encoder, [self._key(settings, source) for source in view.sources]
-        return digest(CACHE_VERSION, view.prefix, view.name, view.version, values, inputs)
+        return digest(CACHE_VERSION, view.prefix, view.name, values, inputs)
 
     def _build(self, view: View, key: str) -> BuiltView:
         if (rows := view.stored_rows()) is not None:
@@ -141,7 +136,7 @@ class Views:
 
         def compute(path: Path | None = None) -> np.ndarray:
             rows = view.fit().rows
-            is_narrow = is_large(self.store.num_nodes) and view.has_unit_rows and view.settings.edition > 1
+            is_narrow = is_large(self.store.num_nodes) and view.has_unit_rows and view.settings.half_precision
             dtype = np.dtype(np.float16 if is_narrow else np.float32)
             return self.mapper.collect(LazyRows(view.transform, len(rows), rows.cost, dtype), path)
 

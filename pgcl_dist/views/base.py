@@ -79,9 +79,7 @@ class View(ABC):
     """A subclass says how to `describe` an instance. Its `normalizer` then finishes those rows."""
 
     name: ClassVar[str]
-    """As `prompt.views` lists it."""
-    version: ClassVar[int] = 1
-    """Saved prompts record it. To change a view, register a class of the next version beside this one."""
+    """As `prompt.views` lists it. Saved prompts read views by name, so a changed view needs a new one."""
     prefix: ClassVar[str] = ""
     """Keeps apart the statistics of views that share a name."""
     settings_read: ClassVar[tuple[str, ...]] = ("components", "center")

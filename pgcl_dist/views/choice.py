@@ -25,7 +25,7 @@ def with_views_of(store: GraphStore, settings: PromptSettings, is_usual: bool) -
         described = (f"profiles:{name}" for name in (target, source) if _has_features(store, name))
         return replace(settings, views=("semantic", "diffused", "factors", *described))
     views = settings.views
-    if settings.task == "node" and settings.edition > 2:
+    if settings.task == "node":
         views = (*_of_features(store, settings), *STRUCTURE, *_of_paths(store, source))
     return replace(settings, views=(*views, *_of_vectors(store, settings)))
 

@@ -1,13 +1,12 @@
 """Plain columns, neither scaled nor mixed, which is how trees want them. No bank lists these views."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT
@@ -94,12 +93,9 @@ def usual_columns(store: GraphStore, settings: PromptSettings) -> list[type[View
     return [*[OwnColumns] * has_own, *[NeighborColumns] * has_others, EdgeCounts]
 
 
-def recorded_columns(versions: Mapping[str, int]) -> list[type[View]]:
-    """Those that a saved prompt names."""
-    for name, version in versions.items():
-        if name not in COLUMNS or COLUMNS[name].version != version:
-            raise PGCLError(f"The prompt reads version {version} of the '{name}' view. Upgrade pgcl_dist.")
-    return [COLUMNS[name] for name in versions]
+def columns_named(names: Sequence[str]) -> list[type[View]]:
+    """The views of plain columns that a saved prompt names."""
+    return [COLUMNS[name] for name in names]
 
 
 def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:

@@ -52,11 +52,11 @@ def _own_columns(store: GraphStore, kind: NodeType, nodes: np.ndarray) -> tuple[
 
 
 @lru_cache(maxsize=1)  # several views read it, and it takes a pass over the features
-def _fit_scaler(store: GraphStore, kind: NodeType, is_text: bool, edition: int) -> FeatureScaler:
+def _fit_scaler(store: GraphStore, kind: NodeType, is_text: bool) -> FeatureScaler:
     x, _ = _own_columns(store, kind, fitted_nodes(store, kind.name))
     if not is_text:
         return FeatureScaler.fit(x, "standard")
-    return FeatureScaler.fit(x, "tfidf", edition > 1 and weighted_columns(store)[kind.columns])
+    return FeatureScaler.fit(x, "tfidf", weighted_columns(store)[kind.columns])
 
 
 class Features:
@@ -71,7 +71,7 @@ class Features:
             fitted_nodes(store, kind.name),
         )
         self.is_text = kind.is_sparse and not store.is_graph_set
-        scaler = partial(_fit_scaler, store, kind, self.is_text, view.settings.edition)
+        scaler = partial(_fit_scaler, store, kind, self.is_text)
         shift = view.fitted("shift", lambda: scaler().shift)
         self.scaler = FeatureScaler(shift, view.fitted("feature_scale", lambda: scaler().scale), self.is_text)
         self.mean = view.fitted("feature_mean", lambda: self.scaled_sample.astype(float).mean(0))

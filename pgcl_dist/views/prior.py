@@ -25,9 +25,7 @@ def with_measures(
     is_bare = store.type_named(settings.type).is_structural
     homophily, structure = settings.homophily, settings.structure
     if homophily is None:
-        homophily = (
-            USUAL_HOMOPHILY if settings.type or (is_bare and settings.edition > 2) else measure(Homophily)
-        )
+        homophily = USUAL_HOMOPHILY if settings.type or is_bare else measure(Homophily)
     if structure is None and any(view.is_structure for view in views):
         has_others = not all(kind.is_structural for kind in store.types)
         evidence = 0.5 * has_others if is_bare else measure(Evidence)

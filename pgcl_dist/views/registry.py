@@ -1,7 +1,5 @@
 """Every view that a prompt can read: for each kind of task, and for the paper's heads."""
 
-from collections.abc import Mapping
-
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.views import (
@@ -67,19 +65,15 @@ VIEWS: dict[str, list[type[View]]] = {
 }
 
 
-def views_of(settings: PromptSettings, versions: Mapping[str, int] | None = None) -> list[type[View]]:
-    """The classes of `settings.views`: of the `versions` that a saved prompt recorded, or else the latest."""
-    usable, found = VIEWS["paper" if settings.is_papers else settings.task], []
+def views_of(settings: PromptSettings) -> list[type[View]]:
+    """The classes of `settings.views`."""
+    usable = {view.name: view for view in VIEWS["paper" if settings.is_papers else settings.task]}
+    found = []
     for name in settings.views:
         kind, _, argument = name.partition(":")
-        by_version = {view.version: view for view in usable if view.name == kind}
-        if versions is not None and versions[name] not in by_version:
+        if kind not in usable:
             raise PGCLError(
-                f"The prompt reads version {versions[name]} of the '{name}' view. Upgrade pgcl_dist."
+                f"A {settings.task} task has no '{name}' view. prompt.views takes {', '.join(usable)}."
             )
-        if not by_version:
-            names = ", ".join(dict.fromkeys(view.name for view in usable))
-            raise PGCLError(f"A {settings.task} task has no '{name}' view. prompt.views takes {names}.")
-        view = by_version[max(by_version) if versions is None else versions[name]]
-        found.append(view.of(argument) if argument else view)
+        found.append(usable[kind].of(argument) if argument else usable[kind])
     return found

@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.api import pretraining
+from pgcl_dist.runs import pretraining
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.staging import staged_folder
 from tests.graphs import community_graph, graph_set

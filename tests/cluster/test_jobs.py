@@ -16,6 +16,9 @@ from mlflow import MlflowClient
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.cluster.session import _join
+from pgcl_dist.config import load_config
+from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.runs.saved_encoder import find_encoder
 from tests.cluster.processes import RAY, descendants_named, head_command, quiet_environment, running
 from tests.runs import (
     REPOSITORY,
@@ -80,6 +83,25 @@ def test_the_demo_runs_from_an_uploaded_copy_and_its_results_outlast_it(head):
     scored, _ = head.result("launch/evaluate.py", options=UPLOADED)
     assert (scored["encoder"], scored["run_id"]) == (trained["encoder"], trained["run_id"])
     assert scored["metrics"]["accuracy"] > 50
+
+
+def test_an_encoder_that_a_job_registered_answers_once_the_job_has_left_nothing(head, dense_store, tmp_path):
+    uri = f"tracking.uri=sqlite:///{tmp_path}/mlflow.db"
+    graph = shutil.copytree(dense_store.path, head.home / "project/uploaded")
+    job = "launch/pretrain.py", "data.name=uploaded", *SMALL, "pretrain.steps=0", "out=gone"
+    trained, log = head.result(*job, uri, "tracking.register_as=from-job@live", options=UPLOADED)
+    assert "is kept in MLflow" in log
+    expected = pgcl_dist.embed(trained["encoder"], dense_store).to_numpy()
+    for folder in (graph, *head.home.glob("**/working_dir_files/*/uploaded")):
+        shutil.rmtree(folder)
+    assert (pgcl_dist.embed(trained["encoder"]).to_numpy() == expected).all()  # the run's folder has a copy
+    shutil.rmtree(head.home / "pgcl/gone")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PGCL_CACHE", str(tmp_path / "cache"))
+        assert (pgcl_dist.embed("models:/from-job@live", uri).to_numpy() == expected).all()
+    assert not Path(
+        load_encoder(find_encoder("models:/from-job@live", load_config(uri).tracking)).config.data.name
+    ).exists()
 
 
 def test_a_killed_driver_resumes_when_resubmitted_on_two_workers_or_on_one(head, dense_store, tmp_path):

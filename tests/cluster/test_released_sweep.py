@@ -1,4 +1,4 @@
-"""A sweep that a release left half finished ends as it did there."""
+"""A sweep that a release left half finished goes on."""
 
 from pathlib import Path
 
@@ -6,16 +6,15 @@ import pytest
 
 import pgcl_dist
 from tests.released.conftest import released_project  # noqa: F401
-from tests.released.questions import HALF_SWEEP, RELEASES, UNTRACKED
+from tests.released.questions import HALF_SWEEP, UNTRACKED, V0_1, V0_2
+from tests.runs import files_in
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=str)
+@pytest.mark.parametrize("release", [V0_2], ids=str)
 def test_it_resumes_to_the_same_result(release, ray_cluster, released_project):  # noqa: F811
     expected = release.recorded("resumed_sweep")
-    # A sweep's folder is named for its graph, and lies under `out`.
-    Path("sweeps").mkdir()
-    folder = Path("runs", expected["folder"]).rename(released_project / "sweeps" / "shops")
-    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED, out="sweeps").datasets[0]
+    folder = released_project / "runs" / expected["folder"]
+    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED).datasets[0]
     assert Path(sweep.config).parent == folder
     assert sweep.resumed_trials == expected["resumed_trials"]
     trials = sorted(sweep.trials, key=lambda trial: trial.number)
@@ -25,3 +24,13 @@ def test_it_resumes_to_the_same_result(release, ray_cluster, released_project): 
     assert (sweep.winner, sweep.settings) == (expected["winner"], expected["settings"])
     metrics = {name: sweep.metrics[name] for name in expected["metrics"]}
     assert metrics == pytest.approx(expected["metrics"], abs=0.5)
+
+
+@pytest.mark.parametrize("release", [V0_1], ids=str)
+def test_a_changed_learner_scores_again_on_the_encoder(release, ray_cluster, released_project):  # noqa: F811
+    folder = released_project / "runs" / release.recorded("resumed_sweep")["folder"]
+    kept = files_in(folder / "trials") | files_in(folder / "pretrain-0/encoder")
+    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED).datasets[0]
+    assert (Path(sweep.config).parent, sweep.resumed_trials, len(sweep.trials)) == (folder, 0, 12)
+    assert all(path.read_bytes() == content for path, content in kept.items() if path.name != "origin.json")
+    assert pgcl_dist.load_config(sweep.config).sweep.searched_order == "rows"

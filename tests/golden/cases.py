@@ -9,8 +9,7 @@ from torch_geometric.data import Data
 
 import pgcl_dist
 
-FIGURES = {name: Path(__file__).with_name(f"{name}.json") for name in ("released", "current")}
-CURRENT_CASES = ("node_dense", "node_sage", "graph", "link", "imported_text")
+FIGURES = Path(__file__).with_name("current.json")
 QUICK = (
     "model.hidden_channels=16",
     "pretrain.batch_size=33",
@@ -109,8 +108,8 @@ CASES = {
 }
 
 
-def figures_of(case, folder, *more_settings):
-    make_graph, *settings = (*CASES[case], *more_settings)
+def figures_of(case, folder):
+    make_graph, *settings = CASES[case]
     graph = make_graph()
     runs = [
         pgcl_dist.pretrain(graph, *QUICK, *settings, f"pretrain.steps={steps}", out=folder / str(steps))

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from pgcl_dist.config.added_keys import ADDED_KEYS
-from tests.golden.cases import CASES, CURRENT_CASES, FIGURES, figures_of
+from tests.golden.cases import CASES, FIGURES, figures_of
 
 # AVX2 on one thread differs from AVX-512 on two by at most 5e-7.
 TOLERANCES = {
@@ -18,13 +17,8 @@ TOLERANCES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_releases_settings_give_the_releases_figures(case, tmp_path):
-    check(figures_of(case, tmp_path, ADDED_KEYS), json.loads(FIGURES["released"].read_text())[case])
-
-
-@pytest.mark.parametrize("case", CURRENT_CASES)
 def test_the_defaults_give_their_golden_figures(case, tmp_path):
-    check(figures_of(case, tmp_path), json.loads(FIGURES["current"].read_text())[case])
+    check(figures_of(case, tmp_path), json.loads(FIGURES.read_text())[case])
 
 
 def check(found, golden):

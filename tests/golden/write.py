@@ -1,20 +1,19 @@
-"""Write the figures: `python tests/golden/write.py current`, with the pgcl_dist on `$PYTHONPATH`.
+"""Write the figures: `python tests/golden/write.py`, with the pgcl_dist on `$PYTHONPATH`.
 
-Do that only for a change that is meant to move the defaults. `released` is written by release 0.1.0 alone.
+Do that only for a change that is meant to move the defaults.
 """
 
 import json
 import os
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cases import CASES, CURRENT_CASES, FIGURES, figures_of
+from cases import CASES, FIGURES, figures_of
 
 if __name__ == "__main__":
-    name, figures = sys.argv[1], {}
-    for case in CURRENT_CASES if name == "current" else CASES:
+    figures = {}
+    for case in CASES:
         with TemporaryDirectory() as scratch:
             os.environ["PGCL_CACHE"] = str(Path(scratch, "cache"))
             figures[case] = figures_of(case, Path(scratch))
-    FIGURES[name].write_text(json.dumps(figures, indent=1) + "\n")
+    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from pgcl_dist.config import load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.heads import adaptive, blend
-from pgcl_dist.heads.fitted import load_prompt
+from pgcl_dist.heads.fitted import FORMAT, VERSION, load_prompt
 from pgcl_dist.heads.fitting import fit_prompt
 from pgcl_dist.heads.registry import HEADS
+from pgcl_dist.model.frozen import freeze
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
+from pgcl_dist.training.loop import untrained_encoder
 from tests.graphs import community_graph
 from tests.stand_in import bank_of, views_of
 
@@ -22,7 +26,7 @@ def fit(store, counts, **prompt):
 
 
 def probabilities(fitted, store, ids=None):
-    bank = views_of(store, saved=fitted.statistics).bank(fitted.settings, fitted.view_versions)
+    bank = views_of(store, saved=fitted.statistics).bank(fitted.settings)
     return np.concatenate(list(fitted.predict_proba(bank, np.arange(len(bank)) if ids is None else ids)))
 
 
@@ -56,8 +60,9 @@ def test_a_prompt_carries_over_to_another_graph_with_the_same_features(sparse_st
     data = data.subgraph((torch.arange(400) >= 200) & (data.y != 0))
     predicted = probabilities(fitted, store_from_pyg(data, "next month")).argmax(1)
     assert (predicted == data.y.numpy()).mean() > 0.85
+    config = load_config("model.hidden_channels=8")
     with pytest.raises(PGCLError, match="24 features"):
-        fitted.check_fits(sparse_store, 8)
+        fitted.check_fits(sparse_store, freeze(untrained_encoder(sparse_store, config), config, sparse_store))
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.3, 1.0])
@@ -82,9 +87,27 @@ def test_damaged_and_newer_files_are_refused_and_other_folders_kept(dense_store,
         (folder / "prompt.safetensors").write_bytes(damaged)
         with pytest.raises(PGCLError, match="truncated or damaged"):
             load_prompt(folder)
+    fitted.save(folder)
+    text = (folder / "prompt.json").read_text()
+    (folder / "prompt.json").write_text(json.dumps(json.loads(text), indent=4).replace("\n", "\r\n"))
+    assert load_prompt(folder).class_names == fitted.class_names
+    renamed = json.loads(text) | {"class_names": fitted.class_names[::-1]}
+    for edited in (renamed, {key: value for key, value in renamed.items() if key != "manifest_checksum"}):
+        (folder / "prompt.json").write_text(json.dumps(edited))
+        with pytest.raises(PGCLError, match="damaged or was edited"):
+            load_prompt(folder)
     (folder / "prompt.json").write_text(json.dumps({"format": "prompt", "format_version": 99}))
     with pytest.raises(PGCLError, match="newer than this release"):
         load_prompt(folder)
+
+
+def test_a_prompt_opens_after_a_setting_was_added_and_another_removed(dense_store, tmp_path):
+    fitted = fit(dense_store, (1, 1, 1))
+    fitted.save(tmp_path / "prompt")
+    manifest = read_manifest(path := tmp_path / "prompt/prompt.json", FORMAT, VERSION)
+    manifest["settings"]["removed_since"] = manifest["settings"].pop("learning_rate")
+    write_manifest(path, FORMAT, VERSION, manifest)
+    assert load_prompt(path.parent).settings == fitted.settings
 
 
 @pytest.mark.parametrize(

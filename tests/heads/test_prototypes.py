@@ -25,11 +25,13 @@ def test_refinement_helps_few_classes_and_does_not_blur_many(dense_store, num_cl
     assert least - 1e-6 <= gain <= most + 1e-6
 
 
-@pytest.mark.parametrize(("edition", "spread", "moves"), [(3, 0.4, False), (1, 0.4, True), (3, 9.0, True)])
-def test_prototypes_that_would_only_split_one_crowd_stay_with_their_shots(edition, spread, moves):
+@pytest.mark.parametrize(
+    ("center", "spread", "moves"), [(True, 0.4, False), (False, 0.4, True), (True, 9.0, True)]
+)
+def test_prototypes_that_would_only_split_one_crowd_stay_with_their_shots(center, spread, moves):
     generator = torch.Generator().manual_seed(0)
     centres = 1 + spread * torch.randn(3, 40, generator=generator)
     rows = F.normalize(centres.repeat(100, 1) + spread * torch.randn(300, 40, generator=generator))
-    settings = prompt_settings(load_config(prompt={"edition": edition}), len(rows))
+    settings = prompt_settings(load_config(prompt={"center": center}), len(rows))
     refined = refine(rows[None, :3], rows, torch.ones(3), settings)
     assert torch.allclose(refined[0], rows[:3], atol=1e-5) != moves

@@ -47,12 +47,16 @@ def test_encoders_and_prompts_give_the_same_tables(release, name, capsys):
 @pytest.mark.parametrize(("release", "run"), every("runs"))
 def test_encoders_get_the_same_scores(release, run):
     found, expected = questions.scores(run), release.recorded("scores")[run]
-    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.5)
+    if release is V0_1 and run != "link":  # `evaluate` tunes a new prompt, and that has today's views
+        expected = {
+            name: value for name, value in expected.items() if name.startswith(("no_prompt", "largest"))
+        }
+    assert expected and {name: found[name] for name in expected} == pytest.approx(expected, abs=0.5)
 
 
-@pytest.mark.parametrize(("release", "run"), [case for case in every("runs") if case.values[1] != "rows"])
+@pytest.mark.parametrize(("release", "run"), every("runs"))
 def test_a_finished_run_is_not_trained_again(release, run):
-    store, *settings = release.runs[run]
+    store, *settings = (word for word in release.runs[run] if word != "sampler.order=rows")
     expected = json.loads(Path("runs", run, "run.json").read_text())["pretrain"]
     again = pgcl_dist.pretrain(f"data.name=stores/{store}", *SMALL, *settings, UNTRACKED, out=f"runs/{run}")
     assert (again.pretrain.resumed_from_step, again.pretrain.loss) == (expected["steps"], expected["loss"])
@@ -64,7 +68,7 @@ def test_a_half_finished_run_resumes_to_the_same_weights(release, released_proje
     assert_resumed(pgcl_dist.pretrain(*HALF_RUN, UNTRACKED, out="moved"), release, folder)
 
 
-@pytest.mark.parametrize("release", [V0_2], ids=str)
+@every_release
 def test_the_same_command_finds_its_half_finished_run_without_out(release, released_project):
     folder = released_project / "runs" / release.recorded("resumed_run")["folder"]
     assert_resumed(pgcl_dist.pretrain(*HALF_RUN, UNTRACKED), release, folder)

@@ -35,7 +35,7 @@ def last_progress(config, objective, views, prompt):
 
 
 def search_of(plan, folder):
-    journal = Journal(StagedFolder(str(folder), folder), plan.identity)
+    journal = Journal(StagedFolder(str(folder), folder), plan.fresh_state(), plan.config.sweep.num_samples)
     journal.save()
     return PromptSearch(task_of(plan.config, plan.store), plan.space, plan.objective, journal, 0), journal
 

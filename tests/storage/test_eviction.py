@@ -124,17 +124,13 @@ def test_what_cannot_be_made_again_goes_only_when_asked(let_go):
     assert all((cache_root() / path).exists() for path in foreign)
 
 
-def test_stores_that_users_or_released_encoders_name_stay(let_go):
+def test_stores_that_users_name_stay(let_go):
     imported = pgcl_dist.import_tables(pd.DataFrame(community_graph().edge_index.T.numpy())).store.path
-    converted, opened, _ = (store_from_pyg(community_graph(), name).path for name in "abc")
-    released = converted.rename(cache_root() / "stores" / converted.name)
-    written = (released / "x.npy").stat().st_ino
-    assert store_from_pyg(community_graph(), "a").path == released
-    assert (released / "x.npy").stat().st_ino == written
+    opened, _ = (store_from_pyg(community_graph(), name).path for name in "bc")
     let_go()
     pgcl_dist.GraphStore(cache_root() / "graphs" / opened.name)
     names = {entry.path.name for entry in pgcl_dist.cache(prune=True).entries}
-    assert names == {imported.name, released.name, opened.name}
+    assert names == {imported.name, opened.name}
 
 
 def test_leftovers_go_too(let_go, tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_a_refused_encoder_is_named_and_the_repeat_uploads_it_once(proxy, pretra
 
 
 def test_the_encoders_key_alone_does_not_vouch_for_an_upload(proxy, pretrain):
-    """Version 0.1.0 set the key after a refused upload too, and left an earlier encoder in the run."""
+    """The key is set after a refused upload too, which leaves an earlier encoder in the run."""
     pretrain()
     proxy.rule = on_upload_of(WEIGHTS, too_large)
     result, client = pretrain("pretrain.steps=2"), MlflowClient(proxy.url)

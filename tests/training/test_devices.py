@@ -5,7 +5,7 @@ import torch
 
 import pgcl_dist
 from pgcl_dist import PGCLError, load_config
-from pgcl_dist.api.devices import local_device
+from pgcl_dist.runs.devices import local_device
 from pgcl_dist.training.devices import settle_for_cpu, usable_gpus
 
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -84,32 +85,31 @@ def test_imported_text_is_weighted_by_idf_once():
         (rows,) = bank_of(store, views=("input",), components=200, center=False, **prompt).blocks
         return np.abs(rows @ rows.T - expected @ expected.T).max()
 
-    assert error() < 1e-3 < 0.1 < error(edition=1)
+    assert error() < 1e-3
 
 
-def test_a_new_view_is_one_class_and_a_prompt_keeps_the_version_that_it_read(dense_store, monkeypatch):
+def test_a_new_view_is_one_class(dense_store, monkeypatch):
     class FirstColumns(View):
         name = "first"
 
         def describe(self):
-            return self.store.x[:, : 1 + self.version]
+            return self.store.x[:, :3]
 
-    class MoreColumns(FirstColumns):
-        version = 2
+    monkeypatch.setitem(VIEWS, "node", [FirstColumns])
+    assert bank_of(dense_store, views=["first"]).widths == [3]
 
-    monkeypatch.setitem(VIEWS, "node", [FirstColumns, MoreColumns])
-    latest = bank_of(dense_store, views=["first"])
-    assert (latest.versions, latest.widths) == ({"first": 2}, [3])
-    assert latest.source.bank(latest.settings, {"first": 1}).widths == [2]
-    with pytest.raises(PGCLError, match="version 3 of the 'first' view"):
-        latest.source.bank(latest.settings, {"first": 3})
+
+def test_a_misspelt_view_is_refused_also_by_a_head_that_reads_none(dense_store):
+    with pytest.raises(PGCLError, match="no 'nonsense' view"):
+        bank_of(dense_store, kind="vectors", views=["nonsense"])
 
 
 def test_a_large_graphs_views_are_narrow_and_serve_their_own_saved_prompt(dense_store, monkeypatch, tmp_path):
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path))
     monkeypatch.setattr(mapper, "ON_DISK_FROM", 0)
-    released, bank = (bank_of(dense_store, key="encoder", edition=edition) for edition in (1, 2))
-    assert ({block.dtype.name for block in released.blocks}, {block.dtype.name for block in bank.blocks}) == (
+    bank = bank_of(dense_store, key="encoder")
+    wide = bank.source.bank(replace(bank.settings, half_precision=False))
+    assert ({block.dtype.name for block in wide.blocks}, {block.dtype.name for block in bank.blocks}) == (
         {"float32"},
         {"float16"},
     )
@@ -120,7 +120,9 @@ def test_a_large_graphs_views_are_narrow_and_serve_their_own_saved_prompt(dense_
     moved = bank.statistics | {"input.center": bank.statistics["input.center"] + 1}
     other = views_of(dense_store, "encoder", moved).bank(bank.settings)
     is_same = [np.array_equal(*pair) for pair in zip(other.blocks, bank.blocks, strict=True)]
-    assert is_same == [name in ("semantic", "diffused", "fine") for name in bank.settings.views]
+    assert is_same == [
+        not name.startswith(("input", "contrast", "two_hop", "walks")) for name in bank.settings.views
+    ]
 
 
 def test_a_view_is_made_again_when_its_source_comes_back_in_another_basis(dense_store, monkeypatch, tmp_path):

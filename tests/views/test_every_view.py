@@ -96,7 +96,7 @@ def test_saved_statistics_give_the_same_rows_in_any_order(case):
         store = plain_store(shuffled, fresh.settings.views)
     moved = views_of(store, saved=fresh.statistics)
     torch.testing.assert_close(
-        moved.bank(fresh.settings, fresh.versions).rows(slice(None)), fresh.rows(order), atol=1e-4, rtol=0
+        moved.bank(fresh.settings).rows(slice(None)), fresh.rows(order), atol=1e-4, rtol=0
     )
 
 

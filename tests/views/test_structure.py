@@ -34,7 +34,12 @@ def score(encoder, nodes, *settings):
 def test_noise_columns_do_not_hide_communities_and_telling_ones_are_trusted(encoder_of):
     edges, nodes = communities(count=2400, classes=12)
     noisy = encoder_of(edges, with_noise(nodes))
-    assert score(noisy, nodes) > 0.97 > 0.9 > score(noisy, nodes, "prompt.edition=2")
+    assert (
+        score(noisy, nodes)
+        > 0.97
+        > 0.9
+        > score(noisy, nodes, "prompt.views=[semantic,diffused,input,contrast,two_hop]")
+    )
     telling = encoder_of(edges, with_noise(nodes).assign(a=lambda table: table["a"] + table["id"] % 12))
     shares = [
         pgcl_dist.evaluate(each, QUICK[-1], "task.num_tasks=1").evaluation.settings.structure

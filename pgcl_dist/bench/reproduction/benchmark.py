@@ -37,8 +37,9 @@ class Benchmark(ABC):
     def task_under(self, *layers: ConfigSource) -> Task[Any]:
         """A row's task. Whatever its config says, it meets this column's shots or edges."""
         own, store = self.task.config, self.task.given
-        config = load_config(*layers, {"task": own.task.model_dump(), "sampler.order": own.sampler.order})
-        return task_of(with_defaults(config, store.num_instances, store.is_graph_set), store)
+        config = load_config(*layers, {"task": own.task.model_dump()})
+        config = with_defaults(config, store.num_instances, store.is_graph_set)
+        return task_of(config, store, self.task.row_order)
 
     def varied(self, **task_settings: int) -> Task[Any]:
         return task_of(load_config(self.task.config, task=task_settings), self.task.given)

@@ -9,7 +9,6 @@ from pgcl_dist import __version__
 from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.config import Config, load_config
-from pgcl_dist.config.compatibility import identity_of, released_settings
 from pgcl_dist.model.frozen import freeze
 from pgcl_dist.ops.mapper import local_mapper
 from pgcl_dist.pipeline import Pipeline
@@ -20,15 +19,13 @@ from pgcl_dist.training.loop import train
 
 
 def encoder_key(config: Config) -> str:
-    sections = {name: identity_of(config, name) for name in ("sampler", "model", "pretrain")}
-    del sections["pretrain"]["checkpoint_every"]
-    return digest(__version__, {"seed": config.seed, **sections})
+    settings = config.model_dump(include={"seed", "sampler", "model", "pretrain"})
+    del settings["pretrain"]["checkpoint_every"]
+    return digest(__version__, settings)
 
 
 def pgcl_key(task: Task[Any], benchmark: Benchmark) -> str:
-    unchanged = {key.partition(".")[2] for key in released_settings(task.config)}
-    prompt = {key: value for key, value in vars(task.settings()).items() if key not in unchanged}
-    return digest(encoder_key(task.config), prompt, benchmark.key)
+    return digest(encoder_key(task.config), vars(task.settings()), benchmark.key)
 
 
 class PgclCells:
@@ -41,7 +38,7 @@ class PgclCells:
     def measure(self, config: Config, benchmark: Benchmark) -> Cell:
         cells = []
         for repeat in benchmark.repeats:
-            task = task_of(load_config(config, task=repeat.config.task), repeat.given)
+            task = task_of(load_config(config, task=repeat.config.task), repeat.given, repeat.row_order)
             result = self._pipeline(task).evaluate(task.test_split(), config.prompt, references=False)
             cells.append(Cell(as_lists(result.per_task), result.tuned_parameters, result.transductive))
         return joined(cells)
@@ -50,6 +47,7 @@ class PgclCells:
         config, graph = task.config, task.training_graph
         key = digest(encoder_key(config), graph.fingerprint)
         if self._last is None or self._last[0] != key:
-            frozen = freeze(train(graph, config, self._folder / key, self._device).encoder, config, graph)
+            encoder = train(graph, config, self._folder / key, self._device).encoder
+            frozen = freeze(encoder, config, graph, task.row_order)
             self._last = key, Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, self._device))
         return self._last[1]

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,11 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import sem
 
 from pgcl_dist.bench.cells import estimate_mean
-from pgcl_dist.bench.reproduction.pgcl_cells import pgcl_key
 from pgcl_dist.bench.reproduction.quoted import PGCL, TABLES, paper_table
-from pgcl_dist.config import load_config
-from pgcl_dist.config.added_keys import ADDED_KEYS
-from pgcl_dist.tasks.registry import task_of
 
 
 @given(arrays(float, st.integers(2, 30), elements=st.floats(0, 100)), st.integers(1, 4))
@@ -34,13 +28,3 @@ def test_the_paper_is_quoted_only_for_its_own_protocol():
     assert paper_table("link", "DBLP", shots=1) is None
     rows = [(table, row) for table in TABLES for rows in table.figures.values() for row in rows.values()]
     assert all(len(row) == len(table.datasets) for table, row in rows)
-
-
-def test_a_cell_of_the_release_keeps_its_key_under_the_releases_settings_only(dense_store, monkeypatch):
-    def key(settings):
-        return pgcl_key(task_of(load_config(settings), dense_store), SimpleNamespace(key="tasks"))
-
-    monkeypatch.setattr("pgcl_dist.bench.reproduction.pgcl_cells.__version__", "0.1.0")
-    assert key(ADDED_KEYS) == "9cc9094c44305618"
-    for change in ({"sampler.order": "ids"}, {"prompt.edition": 2}):
-        assert key(ADDED_KEYS | change) != key(ADDED_KEYS)

@@ -1,21 +1,24 @@
 """An encoder finds its own graph after a copy, a move or the loss of the cache."""
 
-import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import networkx as nx
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.api.encoders import open_encoder
-from pgcl_dist.api.own_graph import keep_graph
 from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import load_config
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.runs.folder import keep_graph
 from pgcl_dist.search.results import recipe
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.staging import staged_folder
 from tests.graphs import community_graph
 from tests.s3 import s3_server
@@ -43,11 +46,11 @@ def put_another_graph(path):
     shutil.copytree(store_from_pyg(community_graph(seed=1)).path, path)
 
 
-@pytest.fixture(params=["node", "link", "node, released", "link, released"])
+@pytest.fixture(params=["node", "link", "node, no origin", "link, no origin"])
 def project(request, dense_store):
     shutil.copytree(dense_store.path, "a/stores/mine")
     pgcl_dist.pretrain(*QUICK, f"task.kind={request.param[:4]}", data="a/stores/mine", out="a/runs/one")
-    if "released" in request.param:
+    if "no origin" in request.param:
         Path("a/runs/one/encoder/origin.json").unlink()
 
 
@@ -84,10 +87,10 @@ def test_a_sweeps_recipe_and_encoders_read_their_own_copy(dense_store, transfer,
     )
     config, store = open_graph(load_config(*QUICK), graph)
     with staged_folder("a/sweep") as folder:
-        config = keep_graph(folder, config)
+        config = keep_graph(folder, config, store)
         (folder.path / "best.yaml").write_text(recipe(config, 1, 1))
     pgcl_dist.pretrain(config, out="a/sweep/pretrain-0")
-    shutil.rmtree("cache")
+    shutil.rmtree("cache", ignore_errors=not is_cached)
     transfer("a", "b")
     found = open_graph(load_config("b/sweep/best.yaml"))[1]
     assert (found.fingerprint, found.path.is_relative_to(Path("b").resolve())) == (store.fingerprint, True)
@@ -119,12 +122,12 @@ def test_a_named_dataset_is_not_copied():
     assert not list(Path("demo").glob("graph-*"))
 
 
-def test_a_released_encoder_reads_the_cache_and_says_when_that_is_gone():
+def test_an_encoder_whose_graph_is_in_the_cache_says_when_that_is_gone():
     store = store_from_pyg(community_graph())
     manifest = Path(pgcl_dist.pretrain(store, *QUICK, out="run").encoder, "encoder.json")
-    stored = json.loads(manifest.read_text())
+    stored = read_manifest(manifest, "frozen encoder", 2)
     stored["config"]["data"]["name"] = str(store.path)
-    manifest.write_text(json.dumps(stored))
+    write_manifest(manifest, "frozen encoder", 2, stored)
     manifest.with_name("origin.json").unlink()
     shutil.rmtree(*Path("run").glob("graph-*"))
     assert open_encoder("run").store.path == store.path
@@ -133,6 +136,44 @@ def test_a_released_encoder_reads_the_cache_and_says_when_that_is_gone():
         open_encoder("run")
     pgcl_dist.pretrain(community_graph(), *QUICK, out="run")
     assert graph_of("run").startswith("run/graph-")
+
+
+def tracked(*settings, **more):
+    return pgcl_dist.pretrain(*QUICK, "tracking.enabled=true", *settings, **more)
+
+
+def test_a_registered_encoder_answers_without_its_project_and_its_cache(dense_store, capsys):
+    shutil.copytree(dense_store.path, "a/mine")
+    Path("a/mine/notes.txt").write_text("private")
+    experiment = "tracking.experiment=kept graphs"
+    tracked(experiment, data="a/mine", out="a/first")
+    tracked(experiment, "seed=1", "tracking.register_as=whole@best", data="a/mine", out="a/second")
+    assert "is kept in MLflow" in said(capsys)
+    location = MlflowClient().get_experiment_by_name("kept graphs").artifact_location
+    copies = [path.parent for path in Path(url2pathname(urlsplit(location).path)).rglob("store.json")]
+    (copy,) = [path for path in copies if pgcl_dist.GraphStore(path).files_key == dense_store.files_key]
+    assert not (copy / "notes.txt").exists()
+
+    before = pgcl_dist.evaluate("models:/whole@best", "task.num_tasks=2").metrics
+    assert graph_of("models:/whole@best") == "a/mine"
+    put_another_graph("a/mine")
+    assert graph_of("models:/whole@best").startswith("cache/fetched/")
+    shutil.move("a/first/encoder", "alone")
+    for folder in ("a", "cache"):
+        shutil.rmtree(folder)
+    assert pgcl_dist.evaluate("models:/whole@best", "task.num_tasks=2").metrics == before
+    assert graph_of("alone").startswith("cache/fetched/")
+
+
+def test_a_graph_over_the_limit_stays_out_and_evaluate_can_send_it_later(dense_store, capsys):
+    shutil.copytree(dense_store.path, "mine")
+    run_id = tracked("tracking.max_graph_mb=0.001", data="mine", out="run").run_id
+    assert "over tracking.max_graph_mb" in said(capsys)
+    pgcl_dist.evaluate("run", "task.num_tasks=1", "tracking.register_as=later@best")
+    shutil.rmtree("mine")
+    with pytest.raises(PGCLError, match="is no longer at"):
+        open_encoder(f"runs:/{run_id}/encoder")
+    assert open_encoder("models:/later@best").store.files_key == dense_store.files_key
 
 
 def test_a_run_on_s3_holds_its_graph_and_a_copy_reads_its_own():

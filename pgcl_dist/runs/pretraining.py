@@ -1,4 +1,4 @@
-"""`pretrain`: from a graph to a frozen encoder, in a folder and in MLflow."""
+"""Pre-training as a run: from a graph to a frozen encoder, in a folder and in MLflow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +9,15 @@ from typing import Any
 from rich.console import Group
 from rich.text import Text
 
-from pgcl_dist.api.addresses import ENCODER
-from pgcl_dist.api.devices import local_device, train_somewhere, uses_ray
-from pgcl_dist.api.encoders import FROZEN_SETTINGS
-from pgcl_dist.api.own_graph import keep_graph
-from pgcl_dist.api.records import Curves, graph_tags, log_config
-from pgcl_dist.api.released_batch import open_work
-from pgcl_dist.api.run_encoders import add_encoder, record_encoders, register
-from pgcl_dist.api.run_folder import PretrainSummary, RunRecord, default_out
-from pgcl_dist.api.sources import Source, split_sources
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.encoder_folder import is_encoder
-from pgcl_dist.model.frozen import FrozenEncoder, freeze, load_encoder
+from pgcl_dist.model.frozen import FROZEN_SETTINGS, FrozenEncoder, freeze, load_encoder
+from pgcl_dist.runs.devices import local_device, train_somewhere, uses_ray
+from pgcl_dist.runs.folder import PretrainSummary, RunRecord, add_encoder, find_out, keep_graph, write_origins
+from pgcl_dist.runs.records import Curves, graph_tags, log_config, log_encoders, log_graph, register
+from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.sampling.backends import load_backend
 from pgcl_dist.storage.remote import child, without_secrets
 from pgcl_dist.storage.staging import StagedFolder, staged_folder
@@ -63,25 +58,6 @@ def addresses(encoder: str, run_id: str | None) -> list[Text]:
     return [Text(line, overflow="ignore", no_wrap=True) for line in lines]
 
 
-def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
-    """Pre-train an encoder without labels, or resume doing so, and freeze it.
-
-    Args:
-        *sources: What `load_config` takes, and at most one graph: a PyG `Data` or dataset, a NetworkX graph,
-            a DataFrame of edges or a `GraphStore`. Without one, `data.name` is used.
-        **settings: Top-level keys such as `out`, or sections as mappings. `data` may also be the graph.
-
-    Returns:
-        The `encoder`'s address, the MLflow `run_id` and a summary, `pretrain`. It serves as that address.
-
-    Example:
-        >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
-        >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
-    """
-    with pretraining(*open_work(*split_sources(sources, settings))) as trained:
-        return trained.result
-
-
 @dataclass(frozen=True)
 class OpenRun:
     frozen: FrozenEncoder
@@ -94,37 +70,37 @@ class OpenRun:
 
 @contextmanager
 def pretraining(
-    config: Config, store: GraphStore, parent: str | None = None, stage: str = "pretrain"
+    asked: Config, store: GraphStore, parent: str | None = None, stage: str = "pretrain"
 ) -> Iterator[OpenRun]:
     """Pre-train as far as is still needed. The folder and the MLflow run, under `parent`, stay open.
 
-    `stage` follows the dataset in the name of a new run.
+    `asked` holds the user's settings and names `store`. `stage` follows the dataset in the name of a new run.
     """
-    local_device(config)
-    if not uses_ray(config):
-        load_backend(config.sampler.backend)
-    with staged_folder(config.out or default_out(config, store)) as folder:
-        record = RunRecord(folder, load_config(config, out=folder.address), store)
-        task = task_of(record.config, store)
-        graph = task.training_graph
-        config, path = keep_graph(folder, record.config), folder.path / ENCODER
+    local_device(asked)
+    if not uses_ray(asked):
+        load_backend(asked.sampler.backend)
+    with staged_folder(find_out(asked, store)) as folder:
+        record = RunRecord(folder, asked, store)
+        task = task_of(record.config, store, record.row_order)
+        task.training_graph  # noqa: B018 (a graph that cannot be split is refused before anything is written)
+        config, path = keep_graph(folder, record.config, store), folder.path / ENCODER
         name, tags = f"{store.name} {stage}", {"stage": "pretrain", **graph_tags(store)}
         with start_run(config.tracking, name, parent, record.run_id, tags) as run:
             record.run_id = run.id or record.run_id
             record.save()
             log_config(run, config)
+            log_graph(run, config, store)
             if record.summary and is_encoder(path):
                 say(f"{without_secrets(folder.address)} is already trained.")
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)
                 _log_last_step(run, summary)
             else:
-                summary = record.summary = _train(config, graph, folder, run)
+                summary = record.summary = _train(config, task, folder, run)
                 record.save()
             frozen = load_encoder(path)
-            task.check_unseen(
-                frozen
-            )  # the same graph under other ids finds this folder, but splits otherwise
-            record_encoders(folder, frozen, config, run)
+            # The same graph under other ids finds this folder, but splits otherwise.
+            task.check_unseen(frozen)
+            log_encoders(run, frozen, folder.path, write_origins(folder, config.data.name, run.id))
             register(frozen, path, run, config)
             address = without_secrets(child(folder.address, ENCODER))
             yield OpenRun(frozen, task, PretrainResult(address, run.id, summary), run, folder)
@@ -135,12 +111,18 @@ def _log_last_step(run: Run, summary: PretrainSummary) -> None:
         run.log_metrics({"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}, summary.steps)
 
 
-def _train(config: Config, graph: GraphStore, folder: StagedFolder, run: Run) -> PretrainSummary:
+def _train(config: Config, task: Task[Any], folder: StagedFolder, run: Run) -> PretrainSummary:
+    graph = task.training_graph
     observer = _CheckpointUploader(run, config.pretrain.steps, folder)
     result = train_somewhere(graph, config, folder.path, observer)
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
-    frozen = freeze(result.encoder, load_config(own, {"data.name": without_secrets(config.data.name)}), graph)
+    frozen = freeze(
+        result.encoder,
+        load_config(own, {"data.name": without_secrets(config.data.name)}),
+        graph,
+        task.row_order,
+    )
     add_encoder(folder, frozen)
     return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
 

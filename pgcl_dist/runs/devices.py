@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from pgcl_dist.config import Config
+from pgcl_dist.config.services import cluster_address
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.ops.mapper import local_mapper
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.storage.jobs import cluster_address, in_ray_job
+from pgcl_dist.storage.jobs import in_ray_job
 from pgcl_dist.tasks.base import Task
 from pgcl_dist.training.devices import has_card, settle_for_cpu, why_no_gpu
 from pgcl_dist.training.observer import Observer

@@ -2,19 +2,35 @@
 
 import json
 import platform
+import shutil
+from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import yaml
+from rich.filesize import decimal
 
 from pgcl_dist import __version__
 from pgcl_dist.config import Config, flatten
+from pgcl_dist.console import say
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.model.encoder_folder import own_files
 from pgcl_dist.model.frozen import FrozenEncoder
+from pgcl_dist.runs.saved_encoder import ENCODER
+from pgcl_dist.storage.cache import cached_folder
+from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tasks.evaluation import Evaluation
-from pgcl_dist.tracking.run import DATASET, ENCODER_ARTIFACT, ENCODER_KEY, ENCODER_RECEIPT, FINGERPRINT, Run
+from pgcl_dist.tracking.run import (
+    DATASET,
+    ENCODER_ARTIFACT,
+    ENCODER_KEY,
+    ENCODER_RECEIPT,
+    FINGERPRINT,
+    GRAPH_RECEIPT,
+    Run,
+)
 from pgcl_dist.training.observer import Observer, StepRecord
 
 CURVE_POINTS = 2000
@@ -58,11 +74,60 @@ def encoder_tags(frozen: FrozenEncoder, run_id: str | None) -> dict[str, str]:
     return {ENCODER_KEY: frozen.key, **({"encoder.run_id": run_id} if run_id else {})}
 
 
-def log_encoder(run: Run, frozen: FrozenEncoder, folder: Path) -> None:
+def log_graph(run: Run, config: Config, store: GraphStore) -> None:
+    """Send the graph that `config.data.name` names to MLflow, or say why an encoder there will lack it.
+
+    A named dataset or an S3 address can be read from any machine, and is not copied.
+    """
+    if not (run.id and Path(config.data.name).is_absolute()):
+        return
+    size = sum((store.path / file).stat().st_size for file in store.files)
+    if size > config.tracking.max_graph_mb * 1e6:
+        say(
+            f"The graph ({decimal(size)}) is over tracking.max_graph_mb, so it is not copied to MLflow. The "
+            f"encoder will answer only where {config.data.name} can be read. Raise the limit, or name the "
+            "graph by an s3:// address."
+        )
+    elif not run.has_tag(GRAPH_RECEIPT, store.files_key):
+        say(
+            f"The graph ({decimal(size)}, with its ids and any labels) is kept in MLflow, so that the "
+            "encoder answers on other machines. tracking.max_graph_mb=0 keeps it out."
+        )
+        run.log_graph(store.path, store.files, store.files_key)
+
+
+def log_encoders(run: Run, frozen: FrozenEncoder, folder: Path, earlier: Sequence[str]) -> None:
+    """Upload those that the run lacks of a run `folder`'s encoders: the `earlier` ones, and `frozen`."""
+    if not run.id:
+        return
+    for name in earlier:
+        if not run.has_tag(name, "uploaded"):
+            with run.receipt(name, "uploaded"):
+                run.log_folder(_for_upload(folder / name), name)
     run.set_tags(encoder_tags(frozen, run.id))
     if not run.has_tag(ENCODER_RECEIPT, frozen.key):
         with run.receipt(ENCODER_RECEIPT, frozen.key):
-            run.log_folder(folder, ENCODER_ARTIFACT)
+            run.log_folder(_for_upload(folder / ENCODER), ENCODER_ARTIFACT)
+
+
+def register(frozen: FrozenEncoder, folder: Path, run: Run, config: Config) -> None:
+    """Add the encoder in `folder` to the model registry, if `tracking.register_as` asks for that."""
+    if config.tracking.register_as:
+        from pgcl_dist.tracking.registry import register_encoder
+
+        register_encoder(_for_upload(folder), frozen.key, run.id, config.tracking)
+
+
+def _for_upload(folder: Path) -> Path:
+    """A copy of an encoder without the files that its user keeps beside it."""
+    files = own_files(folder)
+
+    def copy(target: Path) -> None:
+        for file in files:
+            (target / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / file, target / file)
+
+    return cached_folder("uploads", digest_files(*(folder / file for file in files)), copy)
 
 
 def log_evaluation(run: Run, evaluation: Evaluation, step: int) -> None:
