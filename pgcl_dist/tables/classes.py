@@ -1,5 +1,6 @@
-"""What makes a set of labels usable, wherever it was read from."""
+"""From labels as they were typed to classes, and what makes a set of classes usable."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
@@ -13,8 +14,51 @@ from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.table import Table, shown
 
 MAX_CLASSES = 10_000
+MAX_WARNINGS = 5
 # What programs write for a missing value. `Na`, `none` and `-` are more often classes.
-MISSING_SIGNS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL", "null", "?"})
+MISSING_SIGNS = frozenset({"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NULL", "null", "?"})
+
+
+def class_of_labels(table: Table, counts: Mapping[str, int], kept: Collection[str]) -> dict[str, str | None]:
+    """The class of each label, or None if it means that there is none. `counts` has the rows of each.
+
+    Labels that differ only in spelling, as `TRUE` and `true` do, are one class under the commonest spelling.
+    One that is `kept` is a class of its own, whatever it looks like.
+    """
+    classes: dict[str, str | None] = dict.fromkeys(missing_signs(table, counts, kept))
+    spellings: dict[str, list[str]] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        if label in kept:
+            classes[label] = label
+        elif label not in classes:
+            spellings.setdefault(spelling_key(label), []).append(label)
+    if "-1" in spellings and _marks_no_label(table, {*spellings, *set(kept).intersection(counts)} - {"-1"}):
+        for label in spellings.pop("-1"):
+            _warn_of_sign(table, label, counts[label], is_missing=True)
+            classes[label] = None
+    for first, *others in spellings.values():
+        classes |= dict.fromkeys([first, *others], first)
+    for first, other, *_ in [own for own in spellings.values() if len(own) > 1][:MAX_WARNINGS]:
+        say(
+            f"{table.name} has the labels {shown(first)} and {shown(other)}, taken for one class. "
+            f"To keep them apart, pass --keep-label {shown(other)}."
+        )
+    return classes
+
+
+def spelling_key(label: str) -> str:
+    """The same for `Gold`, `gold` and `gold.`, and for `3` and `3.0`."""
+    return re.sub(r"^(-?\d+)\.0+$|([^\W\d_])\.$", r"\1\2", unicodedata.normalize("NFKC", label).lower())
+
+
+def _marks_no_label(table: Table, others: set[str]) -> bool:
+    """Whether -1 means "unlabelled", as in scikit-learn, beside these other classes. It may end a scale."""
+    if others == {"0", "1"}:
+        raise PGCLError(
+            f"{table.name} has the labels '-1', '0' and '1', which is ambiguous. If '-1' is a class, pass "
+            "--keep-label=-1. If it means no label, empty those cells."
+        )
+    return len(others) > 1 and not any(re.fullmatch(r"-\d.*|\d*[.,]\d+", label) for label in others)
 
 
 def missing_signs(table: Table, counts: Mapping[str, int], kept: Collection[str]) -> list[str]:
@@ -23,14 +67,18 @@ def missing_signs(table: Table, counts: Mapping[str, int], kept: Collection[str]
     Only text files need such signs: Parquet and DataFrames have a missing value of their own.
     """
     doubtful = sorted(label for label in counts if label.lower() in values.NO_NUMBER and label not in kept)
-    missing = [label for label in doubtful if table.separator and label in MISSING_SIGNS]
+    signs = {*values.ERROR_CELLS, *values.INFINITIES, *(MISSING_SIGNS if table.separator else ())}
     for label in doubtful:
-        found = f"Warning: {table.name} has the label {shown(label)} in {counts[label]:,} row(s), taken for"
-        if label in missing:
-            say(f"{found} no label. If it is a class, pass --keep-label {shown(label)}.")
-        else:
-            say(f"{found} a class. If it means no label, leave those cells empty.")
-    return missing
+        _warn_of_sign(table, label, counts[label], label in signs)
+    return [label for label in doubtful if label in signs]
+
+
+def _warn_of_sign(table: Table, label: str, count: int, is_missing: bool) -> None:
+    found = f"Warning: {table.name} has the label {shown(label)} in {count:,} row(s), taken for"
+    if is_missing:
+        say(f"{found} no label. If it is a class, pass --keep-label {shown(label)}.")
+    else:
+        say(f"{found} a class. If it means no label, leave those cells empty.")
 
 
 def check_classes(

@@ -1,4 +1,7 @@
-"""Writes a table in chunks, whole or not at all, in the format that the file's name asks for."""
+"""Writes a table in chunks, whole or not at all, in the format that the file's name asks for.
+
+Text is escaped, so that a spreadsheet which opens our CSV files does not run it as a formula.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +20,9 @@ from pgcl_dist.storage.files import atomic_file
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
+# Text that already looks escaped gets one more apostrophe, which is what makes this reversible.
+FORMULA = r"^('*[=+\-@\t\r])"
+NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 Chunk: TypeAlias = pa.Table | Mapping[str, Any]
 
@@ -79,11 +85,6 @@ def _needs_quotes(column: pa.ChunkedArray) -> bool:
 
 def _is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
-
-
-# Text that already looks escaped gets one more apostrophe, which is what makes this reversible.
-FORMULA = r"^('*[=+\-@\t\r])"
-NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
 def escape(texts: Texts) -> Texts:

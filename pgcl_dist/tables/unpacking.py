@@ -10,25 +10,20 @@ from pgcl_dist.graph.relations import MAX_RELATIONS, Relation
 from pgcl_dist.tables.arguments import GraphTables, edges_by_name
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.conventions import TWO_SIDES, id_space
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
-from pgcl_dist.tables.reading.graph_files import GRAPH_SUFFIXES, graph_file_tables
-from pgcl_dist.tables.reading.matrix_files import BANNER
 from pgcl_dist.tables.reading.sources import (
     Source,
     each_source,
-    existing_file,
-    find_parts,
-    format_of,
     is_path,
     names_files,
     numbered_names,
     open_table,
 )
 from pgcl_dist.tables.reading.table import Table
-from pgcl_dist.tables.reading.text_files import TextTable
-from pgcl_dist.tables.shapes import adjacency_list, matrices, triples
-from pgcl_dist.tables.shapes.detect_format import is_square_frame, tell_shape
+from pgcl_dist.tables.shapes.detect_format import open_edges, whole_graphs
+from pgcl_dist.tables.shapes.relation_column import find_relation_column, relation_names, split_by_relation
 
 USUAL_TYPE = "node"
 
@@ -71,68 +66,45 @@ class Unpacking:
                 named.setdefault(title, []).append(source)
         if len(kinds) > 1 and is_typed and not any(piece.given.title for piece in pieces):
             nodes = self._by_id_space(nodes)
-        tables = GraphTables.of(named, nodes, features, self.known, usual_type)
+        tables = GraphTables.of(named, nodes, features, self.known, usual_type, self.options.flag)
         return self._with_own_nodes(tables, pieces)
 
     def _pieces(self, key: object, sources: Source) -> Iterator[Piece]:
         given = Relation() if key == "" else Relation.named(key)
         what = " ".join(filter(None, ("the", given.title, "edge table")))
-        listed = [own for source in each_source(sources, text_is_path=True) for own in _whole_graphs(source)]
+        listed = [own for source in each_source(sources, text_is_path=True) for own in whole_graphs(source)]
         for source, name in numbered_names(what, listed):
-            piece = self._open(given, self.as_rows(source), name)
-            yield self._with_relations(piece, source)
-
-    def _open(self, given: Relation, source: Source, what: str) -> Piece:
-        options, suffix = self.options, format_of(Path(source)) if is_path(source) else ""
-        if suffix in GRAPH_SUFFIXES:
-            if given.source != given.target:
-                raise PGCLError(f"{source} has nodes of one type, so it cannot be {given.title}.")
-            edges, nodes = graph_file_tables(self.database, existing_file(source), suffix)
-            return Piece(given, edges, nodes=nodes if len(nodes.columns) > 1 else None)
-        if suffix == ".mtx":
-            return _of_matrix(given, *matrices.matrix_market_edges(self.database, existing_file(source)))
-        shape = options.edges_format or ("adjacency-list" if suffix in adjacency_list.SUFFIXES else None)
-        if hasattr(source, "iloc") and (shape == "adjacency-matrix" or is_square_frame(source)):
-            source = source.reset_index()
-        hints = options.edge_hints(given)
-        table = open_table(self.database, source, what, hints)
-        if isinstance(table, TextTable) and BANNER in table.first_lines[0][: len(BANNER) + 1]:
-            return _of_matrix(given, *matrices.matrix_market_edges(self.database, existing_file(source)))
-        if shape is None and not options.names_edge_columns:
-            shape = tell_shape(table, suffix, options.edges_header)
-        if shape == "adjacency-list":
-            return Piece(given, self._adjacency_lists(table))
-        if shape == "adjacency-matrix":
-            table.check_has_rows()
-            if not table.has_header and (matrices.names_both_sides(table) or not table.sample[0][0]):
-                table = open_table(self.database, source, what, replace(hints, header=True))
-            return _of_matrix(given, *matrices.matrix_edges(table, options.decimal))
-        return Piece(given, table, _id_spaces(table))
-
-    def _adjacency_lists(self, table: Table) -> Table:
-        parts = [part for part in table.parts if isinstance(part, TextTable)]
-        if parts != [table]:
-            raise PGCLError(
-                f"{table.name} is not one text file. Give each file of adjacency lists on its own."
+            opened = open_edges(
+                self.database, self.as_rows(source), name, self.options.edge_hints(given), self.options
             )
-        return adjacency_list.adjacency_list_edges(parts[0])
+            table = opened.table
+            if given.source != given.target and opened.nodes is not None:
+                raise PGCLError(f"{table.name} has nodes of one type, so it cannot be {given.title}.")
+            if given.title and given.source == given.target and opened.types == TWO_SIDES:
+                raise PGCLError(
+                    f"The rows and the columns of {table.name} differ, so it cannot be {given.title}."
+                )
+            yield self._with_relations(Piece(given, table, opened.types, nodes=opened.nodes), source)
 
     def _with_relations(self, piece: Piece, source: Source) -> Piece:
         table, options = piece.source, self.options
-        if isinstance(table, DerivedTable):
-            return piece
         is_other_table = (
-            options.relation_column and piece.given.title and table.titled(options.relation_column) is None
+            options.relation_column
+            and (piece.given.title or isinstance(table, DerivedTable))
+            and table.titled(options.relation_column) is None
         )
         if table.sample and not is_other_table:
-            table.relation_column = triples.find_relation_column(table, options)
+            table.relation_column = find_relation_column(table, options)
         if table.relation_column is None:
             # Opened again once the nodes are known, which may show that its header is an edge.
-            return replace(piece, source=source) if is_path(source) and table.is_directed is None else piece
+            is_as_given = (
+                is_path(source) and table.is_directed is None and not isinstance(table, DerivedTable)
+            )
+            return replace(piece, source=source) if is_as_given else piece
         is_set = options.graph_column is not None or names.GRAPH.intersection(map(names.plain, table.columns))
         if is_set or piece.given.name or piece.given.title in self.known:
             return piece
-        if (found := triples.relation_names(table)) is None:
+        if (found := relation_names(table)) is None:
             _warn_of_too_many([table])
         return replace(piece, relations=found or {})
 
@@ -151,11 +123,7 @@ class Unpacking:
         known = {name for title in self.known for name in (title.split(":")[0], title.split(":")[-1])}
         usual = min(known or kinds) if len(known or kinds) == 1 else USUAL_TYPE
         source, target = (given.source, given.target) if given.title else (n or usual for n in piece.types)
-        tables = (
-            triples.split_by_relation(piece.source, piece.relations)
-            if piece.relations
-            else {"": piece.source}
-        )
+        tables = split_by_relation(piece.source, piece.relations) if piece.relations else {"": piece.source}
         for name, table in tables.items():
             yield Relation(source, name, target).title, table
 
@@ -166,7 +134,7 @@ class Unpacking:
             if not (is_path(source) and names_files(source)):
                 return nodes
             table = open_table(self.database, source, "the node table", self.options.hints(True))
-            if not (space := _id_space(table, "ID")):
+            if not (space := id_space(table, "ID")):
                 return nodes
             by_type.setdefault(space, []).append(Path(source))
         return by_type
@@ -178,7 +146,8 @@ class Unpacking:
             name = piece.given.source or tables.types[0]
             if piece.nodes is not None and name in tables.nodes:
                 say(
-                    f"Warning: the node attributes of {piece.nodes.name} were left out, for those of --nodes."
+                    f"Warning: the node attributes of {piece.nodes.name} were left out, "
+                    f"for those of {self.options.flag('nodes')}."
                 )
             elif piece.nodes is not None:
                 own.setdefault(name, []).append(piece.nodes)
@@ -190,32 +159,9 @@ class Unpacking:
         return replace(tables, nodes=own | tables.nodes)
 
 
-def _whole_graphs(source: Source) -> list[Source]:
-    """The files of a folder or a glob, if each is a graph and not a part of a table."""
-    parts = find_parts(Path(source).expanduser()) if is_path(source) else []
-    suffixes = {*GRAPH_SUFFIXES, *adjacency_list.SUFFIXES, ".mtx"}
-    return list(parts) if parts and suffixes.issuperset(map(format_of, parts)) else [source]
-
-
-def _of_matrix(given: Relation, edges: Table, is_square: bool) -> Piece:
-    edges.check_has_rows()
-    if not is_square and given.title and given.source == given.target:
-        raise PGCLError(f"The rows and the columns of {edges.name} differ, so it cannot be {given.title}.")
-    return Piece(given, edges, ("", "") if is_square else ("row", "column"))
-
-
 def _listed_nodes(edges: Table, end: int) -> Table:
     rows = f"(SELECT row_number() OVER () AS ordinal, 0 AS origin, id AS c0 FROM ({edges.listed_ids[end]}))"
     return DerivedTable(edges.database, edges.name, ["id"], rows)
-
-
-def _id_space(table: Table, field: str) -> str:
-    fields = (names.NEO4J_FIELD.fullmatch(title) for title in table.columns)
-    return next((found["space"] or "" for found in fields if found and found["field"] == field), "")
-
-
-def _id_spaces(table: Table) -> tuple[str, str]:
-    return _id_space(table, "START_ID"), _id_space(table, "END_ID")
 
 
 def _warn_of_too_many(tables: list[Table]) -> None:

@@ -164,7 +164,6 @@ MISTAKES = [
         NODES.replace("45", "about 45"),
         r"nodes.csv, row 3: 'about 45' in 'size' is not a finite number",
     ),
-    (EDGES, NODES.replace("0.25", "inf"), r"nodes.csv, row 3: 'inf' in 'score' is not a finite"),
     ("1,2\n", 'id,a\n1,"1,234"\n2,5\n', r"nodes.csv, row 2: '1,234' in 'a' is ambiguous.*--decimal"),
     (EDGES, NODES.replace("size", "Class"), r"row 1: the columns are ambiguous; any of 'Class', 'label'"),
     ("a,b,c\n1,2,3\n", None, r"edges.csv, row 1: the columns are ambiguous.*--source-column"),

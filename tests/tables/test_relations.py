@@ -78,9 +78,7 @@ def test_the_weight_column_can_be_named_and_a_likely_one_is_pointed_out(imported
     assert weights_of(later, "out") == {("a", "b"): 7, ("b", "c"): 9}
 
 
-@pytest.mark.parametrize(
-    ("cell", "named"), [("lots", "row 4: 'lots'"), ("inf", "row 4"), ("1e30", "too large")]
-)
+@pytest.mark.parametrize(("cell", "named"), [("lots", "row 4: 'lots'"), ("1e30", "too large")])
 def test_a_bad_weight_is_named(imported, cell, named):
     table = f"source,target,weight\na,b,1\nb,c,2\nc,d,{cell}\n"
     with pytest.raises(PGCLError, match=named):

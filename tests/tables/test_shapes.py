@@ -111,7 +111,7 @@ def test_matrix_market_keeps_its_size_and_its_weights(imported, file):
         ("e.adjlist", "a,b\n\n,c\n", r"e\.adjlist, row 3: the id before 'c' is empty"),
         ("e.net", '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n', r"row 1: '\*Vertices 2' begins a Pajek file"),
         ("e.csv", ",p,q,r\np,0,1,1\nq,1,0,0\n", "'r' is on one side only"),
-        ("e.csv", ",p,q\np,0,1\nq,#REF!,0\n", "row 3: '#REF!' in 'p' is not a finite number"),
+        ("e.csv", ",p,q\np,0,1\nq,some,0\n", "row 3: 'some' in 'p' is not a finite number"),
         ("e.ttl", "<a> <b> <c> .\n", "is RDF"),
         ("e.tsv", "a\tx:y\tb\nb\tx/y\ta\na\tx:y\tc\n", "'x/y' and 'x:y' would both be named 'x_y'"),
     ],
@@ -154,11 +154,14 @@ def test_relations_follow_the_users_types_and_an_earlier_store(imported, file):
     assert pairs_of(plain) == {"al-bo", "bo-cy", "cy-di", "al-di"} and plain.store.node_types is None
 
 
-def test_a_relation_column_elsewhere_is_pointed_out_and_can_be_named(imported):
-    table = "source,target,weight,relation\na,b,2,x'y\nb,c,3,rdf:type\n"
-    assert "--relation-column relation" in " ".join(imported(table).report.notes)
-    found = edges_of(imported(table, relation_column="relation", directed=True))
-    assert found == {"node:rdf_type:node": {"b>c": 3}, "node:x'y:node": {"a>b": 2}}
+def test_a_relation_column_is_found_anywhere_or_can_be_named(imported):
+    table = "source,target,weight,{}\na,b,2,x'y\nb,c,3,rdf:type\n"
+    expected = {"node:rdf_type:node": {"b>c": 3}, "node:x'y:node": {"a>b": 2}}
+    assert edges_of(imported(table.format("Type"))) == expected
+    assert edges_of(imported(table.format("how"), relation_column="how")) == expected
+    assert list(edges_of(imported(table.format("type"), ignore="type"))) == [""]
+    with pytest.raises(PGCLError, match="any of 'type', 'kind' could be the relation"):
+        imported("source,target,type,kind\na,b,x,y\n")
 
 
 def test_too_many_relations_become_one_with_a_warning(imported, capsys):

@@ -36,8 +36,11 @@ _MAY_BE_DATE = "(?i)^" + _WEEKDAY + r"(?:\d{1,4}[^\d]{1,12}|[a-z]{3,9}\.?[ /-]+)
 def parse_dates(texts: pa.Array, notation: str) -> np.ndarray:
     """NaN where a text is no date."""
     iso = pc.replace_substring_regex(texts, r"^(\d{4})[-/](\d\d?)[-/](\d\d?)([T ]\d\d:\d\d.*)?$", r"\1-\2-\3")
-    seconds = pc.strptime(iso, "%Y-%m-%d", "s", error_is_null=True).cast(pa.int64())
-    days = seconds.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 86_400
+    times = pc.strptime(iso, "%Y-%m-%d", "s", error_is_null=True)
+    days = times.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 86_400
+    # Arrow reads 31 February as a day in March.
+    is_early = pc.less(pc.day(times), 4).fill_null(False).to_numpy(zero_copy_only=False)
+    days[is_early & _matches(iso, r"-(29|3\d)$")] = np.nan
     if notation == LOOSE_ISO:
         return days
     days[~_matches(texts, r"^\d{4}")] = np.nan

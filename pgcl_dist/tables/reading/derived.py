@@ -1,4 +1,7 @@
-"""Tables that we make from a user's file of another shape. Messages still name that file's rows."""
+"""Tables that are made from others: from a file of another shape, or by stacking several.
+
+Messages still name the user's own file and row.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -9,6 +12,8 @@ import pyarrow.parquet as pq
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table
+
+PART_SPAN = 1 << 40  # the ordinals of each part of a stack begin at a multiple of this
 
 
 class DerivedTable(Table):
@@ -47,16 +52,19 @@ class DerivedTable(Table):
         return cls(database, name, columns, stored, base)
 
     @classmethod
-    def of_cells(cls, base: Table, cells: list[str]) -> "DerivedTable":
-        """With the columns of `base`. `cells` is SQL for each, and one may `unnest` a list into rows."""
+    def of_cells(
+        cls, base: Table, cells: list[str], columns: list[str] | None = None, where: str = "true"
+    ) -> "DerivedTable":
+        """`cells` is SQL for each of `columns`, or of those of `base`. One may `unnest` a list into rows."""
         database, stored = base.database, base.database.new_name()
         named = ", ".join(f"{cell} AS c{column}" for column, cell in enumerate(cells))
         with base.reading():
             database.run(
                 f"CREATE TABLE {stored} AS SELECT row_number() OVER () AS ordinal, * "
-                f"FROM (SELECT ordinal AS origin, {named} FROM {base.numbered_rows})"
+                f"FROM (SELECT ordinal AS origin, {named} FROM {base.numbered_rows} WHERE {where})"
             )
-        return cls(database, base.name, base.columns, stored, base)._as_edges_of(base)
+        table = cls(database, base.name, columns or base.columns, stored, base)
+        return table if columns else table._as_edges_of(base)
 
     def with_values(self, column: int, values: list[str]) -> "DerivedTable":
         """Only the rows that have one of them."""
@@ -66,7 +74,7 @@ class DerivedTable(Table):
 
     def _as_edges_of(self, other: Table) -> "DerivedTable":
         self.listed_ids, self.relation_column = other.listed_ids, other.relation_column
-        self.is_directed, self.notes = other.is_directed, other.notes
+        self.is_directed, self.notes, self.stated = other.is_directed, other.notes, other.stated
         return self
 
     @property
@@ -89,9 +97,6 @@ class DerivedTable(Table):
         found = self.database.first(f"SELECT origin FROM {self._stored} WHERE ordinal = ?", ordinal)
         origin = found[0] if found else 0
         return (self, origin) if self._base is None else self._base.origin(origin)
-
-
-PART_SPAN = 1 << 40  # the ordinals of each part begin at a multiple of this
 
 
 class StackedTable(Table):
@@ -117,6 +122,7 @@ class StackedTable(Table):
             )
         }
         self.has_header = first.has_header
+        self.stated = {c: first.stated[own] for c, own in enumerate(parts[0][1]) if own in first.stated}
         self._sample: list[list[str]] = []
         self.separator = next((part.separator for part in self.parts if part.separator), None)
 

@@ -1,18 +1,20 @@
-"""GraphML and GEXF files, as an edge table and a node table."""
+"""NetworkX graphs, and the GraphML and GEXF files that NetworkX reads, as an edge table and a node table."""
 
 import gzip
+import io
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
-from xml.etree.ElementTree import iterparse
+from xml.etree.ElementTree import iterparse, parse, tostring
 
 import pyarrow as pa
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.conventions import are_names
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import Table, naming_damage, shown
 from pgcl_dist.tables.reading.typed import as_array, as_text, frame_table
@@ -20,6 +22,10 @@ from pgcl_dist.tables.reading.typed import as_array, as_text, frame_table
 GRAPH_SUFFIXES = (".graphml", ".gexf")
 MAX_ELEMENTS = 5_000_000
 _DRAWING = frozenset({"viz", "spells", "slices", "parents", "networkx_key"})
+# Gephi and yEd save the picture as plain attributes. A colour often shows the class.
+_PICTURES = ({"r", "g", "b"}, {"shape_type"})
+_OF_PICTURE = frozenset({"r", "g", "b", "x", "y", "z", "size", "shape_type"})
+_GEXF_1_3 = "http://gexf.net/1.3"
 
 
 def graph_file_tables(database: ScratchDatabase, path: Path, suffix: str) -> tuple[Table, Table]:
@@ -34,6 +40,8 @@ def graph_file_tables(database: ScratchDatabase, path: Path, suffix: str) -> tup
         if names.plain(name) not in taken and name not in edge_rows.column_names:
             edge_rows = edge_rows.append_column(name, as_array([data.get(name) for data in of_edges]))
     edges, nodes = (frame_table(database, rows, str(path), False) for rows in (edge_rows, node_rows))
+    if any(signs.issubset(nodes.columns) for signs in _PICTURES):
+        nodes.stated = {column: "ignore" for column, name in enumerate(nodes.columns) if name in _OF_PICTURE}
     listed = database.new_name()
     database.connection.register(listed, pa.table({"id": node_rows["id"]}))
     edges.is_directed, edges.listed_ids = graph.is_directed(), {0: f"SELECT trim(id) AS id FROM {listed}"}
@@ -43,7 +51,7 @@ def graph_file_tables(database: ScratchDatabase, path: Path, suffix: str) -> tup
 def _read(path: Path, suffix: str) -> Any:
     import networkx as nx  # it takes a while
 
-    reader, kind = (nx.read_gexf, "GEXF") if suffix == ".gexf" else (nx.read_graphml, "GraphML")
+    reader, kind = (_read_gexf, "GEXF") if suffix == ".gexf" else (nx.read_graphml, "GraphML")
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     own_errors = nx.NetworkXError, AttributeError, RuntimeError
     damage = naming_damage(f"{path} is not {kind} that can be read", *own_errors)
@@ -61,6 +69,25 @@ def _read(path: Path, suffix: str) -> Any:
         )
     if not written["edge"]:
         raise PGCLError(f"{path} is empty: it has no edges.")
+    return graph
+
+
+def _read_gexf(file: IO[bytes]) -> Any:
+    """NetworkX knows only some of GEXF's namespaces, and passes over an edge's `kind`."""
+    import networkx as nx
+
+    root, kinds = parse(file).getroot(), []
+    own = root.tag.removesuffix("gexf")
+    for element in (element for element in root.iter() if element.tag.rpartition("}")[0] == own[:-1]):
+        element.tag = f"{{{_GEXF_1_3}}}{element.tag.removeprefix(own)}"
+        if element.tag.endswith("}edge"):
+            element.set("id", str(len(kinds)))
+            kinds.append(element.get("kind"))
+    text = io.BytesIO(tostring(root))
+    root.clear()
+    graph = nx.read_gexf(text, version="1.3")
+    for *_, data in graph.edges(data=True):
+        data["kind"] = kinds[int(data["id"])] or data.get("kind")
     return graph
 
 
@@ -92,10 +119,9 @@ def _settled(
 
 
 def _set_captions_apart(graph: Any, attributes: list[dict[str, Any]]) -> None:
-    """To drawing programs, `label` is the text beside a node. Classes would mostly repeat."""
     labels = [data["label"] for data in attributes if "label" in data]
     repeats_ids = all(data.get("label", node) == node for node, data in graph.nodes(data=True))
-    if repeats_ids or 10 * len(set(labels)) > 9 * len(labels):
+    if repeats_ids or are_names(labels):
         for data in attributes:
             if (caption := data.pop("label", None)) is not None and not repeats_ids:
                 data["display name"] = caption

@@ -1,20 +1,20 @@
 """Works out from a text file's first lines how it is laid out: separator, title rows and header."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.names import HEADER_WORDS, ID, plain
+from pgcl_dist.tables.reading.quoting import Row, records
+from pgcl_dist.tables.reading.table import shown
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma may be a decimal one
 MAX_TITLE_ROWS = 30
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-
-Row = list[str]
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 
 
 @dataclass(frozen=True)
@@ -30,51 +30,43 @@ class Hints:
     min_columns: int = 1
     allow_short_rows: bool = False
     separator: str | None = None
+    has_vectors: bool = True
+    """Whether a Parquet or DataFrame list of numbers is a column for each number. If not, lists are JSON."""
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    is_quoted: bool
     width: int
     header: Row | None
     title_rows: int
     """Rows above the table that hold something."""
     rows_above: int
-    """All rows above the first of data: titles, blank ones and the header."""
+    """All rows above the first of data: titles, blank ones, the header and its units."""
+    has_units: bool
     sample: list[Row]
 
 
-def records(lines: Iterable[str], separator: str, is_quoted: bool, strict: bool = False) -> Iterator[Row]:
-    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
-
-
-def find_layout(lines: list[str], hints: Hints) -> Layout:
-    words = HEADER_WORDS | {plain(name) for name in hints.names if not _NUMBER.fullmatch(name)}
+def find_layout(lines: list[str], hints: Hints, name: str) -> Layout:
+    words = HEADER_WORDS | {plain(given) for given in hints.names if not NUMBER.fullmatch(given)}
     separator = hints.separator or _find_separator(lines, words, hints.min_columns)
-    is_quoted = separator != "\t" or not _has_stray_quotes(lines)
-    rows = _split(lines, separator, is_quoted)
-    start = _find_start(rows, words, hints)
+    rows = _split(lines, separator)
+    has_row_names = hints.header is not False and _has_row_names(lines[0], rows, separator, hints, name)
+    start = 0 if has_row_names else _find_start(rows, words, hints)
     first, below = rows[start], [row for row in rows[start + 1 :] if any(row)]
-    has_header = _is_header(first, below, words, hints) if hints.header is None else hints.header
-    has_rule = has_header and len(below) > 1 and _is_rule(rows[start + 1])
-    sample = below[has_rule:] if has_header else [first, *below]
-    # R leaves the row names' column out of its header.
-    is_one_short = has_header and bool(below) and all(len(r) == len(first) + 1 and r[-1] for r in below)
-    header = (["", *first] if is_one_short and len(below) > 1 else first) if has_header else None
+    has_header = hints.header
+    if has_header is None:
+        has_header = has_row_names or _is_header(first, below, words, hints)
+    has_units = has_header and len(below) > 1 and _is_units(rows[start + 1], first, below[1:])
+    sample = below[has_units:] if has_header else [first, *below]
+    header = (["", *first] if _is_one_short(first, below) else first) if has_header else None
     width = len(header) if header else _usual_width(sample)
     title_rows = sum(map(any, rows[:start]))
-    return Layout(separator, is_quoted, width, header, title_rows, start + has_header + has_rule, sample)
+    return Layout(separator, width, header, title_rows, start + has_header + has_units, has_units, sample)
 
 
-def _split(lines: list[str], separator: str, is_quoted: bool = True) -> list[Row]:
-    return [[cell.strip() for cell in row] for row in records(lines, separator, is_quoted)]
-
-
-def _has_stray_quotes(lines: list[str]) -> bool:
-    """Many programs write tab-separated text without quoting, and then a quote is just a character."""
-    return any(re.search(r'(^|\t)"[^"\t]*" *[^"\t\n ]', line) for line in lines)
+def _split(lines: list[str], separator: str) -> list[Row]:
+    return [[cell.strip() for cell in row] for row in records(["".join(lines)], separator)]
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -99,7 +91,7 @@ def _find_separator(lines: list[str], words: frozenset[str], min_columns: int) -
         return max(scores, key=scores.__getitem__)
     # Names hold spaces too, so spaces separate only where one column will not do, or between numbers.
     last = _split(lines[-MAX_TITLE_ROWS:], " ")
-    has_numbers = all(len(row) > 2 and _NUMBER.fullmatch(row[1]) for row in last if any(row))
+    has_numbers = all(len(row) > 2 and NUMBER.fullmatch(row[1]) for row in last if any(row))
     return " " if (min_columns > 1 or has_numbers) and score(" ") else ","
 
 
@@ -131,10 +123,43 @@ def _find_start(rows: list[Row], words: frozenset[str], hints: Hints) -> int:
     return start
 
 
-def _is_rule(row: Row) -> bool:
-    """Dashes below a header, as a line or for no units."""
-    filled = [cell for cell in row if cell]
-    return len(filled) > 1 and set(filled) == {"-" * len(filled[0])}
+def _is_one_short(header: Row, below: list[Row]) -> bool:
+    """R leaves the column of row names out of its header."""
+    return len(below) > 1 and all(len(row) == len(header) + 1 and row[-1] for row in below)
+
+
+def _has_row_names(line: str, rows: list[Row], separator: str, hints: Hints, name: str) -> bool:
+    """Whether the first line is a header of R's, and not a title that happens to be one word short."""
+    first, below = rows[0], [row for row in rows[1:] if any(row)]
+    are_names = len(first) > 1 and all(re.fullmatch(r"[^\W\d][\w.]*", cell) for cell in first)
+    row_names = [row[0] for row in below]
+    if not (are_names and _is_one_short(first, below) and len(set(row_names)) == len(below)):
+        return False
+    if hints.header or line.startswith('"') or " " not in line or first[0] == "V1":
+        return not any(cell in row for cell in first for row in below)
+    is_counted = row_names == [str(number + 1) for number in range(len(below))]
+    if separator == " " and is_counted and not _count_names(first, HEADER_WORDS):
+        raise PGCLError(
+            f"{name}, row 1: {shown(line.strip())} is ambiguous. It may be a header above row numbers, as R "
+            "writes it, or a title. Pass --edges-header or --nodes-header for a header; delete a title."
+        )
+    return False
+
+
+def _is_units(row: Row, header: Row, below: list[Row]) -> bool:
+    """Dashes below a header; or a row with no id, and words such as `kg` above columns of numbers."""
+
+    def is_unit(column: int) -> bool:
+        cells = [each[column] for each in below if column < len(each) and each[column]]
+        is_of_numbers = bool(cells) and all(map(NUMBER.fullmatch, cells)) and plain(header[column]) not in ID
+        return is_of_numbers and len(row[column]) <= 12 and not re.match(r"\W*\d", row[column])
+
+    worded = [column for column, cell in enumerate(row) if cell.strip("-")]
+    if not worded:
+        return sum(map(bool, row)) > 1 or (any(row) and not row[0])
+    has_id = worded[0] == 0 and not _BRACKETED.fullmatch(row[0])
+    worded = [column for column in worded if column]
+    return not has_id and bool(worded) and worded[-1] < len(header) and all(map(is_unit, worded))
 
 
 def _is_comment(row: Row) -> bool:
@@ -152,7 +177,7 @@ def _is_header(first: Row, below: list[Row], words: frozenset[str], hints: Hints
     if plain(first[0]) not in ID and hints.holds_id([cell for cell in first[:2] if plain(cell) not in words]):
         return False
     unrepeated = [cell for cell, column in zip(first, columns, strict=True) if cell not in column]
-    numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
+    numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     is_counting = all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
     if _count_names(unrepeated, words) or (is_counting and len(numbers) > 1):
         return not (starts_like_data or first[0] in numbers)

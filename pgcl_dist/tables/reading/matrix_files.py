@@ -1,8 +1,7 @@
-"""Matrix Market files."""
+"""Files that hold a matrix: Matrix Market, `.npy`, SciPy's `.npz`, and JSON maps from ids to feature ids."""
 
 import json
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from pgcl_dist.tables.reading.table import naming_damage, shown
 from pgcl_dist.tables.reading.text_files import open_text
 
 BANNER = "%MatrixMarket"
+MAX_CHARACTERS = 500_000_000  # JSON is read whole
 MAX_SIDE = 2**31 - 1
 
 
@@ -39,13 +39,8 @@ def read_matrix(path: Path) -> np.ndarray | sp.sparray:
         return open_array(path)
     if path.suffix.lower() != ".npz":
         return sp.csr_array(read_matrix_market(path))
-    try:
+    with naming_damage(f"{path} is not a sparse matrix that SciPy saved", zipfile.BadZipFile):
         return sp.load_npz(path)
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise PGCLError(f"{path} is not a sparse matrix that SciPy saved: {error}") from error
-
-
-MAX_CHARACTERS = 500_000_000  # JSON is read whole
 
 
 class Entries(list[tuple[Any, Any]]):

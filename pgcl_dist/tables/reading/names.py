@@ -8,7 +8,8 @@ NEO4J_FIELD = re.compile(
 )
 _NEO4J_TYPE = re.compile(
     r"(?<=.):(byte|short|int|long|float|double|boolean|char|string|point|date|(local)?(date)?time|duration)"
-    r"(\[\])?(\{.*\})?$"
+    r"(\[\])?(\{.*\})?$",
+    re.IGNORECASE,
 )
 
 
@@ -52,6 +53,7 @@ WEIGHT = _names("weight weights edge_weight")
 STRENGTH = _names("rating score amount count value sign strength stars trust")
 TRIPLE_ENDS = _names("subject object")
 RELATION = _names("relation relationship rel predicate relation_type relationship_type edge_type interaction")
+KIND = _names("type kind")
 NEIGHBOURS = _names("neighbors neighbours targets adjacent adjacency friends")
 TOTALS = _names("total totals grand_total sum summe gesamt totaal totale")
 FEATURE = _names("feature feature_id feature_name features")

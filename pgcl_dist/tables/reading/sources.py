@@ -1,4 +1,4 @@
-"""Opens whatever a user gives as a table."""
+"""Opens whatever a user gives as a table: a file of any format, a folder of parts, or a Python object."""
 
 import glob
 import os
@@ -9,6 +9,7 @@ from typing import Any
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
+from pgcl_dist.tables.reading.conventions import apoc_tables, is_apoc_export, stated_columns
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import PART_SPAN, StackedTable, columns_like
 from pgcl_dist.tables.reading.graph_files import GRAPH_SUFFIXES, graph_file_tables
@@ -19,9 +20,11 @@ from pgcl_dist.tables.reading.text_files import EmptyFileError, TextTable
 from pgcl_dist.tables.reading.typed import frame_table, parquet_table
 from pgcl_dist.tables.reading.workbook import WORKBOOK_SUFFIXES, SheetTable, split_sheet
 
+MAX_PARTS = 1000
+LOGGED_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 UNREAD_FORMATS = {
     "a kind of workbook that is not read. Save it as .xlsx or CSV": ".xls .xlsb .ods .numbers",
-    "in a format that is not read. Export it as GraphML, GEXF or CSV": ".gml .dot .gv .cyjs .xgmml .xml",
+    "in a format that is not read. Export it as GraphML, GEXF or CSV": ".gml .gdf .dot .gv .cyjs .xgmml .xml",
     "RDF. Export it as a table of subject, relation and object": ".nt .nq .ttl .rdf .owl",
     "JSON, and not a table. Export it as CSV or Parquet": ".json .jsonl .ndjson",
     "an archive. Unpack it first": ".zip .tar .tgz .7z .bz2 .xz .zst",
@@ -78,14 +81,30 @@ def format_of(path: Path) -> str:
 def open_table(
     database: ScratchDatabase, source: Source, what: str, hints: Hints, with_index: bool = False
 ) -> Table:
-    """`what` names a table in messages when it is not a file, as in "the label table"."""
+    """`what` names a table in messages when it is not a file, as in "the label table".
+
+    `with_index` is for a table with a row a node, whose ids may be the nameless index of a DataFrame.
+    """
     if isinstance(source, Table):
         return source
+    table = _open_format(database, source, what, hints, with_index)
+    if with_index and is_apoc_export(table):
+        return apoc_tables(table)[1]
+    table.stated = {**stated_columns(table, has_ends=hints.min_columns > 1), **table.stated}
+    return table
+
+
+def _open_format(
+    database: ScratchDatabase, source: Source, what: str, hints: Hints, with_index: bool
+) -> Table:
     if not is_path(source):
-        return frame_table(database, source, what, with_index)
+        return frame_table(database, source, what, with_index, hints.has_vectors)
     path, sheet = split_sheet(Path(source).expanduser())
     if parts := find_parts(path):
-        return stack_parts(path, parts, hints, lambda part, own: open_table(database, part, what, own))
+        _check_has_no_log(path, parts[0])
+        return stack_parts(
+            path, parts, hints, lambda part, own: _open_format(database, part, what, own, with_index)
+        )
     if path.is_dir():
         raise PGCLError(f"{path} is a folder with no files to read.")
     path, suffix = existing_file(path), format_of(path)
@@ -96,11 +115,8 @@ def open_table(
     if suffix in GRAPH_SUFFIXES:
         return graph_file_tables(database, path, suffix)[1]
     if path.suffix.lower() in PARQUET_SUFFIXES:
-        return parquet_table(database, path)
+        return parquet_table(database, path, with_index, hints.has_vectors)
     return TextTable(database, path, hints)
-
-
-MAX_PARTS = 1000
 
 
 def find_parts(path: Path) -> list[Path]:
@@ -118,6 +134,15 @@ def find_parts(path: Path) -> list[Path]:
     if len(found) > MAX_PARTS:
         raise PGCLError(f"{path} has {len(found):,} files; the limit is {MAX_PARTS:,}. Join some first.")
     return sorted(found, key=lambda file: (len(str(file)), file))  # part-10 comes after part-9
+
+
+def _check_has_no_log(path: Path, part: Path) -> None:
+    for log, kind in LOGGED_TABLES.items():
+        if any((folder / log).is_dir() for folder in part.resolve().parents):
+            raise PGCLError(
+                f"{path} is a {kind} table, whose files also hold the rows that were changed or deleted. "
+                "Export its current version as Parquet or CSV."
+            )
 
 
 def stack_parts(
@@ -150,7 +175,7 @@ def stack_parts(
     filled = [table for table in tables.values() if table.sample] or [first]
     parts = [(table, columns_like(first, table)) for table in filled]
     stacked = StackedTable(parts, first.columns, PART_SPAN // MAX_PARTS)
-    stacked.name, stacked.has_header = str(path), first.has_header
+    stacked.name, stacked.has_header, stacked.added_columns = str(path), first.has_header, first.added_columns
     for folder in [name for name in files[0].parent.parts[len(path.parts) :] if "=" in name][:1]:
         stacked.notes += (f"{path}: folder names such as {folder} were not read as a column.",)
     return stacked

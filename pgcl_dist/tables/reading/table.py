@@ -24,6 +24,7 @@ MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
 MAX_BATCH_ROWS = 1 << 16
 SPACES = " \t\n\r\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff\0"
+_OF_BAD_FILES = (ValueError, TypeError, LookupError, OverflowError, OSError, EOFError, ParseError, zlib.error)
 
 
 def trimmed(sql: str) -> str:
@@ -267,11 +268,9 @@ class Table(ABC):
         return matches[0] if matches else None
 
 
-_OF_BAD_FILES = (ValueError, TypeError, LookupError, OverflowError, OSError, EOFError, ParseError, zlib.error)
-
-
 @contextmanager
 def naming_damage(problem: str, *own_errors: type[Exception]) -> Iterator[None]:
+    """Turns the many errors of a library's file reader into one message."""
     caught: tuple[type[Exception], ...] = (*_OF_BAD_FILES, *own_errors)
     try:
         yield

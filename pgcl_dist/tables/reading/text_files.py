@@ -14,13 +14,11 @@ from typing import IO, NamedTuple
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.layout import SEPARATORS, Hints, Row, find_layout, records
+from pgcl_dist.tables.reading.layout import SEPARATORS, Hints, find_layout
+from pgcl_dist.tables.reading.quoting import MAX_ROW_LENGTH, Quoting, Row, StrayQuoteError, records
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, SPACES, Table, shown, trimmed
 
-MAX_ROW_LENGTH = 2_000_000
 SAMPLE_CHARACTERS = 300_000
-# DuckDB silently drops all that follows a quote left open. This line closes it badly, which is an error.
-LAST_LINE = '\x01"\x01'
 MARKS = ";|, [.+"  # of lists and of floats
 
 
@@ -32,7 +30,7 @@ class _Copy(NamedTuple):
     """The rows of data as a file of their own."""
 
     path: Path
-    has_quotes: bool
+    quoting: Quoting
     num_lines: int
     marks: set[str]
     """Those of `MARKS` that it holds."""
@@ -69,7 +67,7 @@ def _wrong_encoding(path: Path, encoding: str, row: int, text: str) -> PGCLError
 def _first_lines(path: Path, encoding: str, name: str) -> list[str]:
     """Enough lines to see the layout. Blank ones before the first text do not count."""
     lines: list[str] = []
-    filled = size = 0
+    filled = size = quotes = 0
     with open_text(path, encoding) as file:
         while line := file.readline(MAX_ROW_LENGTH):
             if len(line) == MAX_ROW_LENGTH:
@@ -80,11 +78,18 @@ def _first_lines(path: Path, encoding: str, name: str) -> list[str]:
                 raise _wrong_encoding(path, encoding, 1, line)
             lines.append(line)
             filled, size = filled + bool(line.strip(' \t\n,;|"')), size + len(line)
-            if filled > SAMPLE_ROWS or (size > SAMPLE_CHARACTERS and filled > 10):
+            quotes += line.count('"')
+            patience = 1 + 4 * (quotes % 2)  # the sample should not end inside a quoted cell
+            if filled > patience * SAMPLE_ROWS or (size > patience * SAMPLE_CHARACTERS and filled > 10):
                 break
     if not filled:
         raise EmptyFileError(f"{name} is empty.")
     return lines
+
+
+def _blocks(file: IO[str]) -> Iterator[str]:
+    """Of whole lines."""
+    return iter(lambda: file.read(1 << 20) + file.readline(), "")
 
 
 class TextTable(Table):
@@ -92,10 +97,12 @@ class TextTable(Table):
         csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_ROW_LENGTH))
         self._path, self._hints = path, hints
         self.first_lines = _first_lines(path, hints.encoding, name := name or str(path))
-        self._layout = layout = find_layout(self.first_lines, hints)
+        self._layout = layout = find_layout(self.first_lines, hints, name)
         super().__init__(database, name, layout.header or [""] * layout.width)
         self.has_header, self.title_rows = layout.header is not None, layout.title_rows
         self.separator, self.given_separator = layout.separator, hints.separator
+        if layout.has_units:
+            self.notes = (f"{name}: row {layout.rows_above} holds units or dashes, and was left out.",)
         # Spare columns take trailing separators; a value in one is an error.
         self._num_cells = max([layout.width, *map(len, layout.sample)]) + 1
 
@@ -107,45 +114,60 @@ class TextTable(Table):
         return open_text(self._path, self._hints.encoding)
 
     def last_row(self) -> list[str]:
-        row = next(records([self._copy.last_line], self._layout.separator, self._layout.is_quoted), [])
+        row = next(records([self._copy.last_line], self._layout.separator), [])
         return [cell.strip(SPACES) for cell in row + [""] * len(self.columns)][: len(self.columns)]
 
     def may_hold(self, column: int, marks: str) -> bool:
         copy = self._copy
-        absent = set(MARKS) - copy.marks | (set() if copy.has_quotes else {self._layout.separator})
+        absent = set(MARKS) - copy.marks | (set() if copy.quoting.has_quotes else {self._layout.separator})
         return not absent.issuperset(marks)
 
     @cached_property
     def _copy(self) -> _Copy:
-        # DuckDB reads a copy: UTF-8, with one kind of line end and no title, which its threads can share.
-        layout, copy = self._layout, self.database.folder / f"{self.database.new_name()}.csv"
-        has_quotes, num_lines, marks, last_line = False, 0, set[str](), ""
-        with self.opened() as file, copy.open("wb") as out:
-            list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
-            while block := file.read(1 << 20) + file.readline():
-                has_quotes |= layout.is_quoted and '"' in block
+        layout, converted = self._layout, self.database.converted
+        key = (self._path, self._hints.encoding, layout.separator, layout.rows_above)
+        if key not in converted:
+            try:
+                converted[key] = self._write_copy(self.database.folder / f"{self.database.new_name()}.csv")
+            except StrayQuoteError as error:
+                raise self.explain(error) from error
+        return converted[key]
+
+    def _write_copy(self, path: Path) -> _Copy:
+        """What DuckDB reads: UTF-8, with one kind of line end, standard quotes and no title."""
+        quoting = Quoting(self._layout.separator, is_strict=True)
+        num_lines, marks, last_line = 0, set[str](), ""
+        with self._below_header() as blocks, path.open("wb") as out:
+            for block in quoting.standardise(blocks):
                 num_lines += block.count("\n")
                 marks.update(mark for mark in MARKS if mark in block)
                 last_line = block.rstrip(SPACES + SEPARATORS).rpartition("\n")[2] or last_line
                 out.write(
                     (re.sub(r"(?m)^ +| +(?= )", "", block) if self.separator == " " else block).encode()
                 )
-            out.write(f"\n{LAST_LINE}\n".encode())
-        return _Copy(copy, has_quotes, num_lines, marks, last_line)
+        return _Copy(path, quoting, num_lines, marks, last_line)
+
+    @contextmanager
+    def _below_header(self) -> Iterator[Iterator[str]]:
+        above = islice(records(["".join(self.first_lines)], self._layout.separator), self._layout.rows_above)
+        num_lines = sum(1 + "".join(row).count("\n") for row in above)
+        with self.opened() as file:
+            list(islice(file, num_lines))
+            yield _blocks(file)
 
     def estimate_rows(self) -> int:
         return self._copy.num_lines
 
     @cached_property
     def scan(self) -> str:
-        layout, copy, has_quotes = self._layout, self._copy.path, self._copy.has_quotes
+        layout, copy, quoting = self._layout, self._copy.path, self._copy.quoting
         columns = ", ".join(f"c{column}: 'VARCHAR'" for column in range(self._num_cells))
-        quote = '"' if has_quotes else ""
+        quote, parallel = '"' if quoting.has_quotes else "", not quoting.has_line_breaks
         # No cell is a lone carriage return any more, so NULL means that a row was too short.
         return (
             f"read_csv({self.database.file_name(copy)}, auto_detect = false, header = false, "
             f"columns = {{{columns}}}, delim = '{layout.separator}', quote = '{quote}', escape = '{quote}', "
-            f"null_padding = true, nullstr = chr(13), parallel = {not has_quotes}, hive_partitioning = false)"
+            f"null_padding = true, nullstr = chr(13), parallel = {parallel}, hive_partitioning = false)"
         )
 
     @cached_property
@@ -157,10 +179,13 @@ class TextTable(Table):
         return (
             f"CASE WHEN c{width} IS NOT NULL AND {trimmed(spare)} IS NOT NULL THEN error('long row') "
             f"WHEN ascii(c0) NOT BETWEEN 33 AND 126 AND {trimmed(everything)} IS NULL THEN false "
-            f"WHEN c0 = '{LAST_LINE}' THEN false WHEN c{last} IS NULL THEN error('short row') ELSE true END"
+            f"WHEN c{last} IS NULL THEN error('short row') ELSE true END"
         )
 
     def text(self, column: int) -> str:
+        if self.columns[column].endswith(":LABEL"):  # Neo4j's labels are a set
+            items = f"list_filter(string_split(trim(c{column}), ';'), lambda item: item <> '')"
+            return trimmed(f"array_to_string(list_sort(list_distinct({items})), ';')")
         return trimmed(f"c{column}")
 
     def row_number(self, ordinal: int) -> int:
@@ -173,7 +198,7 @@ class TextTable(Table):
     def explain(self, error: Exception) -> PGCLError:
         width, needed = len(self.columns), 1 if self._hints.allow_short_rows else max(self.used_columns) + 1
         number = self._layout.rows_above
-        with self._data_rows(strict="unterminated quote" in str(error)) as rows:
+        with self._data_rows() as rows:
             try:
                 for number, row in rows:
                     is_long = len(row) > self._num_cells or "".join(row[width:]).strip()
@@ -182,7 +207,7 @@ class TextTable(Table):
                             f"{self.name}, row {number}: {shown(self._layout.separator.join(row))} has "
                             f"{len(row)} cells, not {width}. Quote any value that holds a separator."
                         )
-            except csv.Error:
+            except StrayQuoteError:
                 return PGCLError(
                     f"{self.name}, row {number + 1}: a quote is left open, or has text after it. "
                     'Put quotes around the whole value, and write a quote inside it as "".'
@@ -190,8 +215,8 @@ class TextTable(Table):
         return super().explain(error)
 
     @contextmanager
-    def _data_rows(self, strict: bool = False) -> Iterator[Iterator[tuple[int, Row]]]:
-        layout = self._layout
-        with self.opened() as file:
-            list(islice(records(file, layout.separator, layout.is_quoted), layout.rows_above))
-            yield enumerate(records(file, layout.separator, layout.is_quoted, strict), layout.rows_above + 1)
+    def _data_rows(self) -> Iterator[Iterator[tuple[int, Row]]]:
+        with self._below_header() as blocks:
+            yield enumerate(
+                records(blocks, self._layout.separator, is_strict=True), self._layout.rows_above + 1
+            )

@@ -1,5 +1,6 @@
-"""Tables whose columns have names and types, which `parquet.py` and `frames.py` open."""
+"""Tables whose columns have types: Parquet files, DataFrames, Arrow tables, dicts and sequences."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,28 +13,42 @@ import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.table import MAX_COLUMNS, SAMPLE_ROWS, Table, shown, trimmed
+from pgcl_dist.tables.reading.table import MAX_COLUMNS, SAMPLE_ROWS, Table, naming_damage, shown, trimmed
 
-LARGEST_WHOLE_FLOAT = 2**53  # from here on, a float stands for several whole numbers
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 class TypedTable(Table):
-    """Numbers stay numbers, a list of numbers becomes one column for each, and all else becomes text."""
+    """Numbers stay numbers, a vector becomes one column for each of its numbers, and all else becomes text.
 
-    def __init__(self, database: ScratchDatabase, name: str, source: str, schema: pa.Schema) -> None:
+    Without `has_vectors`, every list becomes JSON. The last `num_added` columns are a nameless index.
+    """
+
+    def __init__(
+        self,
+        database: ScratchDatabase,
+        name: str,
+        source: str,
+        schema: pa.Schema,
+        has_vectors: bool = True,
+        num_added: int = 0,
+    ) -> None:
         super().__init__(database, name, schema.names)
         if not schema.names:
             raise PGCLError(f"{name} is empty.")
         source += f" AS given({', '.join(f'g{column}' for column in range(len(schema)))})"
         cells: list[tuple[str, str, pa.DataType]] = []
         for column, field in enumerate(schema):
-            title = "" if field.name.startswith("__index_level_") else field.name.strip()
-            if _is_number_list(field.type):
-                positions = range(1, 1 + self._list_length(source, column))
-                cells += [(f"{title}[{i}]", f"g{column}[{i}]", field.type.value_type) for i in positions]
+            title, sql = field.name.strip(), f"g{column}"
+            if has_vectors and (vector := _as_vector(sql, field.type)):
+                sql, kind = vector
+                positions = range(1, 1 + self._vector_length(source, sql, title))
+                cells += [(f"{title}[{i}]", f"({sql})[{i}]", kind) for i in positions]
             else:
-                cells.append((title, f"g{column}", field.type))
+                is_json = not has_vectors and pa.types.is_nested(field.type)
+                cells.append((title, f"to_json({sql})" if is_json else sql, field.type))
         super().__init__(database, name, [title for title, _, _ in cells])
+        self.added_columns = tuple(range(len(cells) - num_added, len(cells)))
         self._types = [kind for _, _, kind in cells]
         selected = (
             f"{sql if _is_number(kind) else f'CAST({sql} AS VARCHAR)'} AS c{column}"
@@ -41,14 +56,12 @@ class TypedTable(Table):
         )
         self._scan = f"(SELECT {', '.join(selected)} FROM {source})"
 
-    def _list_length(self, source: str, column: int) -> int:
+    def _vector_length(self, source: str, sql: str, title: str) -> int:
         with self.reading():
-            ((least, most),) = self.database.run(
-                f"SELECT min(len(g{column})), max(len(g{column})) FROM {source}"
-            )
+            ((least, most),) = self.database.run(f"SELECT min(len({sql})), max(len({sql})) FROM {source}")
         if least != most:
             raise PGCLError(
-                f"{self.name}: the lists in {shown(self.columns[column])} hold {least} to {most} numbers. "
+                f"{self.name}: the lists in {shown(title)} hold {least} to {most} numbers. "
                 "Vectors must be equally long; give lists of feature ids as a map, with --features."
             )
         return min(most or 0, MAX_COLUMNS + 1)
@@ -82,11 +95,14 @@ class TypedTable(Table):
     def text(self, column: int) -> str:
         cell, kind = f"c{column}", self._types[column]
         if pa.types.is_floating(kind):
-            # One missing value turns pandas' integers into floats, and 7.0 is still the id 7.
+            # One missing value turns pandas' integers into floats, and 7.0 is still the id 7. Beyond its
+            # precision a float stands for several whole numbers, and is spelled as a rounded id is.
+            exact, digits = (2**53, 16) if pa.types.is_float64(kind) else (2**24, 8)
             return (
                 f"CASE WHEN isnan({cell}) THEN NULL "
-                f"WHEN {cell} = trunc({cell}) AND abs({cell}) < {LARGEST_WHOLE_FLOAT} "
-                f"THEN CAST(CAST({cell} AS BIGINT) AS VARCHAR) ELSE CAST({cell} AS VARCHAR) END"
+                f"WHEN isfinite({cell}) AND abs({cell}) >= {exact} THEN printf('%.{digits}E', {cell}) "
+                f"WHEN isfinite({cell}) AND {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR "
+                f"ELSE CAST({cell} AS VARCHAR) END"
             )
         return f"CAST({cell} AS VARCHAR)" if _is_number(kind) else trimmed(cell)
 
@@ -104,21 +120,45 @@ def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def _is_number_list(kind: pa.DataType) -> bool:
-    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-    return is_list and _is_number(kind.value_type)
+def _as_vector(sql: str, kind: pa.DataType) -> tuple[str, pa.DataType] | None:
+    """SQL for a column as a list of numbers, and their type; if it is one, or is Spark's vector struct."""
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return (sql, kind.value_type) if _is_number(kind.value_type) else None
+    if not (isinstance(kind, pa.StructType) and [field.name for field in kind] == _SPARK_VECTOR):
+        return None
+    entry = f"coalesce({sql}.values[list_position({sql}.indices, i)], 0)"
+    sparse = f"list_transform(range({sql}.size), lambda i: {entry})"
+    return f"CASE WHEN {sql}.type = 1 THEN {sql}.values ELSE {sparse} END", pa.float64()
 
 
-def parquet_table(database: ScratchDatabase, path: Path) -> TypedTable:
-    try:
-        schema = pq.read_schema(path)
-    except (pa.ArrowException, OSError) as error:
-        raise PGCLError(f"{path} is empty, damaged or not Parquet: {error}") from error
-    source = f"read_parquet({database.file_name(path)}, hive_partitioning = false)"
-    return TypedTable(database, str(path), source, schema)
+def parquet_table(
+    database: ScratchDatabase, path: Path, with_index: bool, has_vectors: bool = True
+) -> TypedTable:
+    """The index of a DataFrame that pandas saved is read as `frame_table` reads it."""
+    with naming_damage(f"{path} is empty, damaged or not Parquet", pa.ArrowException):
+        schema, num_rows = pq.read_schema(path), pq.read_metadata(path).num_rows
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    columns = [(f"g{column}", field) for column, field in enumerate(schema)]
+    aliases = ", ".join(sql for sql, _ in columns)
+    index = [(sql, field) for sql, field in columns if field.name in indexes]
+    columns = [column for column in columns if column not in index]
+    # A RangeIndex is in the metadata only.
+    for own in (own for own in indexes if isinstance(own, dict) and own["name"] not in schema.names):
+        if len(rows := range(own["start"], own["stop"], own["step"])) == num_rows:
+            title = "" if own["name"] is None else str(own["name"])
+            index.append((f"{rows.start} + {rows.step} * file_row_number", pa.field(title, pa.int64())))
+    named = [(sql, field) for sql, field in index if not re.fullmatch(r"|__index_level_\d+__", field.name)]
+    added = [(sql, field.with_name("")) for sql, field in index if with_index and (sql, field) not in named]
+    columns = named + columns + added
+    file = f"read_parquet({database.file_name(path)}, hive_partitioning = false)"
+    source = f"(SELECT {', '.join(sql for sql, _ in columns)} FROM {file} AS stored({aliases}))"
+    schema = pa.schema(field for _, field in columns)
+    return TypedTable(database, str(path), source, schema, has_vectors, len(added))
 
 
-def frame_table(database: ScratchDatabase, source: Any, name: str, with_index: bool) -> TypedTable:
+def frame_table(
+    database: ScratchDatabase, source: Any, name: str, with_index: bool, has_vectors: bool = True
+) -> TypedTable:
     """A DataFrame's index is a column if it has a name; `with_index` adds it even if it has none."""
     titles, columns = _columns_of(source, name)
     adds_index = with_index and hasattr(source, "iloc") and source.ndim == 2 and source.index.name is None
@@ -129,9 +169,7 @@ def frame_table(database: ScratchDatabase, source: Any, name: str, with_index: b
     view = database.new_name()
     if arrays:
         database.connection.register(view, pa.table(arrays, names=[f"g{i}" for i in range(len(arrays))]))
-    table = TypedTable(database, name, view, schema)
-    table.added_columns = (len(table.columns) - 1,) if adds_index else ()
-    return table
+    return TypedTable(database, name, view, schema, has_vectors, int(adds_index))
 
 
 def as_array(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -1,4 +1,8 @@
-"""Cells as numbers, dates, categories and words, a whole column of a batch at a time."""
+"""Cells as numbers, dates, categories, words and lists, mostly a whole column of a batch at a time."""
+
+import json
+import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +12,20 @@ from pgcl_dist.tables.reading import dates
 from pgcl_dist.tables.reading.table import SPACES
 
 NULL = "\\N"
-NO_NUMBER = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
+# As Excel shows them in English, German, French and Spanish, and as Google Sheets does.
+ERROR_CELLS = ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+ERROR_CELLS += ["#NV", "#BEZUG!", "#WERT!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D", "#¡REF!"]
+ERROR_CELLS += ["#¡DIV/0!", "#¡VALOR!", "#¡NUM!", "#ERROR!"]
+INFINITIES = [sign + word for word in ("inf", "Inf", "Infinity", "∞") for sign in ("", "-", "+")]
+NO_NUMBER = ["na", "n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "."]
+NO_NUMBER += sorted({cell.lower() for cell in ERROR_CELLS + INFINITIES})
+"""In lower case, the cells that are a missing value in a column of numbers."""
 DATE = dates.LOOSE_ISO
 OTHER_DATE = r"^\d{1,2}([./-]\d{1,2}[./-]|[ -]\pL{3,9}[ -])\d{2,4}\b"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+# As JSON, Python, NumPy, R and PostgreSQL write a list. Round brackets count only around quoted items.
+_LIST = re.compile(r"\[([^\]].*)?\]|\{(.*)\}|c?\((['\"].*)\)|(?:set|character)?\(0?\)", re.DOTALL)
+_ITEM = re.compile(r"""(?:np\.\w+\()?(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")\)?|([^,\s][^,]*)""")
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -19,11 +33,11 @@ def is_text(cells: pa.Array) -> bool:
 
 
 def as_texts(cells: pa.Array) -> pa.Array:
-    """Trimmed text, null where the cell is empty or `\\N`."""
+    """Trimmed text, null where the cell is empty, `\\N` or a spreadsheet's error."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     texts = pc.utf8_trim(cells.cast(pa.string()), SPACES)
-    return pc.if_else(pc.is_in(texts, pa.array(["", NULL])), None, texts)
+    return pc.if_else(pc.is_in(texts, pa.array(["", NULL, *ERROR_CELLS])), None, texts)
 
 
 def folded(texts: pa.Array) -> pa.Array:
@@ -51,6 +65,22 @@ def as_words(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
     return pc.list_parent_indices(lists).filter(is_word).to_numpy(), words.filter(is_word)
 
 
+def list_items(cell: str) -> list[str] | None:
+    """The items of a cell such as `["a", "b"]`, `{'a'}` or Label Studio's `{"choices": ["a"]}`, else None."""
+    if not (found := _LIST.fullmatch(cell)):
+        return None
+    try:
+        items = json.loads(cell)
+    except (ValueError, RecursionError):
+        inside = "".join(found.groups(""))
+        items = [re.sub(r"\\(.)", r"\1", "".join(item)) for item in _ITEM.findall(inside)]
+    if isinstance(items, dict):
+        items = next(iter(items.values()), []) if len(items) < 2 else None
+    if not isinstance(items, list):
+        return None
+    return [text for item in items if item is not None and (text := str(item).strip())]
+
+
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The quick way, where every cell is a number as programs write it. NaN stands for missing."""
     for prepare in (lambda: cells, lambda: _without_missing(cells)):
@@ -73,13 +103,29 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
     if notation == "," and is_text(cells):
         may_be_plain = not pc.any(pc.match_substring(cells, ".")).as_py()
     if may_be_plain and (numbers := plain_numbers(cells)) is not None:
-        return numbers, np.isinf(numbers)
+        is_infinite = np.isinf(numbers)
+        return np.where(is_infinite, np.nan, numbers) if is_infinite.any() else numbers, np.zeros_like(
+            is_infinite
+        )
     texts = _without_missing(cells)
     if notation in (DATE, *dates.NOTATIONS):
         numbers = dates.parse_dates(texts, notation)
     else:
         numbers = _parse_numbers(folded(texts), notation).to_numpy(zero_copy_only=False)
     return numbers, texts.is_valid().to_numpy(zero_copy_only=False) & ~np.isfinite(numbers)
+
+
+def decimal_mark(cell: str, separator: str | None, shown_marks: Collection[str]) -> str | None:
+    """For a cell such as `5.821`, which is another number under each mark. None if it stays ambiguous.
+
+    `shown_marks` are those that other cells of its table leave no doubt of. A semicolon between cells is the
+    habit where the comma is the decimal mark, and a dot may then group thousands.
+    """
+    if len(shown_marks) == 1:
+        return min(shown_marks)
+    if separator == ";":
+        return "," if "," in cell else None
+    return None if shown_marks or "," in cell else "."
 
 
 def _without_missing(cells: pa.Array) -> pa.Array:

@@ -1,6 +1,5 @@
 """Adjacency matrices: Matrix Market files, and tables with a row and a column for each node."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,12 +12,12 @@ from pgcl_dist.tables.features.survey import settle_notations, survey_columns
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
+from pgcl_dist.tables.reading.layout import NUMBER
 from pgcl_dist.tables.reading.matrix_files import read_matrix_market
 from pgcl_dist.tables.reading.table import Table, shown
 
 COLUMNS = ["source", "target", "weight"]
 MIN_SAMPLE = 10  # the sample of a wide file has no fewer rows
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def matrix_market_edges(database: ScratchDatabase, path: Path) -> tuple[Table, bool]:
@@ -41,9 +40,9 @@ def names_both_sides(table: Table) -> bool:
     top, *rows = [table.columns, *table.sample] if table.has_header else table.sample
     across = _without_totals([top[column] for column in table.used_columns if column])
     down = _without_totals([row[0] for row in rows])
-    if len(across) < 2 or not all(across) or (_NUMBER.fullmatch(top[0]) and not table.has_header):
+    if len(across) < 2 or not all(across) or (NUMBER.fullmatch(top[0]) and not table.has_header):
         return False
-    if top[0] in ("", "index") and not any(map(_NUMBER.fullmatch, across)):
+    if names.is_row_counter(top[0]) and not any(map(NUMBER.fullmatch, across)):
         # Nothing else looks so, and then a row that is missing or a cell that is no number can be named.
         return 2 * len(set(down) & set(across)) > max(len(down), 2)
     # Two edges with pandas' row and column numbers look like a matrix of two nodes.
@@ -71,7 +70,7 @@ def _without_totals(ids: list[str]) -> list[str]:
 def _numbers(rows: list[list[str]], first: int, table: Table) -> np.ndarray | None:
     cells = [[row[column] for column in table.used_columns if column >= first] for row in rows]
     blanks = {"", *values.NO_NUMBER}
-    if not all(_NUMBER.fullmatch(cell) or cell.lower() in blanks for row in cells for cell in row):
+    if not all(NUMBER.fullmatch(cell) or cell.lower() in blanks for row in cells for cell in row):
         return None
     return np.array(
         [[0 if c.lower() in blanks else float(c.replace(",", ".")) for c in row] for row in cells]

@@ -7,14 +7,20 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import MAX_RELATIONS
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.conventions import holds_directions
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.table import Table, shown
 
+_WORD = re.compile(r"[^\W\d_]")
+
 
 def find_relation_column(table: Table, options: ImportOptions) -> int | None:
-    """The one that the options name, Neo4j's `:TYPE`, or one that stands between the two ends."""
+    """The one that the options or the schema name, Neo4j's `:TYPE`, or one that is named and placed so."""
     if options.relation_column is not None:
         return table.named(options.relation_column, "--relation-column")
+    for column in map(table.titled, options.usual_relation_columns):
+        if column is not None:
+            return column
     columns = [column for column in table.used_columns if table.columns[column] or not any(table.columns)]
     others = options.source_column, options.target_column, options.weight_column, options.graph_column
     taken = {str(name) for name in others} | {n for item in as_list(options.ignore) for n in item.split(",")}
@@ -25,12 +31,29 @@ def find_relation_column(table: Table, options: ImportOptions) -> int | None:
             columns.pop()
         is_free = not taken & {"2", "-2"} and options.weight_column is options.graph_column is None
         return columns[1] if len(columns) == 3 and is_free and _are_triples(table, columns) else None
-    for column in columns:
-        if taken & {str(column + 1)} or column in map(table.titled, taken):
-            continue
+    free = [c for c in columns if str(c + 1) not in taken and c not in map(table.titled, taken)]
+    for column in free:
         if table.columns[column].endswith(":TYPE") or _is_between_ends(table, columns, column):
             return column
-    return None
+    named = [column for column in free if _names_kinds(table, columns, column)]
+    if len(named) > 1:
+        raise PGCLError(
+            f"{table.where(0)}: the columns are ambiguous; any of {table.listing(named)} could be the "
+            "relation. Name it with --relation-column, or leave them out with --ignore."
+        )
+    return named[0] if named else None
+
+
+def _names_kinds(table: Table, columns: list[int], column: int) -> bool:
+    """A column such as `type` that holds words, beside two others that can be the ends."""
+    titles = [names.plain(table.columns[c]) for c in columns]
+    if names.plain(table.columns[column]) not in names.RELATION | names.KIND:
+        return False
+    cells = {row[column] for row in table.sample} - {""}
+    before = set(titles[: columns.index(column)]) - names.WEIGHT - names.STRENGTH
+    has_ends = len(before) > 1 or not (names.SOURCE.isdisjoint(titles) or names.TARGET.isdisjoint(titles))
+    has_words = bool(cells) and all(map(_WORD.search, cells))
+    return has_ends and has_words and not holds_directions(table, column)
 
 
 def _is_between_ends(table: Table, columns: list[int], column: int) -> bool:
@@ -44,7 +67,7 @@ def _is_between_ends(table: Table, columns: list[int], column: int) -> bool:
 
 def _are_triples(table: Table, columns: list[int]) -> bool:
     """The outer columns share ids, and the middle one has few words, all of its own."""
-    if not all(re.search(r"[^\W\d_]", row[columns[1]]) for row in table.sample):
+    if not all(_WORD.search(row[columns[1]]) for row in table.sample):
         return False
     first, middle, last = (f"(SELECT {table.text(column)} FROM {table.rows})" for column in columns)
     with table.reading():
