@@ -1,6 +1,5 @@
 """Reads the nodes, edges and features that came after the import, and answers with or without them."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,7 @@ from pgcl_dist.tables.report import COUNTS
 REPORTED = [
     name for name in COUNTS if name not in ("repeated_edges", "isolated_nodes")
 ]  # a store counts those
+NEW_OPTIONS = "--new-nodes, --new-edges and --new-features"
 UNSAID = ("edge_rows", "far_numbers")  # the latter have a warning of their own
 
 
@@ -45,7 +45,8 @@ class Additions:
         try:
             grown, counts = read_additions(pipeline.graph, pipeline.ids, edges, nodes, features, options)
         except PGCLError as error:
-            error.args = (re.sub(r"--(?=(nodes|features)\b)", "--new-", error.args[0]),)
+            if "--nodes" in str(error) or "--features" in str(error):  # the readers know only import's names
+                raise PGCLError(f"{error} For new nodes, the options are {NEW_OPTIONS}.") from None
             raise
         for name, words in COUNTS.items():
             if counts[name] and name not in UNSAID:
