@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import Any
 
-from pgcl_dist.commands import FUNCTIONS
 from pgcl_dist.errors import PGCLError
 
 __version__ = "0.3.0"
@@ -19,7 +18,7 @@ _EXPORTS = {
     "PGCLClassifier": "api.estimator",
     "PGCLMultiLabelClassifier": "api.estimator",
     "PGCLRegressor": "api.estimator",
-    **{name: f"commands.{name}" for name in FUNCTIONS},
+    **{name: f"commands.{name}" for name in import_module(f"{__name__}.commands").FUNCTIONS},
 }
 
 __all__ = ["PGCLError", *_EXPORTS]

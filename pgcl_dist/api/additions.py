@@ -41,7 +41,7 @@ class Additions:
         """None if nothing is new. `ids` may name old nodes as well as new ones."""
         if nodes is None and edges is None and features is None:
             return None
-        options = ImportOptions(**reading)
+        options = ImportOptions(option_prefix="--new-", **reading)
         try:
             grown, counts = read_additions(pipeline.graph, pipeline.ids, edges, nodes, features, options)
         except PGCLError as error:

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pgcl_dist.storage.cache_root import cache_root
+from pgcl_dist.storage.written import WRITTEN
 from tests.runs import SMALL
 
 PRETRAIN = f"pretrain data.name={{store}} tracking.enabled=false out=run {' '.join(map(repr, SMALL))}"
@@ -12,12 +14,14 @@ PRETRAIN = f"pretrain data.name={{store}} tracking.enabled=false out=run {' '.jo
 
 @pytest.fixture
 def killed(site, shell, tmp_path, monkeypatch):
-    """Runs a command, then enters a copy of its folder as a kill just before each rename would leave it.
+    """Runs a command, then puts its folder back as a kill just before each rename would leave it.
 
     Renames within a draft are passed over, as they all leave the same.
     """
     work, copies = tmp_path / "work", []
     work.mkdir()
+    notes = cache_root() / WRITTEN
+    notes.mkdir(parents=True, exist_ok=True)
     monkeypatch.chdir(work)
     site.labels().to_csv("labels.csv", index=False)
     site.edges.to_csv("edges.csv", index=False)
@@ -25,7 +29,8 @@ def killed(site, shell, tmp_path, monkeypatch):
     def copying(rename):
         def copy_first(source, target, **options):
             if Path(target).absolute().is_relative_to(work) and str(source).count(".draft-") < 2:
-                copies.append(shutil.copytree(work, tmp_path / str(len(copies))))
+                copy = shutil.copytree(work, tmp_path / str(len(copies)))
+                copies.append((copy, {note: note.read_bytes() for note in notes.iterdir()}))
             return rename(source, target, **options)
 
         return copy_first
@@ -36,8 +41,12 @@ def killed(site, shell, tmp_path, monkeypatch):
             patch.setattr(os, "replace", copying(os.replace))
             shell.run(line)
         assert copies
-        for copy in copies:
-            os.chdir(copy)
+        shutil.copytree(work, tmp_path / "finished")
+        for copy, noted in copies:
+            shutil.rmtree(work)
+            os.chdir(copy.rename(work))
+            for note in notes.iterdir():
+                note.write_bytes(noted.get(note, b""))
             yield
 
     return run
@@ -64,7 +73,7 @@ def test_the_repeat_of_a_killed_command_succeeds_and_clears_up(site, shell, kill
         shell.run(line if earlier == "same" else earlier.format(**vars(site)))
     for _ in killed(line):
         shell.run(line)
-        assert names() == names(tmp_path / "work")
+        assert names() == names(tmp_path / "finished")
 
 
 def test_a_matrix_never_lies_beside_the_ids_of_another(site, shell, killed):

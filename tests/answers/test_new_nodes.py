@@ -12,6 +12,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.cutout import GrownGraph
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.structural import POSITION_CHANNELS
+from pgcl_dist.storage.written import WRITTEN
 from pgcl_dist.tables.appending import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from tests.released.conftest import released_project  # noqa: F401
@@ -126,7 +127,7 @@ def test_either_table_may_be_left_out(early, small_budget, capsys):
 def test_the_commands_change_nothing_but_their_output(early, shell, small_budget):
     def on_disk():
         roots = Path(os.environ["PGCL_CACHE"]), early.store.parent
-        paths = (path for root in roots for path in root.rglob("*"))
+        paths = (path for root in roots for path in root.rglob("*") if WRITTEN not in path.parts)
         return {path: path.is_file() and path.stat().st_mtime_ns for path in paths}
 
     predict, before = f"{early.command('predict')} --prompt {early.prompt}", on_disk()

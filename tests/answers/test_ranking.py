@@ -32,7 +32,7 @@ def test_a_plain_list_of_positives_is_enough(site, shell):
 
     shell.run(command)
     table.assign(label=["positive", *[""] * 19]).to_csv("next.csv", index=False)
-    assert "holds labels" in shell.refused(command)
+    assert "not overwritten" in shell.refused(command)
     more = pgcl_dist.rank(site.encoder, labels=[Path("known.txt"), Path("next.csv")]).to_pandas()
     assert len(more) == 120 - 4
 

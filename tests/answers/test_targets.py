@@ -129,4 +129,4 @@ def test_answers_cut_from_the_node_table_are_no_features(site, tags, prices, est
 
 def test_a_table_of_several_labels_is_not_taken_for_a_result(site, shell):
     Path("tags.csv").write_text("id,labels\nn10,red|sale\n")
-    assert "holds labels" in shell.refused(f"suggest {site.encoder} --out tags.csv")
+    assert "not overwritten" in shell.refused(f"suggest {site.encoder} --out tags.csv")
