@@ -66,15 +66,10 @@ def checked_target(target: str | None) -> str:
 
 
 def given_labels(
-    pipeline: Pipeline,
-    tables: list[Source],
-    target: str = "class",
-    /,
-    keep_label: str | Sequence[str] = (),
-    **options: Any,
+    pipeline: Pipeline, tables: list[Source], target: str = "class", /, **options: Any
 ) -> LabelRows:
-    """Read label tables as one, against the graph's ids. `options` go to the reader of the `target`."""
-    first, *more = keeping_labels(tables, keep_label)
+    """Read label tables as one, against the graph's ids. `options` are `keep_label` and the reader's own."""
+    first, *more = keeping_labels(tables, options.pop("keep_label", ()))
     labels = READERS[target](first, pipeline.ids, more=more, **options)
     say_dropped(labels.num_dropped, "the labels")
     return labels

@@ -76,7 +76,8 @@ def _for_typer(parameter: Parameter) -> inspect.Parameter:
 
 def _run(command: Command, given: dict[str, Any], as_json: bool) -> None:
     """Call the function with what the shell parsed. An option that was left out keeps Python's default."""
-    arguments, keywords = [], {}
+    arguments: list[Any] = []
+    keywords = {}
     for parameter in command.parameters:
         value = given[parameter.name]
         if parameter.is_argument:

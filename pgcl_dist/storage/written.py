@@ -19,7 +19,7 @@ WRITTEN = "written"  # the notes' folder in the cache
 
 def checksum_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def note_written(path: Path, checksum: str) -> None:
