@@ -21,12 +21,11 @@ from benchmarks.measure import now
 from benchmarks.step import ROUNDS, WARM_UP, WORKLOAD, Contender, generated
 from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.console import say
+from pgcl_dist.encoder import compiled, sampled
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model import sampled
 from pgcl_dist.ops import propagation
+from pgcl_dist.ops.devices import why_no_gpu
 from pgcl_dist.sampling.device import fits_device
-from pgcl_dist.training import compiled
-from pgcl_dist.training.devices import why_no_gpu
 
 JOBS: dict[str, dict[str, Any]] = {
     "default job": {},

@@ -20,18 +20,18 @@ from rich.table import Table
 from benchmarks.step import WORKLOAD
 from benchmarks.textbook import PlainBatch, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
+from pgcl_dist.encoder import sampled
+from pgcl_dist.encoder.frozen import freeze
+from pgcl_dist.encoder.model import Encoder, new_encoder
+from pgcl_dist.encoder.training import train
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model import sampled
-from pgcl_dist.model.encoder import Encoder, new_encoder
-from pgcl_dist.model.frozen import freeze
-from pgcl_dist.ops.mapper import local_mapper
+from pgcl_dist.ops.rows import local_mapper
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.sampling.batch import Augmentation
 from pgcl_dist.sampling.sparse_batch import edges_of
-from pgcl_dist.tasks.registry import task_of
-from pgcl_dist.training.loop import train
 
 SETTINGS = {
     "pretrain.steps": 100,

@@ -21,12 +21,12 @@ from sklearn.metrics import roc_auc_score
 import pgcl_dist
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.config import TaskConfig
+from pgcl_dist.evaluation.episodes import final_episodes
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import read_labels
-from pgcl_dist.tasks.episodes import final_episodes
 
 SHOTS, TREES, QUIET = (10, 50), 500, "tracking.enabled=false"
 

@@ -21,11 +21,11 @@ from rich.table import Table
 import pgcl_dist
 from benchmarks.link_recall import link_recall
 from benchmarks.measure import PeakMemory, in_new_process, now
-from pgcl_dist.embedding.cache import embed
+from pgcl_dist.encoder.embedding import embed
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.tables.output import write_table
 
 EDGES_PER_NODE, FEATURES, COMMUNITY_SIZE, CLASSES = 5, 32, 500, 8

@@ -12,12 +12,12 @@ from rich.table import Table
 
 from benchmarks.measure import now
 from pgcl_dist.config import PromptConfig, load_config, with_defaults
+from pgcl_dist.encoder.frozen import freeze
+from pgcl_dist.encoder.training import train
+from pgcl_dist.evaluation.episodes import Episodes
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.datasets import open_dataset
-from pgcl_dist.model.frozen import freeze
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tasks.episodes import Episodes
-from pgcl_dist.tasks.registry import task_of
-from pgcl_dist.training.loop import train
 
 PROMPTS = {
     "vectors": PromptConfig(kind="vectors"),

@@ -16,14 +16,14 @@ import torch
 from benchmarks.measure import CPU, PeakMemory, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
+from pgcl_dist.encoder.model import new_encoder
+from pgcl_dist.encoder.training import Stepper
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
-from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Request
 from pgcl_dist.sampling.host import HostSampler
-from pgcl_dist.training.step import Stepper
 
 FEATURES, EDGES_PER_NODE = 128, 10
 

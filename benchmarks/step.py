@@ -17,14 +17,14 @@ from benchmarks.floor import machine_rates, step_work
 from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
+from pgcl_dist.encoder.model import new_encoder
+from pgcl_dist.encoder.training import StepInput, Stepper
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.graph.synthetic import generate_graph
-from pgcl_dist.model.encoder import new_encoder
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.backends import usable_backends
 from pgcl_dist.storage.cache import cache_dir
-from pgcl_dist.training.step import StepInput, Stepper
 
 WORKLOAD = {
     "sampler": {"num_neighbors": [10, 10]},

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
-from pgcl_dist.answers.accuracy import estimate_accuracy
 from pgcl_dist.answers.suggestion import suggest_rows
+from pgcl_dist.evaluation.estimates import estimate_accuracy
 from pgcl_dist.pipeline import Pipeline
 
 BUDGETS, METHODS = (20, 40, 80), ("random", "suggested", "two rounds")

@@ -12,9 +12,9 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.utils import dropout_edge, mask_feature, to_undirected
 
 from pgcl_dist.config import Config
+from pgcl_dist.encoder.model import Encoder
+from pgcl_dist.encoder.reference import ReferenceEncoder
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.encoder import Encoder
-from pgcl_dist.model.reference import ReferenceEncoder
 from pgcl_dist.ops.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.host import HostSampler

@@ -20,9 +20,9 @@ from pgcl_dist.cluster.session import connect
 from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import Workers
 from pgcl_dist.config import ClusterConfig, Config, load_config
+from pgcl_dist.encoder.checkpoint import Observer, StepRecord
+from pgcl_dist.encoder.training import train
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.training.loop import train
-from pgcl_dist.training.observer import Observer, StepRecord
 
 MODELS = {"GCN 2 x 128, sum readouts": WORKLOAD, "default config": {}}
 BATCHES_PER_WORKER, STEPS = (128, 256, 512), 100

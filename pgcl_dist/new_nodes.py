@@ -6,12 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from pgcl_dist.console import say
-from pgcl_dist.embedding.compute import compute_embeddings
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.embedding import Embeddings, compute_embeddings
 from pgcl_dist.graph.cutout import Cutout, GrownGraph
-from pgcl_dist.heads.fitted import FittedPrompt
-from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.ops.propagation import Adjacency
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank, Views

@@ -11,30 +11,25 @@ from typing import Any
 
 import numpy as np
 
+from pgcl_dist.answers.predictions import ANSWERS, estimate_of
 from pgcl_dist.answers.ranking import Ranking, fit_hunt, rank_rows
-from pgcl_dist.answers.registry import ANSWERS, estimate_of
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
-from pgcl_dist.embedding.cache import embed
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.embedding import Embeddings, embed
+from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.metrics import Evaluation
+from pgcl_dist.evaluation.tasks import Task, was_trained_on
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
-from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.heads.described import Described
-from pgcl_dist.heads.fitted import FittedPrompt
-from pgcl_dist.heads.fitting import FITS
-from pgcl_dist.heads.positions import was_fitted_on
-from pgcl_dist.heads.registry import head_of
-from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.ops.mapper import RowMapper, local_mapper
+from pgcl_dist.learner.described import Described, embed_texts
+from pgcl_dist.learner.fitting import FITS, head_of
+from pgcl_dist.learner.head import LinkScorer
+from pgcl_dist.learner.prompt import FittedPrompt, was_fitted_on
+from pgcl_dist.ops.rows import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.evaluation import Evaluation
-from pgcl_dist.tasks.registry import was_trained_on
 from pgcl_dist.views.bank import Bank, Views
-from pgcl_dist.views.text_scores import embed_texts
 
 
 class Pipeline:

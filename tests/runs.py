@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from mlflow import MlflowClient
 
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.encoder.frozen import load_encoder
 
 REPOSITORY = Path(__file__).parents[1]
 SMALL = ("model.hidden_channels=16", "pretrain.batch_size=33", "sampler.num_neighbors=[3, 3]", "device=cpu")

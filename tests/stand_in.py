@@ -3,9 +3,9 @@
 import numpy as np
 
 from pgcl_dist.config import load_config, with_defaults
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.embedding import Embeddings
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.views.bank import Views
 
 

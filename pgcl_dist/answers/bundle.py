@@ -3,11 +3,11 @@
 import shutil
 from pathlib import Path
 
+from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.graph import vectors
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
 from pgcl_dist.graph.store import MANIFEST, NODE_TYPES, PREPARATION, GraphStore
-from pgcl_dist.heads.fitted import FittedPrompt, load_prompt
-from pgcl_dist.model.frozen import FrozenEncoder, load_encoder, save_encoder
+from pgcl_dist.learner.prompt import FittedPrompt, load_prompt
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.checksums import record_checksums
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.heads.calibration import scoring_rows
-from pgcl_dist.heads.fitted import FittedPrompt, Scorer
+from pgcl_dist.learner.calibration import scoring_rows
+from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows

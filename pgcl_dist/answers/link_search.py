@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from pgcl_dist.answers.link_index import Cells, num_cells, open_cells
-from pgcl_dist.answers.link_prompt import KeptPrompt
-from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, Ranking, rank
-from pgcl_dist.answers.link_shortlists import Shortlists, open_shortlists
+from pgcl_dist.answers.link_index import Cells, Shortlists, num_cells, open_cells, open_shortlists
+from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, KeptPrompt, Ranking, rank
 from pgcl_dist.console import track
 from pgcl_dist.graph.link_ends import LinkEnds
-from pgcl_dist.heads.base import LinkScorer
-from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.learner.head import LinkScorer
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import row_chunks, scratch_array
 from pgcl_dist.storage.cache import cache_dir
 

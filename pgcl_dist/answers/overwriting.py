@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pgcl_dist.answers.vectors import ids_beside
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.heads import fitted
+from pgcl_dist.learner import prompt as fitted
 from pgcl_dist.storage.files import atomic_file, atomic_group, clear_abandoned, contents
 from pgcl_dist.storage.written import checksum_of, is_as_written, note_written
 from pgcl_dist.tables.output import check_table_path

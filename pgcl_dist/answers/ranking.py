@@ -8,15 +8,15 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from pgcl_dist.answers.base import Answers
-from pgcl_dist.answers.estimates import MIN_EACH_SIDE, estimate_ranking
+from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, estimate_ranking
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.heads.described import Described
-from pgcl_dist.heads.fitted import FittedPrompt, Scorer
-from pgcl_dist.heads.fitting import fit_prompt, unlabelled_sample
-from pgcl_dist.heads.targets import OneClass, log_odds
+from pgcl_dist.learner.described import Described
+from pgcl_dist.learner.fitting import fit_prompt, unlabelled_sample
+from pgcl_dist.learner.prompt import FittedPrompt, Scorer
+from pgcl_dist.learner.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown

@@ -1,15 +1,159 @@
 """One HTML page about some answers. It has no script and loads nothing."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.manifold import TSNE
 
-from pgcl_dist.answers.base import Answers
-from pgcl_dist.answers.class_report import class_report
-from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.answers.explanation import as_tuned
+from pgcl_dist.answers.predictions import Answers, Predictions
+from pgcl_dist.evaluation.estimates import HeldOut
+from pgcl_dist.ops.pca import plane
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.files import atomic_file
+
+# The parts of the report that only classes have: a map, sizes, confusion, and the doubtful rows.
+
+MAP_POINTS, MAP_LABELS, MAP_SIZE, MAP_MARGIN = 1500, 200, 600, 12
+MIN_FOR_TSNE = 16
+LISTED_CLASSES, LISTED_ROWS, CONFUSED_CLASSES = 100, 25, 12
+HISTOGRAM_BINS = 20
+COLOURS = [
+    *("#2f6fd0", "#ee7f1a", "#2a9d55", "#d6393b", "#8e5bd0", "#17a8bd", "#d95fb0", "#b5a300", "#8c564b"),
+    *("#3d4f9a", "#8fbcf0", "#f7bd7d", "#92d49a", "#f29b98", "#c4aee8", "#0d7b70", "#9f2d6a", "#6b7812"),
+]
+OTHER_COLOUR = "#8a8f98"
+
+
+@dataclass(frozen=True)
+class _Class:
+    name: str
+    colour: str
+    size: int
+    num_labels: int
+    mean_confidence: float
+    scores: list[str]
+
+
+@dataclass(frozen=True)
+class _Point:
+    x: float
+    y: float
+    id: str
+    name: str | None
+    rank: int
+    """Of its class, by size."""
+    confidence: float
+    is_given: bool
+    is_abstained: bool
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    cells: list[str]
+    """The id and the identifying columns."""
+    guesses: list[tuple[_Class, float]]
+
+
+def class_report(predictions: Predictions) -> dict[str, Any]:
+    """What `report.html` shows."""
+    order = np.argsort(-predictions.class_sizes, kind="stable")
+    rank_of, classes = order.argsort(), _classes(predictions, order)
+    by_index, confidence = [classes[rank] for rank in rank_of], predictions.confidence[~predictions.is_given]
+    return {
+        "num_abstained": int(predictions.is_abstained.sum()),
+        "classes": classes,
+        "listed_classes": LISTED_CLASSES,
+        "points": _points(predictions, rank_of),
+        "map_size": MAP_SIZE,
+        "histogram": np.histogram(confidence, HISTOGRAM_BINS, (0, 1))[0].tolist(),
+        "confusion": _confusion(predictions, by_index),
+        "columns": ["id", *predictions.ids.detail_names],
+        "doubts": _doubts(predictions, by_index),
+    }
+
+
+def _confusion(predictions: Predictions, classes: list[_Class]) -> list[tuple[_Class, list[int]]]:
+    """For the classes with most labels. If there are others, a last count stands for them."""
+    if not (predictions.estimate and predictions.labels):
+        return []
+    held = HeldOut.of(predictions.prompt, predictions.labels)
+    shown = np.argsort(-predictions.label_counts, kind="stable")[:CONFUSED_CLASSES]
+    place = np.full(len(classes), len(shown))
+    place[shown] = np.arange(len(shown))
+    answers, width = place[held.scores.argmax(1).numpy()], min(len(classes), len(shown) + 1)
+    return [
+        (classes[index], np.bincount(answers[held.y == index], minlength=width).tolist()) for index in shown
+    ]
+
+
+def _classes(predictions: Predictions, order: np.ndarray) -> list[_Class]:
+    sizes, label_counts = predictions.class_sizes, predictions.label_counts
+    kept = predictions.confidence * ~predictions.is_abstained
+    means = np.bincount(predictions.classes, kept, len(sizes)) / np.maximum(sizes, 1)
+    colours = COLOURS + [OTHER_COLOUR] * len(sizes)
+    return [
+        _Class(
+            predictions.class_names[index],
+            colour,
+            sizes[index],
+            label_counts[index],
+            means[index],
+            predictions.class_scores(index),
+        )
+        for index, colour in zip(order, colours, strict=False)
+    ]
+
+
+def _points(predictions: Predictions, rank_of: np.ndarray) -> list[_Point]:
+    """The labelled instances come last, so that they are drawn on top."""
+    others, given = np.flatnonzero(~predictions.is_given), np.flatnonzero(predictions.is_given)
+    positions = np.concatenate(
+        [others[sample_ids(len(others), MAP_POINTS)], given[sample_ids(len(given), MAP_LABELS)]]
+    )
+    rows = predictions.rows[positions]
+    places = _layout(as_tuned(predictions.bank, predictions.prompt).weighted_rows(rows))
+    ids, *details = (column.to_pylist() for column in predictions.ids.details(rows).columns)
+    facts = (
+        rank_of[predictions.classes],
+        predictions.confidence,
+        predictions.is_given,
+        predictions.is_abstained,
+    )
+    columns = (
+        *places.T,
+        ids,
+        details[0] if details else [None] * len(ids),
+        *(fact[positions] for fact in facts),
+    )
+    return [_Point(*values) for values in zip(*columns, strict=True)]
+
+
+def _layout(z: np.ndarray) -> np.ndarray:
+    """`[n, 2]` places on the map: t-SNE, which starts from the principal components."""
+    places = plane(z)
+    if len(z) >= MIN_FOR_TSNE and places.std() > 1e-6:
+        start, perplexity = 1e-4 * places / places.std(), min(30, len(z) // 4)
+        places = TSNE(perplexity=perplexity, init=start, max_iter=500, angle=0.7).fit_transform(z)
+    middle, extent = (places.min(0) + places.max(0)) / 2, np.maximum(np.ptp(places, axis=0), 1e-6)
+    return (MAP_SIZE / 2 + (places - middle) / extent * (MAP_SIZE - 2 * MAP_MARGIN)).astype(float).round(1)
+
+
+def _doubts(predictions: Predictions, classes: list[_Class]) -> list[_Doubt]:
+    predicted = np.flatnonzero(~predictions.is_given)
+    positions = predicted[predictions.confidence[predicted].argsort(kind="stable")[:LISTED_ROWS]]
+    details = [column.to_pylist() for column in predictions.ids.details(predictions.rows[positions]).columns]
+    return [
+        _Doubt([cell or "" for cell in cells], [(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:2]])
+        for p, *cells in zip(predictions.probabilities(positions), *details, strict=True)
+    ]
+
+
+# One HTML page about some answers. It has no script and loads nothing.
 
 FIRST_ROWS, MAX_TEXT = 100, 140
 

@@ -1,17 +1,57 @@
-"""Which instances to label next: those that together are most like the rest, above all its doubtful part."""
+"""Which instances to label next, and the table that a person fills in."""
+
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from pgcl_dist.answers.ranking import best_first, fit_hunt
-from pgcl_dist.answers.rare_groups import rare_groups
-from pgcl_dist.console import progress
-from pgcl_dist.heads.fitted import Scorer
-from pgcl_dist.heads.fitting import fit_prompt
+from pgcl_dist.console import progress, track
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.learner.fitting import fit_prompt
+from pgcl_dist.learner.prompt import Scorer
+from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.tables.label_tables import DRAWN, LabelRows
 from pgcl_dist.views.bank import Bank
+
+# Small groups of instances that are like each other and unlike all else, which a sample would miss.
+
+ORDINARY_ROWS, STRANGE_ROWS, MAX_LABELLED = 256, 4096, 4096
+GROUP_MATES = 4
+LEAST_LEAD = 0.2  # of the cosine with its mates over that with anything known
+
+
+def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
+    """One of `free` from each of at most `count` groups, the most distinct first. It reads every row once."""
+    if not count:
+        return free[:0]
+    ordinary = torch.from_numpy(bank.weighted_rows(free[sample_ids(len(free), ORDINARY_ROWS)]))
+    parts = list(row_chunks(len(free), max(ordinary.shape)))
+    scanned = bank.source.mapper.map(partial(_familiarity, bank, ordinary, free), parts)
+    familiarity = np.concatenate(list(track(scanned, "Looking for rare groups", len(parts))))
+    strange = np.sort(np.argsort(familiarity, kind="stable")[:STRANGE_ROWS])
+    z, known = torch.from_numpy(bank.weighted_rows(free[strange])), torch.from_numpy(familiarity[strange])
+    if len(labelled):
+        others = bank.weighted_rows(labelled[sample_ids(len(labelled), MAX_LABELLED)])
+        known = known.maximum((z @ torch.from_numpy(others).T).amax(1))
+    similarity, picks = z @ z.T, list[int]()
+    cohesion = similarity.topk(GROUP_MATES + 1).values[:, 1:].mean(1)
+    while len(picks) < count and (cohesion - known).max() > LEAST_LEAD:
+        picks.append(int((cohesion - known).argmax()))
+        known = known.maximum(similarity[picks[-1]])
+    return free[strange[picks]]
+
+
+def _familiarity(bank: Bank, ordinary: Tensor, rows: np.ndarray, part: slice) -> np.ndarray:
+    """The cosine with the second nearest ordinary row, as the nearest may be of the group itself."""
+    return (torch.from_numpy(bank.weighted_rows(rows[part])) @ ordinary.T).topk(2).values[:, 1].numpy()
+
+
+# Which instances to label next: those that together are most like the rest, above all its doubtful part.
 
 MAX_BUDGET = 10_000
 SAMPLE_ROWS, PICKS_PER_SAMPLE = 4096, 512
@@ -101,3 +141,26 @@ def _doubt(scores: Tensor) -> Tensor:
     """Near 1 where the two likeliest classes tie, and near 0 where one is clear."""
     first, second = scores.softmax(1).topk(2).values.T
     return (1 - first + second) ** DOUBT_POWER + LEAST_WEIGHT
+
+
+# The table that a person fills in.
+
+# Leading zeros or a sign, more digits than a double holds, an exponent, a last zero decimal, or a date.
+_REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
+
+
+def sheet_columns(ids: InstanceIds) -> list[str]:
+    return ["id", "label", *ids.detail_names]
+
+
+def blank_sheet(ids: InstanceIds, rows: np.ndarray, mark: str | None = None) -> pa.Table:
+    """A `mark` tells the estimate how these rows were chosen."""
+    own, *details = ids.details(rows).columns
+    sheet = pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=sheet_columns(ids))
+    return sheet.append_column(DRAWN, pa.array([mark] * len(rows))) if mark else sheet
+
+
+def rewritten_id(sheet: pa.Table) -> str | None:
+    """An id that a spreadsheet would save as another number, if there is one."""
+    ids = sheet.column(0)
+    return next(iter(ids.filter(pc.match_substring_regex(ids, _REWRITTEN)).to_pylist()), None)

@@ -10,7 +10,7 @@ from pgcl_dist.api.applying import listed_rows
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.cutout import GrownGraph
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.appending import read_additions

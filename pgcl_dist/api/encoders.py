@@ -9,12 +9,11 @@ from typing import Any
 from pgcl_dist.api.sources import Source, as_store, open_store, split_sources
 from pgcl_dist.config import Config, DataConfig, flatten, load_config, with_defaults
 from pgcl_dist.console import say
+from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder
+from pgcl_dist.evaluation.tasks import Task, task_of, was_trained_on
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import FROZEN_SETTINGS, FrozenEncoder
 from pgcl_dist.runs.saved_encoder import Address, SavedEncoder
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.registry import task_of, was_trained_on
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from pgcl_dist.api.applying import given_labels
 from pgcl_dist.api.graph_estimator import GraphEstimator, flat
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.heads.targets import Number, SeveralLabels
+from pgcl_dist.learner.targets import Number, SeveralLabels
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.typed import as_text

@@ -10,10 +10,12 @@ from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
 from pgcl_dist.api.sources import Source, named_graph, split_sources
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.console import say
+from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.metrics import Evaluation
+from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.labels import has_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.runs.devices import local_device, pipeline_of
 from pgcl_dist.runs.folder import METRICS
 from pgcl_dist.runs.pretraining import PretrainResult, addresses, pretraining
@@ -21,9 +23,6 @@ from pgcl_dist.runs.records import encoder_tags, graph_tags, log_config, log_eva
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.manifests import write_manifest
 from pgcl_dist.storage.staging import StagedFolder, staged_folder
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.evaluation import Evaluation
-from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking import Run, start_run
 
 FORMAT, VERSION = "evaluation", 1
@@ -143,7 +142,7 @@ def score(frozen: FrozenEncoder, task: Task[Any], tracked: Run) -> Evaluation:
     pipeline = pipeline_of(frozen, task, task.training_graph)
     evaluation = pipeline.evaluate(task.test_split())
     if tracked.id:
-        from pgcl_dist.answers.plots import confusion_plot, embedding_plot
+        from pgcl_dist.evaluation.plots import confusion_plot, embedding_plot
 
         log_evaluation(tracked, evaluation, task.config.pretrain.steps)
         labels = task.labels if has_labels(task.given) else None

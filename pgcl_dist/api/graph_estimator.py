@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from pgcl_dist.answers.overwriting import prompt_to_write
-from pgcl_dist.answers.sheet import blank_sheet
-from pgcl_dist.answers.suggestion import MAX_BUDGET, follows_doubt
+from pgcl_dist.answers.suggestion import MAX_BUDGET, blank_sheet, follows_doubt
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder
 from pgcl_dist.api.evaluation import pretrain
@@ -21,15 +20,14 @@ from pgcl_dist.api.importing import import_tables
 from pgcl_dist.api.rounds import log_prompt, model_tracking
 from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.encoder.folder import is_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
-from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.folder import default_out
 from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder
-from pgcl_dist.storage.cache import held_path
+from pgcl_dist.storage.cache import ENCODERS, held_path
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.storage.entries import ENCODERS
 from pgcl_dist.tables.label_tables import IN_DOUBT, LabelRows
 from pgcl_dist.tables.reading.graph_files import is_networkx
 from pgcl_dist.tables.reading.names import ENDS_IN_ID

@@ -11,12 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from pgcl_dist.config import Config, TrackingConfig, load_config
+from pgcl_dist.encoder.folder import is_encoder
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import MANIFEST as STORE_MANIFEST
 from pgcl_dist.graph.store import PREPARATION, GraphStore, is_store
-from pgcl_dist.model.encoder_folder import is_encoder
 from pgcl_dist.runs.saved_encoder import Address, find_encoder, is_mlflow_address
 from pgcl_dist.storage.cache import cache_dir, cached_folder
 from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files
@@ -37,7 +37,7 @@ from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS, Report
 
 if TYPE_CHECKING:
-    from pgcl_dist.ops.mapper import RowMapper
+    from pgcl_dist.ops.rows import RowMapper
 
 USUAL_DEVIATIONS = 5
 ALL_COUNTS = COUNTS | MOLECULE_COUNTS
@@ -234,7 +234,7 @@ def import_tables(
 
 
 def _text_mapper(config: Config) -> "RowMapper":
-    from pgcl_dist.ops.mapper import RowMapper
+    from pgcl_dist.ops.rows import RowMapper
     from pgcl_dist.runs.devices import local_device, uses_ray
 
     if not uses_ray(config):
@@ -296,7 +296,7 @@ def _recovered_ranges(preparation: Preparation, folder: Path) -> list[Range] | N
         return ranges_of_store(preparation, GraphStore(folder))
     if not is_encoder(folder):
         return None
-    from pgcl_dist.model.frozen import load_encoder  # it loads torch
+    from pgcl_dist.encoder.frozen import load_encoder
 
     scaler, columns = load_encoder(folder).encoder.scaler, preparation.measured_columns
     mean, reach = scaler.shift[columns], USUAL_DEVIATIONS / scaler.scale[columns]

@@ -11,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.answers.ranking import with_class_first
-from pgcl_dist.answers.sheet import blank_sheet
-from pgcl_dist.answers.suggestion import follows_doubt, random_rows, suggest_for_hunt
+from pgcl_dist.answers.suggestion import blank_sheet, follows_doubt, random_rows, suggest_for_hunt
 from pgcl_dist.api.applying import checked_target, given_labels, label_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.class_texts import read_class_texts
 from pgcl_dist.tables.label_tables import AS_LIKELY, AT_RANDOM, IN_DOUBT, LabelRows

@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.answers.base import Answers
 from pgcl_dist.answers.bundle import save_bundle
-from pgcl_dist.answers.estimates import Verdict
 from pgcl_dist.answers.explanation import label_texts
 from pgcl_dist.answers.overwriting import Destination
+from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.estimates import Verdict
 from pgcl_dist.graph.vectors import TEXT
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.records import encoder_tags, graph_tags, log_config
 from pgcl_dist.storage.checksums import digest

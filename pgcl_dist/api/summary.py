@@ -8,9 +8,9 @@ import numpy as np
 
 from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.encoder.folder import is_encoder, read_origin
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.encoder_folder import is_encoder, read_origin
 from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder, is_mlflow_address
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
@@ -49,9 +49,9 @@ def _installation_facts(config: Config) -> dict[str, Any]:
     import torch
 
     from pgcl_dist.graph.datasets import data_root
+    from pgcl_dist.ops.devices import usable_gpus, why_no_gpu
     from pgcl_dist.runs.records import versions
     from pgcl_dist.sampling.backends import usable_backends
-    from pgcl_dist.training.devices import usable_gpus, why_no_gpu
 
     gpus = {f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(usable_gpus())}
     return {
@@ -91,7 +91,7 @@ def _graph_facts(store: GraphStore) -> dict[str, Any]:
 
 
 def _encoder_facts(address: str | os.PathLike[str], config: Config) -> dict[str, Any]:
-    from pgcl_dist.model.frozen import load_encoder  # it loads torch
+    from pgcl_dist.encoder.frozen import load_encoder
 
     folder = find_encoder(address, config.tracking)
     frozen = load_encoder(folder)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.storage.ledger import Ledger
-from pgcl_dist.storage.staging import StagedFolder
+from pgcl_dist.storage.staging import Ledger, StagedFolder
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from pgcl_dist.bench.reproduction.results import Results
 from pgcl_dist.bench.reproduction.runner import Logbook, measure_missing
 from pgcl_dist.config import Config, flatten
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 from pgcl_dist.runs.devices import local_device
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import is_remote
-from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
 from pgcl_dist.tracking import start_run
 
 DEFAULT_OUT, SEEDS, SPLITS = "runs/reproduce", 3, 5

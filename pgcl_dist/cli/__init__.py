@@ -9,7 +9,7 @@ from pgcl_dist.cli.app import StrictCommand, app, register
 from pgcl_dist.commands import all_commands
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.files import explain_full_disk
 
 # `import` is still declared by hand, in cli/importing.py, with cli/calling.py and cli/options.py.
 import_module(f"{__name__}.importing")

@@ -21,12 +21,10 @@ from pgcl_dist.cluster.workers import Workers, plan_workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.ops.mapper import RowMapper, call_on, ranges_of
-from pgcl_dist.ops.rows import LazyRows, Rows
+from pgcl_dist.ops.rows import LazyRows, RowMapper, Rows, call_on, ranges_of
 from pgcl_dist.storage.arrays import create_array, open_array
 from pgcl_dist.storage.cache import cache_dir
-from pgcl_dist.storage.files import scratch_folder
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.files import explain_full_disk, scratch_folder
 
 T = TypeVar("T")
 

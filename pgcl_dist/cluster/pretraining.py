@@ -21,12 +21,11 @@ from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import plan_workers
 from pgcl_dist.config import Config
 from pgcl_dist.console import console, progress, say
+from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint
+from pgcl_dist.encoder.training import TrainResult, train, untrained_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.files import atomic_file
-from pgcl_dist.training.checkpoint import CHECKPOINT, load_checkpoint
-from pgcl_dist.training.loop import TrainResult, train, untrained_encoder
-from pgcl_dist.training.observer import Observer, StepRecord
 
 POLL_EVERY_S = 0.25
 LOG_LINE_EVERY_S = 30.0

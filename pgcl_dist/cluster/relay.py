@@ -6,7 +6,7 @@ gone. This module imports no torch, so the actor starts at once.
 
 from dataclasses import dataclass, field
 
-from pgcl_dist.training.observer import StepRecord
+from pgcl_dist.encoder.checkpoint import StepRecord
 
 
 @dataclass

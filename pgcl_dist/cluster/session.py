@@ -16,10 +16,10 @@ from ray._private import ray_constants
 from ray.exceptions import AuthenticationError
 
 from pgcl_dist.config import ClusterConfig
-from pgcl_dist.config.services import cluster_address
+from pgcl_dist.config.settings import cluster_address
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.ops.devices import usable_gpus
 from pgcl_dist.process import environment, is_forked, keeping_handler
-from pgcl_dist.training.devices import usable_gpus
 
 PRIVATE_LABEL = "pgcl-private"
 CLUSTER_CONFIG = "ray_bootstrap_config.yaml"

@@ -23,16 +23,16 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
-from pgcl_dist.embedding.cache import embeddings_folder, open_embeddings
+from pgcl_dist.encoder.embedding import embeddings_folder, open_embeddings
+from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.process import environment, keeping_handler, log_level
-from pgcl_dist.search.journal import Trial
-from pgcl_dist.search.objective import REDUCTION, Objective, Progress
-from pgcl_dist.search.prompt_search import PromptSearch
-from pgcl_dist.tasks.registry import task_of
+from pgcl_dist.sweep.journal import Trial
+from pgcl_dist.sweep.objective import REDUCTION, Objective, Progress
+from pgcl_dist.sweep.search import PromptSearch
 
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other
 CHECK_EVERY_S = 1.0

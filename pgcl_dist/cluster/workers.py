@@ -17,7 +17,7 @@ from pgcl_dist.cluster.session import is_private
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.training.devices import settle_for_cpu, why_no_gpu
+from pgcl_dist.ops.devices import settle_for_cpu, why_no_gpu
 
 PROMPT_START_S, POLL_EVERY_S = 2.0, 0.05
 

@@ -15,8 +15,8 @@ from rich.text import Text
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Option, command
+from pgcl_dist.storage.cache import DATA, ENCODERS, KEPT, Entry, list_entries
 from pgcl_dist.storage.cache_root import cache_root
-from pgcl_dist.storage.entries import DATA, ENCODERS, KEPT, Entry, list_entries
 
 DAY_S = 86_400
 LISTED_OF_A_KIND = 10
@@ -43,7 +43,7 @@ class CacheResult:
         }
 
     def __rich__(self) -> Group:
-        from pgcl_dist.storage.eviction import LIMIT_VARIABLE
+        from pgcl_dist.storage.cache import LIMIT_VARIABLE
 
         table = Table("Kind", "Entry", "Size", "Last used", "Needed", box=None, pad_edge=False)
         table.columns[2].justify = "right"
@@ -95,7 +95,7 @@ def cache(
         >>> pgcl_dist.cache().to_dict()["size"]
         >>> pgcl_dist.cache(prune=True, older_than=30).removed
     """
-    from pgcl_dist.storage.eviction import clear_leftovers, evict, parse_size, size_limit
+    from pgcl_dist.storage.cache import clear_leftovers, evict, parse_size, size_limit
     from pgcl_dist.storage.written import forget_deleted_files
 
     also, limit = [also] if isinstance(also, str) else list(also or ()), size_limit()

@@ -79,7 +79,7 @@ def predict(
     from pgcl_dist.api.applying import checked_target, chosen_rows, label_tables, open_pipeline, outputs_of
     from pgcl_dist.api.labelling import fit_prompt
     from pgcl_dist.api.rounds import log_prompt, model_tracking, record_round
-    from pgcl_dist.heads.fitted import load_prompt
+    from pgcl_dist.learner.prompt import load_prompt
     from pgcl_dist.runs.devices import keeping_workers
 
     tables = label_tables(labels)

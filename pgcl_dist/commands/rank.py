@@ -57,7 +57,7 @@ def rank(
     from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
     from pgcl_dist.api.labelling import as_label, ranking_labels, tables_or_ids
     from pgcl_dist.api.rounds import record_round
-    from pgcl_dist.heads.fitted import load_prompt
+    from pgcl_dist.learner.prompt import load_prompt
     from pgcl_dist.runs.devices import keeping_workers
 
     if query is not None and not query.strip():

@@ -66,8 +66,7 @@ def suggest(
     Example:
         >>> suggest("model", budget=20, out="labels.csv")
     """
-    from pgcl_dist.answers.sheet import rewritten_id
-    from pgcl_dist.answers.suggestion import MAX_BUDGET
+    from pgcl_dist.answers.suggestion import MAX_BUDGET, rewritten_id
     from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
     from pgcl_dist.api.labelling import POSITIVE, labels_so_far, suggested_sheet, tables_or_ids
     from pgcl_dist.runs.devices import keeping_workers

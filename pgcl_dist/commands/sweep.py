@@ -6,7 +6,7 @@ from pgcl_dist.commands import shared_options as shared
 from pgcl_dist.options import Argument, command
 
 if TYPE_CHECKING:
-    from pgcl_dist.search.results import SweepResult
+    from pgcl_dist.sweep.results import SweepResult
 
 
 @command()
@@ -38,7 +38,7 @@ def sweep(
         >>> predict("model", mine.config, labels="labels.csv")
     """
     from pgcl_dist.api.applying import keeping_labels, label_tables
-    from pgcl_dist.api.sweeping import sweep
+    from pgcl_dist.sweep.run import sweep
 
     return sweep(
         *sources,

@@ -6,8 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pgcl_dist.config.loading import load_config
-from pgcl_dist.config.prompting import Alpha, PromptConfig, TaskKind
-from pgcl_dist.config.tree import Config
+from pgcl_dist.config.settings import Alpha, Config, PromptConfig, TaskKind
 from pgcl_dist.errors import PGCLError
 
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {

@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from pgcl_dist.config.defaults import TASK_DEFAULTS
 from pgcl_dist.config.loading import fields, flatten
-from pgcl_dist.config.tree import Config
+from pgcl_dist.config.settings import Config
 
 PAGE = Path("docs/generated/settings.md")
 HEADING = """<!-- Written by `make docs` from the config's fields. -->

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 from pgcl_dist.config import DataConfig
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.store import VERSION, GraphStore, is_store
-from pgcl_dist.storage.cache import add_alias, cache_dir, cache_lock, find_alias
+from pgcl_dist.storage.cache import DATA, DOWNLOADED, add_alias, cache_dir, cache_lock, find_alias
 from pgcl_dist.storage.checksums import digest, stamp_of
-from pgcl_dist.storage.entries import DATA, DOWNLOADED
 from pgcl_dist.storage.holds import hold
 
 if TYPE_CHECKING:

@@ -11,10 +11,9 @@ from pgcl_dist.graph.node_keys import node_keys
 from pgcl_dist.graph.node_types import POSITION_CHANNELS, NodeType, stored_as
 from pgcl_dist.graph.store import NODE_TYPES, GraphStore
 from pgcl_dist.ops.jit import kernel
-from pgcl_dist.ops.mapper import RowMapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.randomness import mix
-from pgcl_dist.ops.rows import Index, LazyRows, Rows
+from pgcl_dist.ops.rows import Index, LazyRows, RowMapper, Rows
 from pgcl_dist.storage.arrays import open_array, row_chunks, scratch_array
 
 DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, 512, 4096])

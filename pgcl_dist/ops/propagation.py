@@ -13,10 +13,9 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from pgcl_dist.console import progress
+from pgcl_dist.ops.devices import free_bytes
 from pgcl_dist.ops.jit import parallel_kernel
-from pgcl_dist.ops.mapper import RowMapper
-from pgcl_dist.ops.memory import free_bytes
-from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, mapped
+from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, RowMapper, Rows, as_ids, mapped
 from pgcl_dist.ops.simd import intrinsic, prefetch
 from pgcl_dist.storage.arrays import row_chunks
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from pgcl_dist.config.pretraining import Scaling
+from pgcl_dist.config.settings import Scaling
 from pgcl_dist.ops.fused import Csr, multiply
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.storage.arrays import SparseFeatures, row_chunks

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from pgcl_dist.config import Config
-from pgcl_dist.config.services import cluster_address
+from pgcl_dist.config.settings import cluster_address
+from pgcl_dist.encoder.checkpoint import Observer
+from pgcl_dist.encoder.frozen import FrozenEncoder
+from pgcl_dist.evaluation.tasks import Task
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.frozen import FrozenEncoder
-from pgcl_dist.ops.mapper import local_mapper
+from pgcl_dist.ops.devices import has_card, settle_for_cpu, why_no_gpu
+from pgcl_dist.ops.rows import local_mapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.jobs import in_ray_job
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.training.devices import has_card, settle_for_cpu, why_no_gpu
-from pgcl_dist.training.observer import Observer
 
 if TYPE_CHECKING:
-    from pgcl_dist.training.loop import TrainResult
+    from pgcl_dist.encoder.training import TrainResult
 
 _COMMAND: ContextVar[ExitStack | None] = ContextVar("command", default=None)
 
@@ -45,7 +45,7 @@ def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: O
         from pgcl_dist.cluster.pretraining import train_on_cluster
 
         return train_on_cluster(store, config, folder, observer)
-    from pgcl_dist.training.loop import train
+    from pgcl_dist.encoder.training import train
 
     return train(store, config, folder, local_device(config), observer)
 

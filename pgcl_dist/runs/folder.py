@@ -12,19 +12,18 @@ from urllib.parse import urlsplit
 
 from pgcl_dist.config import Config, RowOrder, flatten, load_config, with_defaults
 from pgcl_dist.config.loading import chosen_keys
+from pgcl_dist.encoder.checkpoint import CHECKPOINT
+from pgcl_dist.encoder.folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
+from pgcl_dist.encoder.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.encoder_folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
-from pgcl_dist.model.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import CHECKSUMS, digest, find_damage, record_checksums
 from pgcl_dist.storage.files import atomic_group, link_or_copy
 from pgcl_dist.storage.jobs import is_temporary, lasting_path
-from pgcl_dist.storage.ledger import Ledger, changed_settings
 from pgcl_dist.storage.remote import child, is_remote
-from pgcl_dist.storage.staging import StagedFolder, peeked_folder
-from pgcl_dist.training.checkpoint import CHECKPOINT
+from pgcl_dist.storage.staging import Ledger, StagedFolder, changed_settings, peeked_folder
 
 FORMAT, VERSION, MANIFEST, METRICS = "run", 2, "run.json", "metrics.json"
 STEPS = "pretrain.steps"

@@ -11,9 +11,11 @@ from rich.text import Text
 
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
+from pgcl_dist.encoder.checkpoint import CHECKPOINT
+from pgcl_dist.encoder.folder import is_encoder
+from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, freeze, load_encoder
+from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.encoder_folder import is_encoder
-from pgcl_dist.model.frozen import FROZEN_SETTINGS, FrozenEncoder, freeze, load_encoder
 from pgcl_dist.runs.devices import local_device, train_somewhere, uses_ray
 from pgcl_dist.runs.folder import PretrainSummary, RunRecord, add_encoder, find_out, keep_graph, write_origins
 from pgcl_dist.runs.records import Curves, graph_tags, log_config, log_encoders, log_graph, register
@@ -21,10 +23,7 @@ from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.sampling.backends import load_backend
 from pgcl_dist.storage.remote import child, without_secrets
 from pgcl_dist.storage.staging import StagedFolder, staged_folder
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking import Run, start_run
-from pgcl_dist.training.checkpoint import CHECKPOINT
 
 
 @dataclass(frozen=True)

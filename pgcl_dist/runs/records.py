@@ -14,14 +14,15 @@ from rich.filesize import decimal
 from pgcl_dist import __version__
 from pgcl_dist.config import Config, flatten
 from pgcl_dist.console import say
+from pgcl_dist.encoder.checkpoint import Observer, StepRecord
+from pgcl_dist.encoder.folder import own_files
+from pgcl_dist.encoder.frozen import FrozenEncoder
+from pgcl_dist.evaluation.metrics import Evaluation
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.model.encoder_folder import own_files
-from pgcl_dist.model.frozen import FrozenEncoder
 from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.tasks.evaluation import Evaluation
 from pgcl_dist.tracking.run import (
     DATASET,
     ENCODER_ARTIFACT,
@@ -31,7 +32,6 @@ from pgcl_dist.tracking.run import (
     GRAPH_RECEIPT,
     Run,
 )
-from pgcl_dist.training.observer import Observer, StepRecord
 
 CURVE_POINTS = 2000
 LIBRARIES = ("torch", "torch_geometric", "numba", "numpy", "ray", "mlflow", "optuna")

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pgcl_dist.config import TrackingConfig
-from pgcl_dist.config.relocation import relocated
+from pgcl_dist.config.loading import relocated
 from pgcl_dist.console import say
+from pgcl_dist.encoder.folder import MANIFEST, is_encoder, read_origin
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore, is_store
-from pgcl_dist.model.encoder_folder import MANIFEST, is_encoder, read_origin
 from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.holds import hold
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, fetched_from, is_remote, without_secrets
 
 if TYPE_CHECKING:
-    from pgcl_dist.model.frozen import FrozenEncoder
+    from pgcl_dist.encoder.frozen import FrozenEncoder
 
 Address = str | os.PathLike[str]
 ENCODER = "encoder"  # its folder inside a run's
@@ -69,7 +69,7 @@ class SavedEncoder:
     @cached_property
     def frozen(self) -> "FrozenEncoder":
         """Its weights and settings, with the addresses of the encoders that its run had before."""
-        from pgcl_dist.model.frozen import load_encoder
+        from pgcl_dist.encoder.frozen import load_encoder
 
         if is_mlflow_address(self.address):
             earlier = [f"runs:/{self.run_id}/{name}" for name in self._origin.earlier]
@@ -99,7 +99,7 @@ class SavedEncoder:
         raise PGCLError(f"The encoder's graph, {self.frozen.graph_name}, is no longer at {name}. {advice}")
 
     def _graph_nearby(self) -> str:
-        from pgcl_dist.tasks.registry import was_trained_on
+        from pgcl_dist.evaluation.tasks import was_trained_on
 
         name, way = self.frozen.config.data.name, self._origin.graph
         if is_mlflow_address(self.address):

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.config.pretraining import Readout
+from pgcl_dist.config.settings import Readout
 from pgcl_dist.ops.randomness import StepKeys
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

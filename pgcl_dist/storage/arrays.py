@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.space import explain_full_disk, reserve
+from pgcl_dist.storage.files import explain_full_disk, reserve
 
 CHUNK_VALUES = 1 << 22
 

@@ -1,18 +1,154 @@
 """The cache: folders that can be made again, and are once they are damaged or evicted."""
 
-from collections.abc import Callable
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
+from pydantic import ByteSize, TypeAdapter
 
 from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache_root import cache_root
-from pgcl_dist.storage.checksums import find_damage, record_checksums
-from pgcl_dist.storage.entries import ALIASES, LOCKS, record_of
-from pgcl_dist.storage.eviction import clear_leftovers, evict, size_limit
-from pgcl_dist.storage.files import atomic_file, atomic_folder
-from pgcl_dist.storage.holds import hold
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.checksums import find_damage, forget_stale_notes, record_checksums
+from pgcl_dist.storage.files import atomic_file, atomic_folder, clear_abandoned, explain_full_disk
+from pgcl_dist.storage.holds import claim, hold
+from pgcl_dist.storage.migrations import UNRECORDED_CACHE_KINDS
+
+# What the cache holds: only what we wrote counts, as its folder may be one that the user also uses.
+
+DATA, ENCODERS, STORES, STAGED = "data", "encoders", "stores", "staged"
+KEPT = {
+    DATA: "downloaded",
+    ENCODERS: "saved prompts may need it",
+    STORES: "may be the only copy",  # what `import_tables` returned
+}
+"""The kinds that cannot simply be made again, and why."""
+LOCKS, ALIASES, RECORDS = "locks", "aliases", "checksums"
+DOWNLOADED = ".downloaded-by-pgcl"
+KEY = "[0-9a-f]{16}"
+_UNRECORDED = (ENCODERS, STAGED, STORES, *UNRECORDED_CACHE_KINDS)  # ours even without checksums
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    """In bytes."""
+    last_used: float
+
+    @property
+    def kind(self) -> str:
+        return self.path.parent.name
+
+
+def record_of(entry: Path) -> Path:
+    # Outside the entry, so that a fetched folder stays an exact copy.
+    return cache_root() / RECORDS / f"{entry.parent.name}-{entry.name}.json"
+
+
+def list_entries() -> list[Entry]:
+    """The longest unused first."""
+    entries = []
+    for path in cache_root().glob("*/*"):
+        with suppress(OSError):  # it went meanwhile, or is another user's
+            if _is_ours(path):
+                entries.append(Entry(path, sum(_sizes(path)), path.stat().st_mtime))
+    return sorted(entries, key=lambda entry: entry.last_used)
+
+
+def _is_ours(path: Path) -> bool:
+    kind = path.parent.name
+    if path.is_symlink() or not path.is_dir():
+        return False
+    if kind == DATA:  # a dataset that was put there by hand may be the only copy
+        return (path / DOWNLOADED).is_file()
+    return bool(kind in _UNRECORDED and re.fullmatch(KEY, path.name)) or record_of(path).is_file()
+
+
+def _sizes(folder: str | Path) -> Iterator[int]:
+    for child in list(os.scandir(folder)):
+        if child.is_dir(follow_symlinks=False):
+            yield from _sizes(child.path)
+        else:
+            yield child.stat(follow_symlinks=False).st_size
+
+
+# Removes cache entries that nothing needs, and what they and killed commands leave behind.
+
+LIMIT_VARIABLE, DEFAULT_LIMIT = "PGCL_CACHE_LIMIT", "60GB"  # a job on 10 million nodes writes about 25
+
+
+def size_limit() -> float:
+    """Of the entries that can be made again. The others do not count, or they could crowd those out."""
+    return parse_size(os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT, LIMIT_VARIABLE)
+
+
+def parse_size(size: str | int, name: str) -> float:
+    with suppress(ValueError, OverflowError):
+        if str(size).lower() == "none":
+            return math.inf
+        if (value := TypeAdapter(ByteSize).validate_python(size)) >= 0:
+            return int(value)
+    raise PGCLError(f"{name} is a size such as 500MB or 20GB, or none, not {size!r}.")
+
+
+def evict(
+    max_size: float, unused_since: float = -math.inf, also: Collection[str] = (), dry_run: bool = False
+) -> list[Entry]:
+    """Remove entries, oldest first, until the rest fit and none is too old. `also` names kept kinds."""
+    entries = [entry for entry in list_entries() if entry.kind not in KEPT or entry.kind in also]
+    size, removed = sum(entry.size for entry in entries), []
+    for entry in entries:
+        if size <= max_size and entry.last_used >= unused_since:
+            break
+        with claim(entry.path) as is_free:
+            if is_free and (dry_run or _remove(entry.path)):
+                size -= entry.size
+                removed.append(entry)
+    return removed
+
+
+def _remove(entry: Path) -> bool:
+    # The record goes last, so that what a kill leaves is known as ours, and as damaged.
+    shutil.rmtree(entry, ignore_errors=True)
+    if entry.exists():
+        return False
+    record_of(entry).unlink(missing_ok=True)
+    return True
+
+
+def clear_leftovers() -> None:
+    """Abandoned scratch, and the locks, records, aliases and notes of what is gone."""
+    root = cache_root()
+    for folder in root.glob("*/"):
+        clear_abandoned(folder)
+    for lock in _named(root / LOCKS, rf"([\w-]+-)?{KEY}"):
+        with suppress(OSError), claim(lock) as is_free:
+            if is_free:
+                lock.unlink()
+    for record in _named(root / RECORDS, rf"[\w-]+-{KEY}\.json"):
+        entry = root.joinpath(*record.stem.rsplit("-", 1))
+        with suppress(OSError), claim(entry) as is_free:  # a record is written just before its entry appears
+            if is_free and not entry.exists():
+                record.unlink()
+    for alias in _named(root / ALIASES, KEY):
+        with suppress(OSError, ValueError):
+            if not (root / alias.read_text()).exists():
+                alias.unlink()
+    forget_stale_notes()
+
+
+def _named(folder: Path, pattern: str) -> list[Path]:
+    return [path for path in folder.glob("*") if re.fullmatch(pattern, path.name)]
+
+
+# The cache: folders that can be made again, and are once they are damaged or evicted.
 
 
 def cache_dir(name: str) -> Path:

@@ -12,7 +12,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.files import explain_full_disk
 
 CHUNK_BYTES = 16 << 20
 

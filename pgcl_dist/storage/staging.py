@@ -1,21 +1,23 @@
-"""A folder that one process writes results to: in place, or in a local copy that goes out to S3."""
+"""A folder that one process writes results to, on disk or on S3, and the file that it resumes from."""
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.storage.cache import held_path
+from pgcl_dist.storage.cache import LOCKS, STAGED, held_path
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.storage.entries import LOCKS, STAGED
-from pgcl_dist.storage.files import clear_abandoned, scratch_folder
+from pgcl_dist.storage.files import clear_abandoned, explain_full_disk, scratch_folder
 from pgcl_dist.storage.jobs import lasting_path
-from pgcl_dist.storage.remote import RemoteFolder, is_remote, without_secrets
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.manifests import read_manifest, write_manifest
+from pgcl_dist.storage.remote import RemoteFolder, child, is_remote, without_secrets
+
+# A folder that one process writes results to: in place, or in a local copy that goes out to S3.
 
 LOCK, OWNER = ".lock", ".owner"
 
@@ -94,3 +96,44 @@ def _lock(stack: ExitStack, path: Path, name: str) -> None:
         raise PGCLError(
             f"Another process is writing to {name}. Wait for it, or choose another out."
         ) from None
+
+
+# The JSON file that a run, a sweep or a reproduction resumes from.
+
+VERSION = 1
+State = TypeVar("State")
+
+
+class Ledger:
+    """The file `name` in `folder`, of format `kind`: what work was begun with, and how far it has come."""
+
+    def __init__(self, folder: StagedFolder, name: str, kind: str, version: int = VERSION) -> None:
+        self._folder, self._name, self._kind, self._version = folder, name, kind, version
+        self.where = without_secrets(folder.address)
+
+    def read(self, parse: Callable[..., State], advice: str = "") -> State | None:
+        """`parse` takes the file's entries as keywords. None if nothing was written yet."""
+        path = self._folder.path / self._name
+        if not path.is_file():
+            return None
+        try:
+            return parse(**read_manifest(path, self._kind, self._version))
+        except (KeyError, TypeError) as error:
+            raise PGCLError(f"{child(self.where, self._name)} is damaged: {error!r}.{advice}") from error
+
+    def write(self, content: dict[str, Any]) -> None:
+        write_manifest(self._folder.path / self._name, self._kind, self._version, content)
+        self._folder.publish(self._name)
+
+    def refusal(self, changes: Iterable[str], advice: str = "") -> PGCLError:
+        return PGCLError(
+            f"{self.where} holds a {self._kind} with other settings: {'; '.join(changes)}. "
+            f"Nothing was overwritten. Choose another out{advice}."
+        )
+
+
+def changed_settings(stored: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Each dotted key that differs, with its stored value and its present one."""
+    return [
+        (key, stored.get(key), now.get(key)) for key in {**stored, **now} if stored.get(key) != now.get(key)
+    ]

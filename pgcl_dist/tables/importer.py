@@ -36,7 +36,7 @@ from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:
     from pgcl_dist.graph.writer import StoreWriter
-    from pgcl_dist.ops.mapper import RowMapper
+    from pgcl_dist.ops.rows import RowMapper
 
 
 @dataclass

@@ -18,7 +18,7 @@ from pgcl_dist.tables.reading.values import NULL
 from pgcl_dist.tables.text.model import TextModel
 
 if TYPE_CHECKING:
-    from pgcl_dist.ops.mapper import RowMapper
+    from pgcl_dist.ops.rows import RowMapper
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class TextImport:
         self, model: TextModel, scratch: Path, make_mapper: Callable[[], "RowMapper"] | None
     ) -> Iterator[np.ndarray]:
         """Of the nodes, type by type."""
-        from pgcl_dist.ops.mapper import RowMapper  # these load torch
+        from pgcl_dist.ops.rows import RowMapper
         from pgcl_dist.tables.text.embedding import Texts, embedded
 
         chunks = (c for name, kind in self.types.items() for c in _texts(kind.nodes, self.prepared[name]))

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.files import explain_full_disk
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.storage.space import explain_full_disk
 from pgcl_dist.tracking.address import sqlite_file, tracking_uri
 from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
 from pgcl_dist.tracking.datasets import log_dataset

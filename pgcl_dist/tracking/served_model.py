@@ -12,19 +12,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pgcl_dist.answers.base import Answers
 from pgcl_dist.answers.bundle import load_bundle
-from pgcl_dist.answers.predictions import Predictions
+from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
-from pgcl_dist.heads.fitted import FittedPrompt
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.appending import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
-from pgcl_dist.tasks.registry import task_of
 from pgcl_dist.tracking.library import MlflowException
 
 _COMPUTING = threading.Lock()  # a server answers from many threads, and the kernels take one at a time

@@ -10,12 +10,11 @@ import safetensors.numpy
 import torch
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.embedding import Embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.mapper import RowMapper, is_large, local_mapper
 from pgcl_dist.ops.propagation import Adjacency
-from pgcl_dist.ops.rows import Index, LazyRows, read
+from pgcl_dist.ops.rows import Index, LazyRows, RowMapper, is_large, local_mapper, read
 from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest

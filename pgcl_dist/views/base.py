@@ -1,4 +1,4 @@
-"""What every view is. None can reach a label."""
+"""What every view is, and the steps that views share. None can reach a label."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -9,15 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.embedding import Embeddings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import principal_axes
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import FIT_ROWS, Index, LazyRows, Rows, mapped, read, sample_ids
+from pgcl_dist.ops.scaling import inverse_spread
+
+# What every view is. None can reach a label.
 
 TINY = 1e-6
 LESSER_WEIGHT = 0.25  # for a view whose work others usually do better, until labels favour it
@@ -198,3 +202,33 @@ class View(ABC):
 
     def diffused(self, z: Rows) -> Rows:
         return self.adjacency.diffuse(z, self.settings.diffusion, self.settings.restart)
+
+
+# The Nyström map: dot products of its outputs approximate a Gaussian kernel.
+
+
+def kernel_map(
+    view: View, z: Rows, num_landmarks: int, count: int, bandwidth: float, standardize: bool = True
+) -> RowFunction:
+    """Fitted on `z`, with at most `count` channels. `view` keeps what is fitted."""
+    scale = view.fitted("scale", lambda: inverse_spread(view.sample(z)) if standardize else np.ones(1))
+    landmarks = view.fitted("landmarks", lambda: view.sample(z, num_landmarks) * scale)
+    distances = cache(lambda: cdist(landmarks, landmarks, "sqeuclidean"))
+
+    def typical_distance() -> np.ndarray:
+        apart = distances()[distances() > TINY]
+        return np.median(apart) if len(apart) else np.ones(1)
+
+    def whitening() -> np.ndarray:
+        values, vectors = np.linalg.eigh(np.exp(-distances() / width))
+        kept = np.flatnonzero(values > 1e-4 * values[-1])[::-1][:count]
+        return vectors[:, kept] / np.sqrt(values[kept])
+
+    def features(rows: torch.Tensor) -> torch.Tensor:
+        points, centres = (rows * torch.as_tensor(scale)).double(), torch.as_tensor(landmarks).double()
+        kernel = (-torch.cdist(points, centres).square() / width).exp()
+        return (kernel @ torch.as_tensor(basis).double()).float()
+
+    width = (bandwidth * view.fitted("width", typical_distance)).item()
+    basis = view.fitted("basis", whitening)
+    return features

@@ -10,14 +10,13 @@ from pgcl_dist.config import PromptSettings
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT
-from pgcl_dist.ops.mapper import is_large
-from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids, is_large
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import BuiltView, RowFunction, View, unchanged
+from pgcl_dist.views.content import GraphInput
 from pgcl_dist.views.features import fitted_nodes
-from pgcl_dist.views.input import GraphInput
-from pgcl_dist.views.roles import Roles
-from pgcl_dist.views.size import Size
+from pgcl_dist.views.graph_sets import Size
+from pgcl_dist.views.structure import Roles
 from pgcl_dist.views.vectors import VectorView
 
 MAX_COLUMNS, MAX_COLUMNS_IF_LARGE = 128, 32

@@ -1,6 +1,7 @@
-"""The encoder's two outputs, as each head and task reads them."""
+"""The views of the encoder's output, as it is and diffused over the graph."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -8,7 +9,10 @@ import torch
 from pgcl_dist.config.defaults import channels_by_scale
 from pgcl_dist.ops.rows import LazyRows, Rows, mapped
 from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged, unit
+from pgcl_dist.views.content import Input
 from pgcl_dist.views.graph_sets import GraphView
+
+# The encoder's two outputs, as each head and task reads them.
 
 
 class _Output(View):
@@ -88,3 +92,29 @@ class PaperContextual(_Output):
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.centering(z, "second_center") if self.settings.center else unchanged
+
+
+# Another view after personalised PageRank.
+
+
+class Diffused(View):
+    name, follows_edges = "diffused", True
+    settings_read = ("components", "center", "diffusion", "restart")
+    sources: ClassVar[tuple[type[View], ...]] = (Contextual,)
+
+    def describe(self) -> Rows:
+        return self.diffused(self.other(*self.sources))
+
+
+class Fine(Diffused):
+    name, sources = "fine", (FineContextual,)
+
+
+class LinkDiffused(Diffused):
+    """The contextual view has seen the edges that supervise a link prompt, and would be trusted too much."""
+
+    prefix, sources, weight = "link_", (Semantic,), LESSER_WEIGHT
+
+
+class LinkSmoothed(Diffused):
+    name, prefix, sources = "smoothed", "link_", (Input,)

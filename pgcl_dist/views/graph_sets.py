@@ -1,15 +1,20 @@
-"""What the views of whole graphs share: means over a graph's nodes, and a Gaussian kernel."""
+"""The views of whole graphs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
+import torch
 
-from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.randomness import mix
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped, sample_rows
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import RowFunction, View
-from pgcl_dist.views.features import Features
-from pgcl_dist.views.kernel import kernel_map
+from pgcl_dist.views.base import RowFunction, View, kernel_map
+from pgcl_dist.views.features import Features, fitted_nodes
+
+# What the views of whole graphs share: means over a graph's nodes, and a Gaussian kernel.
 
 LANDMARKS = 256
 
@@ -64,3 +69,94 @@ class GraphView(View):
         if features.width <= count:
             return features.times(np.eye(features.width, dtype=np.float32))
         return features.times(self.fitted("axes", lambda: features.axes(count)))
+
+
+# The cumulative histogram of a graph's degrees, in which near degrees count as alike.
+
+BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, np.inf])
+
+
+class Degrees(GraphView):
+    name, standardizes = "degrees", False
+
+    def describe(self) -> Rows:
+        degrees = self.adjacency.degrees
+        return self.graph_means(
+            LazyRows(lambda nodes: degrees(nodes)[:, None] < BOUNDS, self.store.num_nodes)
+        )
+
+
+# The kernel mean of a graph's nodes: which kinds of node it has, and in what shares.
+
+NODE_BANDWIDTH = 0.25  # a wide kernel would see little more than the mean
+
+
+class Distribution(GraphView):
+    name = "distribution"
+
+    def describe(self) -> Rows:
+        z = self.node_features()
+        kernel = kernel_map(
+            self,
+            z,
+            LANDMARKS,
+            self.settings.components,
+            NODE_BANDWIDTH * self.settings.bandwidth,
+            standardize=False,
+        )
+        return self.graph_means(mapped(kernel, z))
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return self.centering(z)
+
+
+# TF-IDF of a graph's Weisfeiler-Lehman subtrees. A node's type is its 0/1 features, such as its atom.
+
+DEPTH, BUCKETS = 2, 512
+
+
+class Subtrees(GraphView):
+    name, settings_read = "subtrees", ("components", "center")
+
+    def describe(self) -> Rows:
+        store = self.store
+
+        def binary_columns() -> np.ndarray:
+            x = store.x[fitted_nodes(store)]
+            return (x * x != x).sum(0) == 0
+
+        codes = mix(1, np.arange(store.num_features)) * self.fitted("types", binary_columns).astype(np.int64)
+        per_graph = (store.num_nodes * store.num_features + 2 * store.num_edges) // store.num_instances
+        counts = self.by_ranges(partial(_log_counts, store, self.graph_ptr, codes), BUCKETS + per_graph)
+        rarity = self.fitted("rarity", lambda: 1 - np.log((sample_rows(counts) > 0).mean(0).clip(min=1e-3)))
+        return mapped(lambda rows: rows * torch.as_tensor(rarity), counts)
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return self.reduction(z)
+
+
+def _log_counts(store: GraphStore, graph_ptr: np.ndarray, codes: np.ndarray, graphs: slice) -> np.ndarray:
+    """A subtree is named by a hash of its content, so it has the same bucket in any set of graphs."""
+    bounds = graph_ptr[graphs.start : graphs.stop + 1]
+    entries = store.indptr[bounds[0] : bounds[-1] + 1]
+    neighbors = store.indices[entries[0] : entries[-1]] - bounds[0]
+    colors = (store.x[bounds[0] : bounds[-1]] != 0).astype(np.int64) @ codes
+    counts = np.zeros((len(bounds) - 1, BUCKETS), np.float32)
+    owners = np.repeat(np.arange(len(counts)), np.diff(bounds))
+    for depth in range(DEPTH + 1):
+        colors = mix(colors, np.array([depth + 1]))
+        np.add.at(counts, (owners, colors % BUCKETS), 1)
+        running = np.concatenate([[0], colors[neighbors].cumsum()])
+        colors = mix(colors, np.diff(running[entries - entries[0]]))
+    return np.log1p(counts)
+
+
+# A graph's number of nodes and its mean degree, on a log scale.
+
+
+class Size(GraphView):
+    name = "size"
+
+    def describe(self) -> Rows:
+        nodes, entries = np.diff(self.graph_ptr), np.diff(self.store.indptr[self.graph_ptr])
+        return np.log1p(np.stack([nodes, entries / nodes], 1)).astype(np.float32)

@@ -1,15 +1,112 @@
-"""The weight of each view of a node bank before any label is read."""
+"""The weight of each view before any label is read, and the measures of the graph that set it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.views.base import View
-from pgcl_dist.views.evidence import Evidence
-from pgcl_dist.views.homophily import Homophily
+from pgcl_dist.ops.rows import Rows
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.views.base import RowFunction, View, unchanged
+from pgcl_dist.views.features import Features
+
+# How far the edges can be trusted, measured without labels.
+
+NUM_AXES, DOUBT, STEEPNESS = 8, 3.0, 8
+
+
+class Homophily(View):
+    """One number from 0 to 1, which is built and cached as a view is.
+
+    It follows the covariance of a node with its neighbours along the features' leading axes, over the
+    variance along them. The part of that variance that single columns bring is noise, which no neighbour
+    could share; left in, it would make a graph with short texts look heterophilous.
+    """
+
+    name, settings_read = "homophily", ()
+
+    def describe(self) -> Rows:
+        return expit(STEEPNESS * (np.full((1, 1), self._shared_variance(Features(self)), np.float32) - 0.5))
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return unchanged
+
+    def _shared_variance(self, features: Features) -> float:
+        axes, ids = features.axes(min(NUM_AXES, max(1, features.width // 2))), features.sample_ids
+        z, x = features.sample @ axes, features.scaled_sample
+        is_linked, variance = self.adjacency.degrees(ids) > 0, np.square(z).sum(1).mean()
+        if not is_linked.any() or variance < 1e-9:
+            return 0.0
+        noise = (((x * x).mean(0) - features.mean**2) @ axes**2).sum()
+        around = self.adjacency.neighbor_mean(features.times(axes))[ids[is_linked]]
+        share = (z[is_linked] * around).sum(1).mean() / max(variance - noise, 0.2 * variance)
+        if features.is_text:
+            return share
+        # Axes that chance could have made say nothing of the edges, for or against.
+        signal = features.signal_variances(axes)[0].sum()
+        return 0.5 + (share - 0.5) * signal / (signal + DOUBT * (features.width / len(ids)) ** 0.5)
+
+
+# Whether the features are more than noise, measured without labels.
+
+FEW_COLUMNS = 16
+NUM_PAIRS, PAIR_VALUES, STANDARD_ERRORS, LITTLE_SHARED = 200_000, 1 << 25, 3, 0.05
+
+
+class Evidence(View):
+    """One number from 0 to 1, which is built and cached as a view is.
+
+    Either of two things speaks for the features: many columns vary together, or linked nodes are more
+    alike, or less, than chance would make them.
+    """
+
+    name, settings_read = "evidence", ()
+
+    def describe(self) -> Rows:
+        features = Features(self)
+        together = features.width / (features.width + FEW_COLUMNS)
+        if features.is_text:
+            return np.full((1, 1), together, np.float32)
+        signal = features.signal_variances(features.axes(NUM_AXES))[0].sum()
+        together *= signal / (signal + DOUBT * (features.width / len(features.sample_ids)) ** 0.5)
+        shared = _shared_variance(features, _linked_pairs(self.store, self.node_type, features))
+        return np.full((1, 1), 1 - (1 - together) * LITTLE_SHARED / (LITTLE_SHARED + shared), np.float32)
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return unchanged
+
+
+def _linked_pairs(store: GraphStore, node_type: str, features: Features) -> np.ndarray:
+    """Distinct ones: a random step from a node of the type, and another if the first leaves the type."""
+    generator, count = np.random.default_rng(0), min(NUM_PAIRS, PAIR_VALUES // features.row_cost * 2)
+
+    def step(nodes: np.ndarray) -> np.ndarray:
+        return store.indices[generator.integers(store.indptr[nodes], store.indptr[nodes + 1])]
+
+    starts = features.sample_ids[store.indptr[features.sample_ids + 1] > store.indptr[features.sample_ids]]
+    starts = np.repeat(starts, min(count // max(len(starts), 1), 16))
+    ends = step(starts)
+    ends = np.where(store.is_of(node_type, ends), ends, step(ends))
+    pairs = np.sort([starts, ends], axis=0)[:, (starts != ends) & store.is_of(node_type, ends)]
+    return np.unique(pairs, axis=1)
+
+
+def _shared_variance(features: Features, pairs: np.ndarray) -> float:
+    """The size of the pairs' covariance over all columns, less what chance explains."""
+    if not pairs.size:
+        return 0.0
+    products = []
+    for part in row_chunks(pairs.shape[1], features.width):
+        one, other = (features.dense_rows(nodes) for nodes in pairs[:, part])
+        products.append(np.einsum("nd,nd->n", one, other))
+    found = np.concatenate(products)
+    return max(abs(found.mean()) - STANDARD_ERRORS * found.std() / len(found) ** 0.5, 0)
+
+
+# The weight of each view of a node bank before any label is read.
 
 LEAST_STRUCTURE, MOST_STRUCTURE = 0.05, 0.85
 USUAL_HOMOPHILY = 0.75  # where a node's neighbours have no features like its own to measure it by

@@ -1,65 +1,55 @@
-"""Every view that a prompt can read: for each kind of task, and for the paper's heads."""
+"""Every view that a prompt can read, and which of them a graph gets by default."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.errors import PGCLError
-from pgcl_dist.views import (
-    communities,
-    contrast,
-    degrees,
-    diffused,
-    distribution,
-    encoder,
-    factors,
-    input,
-    molecules,
-    profiles,
-    roles,
-    size,
-    smoothed,
-    subtrees,
-    text,
-    ties,
-    two_hop,
-    walks,
-)
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.relations import Way
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.views import content, encoder, graph_sets, links, structure, vectors
 from pgcl_dist.views.base import View
+from pgcl_dist.views.paths import name_of, path_named
+from pgcl_dist.views.vectors import VectorView
+
+# Every view that a prompt can read: for each kind of task, and for the paper's heads.
 
 VIEWS: dict[str, list[type[View]]] = {
     "node": [
         encoder.Semantic,
         encoder.Contextual,
-        diffused.Diffused,
-        diffused.Fine,
-        input.Input,
-        smoothed.Smoothed,
-        contrast.Contrast,
-        two_hop.TwoHop,
-        walks.Walks,
-        roles.Roles,
-        roles.Balance,
-        ties.Ties,
-        communities.Communities,
-        text.Text,
-        text.SmoothedText,
+        encoder.Diffused,
+        encoder.Fine,
+        content.Input,
+        content.Smoothed,
+        content.Contrast,
+        content.TwoHop,
+        content.Walks,
+        structure.Roles,
+        structure.Balance,
+        structure.Ties,
+        structure.Communities,
+        vectors.Text,
+        vectors.SmoothedText,
     ],
     "graph": [
         encoder.GraphSemantic,
         encoder.GraphContextual,
-        input.GraphInput,
-        distribution.Distribution,
-        subtrees.Subtrees,
-        size.Size,
-        degrees.Degrees,
-        molecules.Fingerprint,
-        molecules.Descriptors,
+        content.GraphInput,
+        graph_sets.Distribution,
+        graph_sets.Subtrees,
+        graph_sets.Size,
+        graph_sets.Degrees,
+        vectors.Fingerprint,
+        vectors.Descriptors,
     ],
     "link": [
         encoder.Semantic,
-        diffused.LinkDiffused,
-        input.Input,
-        diffused.LinkSmoothed,
-        factors.Factors,
-        profiles.Profiles,
+        encoder.LinkDiffused,
+        content.Input,
+        encoder.LinkSmoothed,
+        links.Factors,
+        links.Profiles,
     ],
     "paper": [encoder.PaperSemantic, encoder.PaperContextual],
 }
@@ -77,3 +67,87 @@ def views_of(settings: PromptSettings) -> list[type[View]]:
             )
         found.append(usable[kind].of(argument) if argument else usable[kind])
     return found
+
+
+# The default bank of a graph, which follows from its types, relations, features and vectors.
+
+MAX_WAYS, MAX_LONG_PATHS = 8, 4  # those with the most edges; each costs a view or two
+STRUCTURE = ("roles", "ties", "communities")
+
+
+def with_views_of(store: GraphStore, settings: PromptSettings, is_usual: bool) -> PromptSettings:
+    """Unless the views are the usual ones, they are only checked."""
+    source, _, target = settings.type.partition(":")
+    if not is_usual:
+        _check_paths(store, settings)
+        return settings
+    if target not in ("", source):
+        described = (f"profiles:{name}" for name in (target, source) if _has_features(store, name))
+        return replace(settings, views=("semantic", "diffused", "factors", *described))
+    views = settings.views
+    if settings.task == "node":
+        views = (*_of_features(store, settings), *STRUCTURE, *_of_paths(store, source))
+    return replace(settings, views=(*views, *_of_vectors(store, settings)))
+
+
+def _of_vectors(store: GraphStore, settings: PromptSettings) -> list[str]:
+    return [
+        view.name
+        for view in VIEWS[settings.task]
+        if issubclass(view, VectorView) and view.suits(store, settings.type)
+    ]
+
+
+def _has_features(store: GraphStore, name: str) -> bool:
+    return not store.type_named(name).is_structural
+
+
+def _of_features(store: GraphStore, settings: PromptSettings) -> list[str]:
+    """Structural features say nothing of a node itself, and its neighbours of other types have other ones."""
+    left_out = {"contrast", "two_hop"} if settings.type else set()
+    if not _has_features(store, settings.type):
+        left_out |= {"input", "contrast"}
+    return [name for name in settings.views if name not in left_out]
+
+
+def _of_paths(store: GraphStore, start: str) -> list[str]:
+    if store.relations.is_plain:
+        return []
+    first = _ways_from(store, start)[:MAX_WAYS]
+    away = [way for way in first if way.end != start and way.sign > 0]
+    onward = [(way, then) for way in away for then in _ways_from(store, way.end) if then.end != start]
+    short, long = [(way,) for way in first], onward[:MAX_LONG_PATHS]
+    back = [(way, way.reversed) for way in away]
+    walks = [path for path in (*short, *back, *long) if _has_features(store, path[-1].end)]
+    weighted = {relation.title for relation in store.relations.listed if relation.is_weighted}
+    differ = len(first) > 1 or any(way.relation in weighted for way in first)  # from all edges taken alike
+    named: list[tuple[str, Sequence[Sequence[Way]]]] = [("walks", walks), ("ties", short * differ + long)]
+    return ["balance"] * differ + [f"{kind}:{name_of(*path)}" for kind, paths in named for path in paths]
+
+
+def _ways_from(store: GraphStore, start: str) -> list[Way]:
+    """Those with the most edges come first."""
+    counts = {
+        way: relation.num_positive if way.sign > 0 else relation.num_negative
+        for relation in store.relations.listed
+        for way in relation.ways
+    }
+    return sorted((way for way in counts if way.start == start), key=lambda way: -counts[way])
+
+
+def _check_paths(store: GraphStore, settings: PromptSettings) -> None:
+    known = [way.name for way in store.relations.ways]
+    titles = {relation.title for relation in store.relations.listed}
+    for name in settings.views:
+        kind, _, argument = name.partition(":")
+        if kind == "input" and argument not in ("", settings.type):
+            raise PGCLError(f"The view {name} describes another type. Reach its features with walks:PATH.")
+        path = path_named(argument) if argument and kind in ("walks", "ties") else []
+        for way in path:
+            if way.relation not in titles:
+                raise PGCLError(
+                    f"{store.name} has no way '{way.name}' for the view {name}."
+                    f"{did_you_mean(way.name, known)} Its ways are {', '.join(known)}."
+                )
+        if path and path[0].start != settings.type:
+            raise PGCLError(f"The view {name} starts at the type {path[0].start}, not at {settings.type}.")

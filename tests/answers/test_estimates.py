@@ -7,12 +7,12 @@ import torch
 
 import pgcl_dist
 from pgcl_dist.answers import suggestion
-from pgcl_dist.answers.accuracy import estimate_accuracy
-from pgcl_dist.answers.registry import estimate_of
+from pgcl_dist.answers.predictions import estimate_of
+from pgcl_dist.evaluation.estimates import estimate_accuracy
 from pgcl_dist.graph.from_pyg import store_from_pyg
-from pgcl_dist.heads import blend
-from pgcl_dist.heads.described import Described
-from pgcl_dist.heads.fitting import fit_prompt
+from pgcl_dist.learner import blend
+from pgcl_dist.learner.described import Described
+from pgcl_dist.learner.fitting import fit_prompt
 from pgcl_dist.tables.label_tables import PICKED, RANDOM, LabelRows
 from tests.graphs import community_graph
 from tests.stand_in import bank_of

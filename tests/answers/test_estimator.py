@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 import pgcl_dist
 from pgcl_dist import PGCLClassifier, PGCLError
-from pgcl_dist.training import loop
+from pgcl_dist.encoder import training
 from tests.graphs import community_graph, graph_set
 
 QUICK = {"pretrain.steps": 2, "model.hidden_channels": 16}
@@ -74,8 +74,8 @@ def test_on_a_set_of_graphs(convert):
 
 
 def test_a_grid_search_over_the_prompt_pre_trains_once(monkeypatch):
-    data, calls, train = community_graph(seed=5), [], loop.train
-    monkeypatch.setattr(loop, "train", lambda *arguments: calls.append(1) or train(*arguments))
+    data, calls, train = community_graph(seed=5), [], training.train
+    monkeypatch.setattr(training, "train", lambda *arguments: calls.append(1) or train(*arguments))
     grid = {"settings": [QUICK | {"prompt.refinement": rounds} for rounds in (0, 3)]}
     search = GridSearchCV(PGCLClassifier(data), grid, cv=2, error_score="raise").fit(
         np.arange(24), data.y[:24]

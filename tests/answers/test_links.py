@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 import pgcl_dist
-from pgcl_dist.answers import link_index, link_search, link_shortlists
-from pgcl_dist.answers.link_prompt import KeptPrompt, kept_prompt
+from pgcl_dist.answers import link_index, link_search
+from pgcl_dist.answers.link_ranking import KeptPrompt, kept_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, open_index
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.link_ends import LinkEnds
-from pgcl_dist.heads.adaptive_links import AdaptiveLinkScorer
-from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.learner.links import AdaptiveLinkScorer
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import digest
 
@@ -68,8 +68,8 @@ def clustered(num_nodes, noise, generator):
 @pytest.fixture
 def small_cells(monkeypatch):
     monkeypatch.setattr(link_index, "MIN_CELL_SIZE", 4)
-    monkeypatch.setattr(link_shortlists, "PROBE_SIZE", 4)
-    monkeypatch.setattr(link_shortlists, "FIRST_PROBES", 8)
+    monkeypatch.setattr(link_index, "PROBE_SIZE", 4)
+    monkeypatch.setattr(link_index, "FIRST_PROBES", 8)
 
 
 def plain_ranking(prompt, store, top):

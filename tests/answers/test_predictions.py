@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy.stats import binomtest
 
 import pgcl_dist
-from pgcl_dist.embedding import compute
+from pgcl_dist.encoder import embedding
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import record_checksums
 
@@ -72,7 +72,7 @@ def test_a_subset_and_small_chunks_change_no_row(site, monkeypatch):
 
 def test_predicting_again_embeds_nothing(site, monkeypatch):
     pgcl_dist.predict(site.encoder, labels=site.labels(6))
-    monkeypatch.setattr(compute, "compute_embeddings", lambda *_: pytest.fail("embedded again"))
+    monkeypatch.setattr(embedding, "compute_embeddings", lambda *_: pytest.fail("embedded again"))
     assert len(pgcl_dist.predict(site.encoder, labels=[site.labels(6), site.truth[6:12]]).predictions) == 120
 
 

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 
 import pgcl_dist
-from pgcl_dist.answers import class_report as report
+from pgcl_dist.answers import report
 
 
 class Page(HTMLParser):

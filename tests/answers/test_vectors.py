@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import pgcl_dist
-from pgcl_dist.embedding.cache import embed
+from pgcl_dist.encoder.embedding import embed
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.graph.id_order import in_id_order
-from pgcl_dist.model.frozen import load_encoder
 from pgcl_dist.storage import arrays
 
 

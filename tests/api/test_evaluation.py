@@ -7,8 +7,8 @@ from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.graph.edge_split import split_edges
-from pgcl_dist.model.frozen import load_encoder
 from tests.graphs import community_graph
 from tests.runs import SMALL
 

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.runs.folder import add_encoder
 from pgcl_dist.storage.remote import RemoteFolder, fetch_folder
 from pgcl_dist.storage.staging import staged_folder

@@ -6,11 +6,10 @@ from uuid import uuid4
 import torch
 import torch.distributed as dist
 
-from pgcl_dist.model import sampled
-from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.encoder import sampled
+from pgcl_dist.encoder.model import new_encoder
+from pgcl_dist.encoder.training import Stepper, train
 from pgcl_dist.ops.scaling import FeatureScaler
-from pgcl_dist.training.loop import train
-from pgcl_dist.training.step import Stepper
 from tests.cards import failing_compiler
 
 

@@ -17,7 +17,7 @@ import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.cluster.session import _join
 from pgcl_dist.config import load_config
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.runs.saved_encoder import find_encoder
 from tests.cluster.processes import RAY, descendants_named, head_command, quiet_environment, running
 from tests.runs import (

@@ -9,9 +9,9 @@ import pgcl_dist
 from pgcl_dist import PGCLError, load_config
 from pgcl_dist.cluster import mapper, sharing
 from pgcl_dist.cluster.mapper import ClusterMapper
-from pgcl_dist.embedding.compute import compute_embeddings
-from pgcl_dist.model.frozen import load_encoder
-from pgcl_dist.ops import mapper as local
+from pgcl_dist.encoder.embedding import compute_embeddings
+from pgcl_dist.encoder.frozen import load_encoder
+from pgcl_dist.ops import rows as local
 from pgcl_dist.storage import arrays
 from tests.cluster.on_workers import count_uploads
 from tests.runs import SMALL

@@ -15,12 +15,12 @@ from mlflow import MlflowClient
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.cli import main
+from pgcl_dist.evaluation.episodes import search_pool
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels, save_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.search.journal import Journal
 from pgcl_dist.storage.checksums import record_checksums
-from pgcl_dist.tasks.episodes import search_pool
+from pgcl_dist.sweep.journal import Journal
 from tests.cluster.processes import descendants_named
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL, files_in

@@ -186,9 +186,9 @@ def main():
         pgcl_dist.run(f"data.name=stores/{store}", *SMALL, *settings, out=f"runs/{run}")
     write_prompts(labels)
     write_model()
-    with interrupted_after("pgcl_dist.training.step.Stepper.__call__", 5):
+    with interrupted_after("pgcl_dist.encoder.training.Stepper.__call__", 5):
         pgcl_dist.pretrain(*HALF_RUN)
-    with interrupted_after("pgcl_dist.search.journal.Journal.add", 6):
+    with interrupted_after("pgcl_dist.sweep.journal.Journal.add", 6):
         pgcl_dist.sweep(*HALF_SWEEP)
     for folder in ("stores", "tables", "runs", "prompts", "model"):
         shutil.copytree(folder, RELEASE.project / folder)

@@ -18,13 +18,13 @@ from torch_geometric.utils import k_hop_subgraph, subgraph, to_undirected
 
 from pgcl_dist import EgoLoader, PGCLError
 from pgcl_dist.config import SamplerConfig, load_config
+from pgcl_dist.encoder.training import train
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import host
 from pgcl_dist.sampling.backends import load_backend, node_sampler, usable_backends
 from pgcl_dist.sampling.batch import Request
-from pgcl_dist.training.loop import train
 from tests.graphs import community_graph
 
 

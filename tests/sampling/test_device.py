@@ -7,16 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgcl_dist.config import SamplerConfig, load_config
-from pgcl_dist.model import sampled
-from pgcl_dist.model.encoder import new_encoder
+from pgcl_dist.encoder import sampled
+from pgcl_dist.encoder.model import new_encoder
+from pgcl_dist.encoder.training import Stepper, train
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler, fits_device
 from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import edges_of
-from pgcl_dist.training.loop import train
-from pgcl_dist.training.step import Stepper
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 AUGMENTATION = Augmentation(0.3, 0.4)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pgcl_dist
-from pgcl_dist.embedding.cache import embed, embeddings_folder
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.encoder.embedding import embed, embeddings_folder
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.storage.cache import cache_dir, cached_folder, find_cached
 from tests.storage.damage import overwrite_end
 

@@ -13,10 +13,9 @@ from pgcl_dist import PGCLError
 from pgcl_dist.cli import main
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.storage import checksums
-from pgcl_dist.storage.cache import add_alias, cached_folder, find_alias, find_cached
+from pgcl_dist.storage.cache import DOWNLOADED, add_alias, cached_folder, find_alias, find_cached
 from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.checksums import digest, digest_files
-from pgcl_dist.storage.entries import DOWNLOADED
 from tests.graphs import community_graph
 
 HOLDER = """

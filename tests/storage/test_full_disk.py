@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgcl_dist.storage.space import explain_full_disk
+from pgcl_dist.storage.files import explain_full_disk
 from tests.runs import REPOSITORY, SMALL
 
 PRETRAIN = f"pretrain data.name=store pretrain.steps=2 {' '.join(map(repr, SMALL))}"

@@ -16,10 +16,10 @@ from pgcl_dist import PGCLError
 from pgcl_dist.answers.bundle import load_bundle, save_bundle
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.id_order import in_id_order
+from pgcl_dist.learner.described import embed_texts, text_scores
 from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.tables.text import embedding
 from pgcl_dist.tables.text.model import TextModel
-from pgcl_dist.views.text_scores import embed_texts, text_scores
 from tests.stand_in import bank_of
 
 MODEL, QUIET = "sentence-transformers/all-MiniLM-L6-v2", "tracking.enabled=false"

@@ -12,7 +12,7 @@ from werkzeug import Response
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.config import TrackingConfig
-from pgcl_dist.model.frozen import load_encoder
+from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.registry import download_encoder
 from tests.runs import SMALL, weights

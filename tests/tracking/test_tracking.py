@@ -9,14 +9,14 @@ from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.answers.plots import confusion_plot, embedding_plot
 from pgcl_dist.config import TrackingConfig
-from pgcl_dist.embedding.embeddings import Embeddings
+from pgcl_dist.encoder.checkpoint import StepRecord
+from pgcl_dist.encoder.embedding import Embeddings
+from pgcl_dist.evaluation.plots import confusion_plot, embedding_plot
 from pgcl_dist.graph.labels import Labels
 from pgcl_dist.runs.records import CURVE_POINTS, Curves
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.outbox import Outbox
-from pgcl_dist.training.observer import StepRecord
 from tests.runs import SMALL, free_port, logged_steps, weights
 
 

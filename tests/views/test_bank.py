@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize as unit
 
 from pgcl_dist import import_tables
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.ops import mapper
+from pgcl_dist.ops import rows as mapper
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.views.bank import Views
 from pgcl_dist.views.base import View

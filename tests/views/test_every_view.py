@@ -11,7 +11,8 @@ from pgcl_dist.graph.from_hetero import store_from_hetero
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
-from pgcl_dist.ops import mapper, propagation
+from pgcl_dist.ops import propagation
+from pgcl_dist.ops import rows as mapper
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.views.base import View

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pgcl_dist
-from pgcl_dist.ops import mapper
+from pgcl_dist.ops import rows as mapper
 from tests.runs import SMALL
 from tests.typed_graphs import accuracy, communities, edge_table, labelled, partners, shots
 

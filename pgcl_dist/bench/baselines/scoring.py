@@ -19,12 +19,11 @@ from pgcl_dist.bench.baselines.supervised import Supervised
 from pgcl_dist.bench.baselines.training_free import Variants
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph
 from pgcl_dist.bench.cells import Cell, as_lists, joined
+from pgcl_dist.evaluation.episodes import Episodes
+from pgcl_dist.evaluation.metrics import classification_scores, confusion_matrices
+from pgcl_dist.evaluation.tasks import LinkSplit, Task
 from pgcl_dist.graph.edge_split import HeldOutEdges
-from pgcl_dist.heads.triplets import link_scores
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.episodes import Episodes
-from pgcl_dist.tasks.link import LinkSplit
-from pgcl_dist.tasks.metrics import classification_scores, confusion_matrices
+from pgcl_dist.learner.links import link_scores
 
 REVISION = 2  # raise it when a change of code changes scores, so that cached ones are dropped
 SEARCH_TASKS, SUPERVISED_SEARCH_TASKS = 50, 20

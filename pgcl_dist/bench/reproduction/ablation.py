@@ -3,7 +3,7 @@
 from typing import Any
 
 from pgcl_dist.config.defaults import walk_share
-from pgcl_dist.tasks.base import Task
+from pgcl_dist.evaluation.tasks import Task
 
 ENCODER_VIEWS = ("semantic", "contextual", "diffused", "fine")
 NO_SHRINKAGE = 1e6

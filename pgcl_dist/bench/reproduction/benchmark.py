@@ -15,11 +15,10 @@ from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.cells import Cell, as_lists
 from pgcl_dist.config import ConfigSource, load_config, with_defaults
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.episodes import Episodes, search_pool
+from pgcl_dist.evaluation.metrics import classification_scores, largest_class_confusion
+from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.episodes import Episodes, search_pool
-from pgcl_dist.tasks.metrics import classification_scores, largest_class_confusion
-from pgcl_dist.tasks.registry import task_of
 
 
 class Benchmark(ABC):

@@ -11,7 +11,7 @@ from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.cells import MeanScore
 from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
 from pgcl_dist.bench.reproduction.results import METRICS, ColumnGroup, Results
-from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
+from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 
 # Okabe and Ito's colours, each with a marker of its own.
 STYLES = {

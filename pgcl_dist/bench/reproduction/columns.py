@@ -8,9 +8,8 @@ from pgcl_dist.bench.reproduction.benchmark import benchmark_of
 from pgcl_dist.bench.reproduction.plan import ConfiguredBenchmark
 from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.registry import task_of
 
 PAPER_FOLDER = "paper"
 

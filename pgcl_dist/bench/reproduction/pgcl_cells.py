@@ -9,13 +9,12 @@ from pgcl_dist import __version__
 from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.bench.reproduction.benchmark import Benchmark
 from pgcl_dist.config import Config, load_config
-from pgcl_dist.model.frozen import freeze
-from pgcl_dist.ops.mapper import local_mapper
+from pgcl_dist.encoder.frozen import freeze
+from pgcl_dist.encoder.training import train
+from pgcl_dist.evaluation.tasks import Task, task_of
+from pgcl_dist.ops.rows import local_mapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.tasks.base import Task
-from pgcl_dist.tasks.registry import task_of
-from pgcl_dist.training.loop import train
 
 
 def encoder_key(config: Config) -> str:

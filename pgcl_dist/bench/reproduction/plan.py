@@ -13,8 +13,8 @@ from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark, 
 from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key
 from pgcl_dist.config import Config, ConfigSource, load_config
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import search_leak
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.tasks.link import search_leak
 
 TITLES = {
     "paper": "Our paper head",

@@ -3,7 +3,7 @@
 from pgcl_dist.bench.baselines.catalog import HEADS_BY_KIND
 from pgcl_dist.bench.baselines.heads import DECODERS
 from pgcl_dist.bench.baselines.scoring import SEARCH_TASKS, SUPERVISED_SEARCH_TASKS
-from pgcl_dist.tasks.episodes import POOL_PER_CLASS, POOL_PERCENT
+from pgcl_dist.evaluation.episodes import POOL_PER_CLASS, POOL_PERCENT
 
 READING = """\
 Figures are percentages, with their standard error over tasks and pre-training seeds. Every measured row

@@ -11,7 +11,7 @@ from pgcl_dist.bench.reproduction.markdown import as_text, table
 from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
 from pgcl_dist.bench.reproduction.quoted import PGCL
 from pgcl_dist.bench.reproduction.results import RIVALS, ColumnGroup, Results
-from pgcl_dist.tasks.evaluation import TITLES as METRIC_TITLES
+from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 
 NOT_RUN, NONE, TRANSDUCTIVE = "not run", "-", "†"
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pgcl_dist.console import progress
-from pgcl_dist.ops.mapper import RowMapper
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import ArrayAppender, open_array
 from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest

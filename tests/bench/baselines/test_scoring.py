@@ -8,8 +8,8 @@ from pgcl_dist.bench.baselines import scoring, whole_graph
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.config import load_config
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.edge_split import HeldOutEdges
-from pgcl_dist.tasks.registry import task_of
 
 CELLS = [(name, kind) for name, baseline in BASELINES.items() for kind in baseline.grids]
 

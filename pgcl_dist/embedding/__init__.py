@@ -1,1 +1,0 @@
-"""The frozen encoder's output for every node or graph."""

@@ -1,0 +1,94 @@
+"""What training reports as it goes, and the checkpoint that it resumes from."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save, save_file
+
+from pgcl_dist.encoder.model import Encoder
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.files import atomic_file
+from pgcl_dist.storage.manifests import manifest_text, parse_manifest
+
+# How the loop tells the outside what it does, without knowing who listens.
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    """One finished step, counted from 1. Losses are those of the global batch."""
+
+    step: int
+    loss: float
+    semantic_loss: float
+    contextual_loss: float
+    seeds_per_second: float
+    effective_rank: float = 0.0
+    """How many directions the finest channels spread the batch over."""
+
+
+class Observer:
+    """Called on every rank. After a resume, steps since the last checkpoint are reported again."""
+
+    def on_steps(self, records: list[StepRecord]) -> None:
+        pass
+
+    def on_checkpoint(self, path: Path, step: int) -> None:
+        """Rank 0 has written `path`."""
+
+
+# A checkpoint is one safetensors file: weights, Adam's state, and a JSON header.
+#
+# Randomness is a function of the step, so there is no generator or loader state to keep.
+
+FORMAT, VERSION, CHECKPOINT = "checkpoint", 2, "checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    record: StepRecord
+    tensors: dict[str, torch.Tensor]
+
+    def restore(self, encoder: Encoder, optimizer: torch.optim.Optimizer) -> None:
+        self.restore_weights(encoder)
+        state = {i: self._under(f"adam.{name}.") for i, (name, _) in enumerate(encoder.named_parameters())}
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+    def restore_weights(self, encoder: Encoder) -> None:
+        encoder.load_state_dict(self._under("model."))
+
+    def _under(self, prefix: str) -> dict[str, torch.Tensor]:
+        return {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}
+
+
+def save_checkpoint(
+    path: Path, encoder: Encoder, optimizer: torch.optim.Optimizer, record: StepRecord, fingerprint: str
+) -> None:
+    tensors = {}
+    for name, parameter in encoder.named_parameters():
+        tensors[f"model.{name}"] = parameter.detach().cpu()
+        tensors |= {f"adam.{name}.{key}": value.cpu() for key, value in optimizer.state[parameter].items()}
+    header = {"graph_fingerprint": fingerprint, "tensors_checksum": _checksum(tensors), **asdict(record)}
+    del header["effective_rank"]  # a resumed run does not need it
+    with atomic_file(path) as draft:
+        save_file(tensors, draft, {"pgcl": manifest_text(FORMAT, VERSION, header)})
+
+
+def load_checkpoint(path: Path, fingerprint: str) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            header = parse_manifest((file.metadata() or {}).get("pgcl", ""), path, FORMAT, VERSION)
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if header.pop("tensors_checksum") not in (None, _checksum(tensors)):
+            raise SafetensorError("its checksum does not match")
+    except SafetensorError as error:
+        raise PGCLError(f"{path} is truncated or damaged ({error}). Delete it to start afresh.") from error
+    if header.pop("graph_fingerprint") != fingerprint:
+        raise PGCLError(f"{path} was trained on other data. Choose another `out`.")
+    return Checkpoint(StepRecord(**header), tensors)
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    return xxhash.xxh3_64_hexdigest(save(tensors))

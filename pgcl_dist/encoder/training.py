@@ -1,0 +1,282 @@
+"""Pre-training: one step, and the loop that serves local, distributed and resumed runs."""
+
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.distributed import ProcessGroup
+from torch.nn.parallel import DistributedDataParallel
+
+from pgcl_dist.config import Config
+from pgcl_dist.config.defaults import channels_by_scale, fine_share, semantic_weight, walk_share
+from pgcl_dist.config.settings import Scaling
+from pgcl_dist.console import progress, say
+from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint, save_checkpoint
+from pgcl_dist.encoder.compiled import CompiledOrEager
+from pgcl_dist.encoder.loss import Scale, contrastive_losses, share_of
+from pgcl_dist.encoder.model import Encoder, new_encoder
+from pgcl_dist.encoder.sampled import SamplingEncoder
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.buffers import release_buffers
+from pgcl_dist.ops.devices import explain_out_of_memory
+from pgcl_dist.ops.randomness import centres_of_step, step_keys, walk_key
+from pgcl_dist.ops.rows import FIT_ROWS, sample_ids
+from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.sampling.batch import Augmentation, Request, upload
+from pgcl_dist.sampling.walk_pairs import with_walk_ends
+
+# One optimiser step of pre-training (eq. 16), alone or as one rank of several.
+
+# Compiling takes in the order of a minute. An estimate: it has not been measured on a GPU.
+COMPILE_ABOVE_SEEDS = 4_000_000
+
+
+def _dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "auto":
+        is_fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bfloat16" if is_fast else "float32"
+    return getattr(torch, precision)
+
+
+def scales_of(config: Config, width: int) -> list[Scale]:
+    """Soft and walk positives draw a community together. The fine channels have little of either."""
+    settings, walks = config.pretrain, walk_share(config)
+    coarse, *fine = channels_by_scale(width, fine_share(config))
+    return [
+        Scale(settings.temperature, settings.soft_positives, walks, coarse),
+        *(Scale(settings.fine_temperature, 0.0, walks / 2, channels) for channels in fine),
+    ]
+
+
+class StepInput(NamedTuple):
+    batch: Any
+    partners: Tensor | None = None
+
+
+class Stepper:
+    def __init__(
+        self,
+        encoder: Encoder,
+        store: GraphStore,
+        config: Config,
+        device: torch.device,
+        group: ProcessGroup | None = None,
+    ) -> None:
+        self.store, self.config = store, config
+        self.rank, self.world_size = (0, 1) if group is None else (group.rank(), group.size())
+        self.group = group if self.world_size > 1 else None
+        settings = config.pretrain
+        self.batch_size = min(settings.batch_size, store.num_instances)
+        self.share = share_of(self.rank, self.world_size, self.batch_size)
+
+        self.scales = scales_of(config, encoder.out_channels)
+
+        augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
+        dtype = _dtype(settings.precision, device)
+        self.encoder = SamplingEncoder(encoder, store, config.sampler, augmentation, device, dtype)
+        is_long = settings.steps * self.batch_size >= COMPILE_ABOVE_SEEDS * self.world_size
+        wants_compile = settings.compile == "always" or (settings.compile == "auto" and is_long)
+        self.model: nn.Module = self.encoder
+        if wants_compile and self.encoder.uses_tiles:
+            self.model = CompiledOrEager(self.encoder, device)
+        if self.group is not None:
+            # All ranks start from one seed or checkpoint, and the graph's buffers must not be sent around.
+            # Newer torch deprecates the argument, but its successor is missing from the older ones.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self.model = DistributedDataParallel(
+                    self.model, process_group=group, broadcast_buffers=False, init_sync=False
+                )
+        self.optimizer = torch.optim.Adam(
+            encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    def draw(self, step: int) -> tuple[Request, np.ndarray | None]:
+        """This rank's share of a step's batch, and the columns of its rows' partners, if they have any."""
+        seed, own = self.config.seed, slice(self.share.start, self.share.stop)
+        centres, partners = centres_of_step(seed, step, self.store.num_instances, self.batch_size), None
+        if self.scales[0].walk_share:
+            centres, of_all = with_walk_ends(self.store, centres, walk_key(seed, step))
+            partners = of_all[own]
+        return Request(centres[own], step_keys(seed, step)), partners
+
+    def inputs(self, steps: range) -> Iterator[StepInput]:
+        ahead, behind = tee(map(self.draw, steps))
+        for batch, (_, partners) in zip(
+            self.encoder.inputs(request for request, _ in ahead), behind, strict=True
+        ):
+            yield StepInput(
+                batch, None if partners is None else upload(torch.tensor(partners), self.encoder.device)
+            )
+
+    def forward(self, item: StepInput) -> Tensor:
+        """Begins a step. Returns this rank's part of the figures of a `StepRecord`, the total loss first."""
+        self.optimizer.zero_grad()  # first, since a captured step writes over the last one's gradients
+        settings = self.config.pretrain
+        losses, rank = contrastive_losses(
+            self.model(item.batch),
+            self.share.start,
+            self.batch_size,
+            self.scales,
+            settings.cross_view,
+            self.group,
+            item.partners,
+        )
+        total = semantic_weight(self.config) * losses[0] + settings.contextual_weight * losses[1]
+        return torch.stack([total, *losses, rank / self.world_size])
+
+    def backward(self, losses: Tensor) -> None:
+        (losses[0] * self.world_size).backward()  # DDP averages the ranks' gradients, and we need their sum
+
+    def __call__(self, item: StepInput) -> Tensor:
+        losses = self.forward(item)
+        self.backward(losses)
+        self.optimizer.step()
+        return losses.detach()
+
+
+# The pre-training loop. The same one serves local, distributed and resumed runs.
+
+READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    encoder: Encoder
+    steps: int
+    loss: float | None
+    """The last step's; None for an untrained encoder."""
+    seeds_per_second: float
+    resumed_from_step: int
+
+
+@explain_out_of_memory("pretrain.batch_size or sampler.num_neighbors, or else model.hidden_channels")
+def train(
+    store: GraphStore,
+    config: Config,
+    folder: Path | None = None,
+    device: torch.device | str = "cpu",
+    observer: Observer | None = None,
+    group: dist.ProcessGroup | None = None,
+) -> TrainResult:
+    """Train up to `pretrain.steps`, from the checkpoint in `folder` if there is one.
+
+    The ranks of `group` share each batch. Without one it trains alone, whatever groups this process is in.
+    """
+    settings, observer = config.pretrain, observer or Observer()
+    if settings.steps and store.num_instances < 2:
+        raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
+    encoder = untrained_encoder(store, config)
+    stepper = Stepper(encoder, store, config, torch.device(device), group)
+
+    path = None if folder is None else folder / CHECKPOINT
+    last: StepRecord | None = None
+    if path is not None and path.exists():
+        checkpoint = load_checkpoint(path, store.fingerprint)
+        checkpoint.restore(encoder, stepper.optimizer)
+        last = checkpoint.record
+    first_step = saved_step = last.step if last else 0
+    if first_step > settings.steps:
+        raise PGCLError(f"{path} is at step {first_step}, past pretrain.steps={settings.steps}.")
+
+    pending: list[Tensor] = []
+    began = time.perf_counter()
+    with (
+        _deferred_interrupt(stepper.group is None) as interrupted,
+        progress("Pre-training", settings.steps, first_step, show=stepper.rank == 0) as advance,
+    ):
+        for step, item in enumerate(stepper.inputs(range(first_step, settings.steps)), first_step + 1):
+            pending.append(stepper(item))
+            advance(1)
+            is_stopping = interrupted.is_set()
+            is_due = step % settings.checkpoint_every == 0 or step == settings.steps or is_stopping
+            if not is_due and len(pending) < READ_LOSSES_EVERY:
+                continue
+            losses = _read_losses(pending, stepper, step, saved_step)
+            rate = (step - first_step) * stepper.batch_size / (time.perf_counter() - began)
+            records = [
+                StepRecord(i, total, semantic, contextual, rate, rank)
+                for i, (total, semantic, contextual, rank) in enumerate(losses, step - len(losses) + 1)
+            ]
+            pending, last = [], records[-1]
+            observer.on_steps(records)
+            if is_due and path is not None:
+                if stepper.rank == 0:
+                    save_checkpoint(path, encoder, stepper.optimizer, last, store.fingerprint)
+                if stepper.group is not None:
+                    dist.barrier(stepper.group)
+                saved_step = step
+                observer.on_checkpoint(path, step)
+            if is_stopping:
+                say(f"Stopped at step {step}." + (" The same command resumes from there." if path else ""))
+                raise KeyboardInterrupt
+    release_buffers()
+    loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)
+    return TrainResult(encoder, settings.steps, loss, rate, first_step)
+
+
+def untrained_encoder(store: GraphStore, config: Config) -> Encoder:
+    return new_encoder(config.model, _scaler_of(store, config.model.feature_scaling), config.seed)
+
+
+def _scaler_of(store: GraphStore, scaling: Scaling) -> FeatureScaler:
+    """With types, a column's size is that within its own type. No shift fills the other types' zeros."""
+    scaler = FeatureScaler.fit(store.x, scaling)
+    if store.node_types is None or not scaler.shift.any():
+        return scaler
+    scale = np.ones_like(scaler.scale)
+    for kind in store.types:
+        nodes = np.flatnonzero(store.is_of(kind.name))
+        rows = store.x[nodes[sample_ids(len(nodes), FIT_ROWS // 8)]][:, kind.columns].astype(np.float64)
+        size = np.sqrt((rows * rows).mean(0))
+        scale[kind.columns] = 1 / np.where(size > 0, size, 1)
+    return FeatureScaler(np.zeros_like(scale), scale, unit_rows=False)
+
+
+def _read_losses(pending: list[Tensor], stepper: Stepper, step: int, saved_step: int) -> list[list[float]]:
+    """The global batch's losses. Stops the run if they or the weights are not finite."""
+    losses = torch.stack(pending)
+    if stepper.group is not None:
+        dist.all_reduce(losses, group=stepper.group)
+    is_finite = losses.isfinite().all(1).tolist()
+    if not all(is_finite) or not all(w.detach().sum().isfinite() for w in stepper.model.parameters()):
+        failed = step if all(is_finite) else step - len(pending) + 1 + is_finite.index(False)
+        kept = f" The checkpoint of step {saved_step} is kept." if saved_step else ""
+        raise PGCLError(
+            f"The loss or the weights turned non-finite at step {failed}.{kept} Lower "
+            "pretrain.learning_rate, raise pretrain.temperature, or check model.feature_scaling."
+        )
+    return losses.tolist()
+
+
+@contextmanager
+def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
+    """Lets the step finish after Ctrl-C, so that it can be saved. A second Ctrl-C stops at once."""
+    interrupted = threading.Event()
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (wanted and is_ours and threading.current_thread() is threading.main_thread()):
+        yield interrupted
+        return
+
+    def defer(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt

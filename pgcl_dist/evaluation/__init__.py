@@ -1,0 +1,1 @@
+"""All that holds labels out: tasks, episodes, metrics and estimates."""

@@ -1,0 +1,362 @@
+"""The three kinds of task: a class for each node, a class for each graph, and missing links."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from pgcl_dist.config import Config, PromptConfig, PromptSettings, RowOrder
+from pgcl_dist.config.defaults import NO_PROMPT, prompt_settings
+from pgcl_dist.encoder.frozen import FrozenEncoder
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.episodes import Episodes, final_episodes, search_episodes
+from pgcl_dist.evaluation.metrics import (
+    Evaluation,
+    classification_scores,
+    confusion_matrices,
+    largest_class_confusion,
+    resampled_classes,
+    resampled_links,
+)
+from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
+from pgcl_dist.graph.id_order import in_id_order
+from pgcl_dist.graph.labels import Labels, has_labels, labels_among, load_labels
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.learner.fitting import head_named, head_of
+from pgcl_dist.learner.head import Classifier, LinkScorer
+from pgcl_dist.learner.links import link_scores, score_pairs
+from pgcl_dist.views.bank import Bank, Views
+from pgcl_dist.views.registry import views_of, with_views_of
+
+# What every kind of task knows.
+
+Split = TypeVar("Split")
+"""The labels or edges that a prompt is tuned on, and those that it is scored on."""
+
+
+@dataclass(frozen=True)
+class SearchSplits(Generic[Split]):
+    stages: list[Split]
+    tasks_seen: list[int]
+    """After each stage."""
+    labels_read: int
+    """Distinct labels over all stages; for links, validation edges."""
+    labels_fingerprint: str | None
+    notes: list[str]
+    overlap: float = 0.0
+    """As `Episodes.overlap`."""
+
+
+class Task(ABC, Generic[Split]):
+    """One kind of task on one graph. The graph is not read until it is needed."""
+
+    noun: ClassVar[str] = "nodes"
+    """What gets an embedding."""
+    metrics: ClassVar[tuple[str, ...]]
+    """A search maximises the first, unless it is told another."""
+
+    def __init__(self, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> None:
+        self.config, self.given, self.row_order = config, store, row_order
+        self._untyped_settings(config.prompt)  # refuses what does not suit the task
+
+    @cached_property
+    def type(self) -> str:
+        """`task.type`, or the one that goes without saying. Pre-training needs none."""
+        chosen = self.config.task.type
+        if chosen.count(":") > 1:
+            raise PGCLError(f"'{chosen}' names a relation. Links are between two types, as in user:movie.")
+        for name in chosen.split(":") if chosen else ():
+            self.given.type_named(name)
+        return "" if self.given.node_types is None else self.choose_type(chosen)
+
+    @property
+    def answered_type(self) -> str:
+        """That of the instances which get a row of answers."""
+        return self.type.partition(":")[0]
+
+    def choose_type(self, chosen: str) -> str:
+        types = self.given.types
+        usual = (
+            [kind for kind in types if kind.has_labels] or [kind for kind in types if kind.has_table] or types
+        )
+        if ":" in chosen or not (chosen or len(usual) == 1):
+            raise PGCLError(
+                f"{self.given.name} has the types {', '.join(kind.name for kind in types)}. "
+                f"Name one: task.type={usual[0].name}, or --type where the command has it."
+            )
+        return chosen or usual[0].name
+
+    @cached_property
+    def _ordered(self) -> tuple[GraphStore, np.ndarray | None]:
+        return in_id_order(self.given) if self.row_order == "ids" else (self.given, None)
+
+    @property
+    def store(self) -> GraphStore:
+        """The whole graph, in the order in which it is worked on."""
+        return self._ordered[0]
+
+    @property
+    def listed_rows(self) -> np.ndarray:
+        """The instances of `store` that have the task's type, in the order in which the user gave them."""
+        rows = self._ordered[1]
+        rows = np.arange(self.given.num_instances) if rows is None else rows
+        return rows[self.given.is_of(self.answered_type)] if self.type else rows
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The given store's own, in the order of `store`. They are for scoring only."""
+        labels, rows = load_labels(self.given), self._ordered[1]
+        if self.type:
+            labels = labels_among(labels, self.given.is_of(self.type))
+        return labels if rows is None else replace(labels, y=labels.y[rows.argsort()])
+
+    @property
+    def training_graph(self) -> GraphStore:
+        """All that pre-training, embedding and views may see, if the task is to be scored."""
+        return self.store
+
+    def is_training_graph_of(self, frozen: FrozenEncoder) -> bool:
+        return frozen.graph_fingerprint == self.training_graph.fingerprint
+
+    def settings(self, prompt: PromptConfig | None = None) -> PromptSettings:
+        """Of `prompt` or the config's own, with the task's defaults. Raises if they do not suit the task."""
+        prompt, store = prompt or self.config.prompt, self.given
+        settings = replace(self._untyped_settings(prompt), type=self.type)
+        return settings if settings.is_papers else with_views_of(store, settings, is_usual=not prompt.views)
+
+    def _untyped_settings(self, prompt: PromptConfig) -> PromptSettings:
+        settings = prompt_settings(self.config, self.given.num_instances, prompt)
+        head_named(settings.kind)
+        views_of(settings)
+        if prompt.views:  # the paper's heads read none of them, but a misspelt one is a mistake all the same
+            views_of(replace(settings, kind="adaptive", views=prompt.views))
+        self.check_settings(settings)
+        return settings
+
+    def check_settings(self, settings: PromptSettings) -> None:
+        """Refuse what makes no sense for this kind of task."""
+
+    def check_unseen(self, frozen: FrozenEncoder) -> None:
+        """Refuse an encoder that may have seen what `test_split` holds out."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def test_split(self) -> Split:
+        """What results are reported on."""
+
+    @abstractmethod
+    def search_splits(self, ends: list[int]) -> SearchSplits[Split]:
+        """What settings are chosen on, in stages that end at these numbers of tasks."""
+
+    @abstractmethod
+    def evaluate(
+        self, views: Views, split: Split, prompt: PromptConfig | None, references: bool
+    ) -> Evaluation:
+        """Tune and score. `references` adds the scores without a prompt, which a search does not need."""
+
+
+# What node and graph classification share: a prompt is tuned for many k-shot tasks at once.
+
+
+class Classification(Task[Episodes]):
+    @property
+    def title(self) -> str:
+        return f"{self.config.task.shots}-shot"
+
+    def test_split(self) -> Episodes:
+        if self.type and has_labels(self.given) and not self.labels.class_names:
+            raise PGCLError(f"The type '{self.type}' of {self.given.name} has no labels to score against.")
+        return final_episodes(self.labels, self.config.task)
+
+    def search_splits(self, ends: list[int]) -> SearchSplits[Episodes]:
+        episodes = search_episodes(self.labels, self.config.task, range(ends[-1]))
+        # In the given order, so that the fingerprint does not depend on the order of work.
+        return in_stages(episodes, ends, hashlib.sha256(load_labels(self.given).y.data).hexdigest()[:16])
+
+    def evaluate(
+        self, views: Views, split: Episodes, prompt: PromptConfig | None, references: bool
+    ) -> Evaluation:
+        bank, others = views.bank(self.settings(prompt)), {}
+        classifier, confusion = _fit_and_score(bank, split)
+        if references:
+            others["no_prompt"] = _fit_and_score(views.bank(self.settings(NO_PROMPT)), split)[1]
+            others["largest_class"] = largest_class_confusion(split)
+        resampled = resampled_classes(split, _predictor(classifier, bank)) if split.is_resampled else {}
+        return Evaluation(
+            description=f"{views.store.name}: {len(split)} {split.title} {bank.settings.task} tasks",
+            settings=bank.settings,
+            per_task=classification_scores(confusion),
+            references={name: classification_scores(counts) for name, counts in others.items()},
+            tuned_parameters=classifier.tuned_parameters,
+            loss_curve=classifier.losses.mean(0).tolist(),
+            view_weights=dict(
+                zip(bank.settings.views, classifier.view_weights.mean(0).tolist(), strict=True)
+            ),
+            confusion=confusion.sum(0),
+            class_names=split.class_names,
+            notes=split.notes,
+            resampled=resampled,
+        )
+
+
+def in_stages(episodes: Episodes, ends: list[int], fingerprint: str) -> SearchSplits[Episodes]:
+    stages = [replace(episodes[start:end], is_resampled=True) for start, end in pairwise([0, *ends])]
+    return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes, episodes.overlap)
+
+
+def _predictor(classifier: Classifier, bank: Bank) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda ids: classifier.predict(bank.rows(ids))
+
+
+def _fit_and_score(bank: Bank, episodes: Episodes) -> tuple[Classifier, np.ndarray]:
+    classifier = head_of(bank).fit(episodes.shots)
+    return classifier, confusion_matrices(episodes, _predictor(classifier, bank), bank.source.mapper)
+
+
+# A class for each node of one graph.
+
+
+class NodeTask(Classification):
+    metrics = ("accuracy", "balanced_accuracy", "macro_f1")
+
+
+# A class for each graph of a set.
+
+
+class GraphTask(Classification):
+    noun = "graphs"
+    metrics = ("balanced_accuracy", "accuracy", "macro_f1")
+
+    def check_settings(self, settings: PromptSettings) -> None:
+        if settings.diffusion:
+            raise PGCLError(
+                "prompt.diffusion runs over the edges between instances; a set of graphs has none."
+            )
+
+
+# Missing links of one graph. Its edges are split first, and all later stages see the training ones only.
+
+
+@dataclass(frozen=True)
+class LinkSplit:
+    training_fingerprint: str
+    val: HeldOutEdges
+    test: HeldOutEdges | None
+    """A search has none, and scores `val`."""
+
+
+class LinkTask(Task[LinkSplit]):
+    metrics = ("auc", "ap")
+    title = "links"
+
+    def choose_type(self, chosen: str) -> str:
+        pairs = list(dict.fromkeys(f"{each.source}:{each.target}" for each in self.given.relations.listed))
+        wanted = (f"{chosen}:{chosen}" if chosen and ":" not in chosen else chosen).split(":")
+        if not chosen and len(pairs) == 1:
+            return pairs[0]
+        if not {":".join(wanted), ":".join(wanted[::-1])} & set(pairs):
+            raise PGCLError(
+                f"Links are learnt from the edges between two types, and {self.given.name} has "
+                f"{', '.join(pairs)}. Name one pair with --type or task.type, the sources first."
+            )
+        return ":".join(wanted)
+
+    @cached_property
+    def _split(self) -> EdgeSplit:
+        return split_edges(self.store, self.config.task.split_seed, self.type)
+
+    @property
+    def training_graph(self) -> GraphStore:
+        return self._split.train
+
+    def check_settings(self, settings: PromptSettings) -> None:
+        if settings.refinement:
+            raise PGCLError("prompt.refinement moves class prototypes; a link task has none.")
+
+    def check_unseen(self, frozen: FrozenEncoder) -> None:
+        """Any other graph might share edges with this one, so only the split's own encoder is trusted."""
+        if frozen.config.pretrain.steps and not self.is_training_graph_of(frozen):
+            raise PGCLError(
+                f"This encoder was not trained on the training edges of this {self.store.name} split, so it "
+                "may have seen the held-out edges. Pre-train with task.kind=link and this task.split_seed, "
+                "in a new `out`."
+            )
+
+    def test_split(self) -> LinkSplit:
+        return LinkSplit(self.training_graph.fingerprint, self._split.val, self._split.test)
+
+    def search_splits(self, ends: list[int]) -> SearchSplits[LinkSplit]:
+        split = LinkSplit(self.training_graph.fingerprint, self._split.val, None)
+        return SearchSplits([split], [1], split.val.positive.shape[1], None, [])
+
+    def evaluate(
+        self, views: Views, split: LinkSplit, prompt: PromptConfig | None, references: bool
+    ) -> Evaluation:
+        if views.store.fingerprint != split.training_fingerprint:
+            raise PGCLError(
+                "These views were not made from the split's training edges, so they may leak the rest."
+            )
+        edges = split.test or split.val
+
+        def of_pairs(scorer: LinkScorer) -> tuple[np.ndarray, np.ndarray]:
+            return score_pairs(scorer, edges.positive), score_pairs(scorer, edges.negative)
+
+        def scores(scorer: LinkScorer) -> dict[str, np.ndarray]:
+            return {name: np.array([value]) for name, value in link_scores(*of_pairs(scorer)).items()}
+
+        bank, others = views.bank(self.settings(prompt)), {}
+        scorer = head_of(bank).fit_links(split.val)
+        if references:
+            others["no_prompt"] = scores(head_of(views.bank(self.settings(NO_PROMPT))).fit_links())
+        part = "test" if split.test else "validation"
+        return Evaluation(
+            description=f"{views.store.name}: {edges.positive.shape[1]:,} {part} edges",
+            settings=bank.settings,
+            per_task=scores(scorer),
+            references=others,
+            tuned_parameters=scorer.tuned_parameters,
+            loss_curve=scorer.losses,
+            view_weights=dict(zip(bank.settings.views, scorer.view_weights, strict=True)),
+            notes=[leak] if (leak := search_leak(self.config)) else [],
+            resampled={} if split.test else resampled_links(*of_pairs(scorer)),
+        )
+
+
+def search_leak(config: Config) -> str | None:
+    if config.sweep.searched_split in (None, config.task.split_seed):
+        return None
+    return (
+        f"These settings were searched on split {config.sweep.searched_split}, and some of its validation "
+        f"edges are test edges of split {config.task.split_seed}. Search each split with sweep.splits."
+    )
+
+
+# Every task, by its `task.kind`.
+
+TASKS: dict[str, type[Task[Any]]] = {"node": NodeTask, "graph": GraphTask, "link": LinkTask}
+
+
+def task_of(config: Config, store: GraphStore, row_order: RowOrder | None = None) -> Task[Any]:
+    """The task that `config` describes, which has the defaults that suit `store`.
+
+    `row_order` is that of the encoder or the run which the task is for, if there is one yet.
+    """
+    return TASKS[config.task.kind](config, store, row_order or config.sweep.searched_order or "ids")
+
+
+def was_trained_on(frozen: FrozenEncoder, store: GraphStore) -> bool:
+    """Whether `store` is the encoder's own graph: as it is, sorted by id, or less held-out edges."""
+    if store.fingerprint == frozen.graph_fingerprint:
+        return True
+    with suppress(PGCLError):  # it cannot even be split as the encoder's graph was
+        return task_of(frozen.config, store, frozen.row_order).is_training_graph_of(frozen)
+    return False

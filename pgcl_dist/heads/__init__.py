@@ -1,1 +1,0 @@
-"""A few labels weight the views and score the instances. `registry.py` lists the heads."""

@@ -1,0 +1,1 @@
+"""A few labels weight the views and score the instances."""

@@ -1,0 +1,199 @@
+"""From a user's labels to a prompt, for each head and each target."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.learner.adaptive import AdaptiveHead, fit_ridge
+from pgcl_dist.learner.blend import MAX_TREE_OUTPUTS, HeldOutLabels, Linear, blended, trees_for
+from pgcl_dist.learner.calibration import (
+    MAX_LOGITS,
+    Calibration,
+    class_weights_in,
+    cross_validate,
+    fit_classes,
+)
+from pgcl_dist.learner.described import Described
+from pgcl_dist.learner.head import Head
+from pgcl_dist.learner.paper import PaperHead
+from pgcl_dist.learner.prompt import FittedPrompt
+from pgcl_dist.learner.targets import Number, OneClass, SeveralLabels
+from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.base import View
+from pgcl_dist.views.columns import usual_columns
+
+# Every head, by its `prompt.kind`.
+
+HEADS: dict[str, type[Head]] = {
+    "adaptive": AdaptiveHead,
+    "none": PaperHead,
+    "linear": PaperHead,
+    "vectors": PaperHead,
+}
+
+
+def head_named(kind: str) -> type[Head]:
+    if kind not in HEADS:
+        raise PGCLError(
+            f"Bad value {kind!r} for prompt.kind: it takes {', '.join(HEADS)}.{did_you_mean(kind, HEADS)}"
+        )
+    return HEADS[kind]
+
+
+def head_of(bank: Bank, weighs_classes_alike: bool = False) -> Head:
+    return head_named(bank.settings.kind)(bank, weighs_classes_alike)
+
+
+# From a user's labels to a prompt, for each target.
+
+Columns = Sequence[type[View]] | None
+
+PSEUDO_COUNT = 2  # one more label in a class says little about its size
+TREES_FROM_MEAN, TREES_FROM_SECOND = 8, 5  # labels a class, and in the second largest
+MIN_FOR_SHARES, UNLABELLED_ROWS = 10, 4096
+MIN_NUMBERS, COVERAGE, LONG_TAIL = 5, 0.8, 1.5
+
+
+def fit_prompt(
+    bank: Bank,
+    ids: np.ndarray,
+    y: np.ndarray,
+    class_names: Sequence[str],
+    columns: Columns = None,
+    described: Described | None = None,
+    weighs_classes_alike: bool = False,
+) -> FittedPrompt:
+    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal.
+
+    Classes that are `described` need no labels: their texts are the start, which any labels move.
+    """
+    ids, y, count = np.asarray(ids, np.int64), np.asarray(y, np.int64), len(class_names)
+    _check_classes(len(bank), ids, y, count, needs_all=described is None)
+    sizes, linear, trees = np.bincount(y, minlength=count), [], None
+    positions, view_weights = y[:0], torch.tensor(bank.prior)
+    if len(y):
+        head = head_of(bank, weighs_classes_alike)
+        fit = fit_classes(head, ids, y, count)
+        positions, held_out = cross_validate(head, ids, y, count, with_lone=described is not None)
+        linear.append(Linear(fit.weight[0], fit.bias[0], held_out, OneClass.usual_scales[0]))
+        view_weights = fit.view_weights[0]
+    if described:
+        linear.append(described.part(bank, ids[positions]))
+    if (
+        count <= MAX_TREE_OUTPUTS
+        and sizes.mean() >= TREES_FROM_MEAN
+        and np.sort(sizes)[-2] >= TREES_FROM_SECOND
+    ):
+        trees = trees_for(bank, ids, y[:, None] == np.arange(count), _chosen(bank, columns))
+    # Lone labels would teach that prototypes are useless, as their own class had none.
+    held = HeldOutLabels(positions, torch.tensor(y[positions]), torch.tensor(sizes[y[positions]] > 1))
+    offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
+    prompt = blended(bank, OneClass(), class_names, view_weights, linear, trees, held, offsets)
+    # Labels that were picked so many a class say nothing of the classes' sizes.
+    is_even = np.ptp(sizes) == 0 and held.teaches.sum() >= MIN_FOR_SHARES
+    return _with_shares_of_graph(prompt, bank, ids) if is_even else prompt
+
+
+def fit_several_labels(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
+) -> FittedPrompt:
+    """`y` is `[n, labels]`: 1, 0, or NaN where it is not known."""
+    _check_adaptive(bank, SeveralLabels.name)
+    target, known = SeveralLabels(), torch.tensor(y, dtype=torch.float32)
+    shares = (known.nansum(0) + 0.5) / ((~known.isnan()).sum(0) + 1)
+    spread = (shares * (1 - shares)).sqrt()
+    ridge = fit_ridge(bank, ids, (known - known.nanmean(0)) / spread)
+    # Over its spread once more, a change in a share is one in its logit.
+    part = Linear(ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.usual_scales[0])
+    trees = trees_for(bank, ids, torch.where(known.isnan(), shares, known).numpy(), _chosen(bank, columns))
+    prompt = blended(
+        bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), shares.logit()
+    )
+    return replace(prompt, target=SeveralLabels(_best_cutoff(_held_out(prompt).sigmoid().numpy(), y)))
+
+
+def fit_number(
+    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
+) -> FittedPrompt:
+    """`y` is `[n, 1]`. The interval is conformal: it holds as large a share of the held-out errors."""
+    _check_adaptive(bank, Number.name)
+    if len(y) < MIN_NUMBERS:
+        raise PGCLError(f"A number and its interval need {MIN_NUMBERS} labels or more, not {len(y)}.")
+    target, zero = _scale_of(y[:, 0]), torch.zeros(1)
+    known = target.scores_of(torch.tensor(y, dtype=torch.float64))
+    ridge, trees = fit_ridge(bank, ids, known), trees_for(bank, ids, known.numpy(), _chosen(bank, columns))
+    part = Linear(ridge.weight, zero, ridge.held_out, target.usual_scales[0] if trees else 1.0)
+    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero)
+    errors = (_held_out(prompt) - known).abs().flatten().sort().values
+    return replace(
+        prompt, target=replace(target, reach=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item())
+    )
+
+
+FITS: dict[str, Callable[..., FittedPrompt]] = {
+    OneClass.name: fit_prompt,
+    SeveralLabels.name: fit_several_labels,
+    Number.name: fit_number,
+}
+
+
+def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.ndarray:
+    return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
+
+
+def _chosen(bank: Bank, columns: Columns) -> Sequence[type[View]]:
+    return usual_columns(bank.store, bank.settings) if columns is None else columns
+
+
+def _held_out(prompt: FittedPrompt) -> torch.Tensor:
+    assert prompt.calibration is not None
+    return prompt.calibration.held_out_scores
+
+
+def _with_shares_of_graph(prompt: FittedPrompt, bank: Bank, ids: np.ndarray) -> FittedPrompt:
+    others, held_out = unlabelled_sample(bank, ids, len(prompt.bias)), _held_out(prompt)
+    if len(others) < len(ids) or prompt.calibration is None:
+        return prompt
+    weights = class_weights_in(prompt.scorer(bank)(others), held_out)
+    calibration = Calibration(
+        prompt.calibration.held_out_positions, held_out + weights.log(), weights.numpy()
+    )
+    return replace(prompt, bias=prompt.bias + weights.log().numpy(), calibration=calibration)
+
+
+def _best_cutoff(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """Half the best F1, which is where calibrated probabilities reach it (Lipton et al., 2014)."""
+    is_known = ~np.isnan(y)
+    hits = y[is_known][np.argsort(-probabilities[is_known], kind="stable")].cumsum()
+    return round(float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()), 2)
+
+
+def _scale_of(values: np.ndarray) -> Number:
+    def skew(z: np.ndarray) -> float:
+        return float(np.mean(((z - z.mean()) / (z.std() or 1)) ** 3))
+
+    is_positive, unit = bool(values.min() >= 0), 0.0
+    if is_positive and skew(values) > LONG_TAIL:
+        unit = float(np.quantile(values[values > 0], 0.1))
+        values = np.log1p(values / unit)
+    return Number(float(values.mean()), float(values.std()) or 1.0, unit, is_positive)
+
+
+def _check_adaptive(bank: Bank, target: str) -> None:
+    if bank.settings.is_papers:
+        raise PGCLError(f"The paper's heads give one class. --target {target} needs prompt.kind=adaptive.")
+
+
+def _check_classes(
+    num_instances: int, ids: np.ndarray, y: np.ndarray, num_classes: int, needs_all: bool
+) -> None:
+    if num_classes < 2:
+        raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
+    if ids.shape != y.shape or (needs_all and not np.array_equal(np.unique(y), np.arange(num_classes))):
+        raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
+    if ((ids < 0) | (ids >= num_instances)).any() or len(np.unique(ids)) < len(ids):
+        raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {num_instances - 1}.")

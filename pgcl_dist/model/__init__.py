@@ -1,1 +1,0 @@
-"""The encoder, its loss, its plain reference and its frozen format."""

@@ -1,1 +1,0 @@
-"""What a sweep decides and remembers. Ray Tune only runs its trials (`cluster.tuning`)."""

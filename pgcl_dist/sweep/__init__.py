@@ -1,0 +1,1 @@
+"""Searching the settings: the space, the trials, the winner and the results."""

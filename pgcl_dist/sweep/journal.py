@@ -1,0 +1,114 @@
+"""One dataset's sweep on disk. Each trial is written as it ends, and a resumed sweep reads them back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from pgcl_dist.config import RowOrder
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.remote import child
+from pgcl_dist.storage.staging import Ledger, StagedFolder, changed_settings, peeked_folder
+from pgcl_dist.sweep.space import Values
+
+FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
+VERSION, TRIAL_VERSION = 2, 2
+LEARNER = 3
+"""Raise it with any change that moves the score of a trial: scores of two learners cannot be compared."""
+MANIFEST, TRIALS = "sweep.json", "trials"
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    """0 is the untuned default."""
+    encoder: int
+    values: Values
+    """What it changes of the prompt's settings."""
+    searched: Values
+    """Its value of every searched setting that bears on it, changed or not, the encoder's included."""
+    is_anchor: bool
+    """An encoder's first trial is never stopped, so that each encoder has a full score."""
+    state: Literal["running", "complete", "stopped", "failed"] = "running"
+    curve: list[dict[str, float]] = field(default_factory=list)
+    seconds: float = 0.0
+    error: str | None = None
+    resampled: list[float] = field(default_factory=list, repr=False)
+    """Its full score under other weightings of the labels."""
+
+    def scores(self, metric: str) -> list[float]:
+        return [point[metric] for point in self.curve]
+
+
+@dataclass
+class SearchedEncoder:
+    """An encoder that the sweep tries."""
+
+    values: Values
+    """What it changes of the pre-training settings."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """What ties a trial's run to it, once it is trained."""
+
+
+@dataclass
+class State:
+    identity: Values
+    """All that the trials' scores depend on."""
+    row_order: RowOrder = "ids"
+    left_to_defaults: list[str] = field(default_factory=list)
+    """The settings that the user did not choose. They keep their values if the defaults move."""
+    learner: int = LEARNER
+    trials_folder: str = TRIALS
+    run_id: str | None = None
+    encoders: list[SearchedEncoder] = field(default_factory=list)
+    final: dict[str, Any] = field(default_factory=dict)
+    """The last winner with its score on fresh tasks, so that it is scored only once."""
+
+
+def _read_state(folder: StagedFolder) -> State | None:
+    def parse(encoders: list[dict[str, Any]], **state: Any) -> State:
+        return State(encoders=[SearchedEncoder(**entry) for entry in encoders], **state)
+
+    return Ledger(folder, MANIFEST, FORMAT, VERSION).read(parse)
+
+
+def stored_state(address: str) -> State | None:
+    """That of the sweep at `address`, if one was begun there. Writes nothing."""
+    with peeked_folder(address) as folder:
+        return _read_state(folder)
+
+
+class Journal:
+    def __init__(self, folder: StagedFolder, fresh: State, num_samples: int) -> None:
+        """Take up the sweep in `folder`, or begin the `fresh` one. It is to have `num_samples` trials."""
+        self._folder, self._ledger = folder, Ledger(folder, MANIFEST, FORMAT, VERSION)
+        stored = _read_state(folder)
+        if stored is None and any(not path.name.startswith(".") for path in folder.path.iterdir()):
+            raise PGCLError(f"{self._ledger.where} holds other files than a sweep's. Choose another out.")
+        if stored and (changes := changed_settings(stored.identity, fresh.identity)):
+            raise self._ledger.refusal(f"{key} was {before} and is {now}" for key, before, now in changes[:5])
+        self.state = stored or fresh
+        names = sorted(path.name for path in (folder.path / self.state.trials_folder).glob("[0-9]*.json"))
+        self.trials = [trial for name in names if (trial := self._trial_ledger(name).read(Trial))]
+        if self.state.learner != LEARNER and len(self.trials) < num_samples:
+            self._begin_trials_again()
+
+    def _begin_trials_again(self) -> None:
+        """The encoders, which are the costly part, are used again. The earlier trials' files stay."""
+        earlier, state = child(self._ledger.where, self.state.trials_folder), self.state
+        say(f"The learner has changed since the trials in {earlier} were scored, so the trials begin again.")
+        self.trials, state.final, state.run_id = [], {}, None
+        state.learner, state.trials_folder = LEARNER, f"{TRIALS}-{LEARNER}"
+
+    def settings_of(self, trial: Trial) -> Values:
+        """All that it changes of the untuned default."""
+        return self.state.encoders[trial.encoder].values | trial.values
+
+    def save(self) -> None:
+        self._ledger.write(asdict(self.state))
+
+    def add(self, trial: Trial) -> None:
+        self._trial_ledger(f"{trial.number:04d}.json").write(asdict(trial))
+        self.trials.append(trial)
+
+    def _trial_ledger(self, name: str) -> Ledger:
+        return Ledger(self._folder, f"{self.state.trials_folder}/{name}", TRIAL_FORMAT, TRIAL_VERSION)

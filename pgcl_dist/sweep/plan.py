@@ -1,0 +1,160 @@
+"""What a sweep will do on each dataset. All of it is checked before anything starts or is written."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pgcl_dist.api.encoders import OpenedEncoder
+from pgcl_dist.api.sources import open_graph
+from pgcl_dist.config import Config, load_config
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import task_of
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.runs.folder import (
+    fixed_settings,
+    folder_name,
+    kept_defaults,
+    left_to_defaults,
+    similar_folders,
+)
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.remote import child
+from pgcl_dist.storage.staging import changed_settings
+from pgcl_dist.sweep.journal import State, stored_state
+from pgcl_dist.sweep.objective import Objective, objective_of
+from pgcl_dist.sweep.space import Space, Values, checked_space
+from pgcl_dist.tables.label_tables import LabelRows
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    config: Config
+    store: GraphStore
+    space: Space
+    objective: Objective
+    identity: Values
+    """All that the scores depend on. A sweep resumes only if this is unchanged."""
+    out: str
+    asked: Config
+    """The user's own settings, without those that follow from the graph."""
+    encoder: OpenedEncoder | None = None
+    """With a user's labels: the one whose prompt is searched."""
+
+    def fresh_state(self) -> State:
+        """What a sweep that begins now records."""
+        defaults = left_to_defaults(self.config, self.asked)
+        return State(self.identity, self.config.sweep.searched_order or "ids", defaults)
+
+    @property
+    def name(self) -> str:
+        return self.store.name + f", split {self.config.task.split_seed}" * (self.config.sweep.splits > 1)
+
+
+def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
+    if graph is not None or "name" in asked.data.model_fields_set or not asked.sweep.datasets:
+        plans = _plan_splits(asked, graph)
+        if asked.sweep.datasets:
+            say(f"One graph was named, so {plans[0].store.name} is searched in place of sweep.datasets.")
+    else:
+        configs = (load_config(asked, {"data.name": name}) for name in asked.sweep.datasets)
+        plans = [plan for config in configs for plan in _plan_splits(config, None)]
+    outs = [plan.out for plan in plans]
+    if twice := [plan.store.name for plan in plans if outs.count(plan.out) > 1]:
+        raise PGCLError(f"sweep.datasets has two graphs named {twice[0]}, which would share a folder.")
+    if len(plans) > 1 and asked.tracking.register_as:
+        raise PGCLError("tracking.register_as names one encoder. Sweep one dataset, or leave it unset.")
+    if asked.sweep.shared and (len(plans) < 2 or len({plan.config.task.kind for plan in plans}) > 1):
+        raise PGCLError("sweep.shared needs two or more sweep.datasets, all for one kind of task.")
+    return plans
+
+
+def plan_on_labels(asked: Config, encoder: OpenedEncoder, labels: LabelRows) -> SweepPlan:
+    """Only the prompt is searched, by cross-validation."""
+    if asked.sweep.datasets or asked.sweep.shared or asked.sweep.splits > 1:
+        raise PGCLError(
+            "--labels are for one graph. Leave sweep.datasets, sweep.shared and sweep.splits unset."
+        )
+    config, store = (
+        load_config(encoder.config, {"sweep.searched_order": encoder.frozen.row_order}),
+        encoder.store,
+    )
+    space = checked_space(asked, config, store)
+    if space.encoder:
+        raise PGCLError(
+            f"The encoder is frozen, so {next(iter(space.encoder))} cannot be searched with --labels."
+        )
+    objective = objective_of(encoder.task, labels)
+    plan = _identified(asked, config, store, space, objective, {"the encoder": encoder.frozen.key})
+    return _resumed(replace(plan, encoder=encoder), lambda _: replace(plan, encoder=encoder))
+
+
+def _plan_splits(asked: Config, graph: Any | None) -> list[SweepPlan]:
+    first, count = asked.task.split_seed, asked.sweep.splits
+    if count > 1 and (asked.task.kind != "link" or asked.sweep.shared):
+        raise PGCLError(
+            "sweep.splits searches each edge split apart. It needs task.kind=link, and no sweep.shared."
+        )
+    plans = [_plan(asked, graph)]
+    for seed in range(first + 1, first + count):
+        out = asked.out and child(asked.out, f"split-{seed}")
+        plans.append(_plan(load_config(asked, {"task.split_seed": seed}, out=out), graph))
+    return plans
+
+
+def _plan(asked: Config, graph: Any | None) -> SweepPlan:
+    config, store = open_graph(asked, graph)
+    plan = _checked_plan(asked, config, store)
+
+    def plan_under(state: State) -> SweepPlan:
+        kept = kept_defaults(config, asked, state.identity, state.left_to_defaults)
+        if state.row_order != (config.sweep.searched_order or "ids"):
+            kept["sweep.searched_order"] = state.row_order
+        return _checked_plan(asked, load_config(config, kept), store) if kept else plan
+
+    return _resumed(plan, plan_under)
+
+
+def _resumed(plan: SweepPlan, plan_under: Callable[[State], SweepPlan]) -> SweepPlan:
+    """The plan of the sweep that this command began, as `plan_under` its stored state; else `plan` itself."""
+    if state := stored_state(plan.out):
+        return replace(plan_under(state), out=plan.out)
+    for out in [] if plan.config.out else similar_folders(plan.out):
+        with suppress(PGCLError):  # it is damaged, or was for another graph
+            state = stored_state(out)
+            if state and not changed_settings(state.identity, (stored := plan_under(state)).identity):
+                return replace(stored, out=out)
+    return plan
+
+
+def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan:
+    try:
+        task = task_of(config, store)
+        task.test_split()
+        space, objective = checked_space(asked, config, store), objective_of(task)
+    except PGCLError as error:
+        raise PGCLError(f"{store.name}: {error}") from None
+    shared = {"sweep.shared": True} if config.sweep.shared else {}
+    return _identified(asked, config, store, space, objective, shared)
+
+
+def _identified(
+    asked: Config, config: Config, store: GraphStore, space: Space, objective: Objective, more: Values
+) -> SweepPlan:
+    identity = {
+        **more,
+        "the graph's fingerprint": store.fingerprint,
+        "the labels' fingerprint": objective.splits.labels_fingerprint,
+        **fixed_settings(config),
+        "sweep.metric": objective.metric,
+        "sweep.num_tasks by stage": objective.splits.tasks_seen,
+        "sweep.num_encoders": space.num_encoders,
+        **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
+    }
+    if store.content_key != store.fingerprint:
+        identity["the fingerprint of its directions and weights"] = store.content_key
+    name, code = folder_name(store), digest(identity)[:8]
+    out = child(config.out, name) if config.out else f"runs/{name}-sweep-{code}"
+    return SweepPlan(config, store, space, objective, json.loads(json.dumps(identity)), out, asked)

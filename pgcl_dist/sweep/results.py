@@ -1,0 +1,239 @@
+"""What a sweep hands back: the winner's config, the leaderboard and the report."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import yaml
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from pgcl_dist.config import Config
+from pgcl_dist.evaluation.metrics import TITLES
+from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.sweep.journal import Trial
+from pgcl_dist.sweep.objective import Objective
+from pgcl_dist.sweep.search import best_first
+from pgcl_dist.sweep.significance import Verdict
+from pgcl_dist.sweep.space import Values
+
+RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
+SHARED_RECIPE = "shared.yaml"
+RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}
+SHOWN_TRIALS = 5
+
+
+def recipe(config: Config, num_trials: int, labels_read: int) -> str:
+    """The winner as YAML. It leaves out where and on what the sweep ran, so it works on any machine."""
+    settings = {
+        "data": {"name": without_secrets(config.data.name)},
+        **config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS),
+        "sweep": {
+            "num_samples": num_trials,
+            "labels_read": labels_read,
+            "searched_order": config.sweep.searched_order or "ids",
+        },
+    }
+    header = "# Found by `pgcl sweep`. `pgcl run` and `pgcl evaluate` take it as it is.\n"
+    return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
+    """The whole prompt, so that it does not matter which settings the encoder brings."""
+    settings = {
+        **({"task": {"type": config.task.type}} if config.task.type else {}),
+        "prompt": config.prompt.model_dump(mode="json"),
+        "sweep": {"num_samples": num_trials, "labels_read": labels_read},
+    }
+    header = "# Found by `pgcl sweep --labels`. Give it to `pgcl predict`, after the encoder.\n"
+    return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def shared_recipe(config: Config, datasets: list[str]) -> str:
+    """Only what was set or found. The rest goes on following each graph."""
+    settings = config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS)
+    header = f"# Found by `pgcl sweep` on {json.dumps(datasets)} together. Other keys keep their defaults.\n"
+    return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str, Any]]:
+    """One row a trial, best first, all with the same columns."""
+    rows = [
+        {
+            "trial": trial.number,
+            "state": trial.state,
+            "tasks": [0, *objective.splits.tasks_seen][len(trial.curve)],
+            **{name: round(score, 3) for name, score in (trial.curve or [{}])[-1].items()},
+            "encoder": trial.encoder,
+            **{key: shown(value) for key, value in trial.searched.items()},
+        }
+        for trial in best_first(trials, objective.metric)
+    ]
+    columns = dict.fromkeys(name for row in rows for name in row)
+    return [{name: row.get(name) for name in columns} for row in rows]
+
+
+def shown(value: Any) -> str:
+    """As one would write it after `key=`."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def words(values: Values) -> str:
+    return " ".join(f"{key}={shown(value)}" for key, value in values.items())
+
+
+@dataclass(frozen=True)
+class DatasetSweep:
+    dataset: str
+    metric: str
+    metrics: dict[str, float]
+    """The winner's, on fresh tasks outside the pool; for links, on the test edges. See `is_fresh`."""
+    winner: int
+    settings: Values
+    """What the winner changes of the untuned default."""
+    search_score: float
+    default_search_score: float | None
+    labels_read: int
+    is_link: bool
+    config: str
+    encoder: str
+    run_id: str | None
+    resumed_trials: int
+    notes: list[str]
+    importances: dict[str, float] = field(repr=False)
+    trials: list[Trial] = field(repr=False)
+    """Best first."""
+    verdict: Verdict = field(default_factory=lambda: Verdict({}))
+    """In a shared sweep, that of the other datasets."""
+    default_metrics: dict[str, float] | None = None
+    """The untuned default's, on the same fresh tasks."""
+    is_fresh: bool = True
+    """False with a user's labels. `metrics` are then those of the search, and optimistic."""
+
+    @property
+    def noun(self) -> str:
+        return "validation edges" if self.is_link else "labels"
+
+    @property
+    def states(self) -> Counter[str]:
+        return Counter(trial.state for trial in self.trials)
+
+    @property
+    def leaders(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state == "complete"][:SHOWN_TRIALS]
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = {name: value for name, value in asdict(self).items() if name not in ("trials", "is_link")}
+        return facts | {"num_trials": len(self.trials), "trial_states": dict(self.states)}
+
+
+@dataclass(frozen=True)
+class SharedSweep:
+    verdict: Verdict
+    """Of all the datasets together."""
+    config: str
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    datasets: list[DatasetSweep]
+    shared: SharedSweep | None = None
+
+    @property
+    def labels_read(self) -> int:
+        return sum(sweep.labels_read for sweep in self.datasets)
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {"datasets": [sweep.to_dict() for sweep in self.datasets], "labels_read": self.labels_read}
+        return found | ({"shared": asdict(self.shared)} if self.shared else {})
+
+    def __rich__(self) -> Group:
+        lines = [line for sweep in self.datasets for line in _details(sweep, is_shared=bool(self.shared))]
+        noun = "validation edges" if all(sweep.is_link for sweep in self.datasets) else "labels"
+        total = f"The search read {self.labels_read:,} {noun} in all. None of them is in the fresh score."
+        if not self.datasets[0].is_fresh:
+            total = (
+                f"The scores are on the {self.labels_read:,} labels searched, so a winner's is optimistic."
+            )
+        if self.shared:
+            verdict = self.shared.verdict
+            total += " Each dataset's winner was chosen by the others."
+            lines += ["", f"All together: {words(verdict.settings) or 'the untuned default'}"]
+            lines += [f"  {verdict.sentence(noun)}", f"  Config: {self.shared.config}"]
+        best = [_best_trials(self.datasets[0])] if len(self.datasets) == 1 else []
+        # Never cut or wrapped, since they get copied.
+        copied = (Text(line, overflow="ignore", no_wrap=True) for line in lines)
+        return Group(*best, self._table(), Text(total), *copied)
+
+    def _table(self) -> Table:
+        table = Table("Dataset", "Metric", title="Winners", title_justify="left", caption_justify="left")
+        if self.datasets[0].is_fresh and not self.datasets[0].is_link:
+            table.caption = "± is the spread over tasks here, and a lead's standard error below."
+        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner"
+        fresh = ("Fresh: default", "Fresh: winner", "Fresh: no prompt") if self.datasets[0].is_fresh else ()
+        for title in (*titles, *fresh):
+            table.add_column(title, justify="right")
+        for sweep in self.datasets:
+            default = sweep.default_search_score
+            table.add_row(
+                Text(sweep.dataset),
+                TITLES[sweep.metric],
+                *(f"{n:,}" for n in (len(sweep.trials), sweep.states["stopped"], sweep.labels_read)),
+                "failed" if default is None else f"{default:.1f}",
+                f"{sweep.search_score:.1f}",
+                *(_fresh_cells(sweep) if fresh else ()),
+            )
+        return table
+
+
+def _fresh_cells(sweep: DatasetSweep) -> list[str | Text]:
+    spread = sweep.metrics.get(f"{sweep.metric}_std")
+    return [
+        f"{sweep.default_metrics[sweep.metric]:.1f}" if sweep.default_metrics else "-",
+        Text(f"{sweep.metrics[sweep.metric]:.1f}" + (f" ± {spread:.1f}" if spread else ""), "bold"),
+        f"{sweep.metrics[f'no_prompt_{sweep.metric}']:.1f}",
+    ]
+
+
+def description(sweep: DatasetSweep) -> str:
+    """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
+    summary = (
+        f"Trial {sweep.winner} won, of {len(sweep.trials)}. {sweep.verdict.sentence(sweep.noun)} "
+        f"This run has its scores on {'fresh tasks' if sweep.is_fresh else 'the held-out labels'}. "
+        f"The best trials by `{sweep.metric}` on the {sweep.labels_read:,} {sweep.noun} that the search read:"
+    )
+    leaders = [
+        f"{rank}. **{trial.scores(sweep.metric)[-1]:.1f}** trial {trial.number}: `{words(trial.searched)}`"
+        for rank, trial in enumerate(sweep.leaders, 1)
+    ]
+    return "\n".join([summary, "", *leaders])
+
+
+def _best_trials(sweep: DatasetSweep) -> Table:
+    table = Table("Trial", TITLES[sweep.metric], "Settings", title="Best trials", title_justify="left")
+    for trial in sweep.leaders:
+        number = str(trial.number) if trial.number else "0 (default)"
+        table.add_row(number, f"{trial.scores(sweep.metric)[-1]:.1f}", Text(words(trial.searched)))
+    return table
+
+
+def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
+    found = f"trial {sweep.winner}, {words(sweep.settings)}" if sweep.winner else "the untuned default"
+    return [
+        "",
+        f"{sweep.dataset}: {found}",
+        f"  {'Judged on the other datasets. ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
+        *(f"  {note}" for note in sweep.notes),
+        f"  Encoder: {sweep.encoder}",
+        f"  Config: {sweep.config}",
+        *(
+            []
+            if sweep.is_fresh
+            else [f"  Next: {shlex.join(['pgcl', 'predict', sweep.encoder, sweep.config])} --labels ..."]
+        ),
+        *([f"  MLflow run: {sweep.run_id}"] if sweep.run_id else []),
+    ]

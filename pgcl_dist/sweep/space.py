@@ -1,0 +1,186 @@
+"""The settings that a sweep searches, and the values that each may take."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    distribution_to_json,
+)
+
+from pgcl_dist.config import Config, fields, flatten, load_config, with_defaults
+from pgcl_dist.config.settings import Dimension
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.tasks import task_of
+from pgcl_dist.graph.store import GraphStore
+
+# What is searched when `sweep.space` names no prompt setting. Each entry reads as it would in YAML.
+
+_ADAPTIVE = {"prompt.kind": ["adaptive"]}
+_PAPER = {"prompt.kind": ["none", "linear", "vectors"]}
+_TUNED = {"prompt.kind": ["adaptive", "linear", "vectors"]}
+_GRAPH_BANKS = [
+    None,
+    ["contextual", "input", "distribution"],
+    ["contextual", "distribution", "subtrees"],
+    ["contextual", "size", "degrees"],
+]
+
+# Settings that shape a view are choices, not ranges: trials then share the views that others have built.
+_COMMON: dict[str, Any] = {
+    "prompt.kind": ["adaptive", "vectors", "linear"],
+    "prompt.alpha": {"choices": [0.3, 1.0, 3.0, "attention"], "when": _PAPER},
+    "prompt.center": {"choices": [False, True], "when": _PAPER},
+    "prompt.temperature": {"low": 0.05, "high": 1.0, "log": True, "when": _TUNED},
+    "prompt.learning_rate": {"low": 0.003, "high": 0.3, "log": True, "when": _TUNED},
+    "prompt.epochs": {"choices": [10, 20, 40, 80], "when": _TUNED},
+}
+
+DEFAULT_SPACES: dict[str, dict[str, Any]] = {
+    "node": _COMMON
+    | {
+        "prompt.diffusion": [0, 3, 10, 20],
+        "prompt.refinement": [0, 2, 5, 10],
+        "prompt.refinement_weight": {"low": 1.0, "high": 20.0, "log": True},
+        "prompt.components": {"choices": [16, 32, 64, 128], "when": _ADAPTIVE},
+        "prompt.homophily": {"choices": [None, 0.02, 0.5, 0.98], "when": _ADAPTIVE},
+    },
+    "graph": _COMMON
+    | {
+        "prompt.views": {"choices": _GRAPH_BANKS, "when": _ADAPTIVE},
+        "prompt.shrinkage": {"low": 0.05, "high": 5.0, "log": True, "when": _ADAPTIVE},
+        "prompt.bandwidth": {"choices": [0.25, 0.5, 1.0, 2.0, 4.0], "when": _ADAPTIVE},
+    },
+    "link": _COMMON
+    | {
+        "prompt.epochs": {"choices": [50, 100, 200], "when": _TUNED},
+        "prompt.diffusion": [3, 10],
+        "prompt.components": {"choices": [128, 256], "when": _ADAPTIVE},
+    },
+}
+
+
+# The search space, checked against the config before anything starts.
+
+Values = dict[str, Any]
+"""Dotted keys of the config, with values as JSON holds them."""
+
+PROMPT = "prompt."
+SEARCHABLE = (PROMPT, "model.", "pretrain.", "sampler.num_neighbors")
+DEFAULT_ENCODERS = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One searched setting as Optuna sees it. A choice goes by its position, so it can be any value."""
+
+    distribution: BaseDistribution
+    choices: list[Any] | None
+    when: dict[str, list[Any]]
+
+    def applies(self, values: Mapping[str, Any]) -> bool:
+        return all(values[key] in allowed for key, allowed in self.when.items())
+
+    def as_json(self) -> list[Any]:
+        return [self.choices or distribution_to_json(self.distribution), self.when]
+
+    def decode(self, drawn: Any) -> Any:
+        if self.choices is not None:
+            return self.choices[drawn]
+        if isinstance(self.distribution, FloatDistribution):  # a recipe should read well
+            return min(max(float(f"{drawn:.3g}"), self.distribution.low), self.distribution.high)
+        return drawn
+
+    def encode(self, value: Any) -> Any:
+        """`None` for a value outside the axis."""
+        if self.choices is not None:
+            return self.choices.index(value) if value in self.choices else None
+        assert isinstance(self.distribution, FloatDistribution | IntDistribution)
+        is_inside = (
+            isinstance(value, int | float) and self.distribution.low <= value <= self.distribution.high
+        )
+        return value if is_inside else None
+
+
+@dataclass(frozen=True)
+class Space:
+    encoder: dict[str, Axis]
+    """The outer level: each draw costs a pre-training run."""
+    prompt: dict[str, Axis]
+    num_encoders: int
+    notes: list[str]
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return self.encoder | self.prompt
+
+
+def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
+    """`asked` is the user's config, whose own keys stay fixed; `config` is that with the graph's defaults."""
+    dimensions, fixed = dict(config.sweep.space), flatten(asked.model_dump(exclude_unset=True))
+    notes = [f"{key} is set, so it is not searched." for key in dimensions if key in fixed]
+    if not any(key.startswith(PROMPT) for key in dimensions):
+        dimensions |= {
+            key: Dimension.model_validate(d) for key, d in DEFAULT_SPACES[config.task.kind].items()
+        }
+    # Encoders are drawn first, and a condition after the setting that it reads.
+    order = sorted(dimensions, key=lambda key: (key.startswith(PROMPT), bool(dimensions[key].when)))
+    axes = {}
+    for position, key in enumerate(order):
+        try:
+            if later := [name for name in dimensions[key].when if name in order[position:]]:
+                raise PGCLError(f"Its condition reads {later[0]}, which is not drawn before it.")
+            axes[key] = _axis(key, dimensions[key], config, store)
+        except PGCLError as error:
+            raise PGCLError(f"Cannot search {key} (sweep.space). {error}") from None
+    encoder = {key: axis for key, axis in axes.items() if key not in fixed and not key.startswith(PROMPT)}
+    prompt = {key: axis for key, axis in axes.items() if key not in fixed and key.startswith(PROMPT)}
+    return Space(encoder, prompt, _num_encoders(config, bool(encoder)), notes)
+
+
+def _axis(key: str, dimension: Dimension, config: Config, store: GraphStore) -> Axis:
+    when = {name: [_as_set(name, v) for v in values] for name, values in dimension.when.items()}
+    given = dimension.choices or [dimension.low, dimension.high]
+    values = list({json.dumps(value): value for value in (_as_set(key, v) for v in given)}.values())
+    if not key.startswith(SEARCHABLE):
+        raise PGCLError("A sweep searches prompt.*, model.*, pretrain.* and sampler.num_neighbors.")
+    for name, choices in {**when, key: values}.items():
+        for value in choices:
+            changed = load_config(config, {name: value})
+            task_of(with_defaults(changed, store.num_instances, store.is_graph_set), store)
+    kinds = {type(value) for value in values}
+    if dimension.choices is None:
+        if kinds not in ({int}, {float}):
+            raise PGCLError("It takes no range: list its choices.")
+        distribution = IntDistribution if kinds == {int} else FloatDistribution
+        return Axis(distribution(values[0], values[1], log=dimension.log), None, when)
+    if kinds <= {int, float}:  # in order, so that Optuna knows which choices are near each other
+        return Axis(IntDistribution(0, len(values) - 1), sorted(values), when)
+    return Axis(CategoricalDistribution(range(len(values))), values, when)
+
+
+def _as_set(key: str, value: Any) -> Any:
+    """`value` as the config holds it once it has been checked."""
+    settings = flatten(load_config({key: value}))
+    if key not in dict(fields()):
+        raise PGCLError(f"'{key}' is not one setting.")
+    return settings.get(key)
+
+
+def _num_encoders(config: Config, is_searched: bool) -> int:
+    sweep = config.sweep
+    count = sweep.num_encoders or (min(DEFAULT_ENCODERS, sweep.num_samples) if is_searched else 1)
+    if count > 1 and not is_searched:
+        raise PGCLError(
+            f"sweep.num_encoders={count} needs a model.*, pretrain.* or sampler.* key in sweep.space."
+        )
+    if count > sweep.num_samples:
+        raise PGCLError(
+            f"Each of the {count} encoders needs a trial, and sweep.num_samples is {sweep.num_samples}."
+        )
+    return count

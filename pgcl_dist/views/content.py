@@ -1,0 +1,160 @@
+"""The views of an instance's own features, and of the features around a node."""
+
+from typing import Self
+
+import numpy as np
+import torch
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.ops.pca import OVERSAMPLING, orthonormal, principal_axes
+from pgcl_dist.ops.rows import Rows, mapped
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.views.base import LESSER_WEIGHT, TINY, RowFunction, View, unchanged, unit
+from pgcl_dist.views.features import Features
+from pgcl_dist.views.graph_sets import GraphView
+from pgcl_dist.views.paths import mean_along, name_of, path_named
+
+# An instance's own features.
+
+NOISE_WEIGHT = 0.5
+
+
+class Input(View):
+    """The principal components. One of standardised features is shortened by its share of noise."""
+
+    name = "input"
+
+    @classmethod
+    def of(cls, argument: str) -> type[Self]:
+        """The features of another type than the task's."""
+        return cls.variant(argument, own_type=argument) if argument else cls
+
+    def describe(self) -> Rows:
+        features = Features(self)
+        return features.times(self.fitted("axes", lambda: self._denoised_axes(features)))
+
+    def _denoised_axes(self, features: Features) -> np.ndarray:
+        axes = features.axes(self.settings.components)
+        if features.is_text:
+            return axes
+        signal, variances = features.signal_variances(axes)
+        shares = signal / np.maximum(variances, TINY)
+        return axes * (NOISE_WEIGHT + (1 - NOISE_WEIGHT) * shares / max(shares.max(), TINY))
+
+
+class GraphInput(GraphView):
+    """The mean and the spread of each feature over a graph's nodes."""
+
+    name = "input"
+
+    def describe(self) -> Rows:
+        def moments(means: torch.Tensor, squares: torch.Tensor) -> torch.Tensor:
+            return torch.hstack([means, (squares - means * means - 1e-5 * squares).clamp_min(0).sqrt()])
+
+        z = self.node_features()
+        return mapped(moments, self.graph_means(z), self.graph_means(mapped(torch.square, z)))
+
+
+# The direction of the neighbours' features. No bank lists it; the views that read it share it.
+
+
+class Neighbors(View):
+    name, sources = "neighbors", (Input,)
+
+    def describe(self) -> Rows:
+        return self.adjacency.neighbor_mean(self.other(Input))
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return unit
+
+
+# What sets a node apart from its neighbours.
+
+NEIGHBORS_SHARE = 0.5
+
+
+class Contrast(View):
+    name, sources = "contrast", (Input, Neighbors)
+
+    def describe(self) -> Rows:
+        return mapped(
+            lambda own, around: own - NEIGHBORS_SHARE * around, self.other(Input), self.other(Neighbors)
+        )
+
+
+# The features of the neighbours' neighbours, who can be alike where neighbours are not.
+
+
+class TwoHop(View):
+    name, follows_edges, sources = "two_hop", True, (Neighbors,)
+
+    def describe(self) -> Rows:
+        return self.adjacency.neighbor_mean(self.other(Neighbors))
+
+
+# The features after two rounds of propagation, diffused.
+
+ROUNDS, POWER_ITERATIONS = 2, 2
+
+
+class SmoothedComponents(View):
+    """The principal components of `Â² X`: those in which neighbourhoods differ, not single nodes."""
+
+    name, settings_read = "smoothed_components", ("components",)
+
+    def describe(self) -> Rows:
+        features = Features(self)
+        return self.adjacency.diffuse(
+            features.times(self.fitted("axes", lambda: self._axes(features))), ROUNDS
+        )
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return unchanged
+
+    def _axes(self, features: Features) -> np.ndarray:
+        count = self.settings.components
+        is_narrow = features.width <= max(128, count + OVERSAMPLING)
+        basis = np.eye(features.width, dtype=np.float32) if is_narrow else features.axes(count + OVERSAMPLING)
+        for _ in range(0 if is_narrow else POWER_ITERATIONS):
+            y, basis = self.adjacency.diffuse(features.times(basis), 2 * ROUNDS), np.zeros_like(basis)
+            for part in row_chunks(len(y), features.row_cost):
+                basis += features.rows(part).T @ y[part]
+            basis = orthonormal(basis)
+        return basis @ principal_axes(
+            self.sample(self.adjacency.diffuse(features.times(basis), ROUNDS)), count
+        )
+
+
+class Smoothed(View):
+    name, follows_edges, weight = "smoothed", True, LESSER_WEIGHT
+    settings_read = ("components", "center", "diffusion", "restart")
+    sources = (SmoothedComponents,)
+
+    def describe(self) -> Rows:
+        return self.diffused(self.centered(self.other(SmoothedComponents)))
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return self.centering(z, "second_center")
+
+
+# The features of the nodes at the end of a path.
+
+
+class Walks(View):
+    """Each step is a mean over the view of the rest of the path."""
+
+    name, follows_edges, weight = "walks", True, 0.5
+
+    @classmethod
+    def of(cls, argument: str) -> type[Self]:
+        first, *rest = path_named(argument)
+        source = cls.of(name_of(*rest)) if rest else Input.of(first.end)
+        return cls.variant(argument, own_type=first.start, sources=(source,))
+
+    def describe(self) -> Rows:
+        if not self.argument:
+            raise PGCLError("The view 'walks' needs a path, as in walks:out.")
+        return mean_along(self.store, path_named(self.argument)[0], self.other(*self.sources))
+
+    def normalizer(self, z: Rows) -> RowFunction:
+        return self.centering_known(z)
