@@ -14,8 +14,6 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.storage.migrations.settings import REMOVED_KEYS, migrated_yaml
 
-# Follows the absolute path of a graph store into a copied or moved project folder.
-
 
 def relocated(name: str, named_in: Path, is_same_graph: Callable[[Path], bool] = lambda _: False) -> str:
     """The store that came along with the file `named_in`, which holds its old path `name`; else `name`.
@@ -42,8 +40,6 @@ def relocated(name: str, named_in: Path, is_same_graph: Callable[[Path], bool] =
 def _is_store(path: Path) -> bool:
     return os.path.isfile(path / "store.json")  # noqa: PTH113 (false, not an error, if we may not look)
 
-
-# From YAML files, mappings and `key=value` words to a checked `Config`.
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 

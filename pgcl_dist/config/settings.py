@@ -19,16 +19,12 @@ from pydantic import (
 
 from pgcl_dist.storage.jobs import in_ray_job
 
-# What all parts of the config share.
-
 
 class Section(BaseModel):
     """Immutable, strict about unknown keys, and documented by the docstring under each field."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
-
-# Settings that decide the encoder: data, sampling, model and pre-training.
 
 Readout = Literal["sum", "mean", "max", "seed"]
 Scaling = Literal["auto", "none", "unit", "tfidf", "standard"]
@@ -129,8 +125,6 @@ class PretrainConfig(Section):
     """Whether GPU steps are compiled and captured. `auto`: only in runs long enough to repay it."""
 
 
-# Settings of the downstream task and of the prompt that is tuned for it.
-
 TaskKind = Literal["node", "graph", "link"]
 Alpha = NonNegativeFloat | Literal["lambda", "attention"]
 
@@ -196,9 +190,6 @@ class PromptConfig(Section):
     bandwidth: PositiveFloat = 1.0
     """The width of the Gaussian kernel that compares whole graphs, in median squared distances. That for
     the roles of nodes is three times as wide."""
-
-
-# Settings of `pgcl sweep`.
 
 
 class Dimension(Section):
@@ -297,9 +288,6 @@ def _dimensions(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-# Settings of tracking and of the cluster. None changes a result.
-
-
 class TrackingConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -362,9 +350,6 @@ def cluster_address(config: ClusterConfig) -> str | None:
     return config.address or (
         inherited if inherited not in ("", "local") and "://" not in inherited else None
     )
-
-
-# The whole config.
 
 
 class Config(Section):

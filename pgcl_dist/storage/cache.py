@@ -1,4 +1,7 @@
-"""The cache: folders that can be made again, and are once they are damaged or evicted."""
+"""The cache: folders that can be made again, and are once they are damaged or evicted.
+
+Only what we wrote counts as an entry, since the user may keep other things in the same folder.
+"""
 
 import math
 import os
@@ -20,7 +23,6 @@ from pgcl_dist.storage.files import atomic_file, atomic_folder, clear_abandoned,
 from pgcl_dist.storage.holds import claim, hold
 from pgcl_dist.storage.migrations import UNRECORDED_CACHE_KINDS
 
-# What the cache holds: only what we wrote counts, as its folder may be one that the user also uses.
 
 DATA, ENCODERS, STORES, STAGED = "data", "encoders", "stores", "staged"
 KEPT = {
@@ -78,8 +80,6 @@ def _sizes(folder: str | Path) -> Iterator[int]:
         else:
             yield child.stat(follow_symlinks=False).st_size
 
-
-# Removes cache entries that nothing needs, and what they and killed commands leave behind.
 
 LIMIT_VARIABLE, DEFAULT_LIMIT = "PGCL_CACHE_LIMIT", "60GB"  # a job on 10 million nodes writes about 25
 
@@ -146,9 +146,6 @@ def clear_leftovers() -> None:
 
 def _named(folder: Path, pattern: str) -> list[Path]:
     return [path for path in folder.glob("*") if re.fullmatch(pattern, path.name)]
-
-
-# The cache: folders that can be made again, and are once they are damaged or evicted.
 
 
 def cache_dir(name: str) -> Path:

@@ -15,7 +15,6 @@ from filelock import FileLock
 
 from pgcl_dist.errors import DiskFullError, PGCLError
 
-# A full disk is one error with a path, whichever library was writing.
 
 # Arrow, DuckDB and safetensors quote the system's words and drop its number. sqlite and NumPy have their own.
 _NO_ROOM = re.compile(
@@ -59,8 +58,6 @@ def _lack_of_room(error: BaseException | None) -> BaseException | None:
         error = error.__cause__ or error.__context__
     return None
 
-
-# Writing that is whole or absent, by way of scratch that a kill does not leave behind for long.
 
 SCRATCH = ".draft-"
 _DRAFTS, _OLD, _READY = ".drafts", ".old", ".ready"

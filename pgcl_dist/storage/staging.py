@@ -17,7 +17,6 @@ from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.remote import RemoteFolder, child, is_remote, without_secrets
 
-# A folder that one process writes results to: in place, or in a local copy that goes out to S3.
 
 LOCK, OWNER = ".lock", ".owner"
 
@@ -97,8 +96,6 @@ def _lock(stack: ExitStack, path: Path, name: str) -> None:
             f"Another process is writing to {name}. Wait for it, or choose another out."
         ) from None
 
-
-# The JSON file that a run, a sweep or a reproduction resumes from.
 
 VERSION = 1
 State = TypeVar("State")
