@@ -23,7 +23,6 @@ from pgcl_dist.storage.files import atomic_file, atomic_folder, clear_abandoned,
 from pgcl_dist.storage.holds import claim, hold
 from pgcl_dist.storage.migrations import UNRECORDED_CACHE_KINDS
 
-
 DATA, ENCODERS, STORES, STAGED = "data", "encoders", "stores", "staged"
 KEPT = {
     DATA: "downloaded",

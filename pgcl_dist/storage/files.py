@@ -15,7 +15,6 @@ from filelock import FileLock
 
 from pgcl_dist.errors import DiskFullError, PGCLError
 
-
 # Arrow, DuckDB and safetensors quote the system's words and drop its number. sqlite and NumPy have their own.
 _NO_ROOM = re.compile(
     f"{os.strerror(errno.ENOSPC)}|{os.strerror(errno.EDQUOT)}|database or disk is full"

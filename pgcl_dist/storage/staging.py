@@ -17,7 +17,6 @@ from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.remote import RemoteFolder, child, is_remote, without_secrets
 
-
 LOCK, OWNER = ".lock", ".owner"
 
 

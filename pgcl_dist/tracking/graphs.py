@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlflow import MlflowClient
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.artifacts import missing_files
 from pgcl_dist.tracking.failures import reason
-from pgcl_dist.tracking.library import our_settings, transfer_timeout
+from pgcl_dist.tracking.library import (
+    ArtifactRepository,
+    MlflowClient,
+    get_artifact_repository,
+    our_settings,
+    transfer_timeout,
+)
 from pgcl_dist.tracking.run import GRAPH_RECEIPT, INCOMPLETE
 from pgcl_dist.tracking.store import client, sqlite_file, tracking_uri
 

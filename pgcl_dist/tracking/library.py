@@ -29,6 +29,8 @@ with environment(SILENT):
     from mlflow import MlflowClient, entities
     from mlflow.exceptions import MlflowException
     from mlflow.models import ModelSignature
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
     from mlflow.store.artifact.utils.models import get_model_name_and_version
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType, Object, Property
