@@ -120,7 +120,7 @@ class SavedEncoder:
         run_id = self._logged_by or self.run_id
         if not (self._logged_by or (run_id and self._tracking.enabled)):
             return None
-        from pgcl_dist.tracking.graphs import LoggedGraph
+        from pgcl_dist.tracking.artifacts import LoggedGraph
 
         logged = LoggedGraph.of_run(str(run_id), self._tracking)
         if logged is None:

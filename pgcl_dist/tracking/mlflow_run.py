@@ -14,14 +14,12 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import explain_full_disk
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.address import sqlite_file, tracking_uri
-from pgcl_dist.tracking.artifacts import check_bucket, upload_folder
-from pgcl_dist.tracking.datasets import log_dataset
+from pgcl_dist.tracking.artifacts import LoggedGraph, check_bucket, upload_folder
 from pgcl_dist.tracking.failures import is_outage, reason
-from pgcl_dist.tracking.graphs import LoggedGraph
 from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities, our_settings, transfer_timeout
 from pgcl_dist.tracking.outbox import Outbox
 from pgcl_dist.tracking.run import DATASET, GRAPH_RECEIPT, INCOMPLETE, PARENT, SOURCE_TAGS, Run, TrialRecord
-from pgcl_dist.tracking.store import client, experiment_id
+from pgcl_dist.tracking.store import client, experiment_id, log_dataset
 from pgcl_dist.tracking.trials import TrialRuns
 
 if TYPE_CHECKING:

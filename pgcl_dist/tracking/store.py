@@ -1,15 +1,19 @@
-"""A client for the store, which is made on first use."""
+"""The MLflow store: its client, its experiments, and the datasets that its table of runs shows."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from filelock import FileLock
 
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.address import sqlite_file, sqlite_uri, tracking_uri
-from pgcl_dist.tracking.library import MlflowClient, MlflowException
+from pgcl_dist.tracking.library import MlflowClient, MlflowException, entities
+from pgcl_dist.tracking.run import DATASET, FINGERPRINT
 
 ARTIFACTS = "mlruns"  # beside a sqlite file
 
@@ -63,3 +67,16 @@ def _create_once(path: Path) -> None:
         if not (path.is_file() and path.stat().st_size):
             with atomic_file(path) as draft:
                 SqlAlchemyStore(sqlite_uri(draft), artifacts_uri(path)).engine.dispose()
+
+
+DIGEST_LENGTH = 8  # as MLflow's own
+
+
+def log_dataset(store: MlflowClient, run_id: str, tags: Mapping[str, object]) -> None:
+    """Fill the table's Dataset column, which shows a run's inputs and none of its tags."""
+    """The graph that `tags` describe. MLflow ignores one that the run has already."""
+    name = str(tags[DATASET])
+    sizes = {key: value for key, value in tags.items() if key.startswith("data.num_")}
+    code = str(tags.get(FINGERPRINT) or digest(name))[:DIGEST_LENGTH]
+    dataset = entities.Dataset(name, code, "code", json.dumps({"tags": {}}), profile=json.dumps(sizes))
+    store.log_inputs(run_id, [entities.DatasetInput(dataset)])

@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
-from pgcl_dist.tracking.datasets import log_dataset
 from pgcl_dist.tracking.library import MlflowClient, entities
 from pgcl_dist.tracking.run import DATASET, PARENT, SOURCE_TAGS, TrialRecord
+from pgcl_dist.tracking.store import log_dataset
 
 NUMBER = "trial.number"
 

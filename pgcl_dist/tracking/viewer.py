@@ -1,5 +1,6 @@
-"""The MLflow UI on our store, on loopback."""
+"""MLflow's UI on loopback, and our saved view of its table of runs, whose own default shows no score."""
 
+import json
 import os
 import socket
 import subprocess
@@ -13,9 +14,28 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.address import is_server, sqlite_file, tracking_uri
 from pgcl_dist.tracking.failures import is_outage, reason
-from pgcl_dist.tracking.library import MlflowException, our_settings
-from pgcl_dist.tracking.runs_table import save_view
+from pgcl_dist.tracking.library import MlflowClient, MlflowException, our_settings
 from pgcl_dist.tracking.store import artifacts_uri, client, experiment_id
+
+VIEW = "pgcl"
+# The table leaves out those that no run has.
+SCORES = ("num_labels", "estimated_accuracy", "average_precision", "estimated_error", "accuracy", "auc")
+DATASET_COLUMN = "attributes.`Dataset`"
+WIDTHS = {"attributes.`Run Name`": 320, DATASET_COLUMN: 200}
+
+
+def save_view(store: MlflowClient, experiment: str) -> str | None:
+    """The view's key, or None in a store that we may only read."""
+    widths = WIDTHS | {f"metrics.`{name}`": 50 + 7 * len(name) for name in SCORES}
+    scores = [column for column in widths if column not in WIDTHS]
+    state = {"selectedColumns": [DATASET_COLUMN, *scores], "columnOrder": [*widths], "columnWidths": widths}
+    view = {"name": VIEW, "createdAt": int(1000 * time.time()), "state": json.dumps(state)}
+    try:
+        store.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
+    except MlflowException:
+        return None
+    return VIEW
+
 
 HOST = "127.0.0.1"
 
