@@ -13,7 +13,7 @@ from rich.table import Table
 import pgcl_dist
 from pgcl_dist.cluster.session import connect
 from pgcl_dist.config import ClusterConfig
-from pgcl_dist.sweep.journal import TRIALS
+from pgcl_dist.sweeps.journal import TRIALS
 
 
 def measure(dataset: str, trials: int, concurrency: int, is_tracked: bool, folder: Path) -> list[str]:

@@ -1,40 +1,29 @@
-"""Runs a prompt search's trials on Ray Tune, under ASHA.
+"""Runs the trials of a search on Ray Tune, and stops the weak ones early with ASHA.
 
-The search's own journal is what a sweep resumes from, so Tune keeps nothing and needs no shared storage.
+The caller proposes the trials and stores their results, so Tune keeps nothing and needs no shared storage.
 """
 
 import io
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from functools import partial
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
 from pgcl_dist.cluster.session import is_private
-from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.workers import Workers, wait_for
-from pgcl_dist.config import Config
+from pgcl_dist.config import ClusterConfig
 from pgcl_dist.console import say
-from pgcl_dist.encoder.embedding import embeddings_folder, open_embeddings
-from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.tasks import task_of
-from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.process import environment, keeping_handler, log_level
-from pgcl_dist.sweep.journal import Trial
-from pgcl_dist.sweep.objective import REDUCTION, Objective, Progress
-from pgcl_dist.sweep.search import PromptSearch
 
-MIN_ROUNDS = 8  # trials that start together learn nothing from each other
 CHECK_EVERY_S = 1.0
 RESUME_HINT = "Finished trials are kept; repeat the command to resume."
 TUNE_SETTINGS = {
@@ -44,30 +33,64 @@ TUNE_SETTINGS = {
 }
 
 
-def run_trials(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) -> None:
-    """Run what is left of `search` on the connected Ray. The embeddings of `store` are in the cache."""
-    config = search.config
-    concurrency = min(config.sweep.concurrency or search.remaining // MIN_ROUNDS, search.remaining) or 1
-    wanted = Workers(concurrency, config.cluster.cpus_per_worker or 1, 0)
-    worker = wait_for(wanted, config.cluster.wait_seconds, fewest=1)
+Scorer = Callable[[Any], Iterator[tuple[float | None, Any]]]
+"""Runs one trial on a worker. After each stage it yields the score, or None if it failed, and a report."""
+
+
+class Search(Protocol):
+    """The driver's side of a search. A trial is whatever `next_trial` returns."""
+
+    remaining: int
+    """At most this many trials are left."""
+
+    def has_more(self) -> bool: ...
+
+    def next_trial(self) -> Any | None: ...
+
+    def arguments(self, trial: Any) -> Any:
+        """What the `Scorer` is called with."""
+
+    def may_stop(self, trial: Any) -> bool: ...
+
+    def finish(self, trial: Any, report: Any) -> None:
+        """Take the last report of a trial that has ended or was stopped."""
+
+
+class EarlyStopping(NamedTuple):
+    """After each of `num_stages` stages, one trial in `reduction` goes on."""
+
+    num_stages: int
+    reduction: int
+    earlier: Sequence[Sequence[float]]
+    """The scores by stage of the trials that ran before, which new trials compete with."""
+
+    def rung(self, stage: int, score: float) -> dict[str, float]:
+        return {"budget": self.reduction ** (stage - 1), "score": score}
+
+
+def run_trials(
+    search: Search,
+    make_scorer: Callable[[], Scorer],
+    stopping: EarlyStopping,
+    concurrency: int,
+    cluster: ClusterConfig,
+) -> None:
+    """Run what is left of `search` on the connected Ray, up to `concurrency` trials at once.
+
+    `make_scorer` is sent to each worker and called there once, so that its trials can share their work.
+    """
+    worker = wait_for(Workers(concurrency, cluster.cpus_per_worker or 1, 0), cluster.wait_seconds, fewest=1)
     if is_private():  # elsewhere Tune goes on asking for the rest, and uses nodes that come late
         concurrency = worker.count
-    inputs = _TrialInputs(
-        frozen,
-        SharedFolder(store.path),
-        SharedFolder(embeddings_folder(frozen, store)),
-        config,
-        search.objective,
-        worker,
-    )
-    searcher = _Searcher(search)
+    inputs = _WorkerInputs(make_scorer, stopping, worker)
+    searcher = _Searcher(search, cluster.max_failures)
     with TemporaryDirectory() as scratch, _quiet_tune(), keeping_handler(signal.SIGINT):
         results = tune.Tuner(
-            tune.with_resources(tune.with_parameters(_PromptTrial, inputs=inputs), {"cpu": worker.cpus}),
+            tune.with_resources(tune.with_parameters(_StagedTrial, inputs=inputs), {"cpu": worker.cpus}),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=_ResumableASHA(search, searcher),
-                num_samples=search.remaining + config.cluster.max_failures,
+                scheduler=_ResumableASHA(stopping, searcher),
+                num_samples=search.remaining + cluster.max_failures,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -75,9 +98,9 @@ def run_trials(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) -
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_WorkerTimeout(worker.cpus, config.cluster.wait_seconds)],
+                callbacks=[_WorkerTimeout(worker.cpus, cluster.wait_seconds)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                failure_config=tune.FailureConfig(max_failures=config.cluster.max_failures),
+                failure_config=tune.FailureConfig(max_failures=cluster.max_failures),
             ),
         ).fit()
     if searcher.error:
@@ -91,58 +114,46 @@ def run_trials(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) -
 
 
 @dataclass(frozen=True)
-class _TrialInputs:
-    """What each worker gets once. The graph and the embeddings are mapped, not copied."""
+class _WorkerInputs:
+    """What each worker gets once."""
 
-    frozen: FrozenEncoder
-    graph: SharedFolder
-    embeddings: SharedFolder
-    config: Config
-    objective: Objective
+    make_scorer: Callable[[], Scorer]
+    stopping: EarlyStopping
     worker: Workers
 
 
-class _PromptTrial(tune.Trainable):
-    """One worker runs trial after trial, and keeps the views that they share."""
+class _StagedTrial(tune.Trainable):
+    """One worker, which runs trial after trial. A step is one stage."""
 
-    def setup(self, config: dict[str, Any], inputs: _TrialInputs) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], inputs: _WorkerInputs) -> None:  # type: ignore[override]
         inputs.worker.enter()
-        store, embeddings = GraphStore(inputs.graph.local()), open_embeddings(inputs.embeddings.local())
-        self._pipeline = Pipeline(inputs.frozen, task_of(inputs.config, store), store, embeddings=embeddings)
-        self._objective = inputs.objective
+        self._scorer, self._stopping = inputs.make_scorer(), inputs.stopping
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._stages = self._objective.run(
-            partial(self._pipeline.evaluate, prompt=new_config["prompt"], references=False)
-        )
+        self._stages = enumerate(self._scorer(new_config["arguments"]), 1)
         return True
 
     def step(self) -> dict[str, Any]:
-        progress = next(self._stages)
-        if progress.error:
-            return {"progress": progress, "done": True}
-        score = progress.curve[-1][self._objective.metric]
-        is_last = len(progress.curve) == len(self._objective.splits.stages)
-        return {"progress": progress, "done": is_last, **_rung(len(progress.curve), score)}
+        stage, (score, report) = next(self._stages)
+        if score is None:
+            return {"report": report, "done": True}
+        is_last = stage == self._stopping.num_stages
+        return {"report": report, "done": is_last, **self._stopping.rung(stage, score)}
 
     def cleanup(self) -> None:
         # Ray sends SIGTERM to a worker that is already leaving, and its handler then prints a traceback.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _rung(stage: int, score: float) -> dict[str, float]:
-    return {"budget": REDUCTION ** (stage - 1), "score": score}
-
-
 class _Searcher(tune.search.Searcher):
     """Tune's `OptunaSearch` would tell Optuna a stopped trial's mean over a few tasks as if it were final."""
 
-    def __init__(self, search: PromptSearch) -> None:
+    def __init__(self, search: Search, retries: int) -> None:
         super().__init__("score", "max")
-        self._search, self._retries, self.has_crashed = search, search.config.cluster.max_failures, False
-        self.running: dict[str, Trial] = {}
-        self.lost: list[Trial] = []
+        self._search, self._retries, self.has_crashed = search, retries, False
+        self.running: dict[str, Any] = {}
+        self.lost: list[Any] = []
         self.error: Exception | None = None
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
@@ -152,7 +163,10 @@ class _Searcher(tune.search.Searcher):
         if trial is None:
             return None if self.running else self.FINISHED  # a running trial may yet be lost
         self.running[trial_id] = trial
-        return {"prompt": self._search.prompt(trial)}
+        return {"arguments": self._search.arguments(trial)}
+
+    def may_stop(self, trial_id: str) -> bool:
+        return self._search.may_stop(self.running[trial_id])
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -163,9 +177,8 @@ class _Searcher(tune.search.Searcher):
             self._retries -= 1
             self.has_crashed = self._retries < 0
             return
-        progress: Progress = result["progress"]
         try:
-            self._search.finish(self.running.pop(trial_id), progress)
+            self._search.finish(self.running.pop(trial_id), result["report"])
         except (PGCLError, OSError) as failure:  # Tune would blame the trial for a full disk, and go on
             self.error = failure
 
@@ -174,22 +187,22 @@ class _Searcher(tune.search.Searcher):
 
 
 class _ResumableASHA(ASHAScheduler):
-    """ASHA that knows the trials of earlier runs, and never stops an anchor."""
+    """ASHA that knows the trials of earlier runs, and stops only those that the search lets it."""
 
-    def __init__(self, search: PromptSearch, searcher: _Searcher) -> None:
-        last = REDUCTION ** (len(search.objective.splits.stages) - 1)
-        super().__init__("budget", "score", "max", max_t=last, reduction_factor=REDUCTION)
-        self._running = searcher.running
-        for trial in search.earlier:
+    def __init__(self, stopping: EarlyStopping, searcher: _Searcher) -> None:
+        last = stopping.reduction ** (stopping.num_stages - 1)
+        super().__init__("budget", "score", "max", max_t=last, reduction_factor=stopping.reduction)
+        self._searcher = searcher
+        for number, scores in enumerate(stopping.earlier):
             # ASHA reads a trial's id only, and nothing of the controller.
-            stand_in: Any = SimpleNamespace(trial_id=f"earlier-{trial.number}")
-            self.on_trial_add(stand_in, stand_in)
-            for stage, score in enumerate(trial.scores(search.objective.metric), 1):
-                super().on_trial_result(stand_in, stand_in, _rung(stage, score))
+            earlier: Any = SimpleNamespace(trial_id=f"earlier-{number}")
+            self.on_trial_add(earlier, earlier)
+            for stage, score in enumerate(scores, 1):
+                super().on_trial_result(earlier, earlier, stopping.rung(stage, score))
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         decision = super().on_trial_result(tune_controller, trial, result)
-        return TrialScheduler.CONTINUE if self._running[trial.trial_id].is_anchor else decision
+        return decision if self._searcher.may_stop(trial.trial_id) else TrialScheduler.CONTINUE
 
 
 class _WorkerTimeout(tune.Callback):

@@ -1,12 +1,14 @@
 """`sweep`: search the settings on labelled datasets, or on a user's own few labels."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pgcl_dist.commands import shared_options as shared
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Argument, command
 
 if TYPE_CHECKING:
-    from pgcl_dist.sweep.results import SweepResult
+    from pgcl_dist.sweeps.results import SweepResult
 
 
 @command()
@@ -37,16 +39,41 @@ def sweep(
         >>> (mine,) = sweep("model", labels="labels.csv").datasets
         >>> predict("model", mine.config, labels="labels.csv")
     """
-    from pgcl_dist.api.applying import keeping_labels, label_tables
-    from pgcl_dist.sweep.run import sweep
+    from pgcl_dist.api.applying import given_labels, label_tables, open_pipeline
+    from pgcl_dist.api.sources import split_sources
+    from pgcl_dist.sweeps.plan import plan_on_labels, plan_sweeps
+    from pgcl_dist.sweeps.run import run_sweeps
 
-    return sweep(
-        *sources,
-        type=type,
-        labels=keeping_labels(label_tables(labels), keep_label) if keep_label else labels,
+    tables = label_tables(labels)
+    if bool(tables) != (bool(sources) and _names_encoder(sources[0], bool(tables))):
+        raise PGCLError(
+            "A sweep on your own labels takes an encoder and the labels: pgcl sweep ENCODER --labels FILE."
+        )
+    if not tables:
+        asked, graph = split_sources((*sources, {"task.type": type} if type else None), settings)
+        return run_sweeps(plan_sweeps(asked, graph))
+    encoder, *others = sources
+    opened, pipeline = open_pipeline(encoder, others, settings, type_name=type)
+    given = given_labels(
+        pipeline,
+        tables,
         id_column=id_column,
         label_column=label_column,
+        keep_label=keep_label,
         encoding=encoding,
         drop_unknown=drop_unknown,
-        **settings,
     )
+    asked, _ = split_sources(others, settings)
+    return run_sweeps([plan_on_labels(asked, opened, given)])
+
+
+def _names_encoder(source: Any, is_expected: bool) -> bool:
+    """Whether `source` is an encoder's address. Where one `is_expected`, so is any word but a setting."""
+    from pgcl_dist.runs.saved_encoder import is_mlflow_address
+
+    if not isinstance(source, str | os.PathLike):
+        return False
+    address = os.fspath(source)
+    if is_mlflow_address(address) or os.path.isdir(address):  # noqa: PTH112 (false, not an error, if too long)
+        return True
+    return is_expected and "=" not in address

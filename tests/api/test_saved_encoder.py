@@ -19,7 +19,7 @@ from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.runs.folder import keep_graph
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.staging import staged_folder
-from pgcl_dist.sweep.results import recipe
+from pgcl_dist.sweeps.results import recipe
 from tests.graphs import community_graph
 from tests.s3 import s3_server
 

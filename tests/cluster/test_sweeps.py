@@ -20,7 +20,7 @@ from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels, save_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.storage.checksums import record_checksums
-from pgcl_dist.sweep.journal import Journal
+from pgcl_dist.sweeps.journal import Journal
 from tests.cluster.processes import descendants_named
 from tests.graphs import community_graph, graph_set
 from tests.runs import SMALL, files_in
@@ -256,7 +256,7 @@ def test_a_killed_worker_changes_nothing(finished, store, tmp_path, monkeypatch,
     killed = []
 
     def kill_the_worker():
-        for worker in descendants_named("ray::_PromptTrial") + descendants_named("ray::ResourceTrainable"):
+        for worker in descendants_named("ray::_StagedTrial") + descendants_named("ray::ResourceTrainable"):
             worker.kill()
             killed.append(worker)
 

@@ -188,7 +188,7 @@ def main():
     write_model()
     with interrupted_after("pgcl_dist.encoder.training.Stepper.__call__", 5):
         pgcl_dist.pretrain(*HALF_RUN)
-    with interrupted_after("pgcl_dist.sweep.journal.Journal.add", 6):
+    with interrupted_after("pgcl_dist.sweeps.journal.Journal.add", 6):
         pgcl_dist.sweep(*HALF_SWEEP)
     for folder in ("stores", "tables", "runs", "prompts", "model"):
         shutil.copytree(folder, RELEASE.project / folder)

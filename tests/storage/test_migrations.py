@@ -11,9 +11,9 @@ from pgcl_dist import PGCLError
 from pgcl_dist.config import defaults, load_config
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.storage.staging import staged_folder
-from pgcl_dist.sweep.journal import Journal, Trial
-from pgcl_dist.sweep.plan import plan_sweeps
-from pgcl_dist.sweep.results import recipe
+from pgcl_dist.sweeps.journal import Journal, Trial
+from pgcl_dist.sweeps.plan import plan_sweeps
+from pgcl_dist.sweeps.results import recipe
 
 QUICK = ("model.hidden_channels=8", "pretrain.steps=2", "tracking.enabled=false", "device=cpu")
 PACKAGE = Path(pgcl_dist.__file__).parent

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pgcl_dist import PGCLError
 from pgcl_dist.config import flatten, load_config, with_defaults
 from pgcl_dist.evaluation.tasks import task_of
-from pgcl_dist.sweep.search import Proposer, importances
-from pgcl_dist.sweep.space import checked_space
+from pgcl_dist.sweeps.search import Proposer, importances
+from pgcl_dist.sweeps.space import checked_space
 from tests.runs import REPOSITORY
 
 

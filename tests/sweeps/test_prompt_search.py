@@ -11,11 +11,11 @@ from pgcl_dist.evaluation.tasks import search_leak, task_of
 from pgcl_dist.graph.edge_split import split_edges
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.storage.staging import StagedFolder
-from pgcl_dist.sweep.journal import Journal
-from pgcl_dist.sweep.objective import Progress
-from pgcl_dist.sweep.plan import plan_sweeps
-from pgcl_dist.sweep.results import recipe
-from pgcl_dist.sweep.search import PromptSearch
+from pgcl_dist.sweeps.journal import Journal
+from pgcl_dist.sweeps.plan import plan_sweeps
+from pgcl_dist.sweeps.results import recipe
+from pgcl_dist.sweeps.scoring import Progress
+from pgcl_dist.sweeps.search import PromptSearch
 from pgcl_dist.views.bank import Views
 
 
@@ -40,7 +40,7 @@ def search_of(plan, folder):
 
 
 def finish(search, trial, views):
-    search.finish(trial, last_progress(search.config, search.objective, views, search.prompt(trial)))
+    search.finish(trial, last_progress(search.config, search.objective, views, search.arguments(trial)))
 
 
 def test_stages_add_up_to_all_tasks_as_one_batch(dense_store):

@@ -8,7 +8,7 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.remote import child
 from pgcl_dist.storage.staging import Ledger, StagedFolder, changed_settings, peeked_folder
-from pgcl_dist.sweep.space import Values
+from pgcl_dist.sweeps.space import Values
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 VERSION, TRIAL_VERSION = 2, 2

@@ -7,8 +7,8 @@ from pgcl_dist import PGCLError
 from pgcl_dist.evaluation.episodes import Episodes
 from pgcl_dist.evaluation.metrics import label_weights, resampled_classes, resampled_links
 from pgcl_dist.learner.links import link_scores
-from pgcl_dist.sweep.journal import Trial
-from pgcl_dist.sweep.significance import judge, key_of
+from pgcl_dist.sweeps.journal import Trial
+from pgcl_dist.sweeps.scoring import judge, key_of
 
 
 def trial(number, score, resampled=(), state="complete"):

@@ -16,9 +16,9 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from pgcl_dist.config import Config, PromptConfig, flatten, load_config
 from pgcl_dist.evaluation.tasks import Task
 from pgcl_dist.process import log_level
-from pgcl_dist.sweep.journal import Journal, Trial
-from pgcl_dist.sweep.objective import Objective, Progress
-from pgcl_dist.sweep.space import PROMPT, Axis, Space, Values
+from pgcl_dist.sweeps.journal import Journal, Trial
+from pgcl_dist.sweeps.scoring import Objective, Progress
+from pgcl_dist.sweeps.space import PROMPT, Axis, Space, Values
 
 # Optuna: which settings to try next, and which of them mattered.
 
@@ -183,8 +183,12 @@ class PromptSearch:
         self._started.append(Trial(number, self._encoder, values, self._searched(values), is_anchor))
         return self._started[-1]
 
-    def prompt(self, trial: Trial) -> PromptConfig:
+    def arguments(self, trial: Trial) -> PromptConfig:
+        """The prompt's settings that a worker scores for `trial`."""
         return load_config(self.config, trial.values).prompt
+
+    def may_stop(self, trial: Trial) -> bool:
+        return not trial.is_anchor
 
     def finish(self, trial: Trial, progress: Progress) -> None:
         is_complete = len(progress.curve) == len(self.objective.splits.stages)

@@ -1,13 +1,14 @@
-"""What a sweep hands back: the winner's config, the leaderboard and the report."""
+"""What a sweep hands back: the winner's config, the leaderboard, the chart and the summary."""
 
 import json
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import yaml
+from matplotlib.figure import Figure
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
@@ -15,11 +16,12 @@ from rich.text import Text
 from pgcl_dist.config import Config
 from pgcl_dist.evaluation.metrics import TITLES
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.sweep.journal import Trial
-from pgcl_dist.sweep.objective import Objective
-from pgcl_dist.sweep.search import best_first
-from pgcl_dist.sweep.significance import Verdict
-from pgcl_dist.sweep.space import Values
+from pgcl_dist.sweeps.journal import Trial
+from pgcl_dist.sweeps.scoring import Objective, SignificanceTest
+from pgcl_dist.sweeps.search import best_first
+from pgcl_dist.sweeps.space import Values
+
+# What a sweep hands back: the winner's config, the leaderboard and the report.
 
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
 SHARED_RECIPE = "shared.yaml"
@@ -107,7 +109,7 @@ class DatasetSweep:
     importances: dict[str, float] = field(repr=False)
     trials: list[Trial] = field(repr=False)
     """Best first."""
-    verdict: Verdict = field(default_factory=lambda: Verdict({}))
+    verdict: SignificanceTest = field(default_factory=lambda: SignificanceTest({}))
     """In a shared sweep, that of the other datasets."""
     default_metrics: dict[str, float] | None = None
     """The untuned default's, on the same fresh tasks."""
@@ -133,7 +135,7 @@ class DatasetSweep:
 
 @dataclass(frozen=True)
 class SharedSweep:
-    verdict: Verdict
+    verdict: SignificanceTest
     """Of all the datasets together."""
     config: str
 
@@ -237,3 +239,19 @@ def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
         ),
         *([f"  MLflow run: {sweep.run_id}"] if sweep.run_id else []),
     ]
+
+
+# Which settings mattered, as a bar chart. It is built without pyplot, so it needs no screen.
+
+
+def importance_plot(importances: Mapping[str, float], num_trials: int) -> Figure:
+    keys = sorted(importances, key=lambda key: importances[key])
+    figure = Figure((7.5, 1.4 + 0.35 * len(keys)), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(keys, [100 * importances[key] for key in keys]), fmt="%.0f", padding=3)
+    axes.set(
+        title=f"Which settings moved the score, over {num_trials} trials", xlabel="Importance (fANOVA), %"
+    )
+    axes.margins(x=0.08)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure

@@ -23,9 +23,9 @@ from pgcl_dist.runs.folder import (
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import child
 from pgcl_dist.storage.staging import changed_settings
-from pgcl_dist.sweep.journal import State, stored_state
-from pgcl_dist.sweep.objective import Objective, objective_of
-from pgcl_dist.sweep.space import Space, Values, checked_space
+from pgcl_dist.sweeps.journal import State, stored_state
+from pgcl_dist.sweeps.scoring import Objective, objective_of
+from pgcl_dist.sweeps.space import Space, Values, checked_space
 from pgcl_dist.tables.label_tables import LabelRows
 
 

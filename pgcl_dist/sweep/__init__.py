@@ -1,1 +1,0 @@
-"""Searching the settings: the space, the trials, the winner and the results."""

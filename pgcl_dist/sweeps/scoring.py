@@ -1,0 +1,220 @@
+"""How a trial is scored, and whether its lead over the default is more than chance explains.
+
+The `Objective` is all that a trial receives of the labels and of the held-out edges.
+"""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from pgcl_dist.config import Config, PromptConfig
+from pgcl_dist.encoder.embedding import open_embeddings
+from pgcl_dist.encoder.frozen import FrozenEncoder
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.episodes import folds_of
+from pgcl_dist.evaluation.metrics import Evaluation, task_noise
+from pgcl_dist.evaluation.tasks import SearchSplits, Task, in_stages, task_of
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.storage.checksums import digest
+from pgcl_dist.sweeps.journal import Journal, Trial
+from pgcl_dist.sweeps.space import Values
+from pgcl_dist.tables.label_tables import LabelRows
+
+# What a trial is scored on. This is all that it receives of the labels and of the held-out edges.
+
+REDUCTION = 3  # each stage brings the tasks seen to this many times what they were
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a trial has come."""
+
+    curve: list[dict[str, float]] = field(default_factory=list)
+    """After each stage, every metric's mean over the tasks so far."""
+    seconds: float = 0.0
+    error: str | None = None
+    resampled: list[float] = field(default_factory=list)
+    """After the last stage: the score, had the labels been others (`tasks/resampling.py`)."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    splits: SearchSplits[Any]
+
+    def run(self, evaluate: Callable[[Any], Evaluation]) -> Iterator[Progress]:
+        """Score one stage after another, each as one batch. Settings that do not work end the trial."""
+        stages: list[Evaluation] = []
+        curve: list[dict[str, float]] = []
+        seconds = 0.0
+        for stage in self.splits.stages:
+            start = time.perf_counter()
+            try:
+                stages.append(evaluate(stage))
+            except PGCLError as error:
+                yield Progress(curve, seconds, str(error))
+                return
+            means = {name: float(_per_task(stages, name).mean()) for name in stages[0].per_task}
+            curve, seconds = [*curve, means], seconds + time.perf_counter() - start
+            is_last = len(stages) == len(self.splits.stages)
+            yield Progress(curve, seconds, resampled=self._resampled(stages) if is_last else [])
+
+    def _resampled(self, stages: list[Evaluation]) -> list[float]:
+        sizes = [len(stage.per_task[self.metric]) for stage in stages]
+        of_labels = np.average([stage.resampled[self.metric] for stage in stages], axis=0, weights=sizes)
+        return (of_labels + task_noise(_per_task(stages, self.metric), self.splits.overlap)).round(3).tolist()
+
+
+def _per_task(stages: list[Evaluation], metric: str) -> np.ndarray:
+    return np.concatenate([stage.per_task[metric] for stage in stages])
+
+
+def trial_scorer(
+    objective: Objective,
+    frozen: FrozenEncoder,
+    config: Config,
+    graph: Callable[[], Path],
+    embeddings: Callable[[], Path],
+) -> Callable[[PromptConfig], Iterator[tuple[float | None, Progress]]]:
+    """A worker's function from a prompt's settings to its score and progress after each stage.
+
+    `graph` and `embeddings` give their folders on the worker's node. Its trials share the views they build.
+    """
+    store = GraphStore(graph())
+    pipeline = Pipeline(frozen, task_of(config, store), store, embeddings=open_embeddings(embeddings()))
+
+    def stages(prompt: PromptConfig) -> Iterator[tuple[float | None, Progress]]:
+        for progress in objective.run(partial(pipeline.evaluate, prompt=prompt, references=False)):
+            yield None if progress.error else progress.curve[-1][objective.metric], progress
+
+    return stages
+
+
+def objective_of(task: Task[Any], labels: LabelRows | None = None) -> Objective:
+    """On a user's `labels`, or else on the search pool of the graph's own."""
+    sweep, kind = task.config.sweep, task.config.task.kind
+    if sweep.metric not in (None, *task.metrics):
+        raise PGCLError(f"A {kind} task has no {sweep.metric}. sweep.metric takes {', '.join(task.metrics)}.")
+    # No dataset's scores may decide which trials the others see, and a few folds say too little.
+    has_one_stage = sweep.shared or (labels is not None and "stages" not in sweep.model_fields_set)
+    stages = 1 if has_one_stage else sweep.stages
+    ends = sorted({math.ceil(sweep.num_tasks / REDUCTION**stage) for stage in range(stages)})
+    if labels is None:
+        return Objective(sweep.metric or task.metrics[0], task.search_splits(ends))
+    folds = folds_of(labels, ends[-1], task.config.task.seed)
+    fingerprint = digest(labels.rows.tolist(), labels.y.tolist())[:16]
+    return Objective(sweep.metric or task.metrics[0], in_stages(folds, ends, fingerprint))
+
+
+# Which trial wins: the default, unless another leads it by more than chance explains.
+
+FALSE_WINS = 0.1  # at most this share of sweeps crowns a trial when none is better than the default
+DEFAULT = "{}"
+
+Trials = Mapping[str, Trial]
+"""One dataset's, by their settings as JSON."""
+
+
+@dataclass(frozen=True)
+class SignificanceTest:
+    """About the winner; or if the default stands, about the trial that came nearest to winning."""
+
+    settings: Values
+    """What the winner changes of the default."""
+    lead: float | None = None
+    """Over the default, in points. None if there is nothing to compare."""
+    error: float | None = None
+    """The standard error of `lead`. None if the trials kept no resampled scores."""
+    needed: float | None = None
+    """The lead that wins, given that error, the number of trials and `sweep.margin`."""
+    labels_needed: int | None = None
+    """If the default stands only for want of labels: about how many would show that lead to be real."""
+
+    def sentence(self, noun: str) -> str:
+        if self.lead is None:
+            return (
+                "The default failed."
+                if self.settings
+                else "The default stands: every other trial was stopped or failed."
+            )
+        if self.lead <= 0:
+            return "The default stands: no trial led it."
+        spread = "" if self.error is None else f" ± {self.error:.2f}"
+        lead = f"by {self.lead:.2f}{spread} points, and a win takes {self.needed:.2f}"
+        if self.settings:
+            return f"The winner leads the default {lead}."
+        more = (
+            f" Telling them apart would take at least {self.labels_needed:,} {noun}."
+            if self.labels_needed
+            else ""
+        )
+        return f"The default stands: the nearest trial leads {lead}.{more}"
+
+
+def key_of(settings: Values) -> str:
+    return json.dumps(settings, sort_keys=True)
+
+
+def trials_of(journal: Journal) -> Trials:
+    return {key_of(journal.settings_of(trial)): trial for trial in journal.trials}
+
+
+def judge(datasets: Sequence[Trials], metric: str, margin: float, labels: int) -> SignificanceTest:
+    """By the mean over `datasets`, whose searches read `labels` in all."""
+
+    def score(key: str) -> float:
+        return float(np.mean([trials[key].scores(metric)[-1] for trials in datasets]))
+
+    in_order = sorted(datasets[0], key=lambda key: datasets[0][key].number)
+    complete = [
+        key for key in in_order if all(key in own and own[key].state == "complete" for own in datasets)
+    ]
+    if not complete:
+        failure = next(trials[DEFAULT].error for trials in datasets if trials[DEFAULT].error)
+        raise PGCLError(f"No trial got to the end. The untuned default failed with: {failure}")
+    if DEFAULT not in complete or len(complete) == 1:
+        return SignificanceTest(json.loads(max(complete, key=score)))
+
+    # Stopped trials count too: each was a chance for luck to look like a lead.
+    errors_needed = stats.t.isf(FALSE_WINS / (len(in_order) - 1), max(labels // 2, 1))
+    verdicts = []
+    for key in (key for key in complete if key != DEFAULT):
+        lead, error = score(key) - score(DEFAULT), _error_of_lead(datasets, key, metric, labels)
+        by_chance = float(errors_needed * (error or 0))
+        wins = lead > by_chance and lead >= margin
+        is_unproven = not wins and lead > 0 and lead >= margin
+        wanted = _rounded_up(labels * (by_chance / lead) ** 2) if is_unproven else None
+        verdicts.append(
+            SignificanceTest(json.loads(key) if wins else {}, lead, error, max(by_chance, margin), wanted)
+        )
+    return max(verdicts, key=_rank)
+
+
+def _rank(verdict: SignificanceTest) -> tuple[bool, float, float]:
+    return bool(verdict.settings), -(verdict.labels_needed or math.inf), verdict.lead or 0
+
+
+def _error_of_lead(datasets: Sequence[Trials], key: str, metric: str, labels: int) -> float | None:
+    if not all(trials[key].resampled and trials[DEFAULT].resampled for trials in datasets):
+        return None
+    variances = [np.var(np.subtract(trials[key].resampled, trials[DEFAULT].resampled)) for trials in datasets]
+    leads = [trials[key].scores(metric)[-1] - trials[DEFAULT].scores(metric)[-1] for trials in datasets]
+    # The variance is taken about no lead, as a few labels may all agree by chance and so show no spread.
+    of_labels = sum(variances) / len(leads) ** 2 + np.mean(leads) ** 2 / labels
+    of_datasets = np.var(leads, ddof=1) / len(leads) if len(leads) > 1 else 0
+    return float(np.sqrt(max(of_labels, of_datasets)))
+
+
+def _rounded_up(count: float) -> int:
+    """To two digits."""
+    unit = 10 ** max(0, int(math.log10(count)) - 1)
+    return math.ceil(count / unit) * unit
