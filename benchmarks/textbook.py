@@ -13,12 +13,12 @@ from torch_geometric.utils import dropout_edge, mask_feature, to_undirected
 
 from pgcl_dist.config import Config
 from pgcl_dist.encoder.model import Encoder
-from pgcl_dist.encoder.reference import ReferenceEncoder
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import centres_of_step, step_keys
 from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import SparseBatch
+from tests.encoder.reference import ReferenceEncoder
 
 
 class PlainBatch(NamedTuple):

@@ -12,7 +12,7 @@ _EXPORTS = {
     "Config": "config",
     "load_config": "config",
     "GraphStore": "graph.store",
-    "EgoLoader": "api.loader",
+    "EgoLoader": "loader",
     "generate_graph": "graph.synthetic",
     "import_tables": "api.importing",
     "PGCLClassifier": "api.estimator",

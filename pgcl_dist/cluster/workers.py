@@ -17,7 +17,7 @@ from pgcl_dist.cluster.session import is_private
 from pgcl_dist.config import Config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.ops.devices import settle_for_cpu, why_no_gpu
+from pgcl_dist.ops.devices import fall_back_to_cpu, why_no_gpu
 
 PROMPT_START_S, POLL_EVERY_S = 2.0, 0.05
 
@@ -61,7 +61,7 @@ def _takes_gpus(setting: str) -> bool:
     reasons = ray.get([ask.options(scheduling_strategy=place).remote() for place in places])
     for node, reason in zip(nodes, reasons, strict=True):
         if reason:
-            settle_for_cpu(setting, f"on node {node['NodeManagerAddress']}, {reason}")
+            fall_back_to_cpu(setting, f"on node {node['NodeManagerAddress']}, {reason}")
             return False
     return setting == "cuda" or bool(nodes)  # an autoscaler may bring the cards that were asked for
 

@@ -20,7 +20,7 @@ def usable_gpus() -> int:
     return len(list(takewhile(_has_kernels_for, range(count))))
 
 
-def has_card() -> bool:
+def has_gpu() -> bool:
     """Usable or not. A build without CUDA counts none, but the driver's own tool gives them away."""
     return torch.cuda.device_count() > 0 or shutil.which("nvidia-smi") is not None
 
@@ -43,7 +43,7 @@ def why_no_gpu() -> str | None:
 
 
 @cache  # so that it is said once
-def settle_for_cpu(setting: str, reason: str) -> None:
+def fall_back_to_cpu(setting: str, reason: str) -> None:
     """`device=auto` says why it takes the CPU, and `device=cuda` is refused."""
     if setting == "cuda":
         raise PGCLError(f"device=cuda, but {reason}. Set device=cpu or auto to go without.")

@@ -14,7 +14,7 @@ from pgcl_dist.encoder.checkpoint import Observer
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.evaluation.tasks import Task
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.devices import has_card, settle_for_cpu, why_no_gpu
+from pgcl_dist.ops.devices import fall_back_to_cpu, has_gpu, why_no_gpu
 from pgcl_dist.ops.rows import local_mapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.jobs import in_ray_job
@@ -35,8 +35,8 @@ def local_device(config: Config) -> torch.device:
     if config.device == "cpu" or is_driver:
         return torch.device("cpu")
     reason = why_no_gpu()
-    if reason and (config.device == "cuda" or has_card()):
-        settle_for_cpu(config.device, reason)
+    if reason and (config.device == "cuda" or has_gpu()):
+        fall_back_to_cpu(config.device, reason)
     return torch.device("cpu" if reason else "cuda")
 
 

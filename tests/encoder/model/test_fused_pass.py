@@ -7,7 +7,6 @@ from torch_geometric.data import Data
 
 from pgcl_dist.config import ModelConfig, SamplerConfig
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.reference import ReferenceEncoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.synthetic import generate_graph
 from pgcl_dist.ops import fused, kernels, linear
@@ -18,6 +17,7 @@ from pgcl_dist.sampling.batch import Augmentation, Request
 from pgcl_dist.sampling.device import DeviceSampler
 from pgcl_dist.sampling.host import HostSampler
 from pgcl_dist.sampling.sparse_batch import edges_of
+from tests.encoder.reference import ReferenceEncoder
 
 SAMPLER, AUGMENTATION, KEYS = SamplerConfig(num_neighbors=[3, 2]), Augmentation(0.4, 0.4), step_keys(1, 2)
 VARIANTS = [

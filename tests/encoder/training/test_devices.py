@@ -5,14 +5,14 @@ import torch
 
 import pgcl_dist
 from pgcl_dist import PGCLError, load_config
-from pgcl_dist.ops.devices import settle_for_cpu, usable_gpus
+from pgcl_dist.ops.devices import fall_back_to_cpu, usable_gpus
 from pgcl_dist.runs.devices import local_device
 
 
 @pytest.fixture
 def machine(monkeypatch):
     def set_up(generations, has_driver=True, is_built=True):
-        settle_for_cpu.cache_clear()
+        fall_back_to_cpu.cache_clear()
         monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: is_built)
         monkeypatch.setattr("shutil.which", lambda _: "nvidia-smi" if generations else None)
         answers = {
