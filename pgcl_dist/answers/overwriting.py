@@ -34,7 +34,7 @@ class Destination:
     def write(self, writer: Callable[[Path], T]) -> T:
         """Call `writer` with a draft of the same name, put that in place, and return what `writer` gave."""
         atomic = atomic_file if list(self.files) == [self.path] else atomic_group
-        with atomic(self.path) as draft:
+        with atomic(self.path.absolute()) as draft:
             result = writer(draft)
             drafts = {
                 file: checksum_of(draft.parent / file.relative_to(self.path.parent)) for file in self.files

@@ -1,8 +1,10 @@
 """A file for each command, with its options, its function and its summary. See `pgcl_dist.options`."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from pgcl_dist.options import Command
+if TYPE_CHECKING:
+    from pgcl_dist.options import Command
 
 # In the order of the help. Each is the name of a module here, and of the function in it.
 FUNCTIONS = (
@@ -23,5 +25,5 @@ FUNCTIONS = (
 )
 
 
-def all_commands() -> list[Command]:
+def all_commands() -> list["Command"]:
     return [getattr(import_module(f"{__name__}.{name}"), name).command for name in FUNCTIONS]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Group
 from rich.filesize import decimal
@@ -15,8 +15,9 @@ from rich.text import Text
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Option, command
-from pgcl_dist.storage.cache import DATA, ENCODERS, KEPT, Entry, list_entries
-from pgcl_dist.storage.cache_root import cache_root
+
+if TYPE_CHECKING:
+    from pgcl_dist.storage.cache import Entry
 
 DAY_S = 86_400
 LISTED_OF_A_KIND = 10
@@ -26,9 +27,9 @@ LISTED_OF_A_KIND = 10
 class CacheResult:
     folder: Path
     limit: float
-    entries: dict[Entry, str | None]
+    entries: dict["Entry", str | None]
     """Those that stay, each with why it is needed, if it is."""
-    removed: list[Entry] | None
+    removed: list["Entry"] | None
     """None without pruning."""
     dry_run: bool
 
@@ -43,7 +44,7 @@ class CacheResult:
         }
 
     def __rich__(self) -> Group:
-        from pgcl_dist.storage.cache import LIMIT_VARIABLE
+        from pgcl_dist.storage.cache import KEPT, LIMIT_VARIABLE
 
         table = Table("Kind", "Entry", "Size", "Last used", "Needed", box=None, pad_edge=False)
         table.columns[2].justify = "right"
@@ -95,7 +96,16 @@ def cache(
         >>> pgcl_dist.cache().to_dict()["size"]
         >>> pgcl_dist.cache(prune=True, older_than=30).removed
     """
-    from pgcl_dist.storage.cache import clear_leftovers, evict, parse_size, size_limit
+    from pgcl_dist.storage.cache import (
+        DATA,
+        ENCODERS,
+        clear_leftovers,
+        evict,
+        list_entries,
+        parse_size,
+        size_limit,
+    )
+    from pgcl_dist.storage.cache_root import cache_root
     from pgcl_dist.storage.written import forget_deleted_files
 
     also, limit = [also] if isinstance(also, str) else list(also or ()), size_limit()
@@ -118,22 +128,23 @@ def cache(
     return CacheResult(cache_root(), limit, entries, removed, dry_run)
 
 
-def _why_needed(entry: Entry) -> str | None:
+def _why_needed(entry: "Entry") -> str | None:
+    from pgcl_dist.storage.cache import KEPT
     from pgcl_dist.storage.holds import claim
 
     with claim(entry.path) as is_free:
         return KEPT.get(entry.kind) if is_free else "in use"
 
 
-def _facts(entry: Entry) -> dict[str, Any]:
+def _facts(entry: "Entry") -> dict[str, Any]:
     last_used = _time(entry).isoformat(timespec="seconds")
     return {"kind": entry.kind, "path": str(entry.path), "size": entry.size, "last_used": last_used}
 
 
-def _time(entry: Entry) -> datetime:
+def _time(entry: "Entry") -> datetime:
     return datetime.fromtimestamp(entry.last_used).astimezone()
 
 
-def _total(entries: list[Entry]) -> str:
+def _total(entries: list["Entry"]) -> str:
     noun = "entry" if len(entries) == 1 else "entries"
     return f"{len(entries):,} {noun} ({decimal(sum(entry.size for entry in entries))})"
