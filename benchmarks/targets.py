@@ -33,7 +33,7 @@ from sklearn.preprocessing import (
 
 import pgcl_dist
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
-from pgcl_dist.answers.suggestion import suggest_for_hunt
+from pgcl_dist.answers.suggestion import suggest_likely_positives
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 
@@ -104,7 +104,7 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
         labels = classes_of(start, truth)
         yield "20 positives alone: in the top 100", np.sum(truth[pipeline.rank(labels, rows, TOP).rows] == 0)
         for _ in range(2):
-            suggested = np.append(suggested, suggest_for_hunt(pipeline.bank, 40, rows, labels, draw))
+            suggested = np.append(suggested, suggest_likely_positives(pipeline.bank, 40, rows, labels, draw))
             labels = classes_of(suggested, truth, picked=suggested[20:])
         random = np.random.default_rng(draw).choice(np.setdiff1d(rows, start), 80, replace=False)
         for name, given in {

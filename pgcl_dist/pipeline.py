@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.answers.predictions import ANSWERS, estimate_of
-from pgcl_dist.answers.ranking import Ranking, fit_hunt, rank_rows
+from pgcl_dist.answers.ranking import Ranking, fit_positive_unlabelled, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.encoder.embedding import Embeddings, embed
@@ -96,7 +96,7 @@ class Pipeline:
                 f"All {len(candidates):,} {self.task.noun} have labels, so there is nothing to rank."
             )
         described = self._described([query]) if query else None
-        scorer = fit_hunt(self.bank, labels, described)
+        scorer = fit_positive_unlabelled(self.bank, labels, described)
         return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top)
 
     def fit_links(self) -> LinkScorer:

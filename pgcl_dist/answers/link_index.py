@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.answers.link_ranking import NONE, KeptPrompt, best_of, rank
+from pgcl_dist.answers.link_ranking import NONE, CachedLinkPrompt, best_of, rank
 from pgcl_dist.console import track
 from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.learner.head import LinkScorer
@@ -75,7 +75,7 @@ def num_cells(num_nodes: int) -> int:
     return max(1, num_nodes // max(MIN_CELL_SIZE, math.isqrt(num_nodes) // 2))
 
 
-def open_cells(kept: KeptPrompt, ends: LinkEnds, mapper: RowMapper) -> Cells:
+def open_cells(kept: CachedLinkPrompt, ends: LinkEnds, mapper: RowMapper) -> Cells:
     prompt, count, sources = kept.scorer, ends.store.num_nodes, ends.sources
 
     def fill(folder: Path) -> None:

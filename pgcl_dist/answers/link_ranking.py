@@ -28,13 +28,13 @@ VERSION, STATE, TELLING_ROWS = 2, "prompt.safetensors", 256
 
 
 @dataclass(frozen=True)
-class KeptPrompt:
+class CachedLinkPrompt:
     scorer: LinkScorer
     key: str
     """Stands for every score that it gives."""
 
 
-def kept_prompt(bank: Bank) -> KeptPrompt:
+def cached_link_prompt(bank: Bank) -> CachedLinkPrompt:
     def fill(folder: Path) -> None:
         (folder / STATE).write_bytes(save(head_of(bank).fit_links().state_dict()))
 
@@ -45,7 +45,7 @@ def kept_prompt(bank: Bank) -> KeptPrompt:
     state = cached_folder("link-prompts", key, fill) / STATE
     scorer = head_of(replace(bank, settings=replace(bank.settings, epochs=0))).fit_links()
     scorer.load_state_dict(load_file(state))
-    return KeptPrompt(scorer, digest(key, digest_files(state)))
+    return CachedLinkPrompt(scorer, digest(key, digest_files(state)))
 
 
 # The best targets of each source, kept while blocks of scores go by.

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pgcl_dist.answers.link_index import Cells, Shortlists, num_cells, open_cells, open_shortlists
-from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, KeptPrompt, Ranking, rank
+from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, CachedLinkPrompt, Ranking, rank
 from pgcl_dist.console import track
 from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.learner.head import LinkScorer
@@ -92,7 +92,7 @@ class IndexSearch:
 
 
 def open_index(
-    kept: KeptPrompt, ends: LinkEnds, top: int, probes: int | None, mapper: RowMapper
+    kept: CachedLinkPrompt, ends: LinkEnds, top: int, probes: int | None, mapper: RowMapper
 ) -> IndexSearch | ExactSearch:
     """The graph's index from the cache, built if need be; or the exact search, where that is as quick."""
     cells = open_cells(kept, ends, mapper)

@@ -17,7 +17,7 @@ from pgcl_dist.answers.explanation import Explainer
 from pgcl_dist.console import progress
 from pgcl_dist.evaluation.estimates import (
     MIN_HELD_OUT,
-    Verdict,
+    Estimate,
     estimate_accuracy,
     estimate_label_sets,
     estimate_values,
@@ -286,7 +286,9 @@ class Values(Answers):
         is_given, given = self.given(positions)
         cells = []
         for side in (0, -1, 1):
-            cells.append(target.finish(scores + side * target.reach).numpy()[:, 0].round(decimals))
+            cells.append(
+                target.finish(scores + side * target.interval_half_width).numpy()[:, 0].round(decimals)
+            )
             cells[-1][is_given] = given[:, 0]
         return list(cells)
 
@@ -301,7 +303,7 @@ class Values(Answers):
 # For each target: the kind of its answers, and how they are estimated.
 
 ANSWERS: dict[str, type[Answers]] = {"class": Predictions, "multi-label": LabelSets, "number": Values}
-ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Verdict | None]] = {
+ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Estimate | None]] = {
     "class": estimate_accuracy,
     "multi-label": estimate_label_sets,
     "number": estimate_values,
@@ -311,7 +313,7 @@ OWN_FEATURES = ("input", "text")
 
 def estimate_of(
     prompt: FittedPrompt, bank: Bank, labels: LabelRows, is_described: bool = False
-) -> Verdict | None:
+) -> Estimate | None:
     """`prompt` was fitted on `bank` and `labels`. Described classes cannot do without the edges."""
     if len(labels.rows) < MIN_HELD_OUT:
         return None

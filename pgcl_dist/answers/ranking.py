@@ -106,7 +106,9 @@ def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedProm
             f"Say with --class which of the prompt's to look for: {', '.join(map(shown, names[:8]))}."
         )
     order = np.argsort(np.array(names) != name, kind="stable")
-    forest = forest and replace(forest, leaves=forest.leaves.take(order, 1), usual=forest.usual[order])
+    forest = forest and replace(
+        forest, leaves=forest.leaves.take(order, 1), label_mean=forest.label_mean[order]
+    )
     return replace(
         prompt,
         class_names=[names[i] for i in order],
@@ -137,7 +139,7 @@ class _WithStandIns(Scorer):
         return scores
 
 
-def fit_hunt(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
+def fit_positive_unlabelled(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
     """Where ordinary negatives are few, unlabelled instances stand in for them, as one more class.
 
     The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.

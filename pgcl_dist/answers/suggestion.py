@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from pgcl_dist.answers.ranking import best_first, fit_hunt
+from pgcl_dist.answers.ranking import best_first, fit_positive_unlabelled
 from pgcl_dist.console import progress, track
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.fitting import fit_prompt
@@ -66,7 +66,7 @@ def suggest_rows(
 ) -> np.ndarray:
     """Up to `budget` unlabelled `candidates`, the most useful first."""
     labelled, scorer = labels.rows if labels else np.zeros(0, np.int64), None
-    if labels and follows_doubt(labels):
+    if labels and uses_uncertainty(labels):
         scorer = fit_prompt(bank, labels.rows, labels.y, labels.class_names).scorer(bank)
     free = np.setdiff1d(candidates, labelled)
     # A sample misses a very rare class, so every tenth pick may go to a group that stands apart.
@@ -76,17 +76,17 @@ def suggest_rows(
     return np.insert(usual, (RARE_EVERY - 1) * np.arange(1, len(rare) + 1), rare)
 
 
-def follows_doubt(labels: LabelRows | None) -> bool:
+def uses_uncertainty(labels: LabelRows | None) -> bool:
     return bool(labels and labels.target == "class" and len(labels.class_names) > 1)
 
 
-def suggest_for_hunt(
+def suggest_likely_positives(
     bank: Bank, budget: int, candidates: np.ndarray, labels: LabelRows, seed: int = 0
 ) -> np.ndarray:
     """Varied ones among the likeliest to have the first class: each is a find, or mends the list's top."""
     free = np.setdiff1d(candidates, labels.rows)
     if len(free):
-        free = best_first(fit_hunt(bank, labels), free)[: HUNTED_EACH * budget]
+        free = best_first(fit_positive_unlabelled(bank, labels), free)[: HUNTED_EACH * budget]
     return _representatives(bank, budget, np.sort(free), free[:0], None, seed)
 
 

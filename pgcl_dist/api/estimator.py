@@ -123,7 +123,9 @@ class PGCLRegressor(RegressorMixin, GraphEstimator):
         """`[ids, 2]`: the low and the high end, between which about 80% of the true values lie."""
         scores, target = self._scores(X, graph, nodes), self.prompt_.target
         assert isinstance(target, Number)
-        return np.hstack([target.finish(scores + side * target.reach).numpy() for side in (-1, 1)])
+        return np.hstack(
+            [target.finish(scores + side * target.interval_half_width).numpy() for side in (-1, 1)]
+        )
 
 
 def _indicators(y: Any) -> pd.DataFrame:

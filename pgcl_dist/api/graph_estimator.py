@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from pgcl_dist.answers.overwriting import prompt_to_write
-from pgcl_dist.answers.suggestion import MAX_BUDGET, blank_sheet, follows_doubt
+from pgcl_dist.answers.suggestion import MAX_BUDGET, blank_sheet, uses_uncertainty
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder
 from pgcl_dist.api.evaluation import pretrain
@@ -86,7 +86,7 @@ class GraphEstimator(BaseEstimator):
             raise PGCLError(
                 f"All {len(candidates):,} {pipeline.task.noun} have labels, so there is nothing to suggest."
             )
-        return blank_sheet(pipeline.ids, rows, IN_DOUBT * follows_doubt(labels)).to_pandas()
+        return blank_sheet(pipeline.ids, rows, IN_DOUBT * uses_uncertainty(labels)).to_pandas()
 
     def save_prompt(self, folder: Address) -> None:
         """For `pgcl predict --prompt`, with the encoder in `encoder_`."""

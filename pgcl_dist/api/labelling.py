@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.answers.ranking import with_class_first
-from pgcl_dist.answers.suggestion import blank_sheet, follows_doubt, random_rows, suggest_for_hunt
+from pgcl_dist.answers.suggestion import blank_sheet, random_rows, suggest_likely_positives, uses_uncertainty
 from pgcl_dist.api.applying import checked_target, given_labels, label_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
@@ -143,9 +143,9 @@ def suggested_sheet(
     if at_random:
         rows, mark = random_rows(budget, candidates, labels, seed), AT_RANDOM
     elif for_ranking and labels:
-        rows, mark = suggest_for_hunt(pipeline.bank, budget, candidates, labels, seed), AS_LIKELY
+        rows, mark = suggest_likely_positives(pipeline.bank, budget, candidates, labels, seed), AS_LIKELY
     else:
-        rows, mark = pipeline.suggest(budget, candidates, labels), IN_DOUBT * follows_doubt(labels)
+        rows, mark = pipeline.suggest(budget, candidates, labels), IN_DOUBT * uses_uncertainty(labels)
     if not len(rows):
         raise PGCLError(f"All {len(candidates):,} {noun} have labels, so there is nothing to suggest.")
     if len(rows) < budget:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.answers.link_ranking import kept_prompt
+from pgcl_dist.answers.link_ranking import cached_link_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, Links, open_index, wants_index
 from pgcl_dist.answers.predictions import rounded
 from pgcl_dist.api.applying import say_dropped
@@ -39,7 +39,7 @@ class FoundLinks:
 def best_links(pipeline: Pipeline, rows: np.ndarray, top: int, exact: bool, probes: int | None) -> FoundLinks:
     """The `top` unlinked targets of each of `rows`. With `probes`, or for many rows, from an index."""
     ends, mapper = LinkEnds(pipeline.graph, pipeline.task.type), pipeline.mapper
-    kept = kept_prompt(pipeline.bank)
+    kept = cached_link_prompt(pipeline.bank)
     search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, ends)
     if probes or (not exact and wants_index(len(rows), len(ends.targets))):
         search = open_index(kept, ends, top, probes, mapper)
@@ -58,7 +58,7 @@ def given_pairs(pipeline: Pipeline, pairs: Source, **reading: Any) -> np.ndarray
 
 def scored_pairs(pipeline: Pipeline, pairs: np.ndarray) -> FoundLinks:
     """A score for each of the `[2, n]` pairs, in their order."""
-    scorer = kept_prompt(pipeline.bank).scorer
+    scorer = cached_link_prompt(pipeline.bank).scorer
 
     def chunks() -> Links:
         return (

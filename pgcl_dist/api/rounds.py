@@ -17,7 +17,7 @@ from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.estimates import Verdict
+from pgcl_dist.evaluation.estimates import Estimate
 from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
@@ -132,7 +132,7 @@ def log_prompt(
     prompt: FittedPrompt,
     tracking: TrackingConfig,
     encoder_run: str | None,
-    estimate: Verdict | None,
+    estimate: Estimate | None,
 ) -> str:
     """Log the encoder, the prompt and the graph as one MLflow model, and return its address."""
     from pgcl_dist.tracking.model_logging import log_model

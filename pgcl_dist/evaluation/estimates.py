@@ -22,7 +22,7 @@ NO_HELP_FROM_LABELS = "These labels do not help yet"
 NO_HELP_FROM_EDGES = "The edges do not help here: the features alone do as well."
 
 
-class Verdict(Protocol):
+class Estimate(Protocol):
     def sentences(self) -> list[str]: ...
 
     def metrics(self) -> dict[str, float]: ...
@@ -257,7 +257,7 @@ CLEAR_POINTS = 2  # a smaller lead is no help to speak of
 
 
 @dataclass(frozen=True)
-class Estimate:
+class AccuracyEstimate:
     """Accuracy and its 95% Wilson interval. All figures are in percent."""
 
     accuracy: float
@@ -306,7 +306,7 @@ class Estimate:
         return found | ({} if self.features_alone is None else {"features_alone": self.features_alone})
 
 
-def estimate_accuracy(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -> Estimate | None:
+def estimate_accuracy(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -> AccuracyEstimate | None:
     """None with too few labels, or where most are the only one of their class and so cannot be held out."""
     prompt, held = scorer.prompt, HeldOut.of(scorer.prompt, labels)
     lone = np.bincount(labels.y, minlength=len(prompt.class_names))[labels.y] == 1
@@ -324,7 +324,7 @@ def estimate_accuracy(scorer: Scorer, labels: LabelRows, plain: Scorer | None) -
     by_class = zip(
         prompt.class_names, right, real, answered, np.bincount(held.y, minlength=len(real)), strict=True
     )
-    return Estimate(
+    return AccuracyEstimate(
         accuracy=100 * min(share, 1),
         low=100 * max(low, 0),
         high=100 * min(high, 1),

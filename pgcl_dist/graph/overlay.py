@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from pgcl_dist.graph.relations import EdgeChunk, Relation, Relations, Way, undirected_weights
+from pgcl_dist.graph.relations import DirectedRelation, EdgeChunk, Relation, Relations, undirected_weights
 
 
 class GrownRelations(Relations):
@@ -50,6 +50,6 @@ class CutRelations(Relations):
         distinct, places = np.unique(self._nodes[nodes], return_inverse=True)
         return self._whole.entries(relation, distinct)[:, self._nodes][places]
 
-    def totals(self, way: Way, nodes: np.ndarray) -> np.ndarray:
+    def totals(self, direction: DirectedRelation, nodes: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(self._nodes[nodes], return_inverse=True)
-        return self._whole.totals(way, distinct)[places]
+        return self._whole.totals(direction, distinct)[places]

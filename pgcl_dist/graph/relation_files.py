@@ -68,9 +68,9 @@ def measured(relations: Relations, number: int) -> Relation:
 
 def joined_rows(relations: Relations, signs: tuple[int, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of the symmetric adjacency over all edges with these signs: degrees, and sorted neighbours."""
-    ways = [way for way in relations.ways if way.sign in signs]
+    directions = [direction for direction in relations.directions if direction.sign in signs]
     for nodes in relations.node_chunks():
-        parts = [relations.rows(way, nodes) for way in ways]
+        parts = [relations.rows(direction, nodes) for direction in directions]
         if not parts:
             yield np.zeros(len(nodes), np.int64), np.zeros(0, np.int32)
             continue

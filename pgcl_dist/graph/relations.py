@@ -51,14 +51,14 @@ class Relation:
         return f"{text}, {self.num_negative:,} of them negative" if self.num_negative else text
 
     @property
-    def ways(self) -> list["Way"]:
+    def directions(self) -> list["DirectedRelation"]:
         sides: list[Side] = ["out", "in"] if self.is_directed else ["both"]
         signs = [sign for sign, count in ((1, self.num_positive), (-1, self.num_negative)) if count]
-        return [Way(self.title, side, sign) for sign in signs for side in sides]
+        return [DirectedRelation(self.title, side, sign) for sign in signs for side in sides]
 
 
 @dataclass(frozen=True)
-class Way:
+class DirectedRelation:
     """One way to leave a node: by the positive or the negative edges of a relation, on one side."""
 
     relation: str
@@ -66,10 +66,10 @@ class Way:
     sign: int = 1
 
     @classmethod
-    def named(cls, name: str) -> "Way":
+    def named(cls, name: str) -> "DirectedRelation":
         rest, _, side = name.rpartition(".")
         if side not in ("out", "in", "both"):
-            raise PGCLError(f"'{name}' is no way along edges, such as out, in, both or user:movie.out.")
+            raise PGCLError(f"'{name}' is no direction along edges, such as out, in, both or user:movie.out.")
         relation, _, sign = rest.rpartition(".")
         is_negative = sign == "negative"
         return cls(relation if is_negative else rest, cast(Side, side), -1 if is_negative else 1)
@@ -79,7 +79,7 @@ class Way:
         return ".".join(filter(None, (self.relation, "negative" * (self.sign < 0), self.side)))
 
     @property
-    def reversed(self) -> "Way":
+    def reversed(self) -> "DirectedRelation":
         return replace(self, side=cast(Side, {"out": "in", "in": "out"}.get(self.side, "both")))
 
     @property
@@ -110,8 +110,8 @@ class Relations(ABC):
         """Complex `[nodes, all nodes]`: the weight of the edge out, plus i times that of the edge in."""
 
     @property
-    def ways(self) -> list[Way]:
-        return [way for relation in self.listed for way in relation.ways]
+    def directions(self) -> list[DirectedRelation]:
+        return [direction for relation in self.listed for direction in relation.directions]
 
     @property
     def is_plain(self) -> bool:
@@ -119,20 +119,20 @@ class Relations(ABC):
         first = self.listed[0]
         return not (first.title or first.is_directed or first.is_weighted or first.num_negative)
 
-    def rows(self, way: Way, nodes: np.ndarray) -> sp.csr_array:
+    def rows(self, direction: DirectedRelation, nodes: np.ndarray) -> sp.csr_array:
         """Positive weights, `[nodes, all nodes]`. A saved prompt may ask for a way that has no edges here."""
         for number, relation in enumerate(self.listed):
-            if relation.title == way.relation:
+            if relation.title == direction.relation:
                 rows = self.entries(number, nodes)
-                weights = way_weights(rows.data, relation, way)
+                weights = direction_weights(rows.data, relation, direction)
                 rows = sp.csr_array((weights, rows.indices, rows.indptr), rows.shape)
                 rows.eliminate_zeros()
                 return rows
         return sp.csr_array((len(nodes), self.num_nodes), dtype=np.float32)
 
-    def totals(self, way: Way, nodes: np.ndarray) -> np.ndarray:
+    def totals(self, direction: DirectedRelation, nodes: np.ndarray) -> np.ndarray:
         """`[nodes, 2]`: the number of neighbours, and the sum of their weights."""
-        parts = (self.rows(way, piece) for piece in self.pieces(nodes))
+        parts = (self.rows(direction, piece) for piece in self.pieces(nodes))
         return np.vstack(
             [np.stack([np.diff(rows.indptr), rows.sum(axis=1, dtype=np.float64)], 1) for rows in parts]
         )
@@ -169,9 +169,9 @@ class StoredRelations(Relations):
         self.indptr, self.indices, self.weights = indptr, indices, weights
         self.row_cost = max(self.row_cost, 8 * len(indices) // max(self.num_nodes, 1))
 
-    def totals(self, way: Way, nodes: np.ndarray) -> np.ndarray:
-        if self.weights is not None or way.relation or way.sign < 0:
-            return super().totals(way, nodes)
+    def totals(self, direction: DirectedRelation, nodes: np.ndarray) -> np.ndarray:
+        if self.weights is not None or direction.relation or direction.sign < 0:
+            return super().totals(direction, nodes)
         return np.repeat((self.indptr[nodes + 1] - self.indptr[nodes])[:, None], 2, 1)
 
     def pieces(self, nodes: np.ndarray) -> list[np.ndarray]:
@@ -191,7 +191,7 @@ class StoredRelations(Relations):
         return np.append(0, sizes.cumsum()), np.concatenate(parts).astype(np.int32)
 
     def _positive(self, relation: Relation, nodes: np.ndarray) -> sp.csr_array:
-        return self.rows(Way(relation.title, "both"), nodes)
+        return self.rows(DirectedRelation(relation.title, "both"), nodes)
 
     def has_edges(self) -> np.ndarray:
         return np.diff(self.indptr[:: len(self.listed)]) > 0
@@ -204,13 +204,15 @@ class StoredRelations(Relations):
         return table[nodes.astype(np.int64) * len(self.listed) + relation]
 
 
-def way_weights(entries: np.ndarray, relation: Relation, way: Way) -> np.ndarray:
-    """Zero for the entries that are not on `way`."""
+def direction_weights(entries: np.ndarray, relation: Relation, direction: DirectedRelation) -> np.ndarray:
+    """Zero for the entries that are not on `direction`."""
     if not relation.is_directed:
         sides = [undirected_weights(entries)]
     else:
-        sides = {"out": [entries.real], "in": [entries.imag], "both": [entries.real, entries.imag]}[way.side]
-    weights = sum(np.maximum(way.sign * side, 0) for side in sides)
+        sides = {"out": [entries.real], "in": [entries.imag], "both": [entries.real, entries.imag]}[
+            direction.side
+        ]
+    weights = sum(np.maximum(direction.sign * side, 0) for side in sides)
     return np.asarray(weights if relation.is_weighted else weights > 0, np.float32)
 
 

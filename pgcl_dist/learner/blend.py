@@ -75,7 +75,7 @@ def blended(
 ) -> FittedPrompt:
     evidence, usual = [part.held_out for part in linear], [part.usual_scale for part in linear]
     if trees:
-        level = target.from_shares(torch.tensor(trees.forest.usual))
+        level = target.from_shares(torch.tensor(trees.forest.label_mean))
         evidence.append(target.from_shares(trees.held_out_means[held.positions]) - level)
         usual.append(target.usual_scales[1])
     stacked = torch.stack(evidence, 2)

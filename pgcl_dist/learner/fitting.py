@@ -130,7 +130,8 @@ def fit_number(
     prompt = blended(bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero)
     errors = (_held_out(prompt) - known).abs().flatten().sort().values
     return replace(
-        prompt, target=replace(target, reach=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item())
+        prompt,
+        target=replace(target, interval_half_width=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item()),
     )
 
 

@@ -13,7 +13,7 @@ from pgcl_dist.ops.rows import read
 
 TREES, LEAST_LEAF = 128, 2
 MAX_ROWS_PER_TREE, MAX_LEAF_VALUES = 4096, 1 << 22
-ARRAYS = ("sketch", "roots", "splits", "thresholds", "leaves", "usual")
+ARRAYS = ("sketch", "roots", "splits", "thresholds", "leaves", "label_mean")
 _BLOCK = 256  # rows that go through one tree before the next is read
 
 
@@ -30,7 +30,7 @@ class Forest:
     thresholds: np.ndarray
     leaves: np.ndarray
     """`[leaves, outputs]`."""
-    usual: np.ndarray
+    label_mean: np.ndarray
     """The mean of the labels, against which an answer counts as evidence."""
     scale: float = 1.0
     """Its weight in the prompt's scores."""

@@ -168,7 +168,9 @@ class Scorer:
         if forest is None:
             return torch.zeros(len(ids), len(self.prompt.bias))
         means = forest.means(tree_columns(self.columns, forest.sketch, ids, rows))
-        return forest.scale * (target.from_shares(means) - target.from_shares(torch.tensor(forest.usual)))
+        return forest.scale * (
+            target.from_shares(means) - target.from_shares(torch.tensor(forest.label_mean))
+        )
 
     def _scores(self, ids: np.ndarray) -> Tensor:
         rows, prompt = scoring_rows(self.bank, ids), self.prompt

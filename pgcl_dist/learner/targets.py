@@ -72,7 +72,7 @@ class Number(Target):
     """Values with a long tail are scored as `log(1 + value / log_unit)`. Zero for all others."""
     is_positive: bool = False
     """No label was below zero, so no answer is."""
-    reach: float = 0.0
+    interval_half_width: float = 0.0
     """Half the width of the interval, in scores."""
 
     def from_shares(self, means: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs, sample
 from pgcl_dist.views.prior import shared_out, with_measures
 from pgcl_dist.views.registry import views_of
 
-KIND, CACHE_VERSION = "views", 5
+KIND, CACHE_VERSION = "views", 6
 ROWS, STATISTICS = "rows.npy", "statistics.safetensors"
 MAX_KEPT = 64  # views; a sweep may ask for a new one in every trial
 

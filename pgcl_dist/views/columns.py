@@ -103,7 +103,7 @@ def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
 
 
 def _featured_neighbors(store: GraphStore, type_name: str) -> list[NodeType]:
-    reached = {way.end for way in store.relations.ways if way.start == type_name}
+    reached = {direction.end for direction in store.relations.directions if direction.start == type_name}
     return [kind for kind in store.types if kind.name in reached and not kind.is_structural]
 
 

@@ -128,8 +128,8 @@ class Subtrees(GraphView):
         codes = mix(1, np.arange(store.num_features)) * self.fitted("types", binary_columns).astype(np.int64)
         per_graph = (store.num_nodes * store.num_features + 2 * store.num_edges) // store.num_instances
         counts = self.by_ranges(partial(_log_counts, store, self.graph_ptr, codes), BUCKETS + per_graph)
-        rarity = self.fitted("rarity", lambda: 1 - np.log((sample_rows(counts) > 0).mean(0).clip(min=1e-3)))
-        return mapped(lambda rows: rows * torch.as_tensor(rarity), counts)
+        idf = self.fitted("idf", lambda: 1 - np.log((sample_rows(counts) > 0).mean(0).clip(min=1e-3)))
+        return mapped(lambda rows: rows * torch.as_tensor(idf), counts)
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.reduction(z)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.relations import Way
+from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import OVERSAMPLING
 from pgcl_dist.ops.propagation import sparse_product
@@ -23,15 +23,19 @@ from pgcl_dist.views.paths import damped_rows, from_edges, mean_along
 POWER_ITERATIONS, DEGREE_POWER, MAX_COMPONENTS = 4, 0.25, 64
 
 
-def ways_between(store: GraphStore, types: str) -> list[Way]:
+def directions_between(store: GraphStore, types: str) -> list[DirectedRelation]:
     """The positive ones, in both directions."""
     source, _, target = types.partition(":")
     if source == target or not target:
         raise PGCLError("The views 'factors' and 'profiles' are for links between two types of node.")
-    ways = [way for way in store.relations.ways if way.sign > 0 and {way.start, way.end} == {source, target}]
-    if not ways:
+    directions = [
+        direction
+        for direction in store.relations.directions
+        if direction.sign > 0 and {direction.start, direction.end} == {source, target}
+    ]
+    if not directions:
         raise PGCLError(f"Links are learnt from positive edges, and {store.name} has none of {types}.")
-    return ways
+    return directions
 
 
 class Factors(View):
@@ -44,12 +48,13 @@ class Factors(View):
 
     def describe(self) -> Rows:
         store, collect = self.store, self.adjacency.mapper.collect
-        ways, targets = ways_between(store, self.node_type), self.node_type.partition(":")[2]
+        directions, targets = directions_between(store, self.node_type), self.node_type.partition(":")[2]
         count = min(self.settings.components, MAX_COMPONENTS)
 
         def edges(nodes: np.ndarray) -> sp.csr_array:
             return sum(
-                (damped_rows(store, way, nodes) for way in ways[1:]), damped_rows(store, ways[0], nodes)
+                (damped_rows(store, direction, nodes) for direction in directions[1:]),
+                damped_rows(store, directions[0], nodes),
             )
 
         by_rows = partial(from_edges, store)
@@ -112,9 +117,15 @@ class Profiles(View):
         if not self.argument:
             raise PGCLError("The view 'profiles' needs the type that has the features, as in profiles:movie.")
         own = self.other(*self.sources)
-        ways = [way for way in ways_between(self.store, self.node_type) if way.end == self.argument]
+        directions = [
+            direction
+            for direction in directions_between(self.store, self.node_type)
+            if direction.end == self.argument
+        ]
         return mapped(
-            lambda *parts: sum(parts[1:], parts[0]), own, *(mean_along(self.store, way, own) for way in ways)
+            lambda *parts: sum(parts[1:], parts[0]),
+            own,
+            *(mean_along(self.store, direction, own) for direction in directions),
         )
 
     def normalizer(self, z: Rows) -> RowFunction:

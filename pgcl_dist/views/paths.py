@@ -7,32 +7,34 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.relations import Relation, StoredRelations, Way
+from pgcl_dist.graph.relations import DirectedRelation, Relation, StoredRelations
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.propagation import sparse_product
 from pgcl_dist.ops.rows import Index, LazyRows, as_ids
 
 
-def path_named(name: str) -> list[Way]:
-    path = [Way.named(step) for step in name.split("/")]
+def path_named(name: str) -> list[DirectedRelation]:
+    path = [DirectedRelation.named(step) for step in name.split("/")]
     for before, after in pairwise(path):
         if before.end != after.start:
             raise PGCLError(f"'{name}' is no path: {before.name} leads to {before.end}, not {after.start}.")
     return path
 
 
-def name_of(*path: Way) -> str:
-    return "/".join(way.name for way in path)
+def name_of(*path: DirectedRelation) -> str:
+    return "/".join(direction.name for direction in path)
 
 
-def damped_rows(store: GraphStore, way: Way | None, nodes: np.ndarray) -> sp.csr_array:
+def damped_rows(store: GraphStore, direction: DirectedRelation | None, nodes: np.ndarray) -> sp.csr_array:
     """The square roots of the weights, so that one large amount does not hide all other edges.
 
     Without a way, all positive edges count alike.
     """
-    if way is None:
-        return StoredRelations([Relation()], store.indptr, store.indices).rows(Way("", "both"), nodes)
-    return store.relations.rows(way, nodes).sqrt()
+    if direction is None:
+        return StoredRelations([Relation()], store.indptr, store.indices).rows(
+            DirectedRelation("", "both"), nodes
+        )
+    return store.relations.rows(direction, nodes).sqrt()
 
 
 def from_edges(store: GraphStore, compute: Callable[[np.ndarray], np.ndarray]) -> LazyRows:
@@ -44,11 +46,11 @@ def from_edges(store: GraphStore, compute: Callable[[np.ndarray], np.ndarray]) -
     return LazyRows(in_pieces, store.num_nodes)
 
 
-def mean_along(store: GraphStore, way: Way, h: np.ndarray) -> LazyRows:
-    """The weighted mean of `h` over the nodes that `way` leads to. Zero if there are none."""
+def mean_along(store: GraphStore, direction: DirectedRelation, h: np.ndarray) -> LazyRows:
+    """The weighted mean of `h` over the nodes that `direction` leads to. Zero if there are none."""
 
     def compute(nodes: np.ndarray) -> np.ndarray:
-        rows = damped_rows(store, way, nodes)
+        rows = damped_rows(store, direction, nodes)
         return sparse_product(rows, h) / np.maximum(rows.sum(axis=1), 1e-30)[:, None]
 
     return from_edges(store, compute)

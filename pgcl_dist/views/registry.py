@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.graph.relations import Way
+from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.views import content, encoder, graph_sets, links, structure, vectors
 from pgcl_dist.views.base import View
@@ -71,7 +71,7 @@ def views_of(settings: PromptSettings) -> list[type[View]]:
 
 # The default bank of a graph, which follows from its types, relations, features and vectors.
 
-MAX_WAYS, MAX_LONG_PATHS = 8, 4  # those with the most edges; each costs a view or two
+MAX_DIRECTIONS, MAX_LONG_PATHS = 8, 4  # those with the most edges; each costs a view or two
 STRUCTURE = ("roles", "ties", "communities")
 
 
@@ -113,41 +113,54 @@ def _of_features(store: GraphStore, settings: PromptSettings) -> list[str]:
 def _of_paths(store: GraphStore, start: str) -> list[str]:
     if store.relations.is_plain:
         return []
-    first = _ways_from(store, start)[:MAX_WAYS]
-    away = [way for way in first if way.end != start and way.sign > 0]
-    onward = [(way, then) for way in away for then in _ways_from(store, way.end) if then.end != start]
-    short, long = [(way,) for way in first], onward[:MAX_LONG_PATHS]
-    back = [(way, way.reversed) for way in away]
+    first = _directions_from(store, start)[:MAX_DIRECTIONS]
+    away = [direction for direction in first if direction.end != start and direction.sign > 0]
+    onward = [
+        (direction, then)
+        for direction in away
+        for then in _directions_from(store, direction.end)
+        if then.end != start
+    ]
+    short, long = [(direction,) for direction in first], onward[:MAX_LONG_PATHS]
+    back = [(direction, direction.reversed) for direction in away]
     walks = [path for path in (*short, *back, *long) if _has_features(store, path[-1].end)]
     weighted = {relation.title for relation in store.relations.listed if relation.is_weighted}
-    differ = len(first) > 1 or any(way.relation in weighted for way in first)  # from all edges taken alike
-    named: list[tuple[str, Sequence[Sequence[Way]]]] = [("walks", walks), ("ties", short * differ + long)]
+    differ = len(first) > 1 or any(
+        direction.relation in weighted for direction in first
+    )  # from all edges taken alike
+    named: list[tuple[str, Sequence[Sequence[DirectedRelation]]]] = [
+        ("walks", walks),
+        ("ties", short * differ + long),
+    ]
     return ["balance"] * differ + [f"{kind}:{name_of(*path)}" for kind, paths in named for path in paths]
 
 
-def _ways_from(store: GraphStore, start: str) -> list[Way]:
+def _directions_from(store: GraphStore, start: str) -> list[DirectedRelation]:
     """Those with the most edges come first."""
     counts = {
-        way: relation.num_positive if way.sign > 0 else relation.num_negative
+        direction: relation.num_positive if direction.sign > 0 else relation.num_negative
         for relation in store.relations.listed
-        for way in relation.ways
+        for direction in relation.directions
     }
-    return sorted((way for way in counts if way.start == start), key=lambda way: -counts[way])
+    return sorted(
+        (direction for direction in counts if direction.start == start),
+        key=lambda direction: -counts[direction],
+    )
 
 
 def _check_paths(store: GraphStore, settings: PromptSettings) -> None:
-    known = [way.name for way in store.relations.ways]
+    known = [direction.name for direction in store.relations.directions]
     titles = {relation.title for relation in store.relations.listed}
     for name in settings.views:
         kind, _, argument = name.partition(":")
         if kind == "input" and argument not in ("", settings.type):
             raise PGCLError(f"The view {name} describes another type. Reach its features with walks:PATH.")
         path = path_named(argument) if argument and kind in ("walks", "ties") else []
-        for way in path:
-            if way.relation not in titles:
+        for direction in path:
+            if direction.relation not in titles:
                 raise PGCLError(
-                    f"{store.name} has no way '{way.name}' for the view {name}."
-                    f"{did_you_mean(way.name, known)} Its ways are {', '.join(known)}."
+                    f"{store.name} has no direction '{direction.name}' for the view {name}."
+                    f"{did_you_mean(direction.name, known)} Its directions are {', '.join(known)}."
                 )
         if path and path[0].start != settings.type:
             raise PGCLError(f"The view {name} starts at the type {path[0].start}, not at {settings.type}.")

@@ -12,7 +12,7 @@ from pgcl_dist.console import say
 from pgcl_dist.graph.ids import ids_of
 from pgcl_dist.graph.link_ends import has_edges
 from pgcl_dist.graph.node_keys import find_keys, keys_of
-from pgcl_dist.graph.relations import Way
+from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import leading_axes
 from pgcl_dist.ops.propagation import sparse_product
@@ -36,8 +36,8 @@ def keys_in(store: GraphStore) -> np.ndarray:
 def anchored(view: View, choose: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of the view's graph that `choose` gave when it was fitted, and their places among those."""
     store = view.store
-    keys = view.fitted("anchors", lambda: keys_in(store)[choose()], np.int64)
-    witnesses = view.fitted("witnesses", lambda: keys_in(store)[_some_edges(store)], np.int64)
+    keys = view.fitted("column_keys", lambda: keys_in(store)[choose()], np.int64)
+    witnesses = view.fitted("edge_fingerprint", lambda: keys_in(store)[_some_edges(store)], np.int64)
     graph = view.fitted("graph", lambda: _number_of(store), np.int64)
     is_same = graph == _number_of(store.whole) or _is_version(store.whole, witnesses.tobytes())
     places = find_keys(keys_in(store), keys if is_same else keys[:0])
@@ -99,22 +99,26 @@ class Roles(View):
         """For each way, the logarithms of a node's count of edges and of their total weight."""
         store = self.store
         units = {
-            way: self.fitted(f"{way.name}.unit", partial(_mean_weight, store, way, self.node_type))
-            for way in self._ways()
+            direction: self.fitted(
+                f"{direction.name}.unit", partial(_mean_weight, store, direction, self.node_type)
+            )
+            for direction in self._directions()
         }
         return [
             LazyRows(partial(_totals, store, *each), store.num_nodes, store.relations.row_cost)
             for each in units.items()
         ]
 
-    def _ways(self) -> list[Way]:
+    def _directions(self) -> list[DirectedRelation]:
         """Those that the graph had when the view was fitted."""
         relations = self.store.relations
         own = (
-            [] if relations.is_plain else [way.name for way in relations.ways if way.start == self.node_type]
+            []
+            if relations.is_plain
+            else [direction.name for direction in relations.directions if direction.start == self.node_type]
         )
-        text = self.fitted("ways", lambda: np.frombuffer("/".join(own).encode(), np.uint8), np.uint8)
-        return [Way.named(name) for name in text.tobytes().decode().split("/") if name]
+        text = self.fitted("directions", lambda: np.frombuffer("/".join(own).encode(), np.uint8), np.uint8)
+        return [DirectedRelation.named(name) for name in text.tobytes().decode().split("/") if name]
 
 
 class Balance(Roles):
@@ -134,18 +138,20 @@ class Balance(Roles):
 def _degrees(store: GraphStore, index: Index) -> np.ndarray:
     """Over all positive edges: the count, and its logarithm."""
     nodes, relations = as_ids(index, store.num_nodes), store.relations
-    counts = sum(relations.totals(Way(each.title, "both"), nodes)[:, 0] for each in relations.listed)
+    counts = sum(
+        relations.totals(DirectedRelation(each.title, "both"), nodes)[:, 0] for each in relations.listed
+    )
     return np.stack([counts, np.log1p(counts)], 1)
 
 
-def _mean_weight(store: GraphStore, way: Way, node_type: str) -> np.ndarray:
-    count, total = store.relations.totals(way, sample_of(store, node_type)).sum(0)
+def _mean_weight(store: GraphStore, direction: DirectedRelation, node_type: str) -> np.ndarray:
+    count, total = store.relations.totals(direction, sample_of(store, node_type)).sum(0)
     return np.array(total / count if count else 1)
 
 
-def _totals(store: GraphStore, way: Way, unit: np.ndarray, index: Index) -> np.ndarray:
+def _totals(store: GraphStore, direction: DirectedRelation, unit: np.ndarray, index: Index) -> np.ndarray:
     """The weights are in units of their mean, so that cents and dollars give the same."""
-    return np.log1p(store.relations.totals(way, as_ids(index, store.num_nodes)) / [1, unit[0]])
+    return np.log1p(store.relations.totals(direction, as_ids(index, store.num_nodes)) / [1, unit[0]])
 
 
 # Who a node's neighbours are: its row of the adjacency matrix, by truncated SVD.
@@ -175,13 +181,13 @@ class Ties(View):
         )
 
     @property
-    def way(self) -> Way | None:
+    def direction(self) -> DirectedRelation | None:
         return path_named(self.argument)[0] if self.argument else None
 
     def describe(self) -> Rows:
-        store, way = self.store, self.way
-        if way and self.sources:
-            return mean_along(store, way, self.other(*self.sources))
+        store, direction = self.store, self.direction
+        if direction and self.sources:
+            return mean_along(store, direction, self.other(*self.sources))
         nodes, places = anchored(self, lambda: self._columns)
         basis = self.fitted("axes", self._basis)
 
@@ -191,7 +197,9 @@ class Ties(View):
             return place_of
 
         def compute(chosen: np.ndarray) -> np.ndarray:
-            return sparse_product(_in_places(damped_rows(store, way, chosen), place_of(), len(basis)), basis)
+            return sparse_product(
+                _in_places(damped_rows(store, direction, chosen), place_of(), len(basis)), basis
+            )
 
         place_of = PerDevice(table)
         return from_edges(store, compute)
@@ -211,7 +219,7 @@ class Ties(View):
         nodes = sample_of(store, self.node_type, FITTED_ROWS)
         entries = int((store.indptr[nodes + 1] - store.indptr[nodes]).sum())
         nodes = nodes[sample_ids(len(nodes), max(1, len(nodes) * 2 * FITTED_ENTRIES // max(entries, 1)))]
-        return damped_rows(store, self.way, nodes)
+        return damped_rows(store, self.direction, nodes)
 
     @cached_property
     def _columns(self) -> np.ndarray:

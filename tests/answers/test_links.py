@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 
 import pgcl_dist
 from pgcl_dist.answers import link_index, link_search
-from pgcl_dist.answers.link_ranking import KeptPrompt, kept_prompt
+from pgcl_dist.answers.link_ranking import CachedLinkPrompt, cached_link_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, open_index
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.from_pyg import store_from_pyg
@@ -50,7 +50,11 @@ def graph_with_hub(num_nodes, generator):
 
 def index_of(prompt, store, top, probes=None):
     return open_index(
-        KeptPrompt(prompt, digest(prompt.z.tolist(), store.fingerprint)), LinkEnds(store), top, probes, LOOP
+        CachedLinkPrompt(prompt, digest(prompt.z.tolist(), store.fingerprint)),
+        LinkEnds(store),
+        top,
+        probes,
+        LOOP,
     )
 
 
@@ -153,7 +157,7 @@ def test_any_ranges_and_any_subset_get_the_same_links(small_cells):
 def test_the_kept_prompt_scores_as_a_tuned_one(site, kind):
     _, pipeline = open_pipeline(site.encoder, (f"prompt.kind={kind}", "prompt.epochs=5"), {}, for_links=True)
     ids = np.arange(pipeline.graph.num_nodes)
-    kept, tuned = kept_prompt(pipeline.bank).scorer, pipeline.fit_links()
+    kept, tuned = cached_link_prompt(pipeline.bank).scorer, pipeline.fit_links()
     np.testing.assert_allclose(kept.sources(ids), tuned.sources(ids), atol=1e-6)
 
 

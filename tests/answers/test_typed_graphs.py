@@ -62,7 +62,10 @@ def test_a_wrong_or_missing_type_is_named(encoder, prompt):
             "not in the type 'user'",
         ),
         (lambda: pgcl_dist.evaluate(encoder, "task.type=user"), "'user' of .* has no labels"),
-        (lambda: pgcl_dist.embed(encoder, "prompt.views=[ties:out]", view="prompt"), "has no way 'out'"),
+        (
+            lambda: pgcl_dist.embed(encoder, "prompt.views=[ties:out]", view="prompt"),
+            "has no direction 'out'",
+        ),
     ]:
         with pytest.raises(PGCLError, match=named):
             call()

@@ -13,14 +13,14 @@ from pgcl_dist import import_tables
 from pgcl_dist.api.sources import as_store
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.graph.relations import Way
+from pgcl_dist.graph.relations import DirectedRelation
 from tests.typed_graphs import communities, cycle, edge_table
 
 
 def weights_of(store, way):
     ids, rows = (
         InstanceIds(store).take().to_pylist(),
-        store.relations.rows(Way.named(way), np.arange(store.num_nodes)),
+        store.relations.rows(DirectedRelation.named(way), np.arange(store.num_nodes)),
     )
     return {(ids[row], ids[column]): weight for (row, column), weight in rows.todok().items()}
 
@@ -126,7 +126,7 @@ def test_ids_that_look_like_types_and_files_stay_ids():
 
 def test_hubs_are_read_in_pieces(monkeypatch):
     store = import_tables(cycle()[0]).store
-    whole = store.relations.totals(Way("", "out"), np.arange(300))
+    whole = store.relations.totals(DirectedRelation("", "out"), np.arange(300))
     monkeypatch.setattr("pgcl_dist.graph.relations.PIECE_ENTRIES", 100)
     assert max(store.relations.entries(0, nodes).nnz for nodes in store.relations.node_chunks()) < 150
-    assert np.array_equal(store.relations.totals(Way("", "out"), np.arange(300)), whole)
+    assert np.array_equal(store.relations.totals(DirectedRelation("", "out"), np.arange(300)), whole)

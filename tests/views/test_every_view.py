@@ -91,7 +91,7 @@ def test_saved_statistics_give_the_same_rows_in_any_order(case):
     fresh = build(data)
     order, store = np.arange(len(fresh)), fresh.store
     # Here a node's id is its position, so views that go by ids are reordered in test_structure.py.
-    if not (fresh.settings.type or any(name.endswith(".anchors") for name in fresh.statistics)):
+    if not (fresh.settings.type or any(name.endswith(".column_keys") for name in fresh.statistics)):
         np.random.default_rng(0).shuffle(order)
         shuffled = [data[i] for i in order] if isinstance(data, list) else data.subgraph(torch.tensor(order))
         store = plain_store(shuffled, fresh.settings.views)

@@ -63,13 +63,24 @@ def prompt_from_3(manifest: Manifest, path: Path) -> Manifest:
     settings["half_precision"] = settings.pop("edition", 1) > 1
     if forest := manifest.get("forest"):
         forest["columns"] = list(forest.pop("column_versions"))
+    if "reach" in (target := manifest["target"]):
+        target["interval_half_width"] = target.pop("reach")
     return manifest
+
+
+_TENSOR_SUFFIXES_SINCE_4 = {
+    "anchors": "column_keys",
+    "witnesses": "edge_fingerprint",
+    "ways": "directions",
+    "rarity": "idf",
+    "usual": "label_mean",
+}
 
 
 def prompt_tensor_name(stored: str) -> str:
     """Today's name of a prompt's tensor. Version 1 kept the `input` view's statistics under `components`."""
-    view, dot, step = stored.partition(".")
-    return f"input{dot}{step}" if view == "components" else stored
+    owner, dot, suffix = stored.rpartition(".")
+    return ("input" if owner == "components" else owner) + dot + _TENSOR_SUFFIXES_SINCE_4.get(suffix, suffix)
 
 
 def _short_hash(*parts: object) -> str:
