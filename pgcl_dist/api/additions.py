@@ -45,7 +45,7 @@ class Additions:
         try:
             grown, counts = read_additions(pipeline.graph, pipeline.ids, edges, nodes, features, options)
         except PGCLError as error:
-            if "--nodes" in str(error) or "--features" in str(error):  # the readers know only import's names
+            if "--nodes" in str(error) or "--features" in str(error):  # some readers know only import's names
                 raise PGCLError(f"{error} For new nodes, the options are {NEW_OPTIONS}.") from None
             raise
         for name, words in COUNTS.items():

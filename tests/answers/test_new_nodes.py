@@ -156,7 +156,7 @@ def test_mistakes_are_named(early, shell, set_encoder):
     assert "a set of graphs" in shell.refused(f"embed {set_encoder} --new-edges edges.csv --out set.csv")
     with pytest.raises(PGCLError, match="row 1: the id 'n10' exists already in old"):
         early.predict(new_nodes=early.nodes.replace({"id": {"n119": "n10"}}), new_edges=None)
-    with pytest.raises(PGCLError, match=r"takes no --features.*--new-features"):
+    with pytest.raises(PGCLError, match=r"takes no .*--new-features"):
         early.predict(new_features=np.ones((6, 3)))
 
 
