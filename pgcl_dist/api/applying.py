@@ -1,20 +1,22 @@
 """What the commands that answer share: an encoder on a graph, and the reading of ids and labels."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pgcl_dist.answers.overwriting import Outputs
 from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
+from pgcl_dist.config import load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.devices import pipeline_of
 from pgcl_dist.tables.id_tables import read_ids
-from pgcl_dist.tables.label_tables import READERS, LabelFile, LabelRows
+from pgcl_dist.tables.label_cells import TARGETS
+from pgcl_dist.tables.label_tables import LabelRows, labelled_type, read_labels
 from pgcl_dist.tables.reading.sources import Source, is_path
 
 
@@ -24,10 +26,18 @@ def open_pipeline(
     settings: Mapping[str, Any],
     for_links: bool = False,
     type_name: str | None = None,
+    labels: Sequence[Source] = (),
+    **label_options: Any,
 ) -> tuple[OpenedEncoder, Pipeline]:
-    """The encoder on the whole of its own graph, or of the one that the arguments name."""
+    """The encoder on the whole of its own graph, or of the one that the arguments name.
+
+    If the graph has types and none is named, the tables of `labels` choose it.
+    """
     sources = [*sources, {"task.type": type_name}] if type_name else sources
     opened = open_encoder(encoder, *sources, single_graph_task="link" if for_links else "node", **settings)
+    if labels and opened.store.node_types is not None and not opened.config.task.type:
+        found = labelled_type(labels, InstanceIds(opened.store), **label_options)
+        opened = replace(opened, config=load_config(opened.config, {"task.type": found}))
     task = opened.task
     return opened, pipeline_of(opened.frozen, task, task.store)
 
@@ -58,9 +68,9 @@ def listed_rows(known: InstanceIds, ids: Source, encoding: str, drop_unknown: bo
 
 
 def checked_target(target: str | None) -> str:
-    if target is not None and target not in READERS:
+    if target is not None and target not in TARGETS:
         raise PGCLError(
-            f"--target takes {', '.join(READERS)}, not {target!r}.{did_you_mean(str(target), READERS)}"
+            f"--target takes {', '.join(TARGETS)}, not {target!r}.{did_you_mean(str(target), TARGETS)}"
         )
     return target or "class"
 
@@ -69,16 +79,9 @@ def given_labels(
     pipeline: Pipeline, tables: list[Source], target: str = "class", /, **options: Any
 ) -> LabelRows:
     """Read label tables as one, against the graph's ids. `options` are `keep_label` and the reader's own."""
-    first, *more = keeping_labels(tables, options.pop("keep_label", ()))
-    labels = READERS[target](first, pipeline.ids, more=more, **options)
+    labels = read_labels(tables[0], pipeline.ids, target=target, more=tables[1:], **options)
     say_dropped(labels.num_dropped, "the labels")
     return labels
-
-
-def keeping_labels(tables: list[Source], keep_label: str | Sequence[str]) -> list[Source]:
-    """The tables, in whose files these labels are classes. A table in memory has its own missing values."""
-    kept = [keep_label] if isinstance(keep_label, str) else list(keep_label or ())
-    return [LabelFile(Path(each), kept) if kept and is_path(each) else each for each in tables]
 
 
 def label_tables(labels: Source) -> list[Source]:

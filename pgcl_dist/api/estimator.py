@@ -100,7 +100,8 @@ class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
         table = matrix.set_axis([f"l{place:06}" for place in range(len(names))], axis=1).reset_index(
             drop=True
         )
-        labels = given_labels(pipeline, [table.assign(id=pipeline.ids.take(rows).to_pylist())], self.target)
+        table = table.assign(id=pipeline.ids.take(rows).to_pylist())
+        labels = given_labels(pipeline, [table], self.target, id_column="id", is_quiet=True)
         self.classes_, self._constants = matrix.columns.to_numpy(), (matrix == 1).any().to_numpy(float)
         self._columns = np.array([int(name[1:]) for name in labels.class_names])
         return replace(labels, class_names=[names[place] for place in self._columns])

@@ -103,7 +103,9 @@ class GraphEstimator(BaseEstimator):
 
     def _read(self, pipeline: Pipeline, rows: np.ndarray, y: Any) -> LabelRows:
         table = pd.DataFrame({"id": pipeline.ids.take(rows).to_pylist(), "label": flat(y)})
-        return given_labels(pipeline, [table], self.target)
+        # As in scikit-learn, each value of `y` is a class of its own.
+        kept = [as_text(label) for label in table["label"].dropna().unique()]
+        return given_labels(pipeline, [table], self.target, id_column="id", keep_label=kept, is_quiet=True)
 
     def _named(self, labels: LabelRows) -> LabelRows:
         """Labels that came as a table, and so as text."""

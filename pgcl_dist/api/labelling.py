@@ -1,6 +1,6 @@
 """From a user's labels to a fitted prompt, to the labels of a ranking, and to the next rows to label.
 
-`reading` is always what `given_labels` takes: the columns, `keep_label`, `encoding` and `drop_unknown`.
+`reading` is always what `given_labels` takes: the columns, `keep_label`, `encoding` and the like.
 """
 
 import os
@@ -53,13 +53,13 @@ def _labels_among(
     pipeline: Pipeline, tables: list[Source], texts: dict[str, str], reading: dict[str, Any]
 ) -> LabelRows:
     labels = given_labels(pipeline, tables, min_classes=0, **reading) if tables else LabelRows.none()
+    labels = labels.among(list(texts))
     for name in labels.class_names:
         if name not in texts:
             say(
                 f"Warning: the label {shown(name)} is not in --classes, so its name describes it."
                 f"{did_you_mean(name, texts)}"
             )
-    labels = labels.among(list(texts))
     if len(labels.class_names) < 2:
         raise PGCLError("--classes needs two classes or more. To look for one, use `pgcl rank --query`.")
     return labels
@@ -96,6 +96,7 @@ def ranking_labels(
         return LabelRows.none().among([name or POSITIVE])
     listed = {"listed_class": name or POSITIVE} if target == "class" else {}
     labels = given_labels(pipeline, tables, target, min_classes=int(target == "class"), **listed, **reading)
+    name = name and labels.class_named(name)
     if is_described and name is None and labels.class_names != [POSITIVE]:
         raise PGCLError("Say with --class which label means that a row fits the query.")
     if is_described and name and name not in labels.class_names and target == "class":

@@ -63,6 +63,7 @@ def predict(
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
     keep_label: shared.KeepLabel = (),
+    decimal: shared.Decimal = None,
     encoding: shared.Encoding = "utf-8",
     drop_unknown: shared.DropUnknown = False,
     overwrite: shared.Overwrite = False,
@@ -99,17 +100,20 @@ def predict(
     if classes is not None and target != "class":
         raise PGCLError(f"--classes gives one class an id, and does not go with --target {target}.")
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    label_options = {
+    label_options: dict[str, Any] = {
         "id_column": id_column,
         "label_column": label_column,
         "keep_label": keep_label,
+        "decimal": decimal,
         **reading,
     }
     new_tables = new_nodes, new_edges, new_features
 
     with keeping_workers():
         type_name = type or (saved.settings.type if saved else None)
-        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type_name)
+        opened, pipeline = open_pipeline(
+            encoder, sources, settings, type_name=type_name, labels=tables, **label_options
+        )
         outputs = outputs_of(opened, overwrite, [*tables, classes, ids], new_tables, prompt)
         table, page = outputs.table(out), outputs.report(report)
         folder = outputs.prompt(save_prompt, [table, page])

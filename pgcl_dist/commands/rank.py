@@ -72,7 +72,7 @@ def rank(
     if top is not None:
         check_count(top, "--top", MAX_TOP)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    label_options = {
+    label_options: dict[str, Any] = {
         "id_column": id_column,
         "label_column": label_column,
         "keep_label": keep_label,
@@ -81,7 +81,9 @@ def rank(
 
     with keeping_workers():
         type_name = type or (saved.settings.type if saved else None)
-        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type_name)
+        opened, pipeline = open_pipeline(
+            encoder, sources, settings, type_name=type_name, labels=tables, **label_options
+        )
         outputs = outputs_of(opened, overwrite, [*tables, ids], prompt=prompt)
         table, page = outputs.table(out), outputs.report(report)
         candidates = chosen_rows(pipeline, ids, **reading)

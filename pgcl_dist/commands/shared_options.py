@@ -57,7 +57,9 @@ NewFeatures = Annotated[
 IdColumn = Annotated[str | None, column("The ids in --labels.")]
 LabelColumn = Annotated[str | None, column("The labels in --labels.")]
 KeepLabel = Annotated[
-    str | Sequence[str], Option("A label such as NA that is a class. May be repeated.", "LABEL", list[str])
+    str | Sequence[str],
+    Option("A label such as NA or -1 that is a class of its own. May be repeated.", "LABEL", list[str]),
 ]
+Decimal = Annotated[str | None, Option("The decimal mark of numbers in --labels, if it is ambiguous.", ".|,")]
 Encoding = Annotated[str, Option("Of the text files, such as cp1252 or utf-16.", "NAME")]
 DropUnknown = Annotated[bool, Option("Drop and count rows with an unknown id.")]

@@ -54,6 +54,7 @@ def suggest(
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
     keep_label: shared.KeepLabel = (),
+    decimal: shared.Decimal = None,
     encoding: shared.Encoding = "utf-8",
     drop_unknown: shared.DropUnknown = False,
     overwrite: shared.Overwrite = False,
@@ -82,15 +83,18 @@ def suggest(
     if for_ranking and not tables:
         raise PGCLError("--class needs --labels with a row of that class. To find a first one, leave it out.")
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    label_options = {
+    label_options: dict[str, Any] = {
         "id_column": id_column,
         "label_column": label_column,
         "keep_label": keep_label,
+        "decimal": decimal,
         **reading,
     }
 
     with keeping_workers():
-        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+        opened, pipeline = open_pipeline(
+            encoder, sources, settings, type_name=type, labels=tables, **label_options
+        )
         table = outputs_of(opened, overwrite, [*tables, ids]).table(out)
         candidates = chosen_rows(pipeline, ids, **reading)
         given = labels_so_far(pipeline, tables, class_name, target, **label_options)

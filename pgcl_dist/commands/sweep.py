@@ -53,16 +53,9 @@ def sweep(
         asked, graph = split_sources((*sources, {"task.type": type} if type else None), settings)
         return run_sweeps(plan_sweeps(asked, graph))
     encoder, *others = sources
-    opened, pipeline = open_pipeline(encoder, others, settings, type_name=type)
-    given = given_labels(
-        pipeline,
-        tables,
-        id_column=id_column,
-        label_column=label_column,
-        keep_label=keep_label,
-        encoding=encoding,
-        drop_unknown=drop_unknown,
-    )
+    reading: dict[str, Any] = {"id_column": id_column, "label_column": label_column, "encoding": encoding}
+    opened, pipeline = open_pipeline(encoder, others, settings, type_name=type, labels=tables, **reading)
+    given = given_labels(pipeline, tables, keep_label=keep_label, drop_unknown=drop_unknown, **reading)
     asked, _ = split_sources(others, settings)
     return run_sweeps([plan_on_labels(asked, opened, given)])
 

@@ -1,117 +1,151 @@
-"""Some columns of the tables that refer to a store's instances, read into memory."""
+"""The one reader of later tables, which refer to a store's ids: label tables, lists of ids, and pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgcl_dist.console import say
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
 from pgcl_dist.tables.ends import find_ends, unknown_id
-from pgcl_dist.tables.number_ids import find_ids
+from pgcl_dist.tables.id_columns import IdColumnSearch, StoredIds, find_rows
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.derived import PART_SPAN, StackedTable
 from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
+from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
 
 
+@contextmanager
+def open_tables(
+    sources: Sequence[Source],
+    what: str,
+    stored: StoredIds,
+    encoding: str,
+    named: Sequence[str | None],
+    min_columns: int,
+) -> Iterator[list[Table]]:
+    """`named` are the columns that the user has named. They and the store's ids tell a header from data."""
+
+    def holds_id(cells: list[str]) -> bool:
+        return bool((stored.ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
+
+    titles = (title for name in [*stored.types, ""] for title in stored.titles_of(name))
+    given = (*(str(name) for name in named if name is not None), *titles)
+    hints = Hints(None, encoding, given, holds_id, min_columns, allow_short_rows=True, has_vectors=False)
+    with open_database() as database:
+        yield [
+            open_table(database, source, name, hints, with_index=True)
+            for source, name in numbered_names(what, list(sources))
+        ]
+
+
 @dataclass(frozen=True)
-class Listing:
-    """Some columns of one table or more, in memory."""
+class Choice:
+    """The columns of one table that are read. Those of ids come first, and None is one that it lacks."""
 
     table: Table
-    ordinals: np.ndarray
-    columns: list[Texts]
-    is_lacking: np.ndarray
-    """`[tables, columns]`: those that a table does not have. Their cells are null."""
+    columns: Sequence[int | None]
+    hint: str = ""
+    """What to add to a message about an unknown id."""
 
-    @property
-    def table_numbers(self) -> np.ndarray:
+
+class Listing:
+    """The chosen columns of one table or more, in memory and as text. `ids` is for each column of ids."""
+
+    def __init__(self, choices: Sequence[Choice], titles: list[str], ids: Sequence[InstanceIds]) -> None:
+        self.choices, self.ids = choices, ids
+        for choice in choices:
+            keys = [column for column in choice.columns[: len(ids)] if column is not None]
+            drop_totals_row(choice.table, keys, self._are_known)
+            for note in dict.fromkeys(
+                note for own in (choice.table, *choice.table.parts) for note in own.notes
+            ):
+                say(note)
+        self.table = table = StackedTable([(choice.table, choice.columns) for choice in choices], titles)
+        schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(titles)))])
+        batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
+        ordinals, *columns = pa.Table.from_batches(batches, schema).columns
+        self.ordinals: np.ndarray = ordinals.to_numpy()
+        self.columns: list[pa.Array] = [column.combine_chunks() for column in columns]
+        self.table_numbers = self.ordinals // PART_SPAN
         """Which table each row is from."""
-        return self.ordinals // PART_SPAN
+        self.index = np.full((len(ids), len(ordinals)), UNKNOWN)
+        """For each column of ids and each row, the store's row or `UNKNOWN`."""
+        for choice, rows in self.by_table():
+            for column, own in enumerate(ids):
+                cells = self.columns[column].take(rows)
+                self.index[column, rows] = find_rows(own, cells, bool(choice.table.separator))
 
-    def lacks(self, column: int) -> np.ndarray:
-        """For each row."""
-        return self.is_lacking[self.table_numbers, column]
+    def _are_known(self, cells: list[str]) -> bool:
+        return all(own.find([cell])[0] != UNKNOWN for own, cell in zip(self.ids, cells, strict=True))
+
+    def by_table(self) -> Iterator[tuple[Choice, np.ndarray]]:
+        """With the rows of each."""
+        for number, choice in enumerate(self.choices):
+            yield choice, np.flatnonzero(self.table_numbers == number)
 
     def where(self, row: int) -> str:
         return self.table.where(int(self.ordinals[row]))
 
-    def unescaped(self, column: int) -> Texts:
-        is_text = np.array([bool(part.separator) for part in self.table.parts])[self.table_numbers]
-        return pc.if_else(is_text, unescape(self.columns[column]), self.columns[column])
+    def texts(self, column: int) -> Texts:
+        """Less the apostrophe that our own text files have before what starts like a formula."""
+        is_text = np.array([bool(choice.table.separator) for choice in self.choices])[self.table_numbers]
+        cells = self.columns[column]
+        return pc.utf8_normalize(pc.if_else(is_text, unescape(cells), cells), "NFC")
 
-    def find(self, ids: InstanceIds, column: int) -> np.ndarray:
-        index = ids.find(self.unescaped(column))
-        # In a file that we did not write, an id may really begin with an apostrophe.
-        (missed,) = np.nonzero(index == UNKNOWN)
-        if len(missed):
-            index[missed] = find_ids(ids, self.columns[column].take(missed))
-        return index
-
-    def known_rows(
-        self, ids: list[InstanceIds], index: np.ndarray, rows: np.ndarray, drop_unknown: bool
-    ) -> np.ndarray:
-        """Those of `rows` whose ids are all known. `index` is what `find` gave for each column of ids."""
-        is_known = (index[:, rows] != UNKNOWN).all(axis=0)
-        if not (is_known.all() or (drop_unknown and is_known.any())):
-            row = int(rows[is_known.argmin()])
-            column = index[:, row].argmin()
-            value, home = self.columns[column][row].as_py(), ids[column].store_name
-            raise unknown_id(self.where(row), value, home, is_known.any())
-        return rows[is_known]
+    def known_rows(self, is_wanted: np.ndarray, drop_unknown: bool) -> np.ndarray:
+        """The wanted rows whose ids are all known. Any other is an error, unless it may be dropped."""
+        is_known = (self.index != UNKNOWN).all(axis=0)
+        known, unknown = np.flatnonzero(is_wanted & is_known), np.flatnonzero(is_wanted & ~is_known)
+        if len(unknown) and not (drop_unknown and len(known)):
+            row, column = unknown[0], self.index[:, unknown[0]].argmin()
+            value, ids = self.columns[column][row].as_py(), self.ids[column]
+            hint = _other_type(ids, value) or self.choices[self.table_numbers[row]].hint
+            if not hint and len(unknown) == 1 and self.ordinals[row] % PART_SPAN == 1 and len(known):
+                hint = " If that row holds units or a second header, delete it."
+            raise unknown_id(self.where(row), value, ids.store_name, bool(len(known)), hint)
+        return known
 
 
-def read_listing(
-    sources: list[Source],
-    what: str,
-    ids: InstanceIds,
-    encoding: str,
-    named: tuple[str | None, ...],
-    choose: Callable[[Table], Sequence[int | None]],
-    may_be_empty: bool = False,
-    min_columns: int | None = None,
-) -> Listing:
-    """`named` is what the user calls each wanted column, and `choose` finds those columns in a table."""
-
-    def holds_id(cells: list[str]) -> bool:
-        return bool((ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
-
-    of_types = (name for kind in ids.store.types for name in names.of_type(kind.name))
-    given_names = (*(str(name) for name in named if name is not None), *of_types)
-    hints = Hints(
-        None, encoding, given_names, holds_id, min_columns=min_columns or len(named), allow_short_rows=True
-    )
-    with open_database() as database:
-        tables = [open_table(database, source, name, hints) for source, name in numbered_names(what, sources)]
-        chosen = [choose(part) for part in tables]
-        titles = ["" if column is None else tables[0].title(column) for column in chosen[0]]
-        table = StackedTable(list(zip(tables, chosen, strict=True)), titles)
-        if not may_be_empty:
-            table.check_has_rows()
-        schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(titles)))])
-        batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
-    ordinals, *columns = pa.Table.from_batches(batches, schema).columns
-    return Listing(table, ordinals.to_numpy(), columns, np.equal(np.array(chosen), np.array(None)))
+def _other_type(ids: InstanceIds, value: str | None) -> str:
+    for kind in ids.store.types if value and not value.isdecimal() else ():
+        if ids.of_type(kind.name).find([value or ""])[0] != UNKNOWN:
+            return f" It is of the type '{kind.name}', which --type chooses."
+    return ""
 
 
-def id_column_of(table: Table, given: str | None, ids: InstanceIds, label: int | None = None) -> int:
-    if given is not None:
-        return table.named(given, "--id-column")
-    # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
-    for usual in ({"id"}, set(map(names.plain, names.of_type(ids.type_name))), names.ID, names.GRAPH):
-        if (column := table.usual(usual, "id", "Name it with --id-column.", [label])) is not None:
-            return column
-    others = [
-        c for c in table.used_columns if c != label and names.plain(table.columns[c]) not in names.LABEL
-    ]
-    # A first column without a name is the row numbers that pandas and R write, if another is named for ids.
-    named = [c for c in others if names.ENDS_IN_ID.search(table.columns[c])]
-    return named[0] if named and not table.columns[others[0]] else others[0] if others else 0
+def choose_id(
+    table: Table,
+    stored: StoredIds,
+    given: str | None,
+    taken: Sequence[int | None] = (),
+    needs_label: bool = False,
+    may_be_list: bool = False,
+) -> tuple[int, list[int], str]:
+    """The column of ids; the others that are neither `taken` nor row numbers; and a hint for `Choice`."""
+    search = IdColumnSearch(table, stored, taken, needs_label)
+    key = search.find(may_be_list) if given is None else table.named(given, "--id-column")
+    others = [column for column in search.columns if column != key and column not in table.added_columns]
+    return key, others, search.hint(key) if given is None else ""
+
+
+def say_columns(source: Source, table: Table, *readings: str) -> None:
+    """One line on how a table was read. A dict, a list or a DataFrame of two columns leaves no doubt."""
+    if is_path(source) or len(table.columns) - len(table.added_columns) > 2:
+        say(f"Read {table.name}: {', '.join(readings)}.")
+
+
+def ids_from(table: Table, column: int, ids: InstanceIds, role: str = "ids") -> str:
+    """For `say_columns`."""
+    of_type = f" of the type '{ids.type_name}'" if ids.type_name else ""
+    return f"{role}{of_type} from {table.listing([column])}"
 
 
 @dataclass(frozen=True)
@@ -131,13 +165,18 @@ def read_ids(
 ) -> IdRows:
     """`source` may be a list of `Path`s or DataFrames, read as one. A list of strings is a list of ids."""
     sources = [
-        each.to_numpy() if hasattr(each, "iloc") and each.ndim == 1 else each for each in each_source(source)
+        own.to_numpy() if hasattr(own, "iloc") and own.ndim == 1 else own for own in each_source(source)
     ]
-    listing = read_listing(
-        sources, "the id list", ids, encoding, (id_column,), lambda t: [id_column_of(t, id_column, ids)]
-    )
-    (index,), num_dropped = _known_ids(listing, [ids], drop_unknown)
-    return IdRows(index[np.sort(np.unique(index, return_index=True)[1])], num_dropped)
+    stored, choices = StoredIds(ids), []
+    with open_tables(sources, "the id list", stored, encoding, [id_column], 1) as tables:
+        for own, table in zip(sources, tables, strict=True):
+            labels = [c for c, title in enumerate(table.columns) if names.plain(title) in names.LABEL]
+            key, _, hint = choose_id(table, stored, id_column, labels if len(table.columns) > 1 else ())
+            choices.append(Choice(table, [key], hint))
+            say_columns(own, table, ids_from(table, key, ids))
+        found = _known_ids(Listing(choices, ["id"], [ids]), drop_unknown)
+    (rows,) = found.rows
+    return IdRows(rows[np.sort(np.unique(rows, return_index=True)[1])], found.num_dropped)
 
 
 def read_pairs(
@@ -151,14 +190,42 @@ def read_pairs(
     drop_unknown: bool = False,
 ) -> IdRows:
     """`source` may be a list of `Path`s or DataFrames, read as one. `ids` are of the sources' type."""
-    named, types = (source_column, target_column), (ids.type_name, target_type)
-    listing = read_listing(
-        each_source(source), "the pair table", ids, encoding, named, lambda t: find_ends(t, *named, (), types)
-    )
-    return IdRows(*_known_ids(listing, [ids, ids.of_type(target_type)], drop_unknown))
+    sources, stored, choices = each_source(source), StoredIds(ids), []
+    named, targets = (source_column, target_column), ids.of_type(target_type)
+    with open_tables(sources, "the pair table", stored, encoding, named, 2) as tables:
+        for own, table in zip(sources, tables, strict=True):
+            ends = _choose_ends(table, stored, named, (ids.type_name, target_type))
+            choices.append(Choice(table, ends))
+            readings = ids_from(table, ends[0], ids, "sources"), ids_from(table, ends[1], targets, "targets")
+            say_columns(own, table, *readings)
+        return _known_ids(Listing(choices, ["source", "target"], [ids, targets]), drop_unknown)
 
 
-def _known_ids(listing: Listing, ids: list[InstanceIds], drop_unknown: bool) -> tuple[np.ndarray, int]:
-    index = np.stack([listing.find(own, column) for column, own in enumerate(ids)])
-    known = listing.known_rows(ids, index, np.arange(index.shape[1]), drop_unknown)
-    return index[:, known], index.shape[1] - len(known)
+def _choose_ends(
+    table: Table, stored: StoredIds, named: tuple[str | None, str | None], types: tuple[str, str]
+) -> tuple[int, int]:
+    """Those that the user names, or else the columns of the imported edges, or else as for an import."""
+    source, target = named
+    for edges in stored.schema.edges if source is target is None and table.has_header else ():
+        own = edges.relation.split(":")
+        titles = {
+            (own[-1], own[0]): (edges.target, edges.source),
+            (own[0], own[-1]): (edges.source, edges.target),
+        }
+        if all(title and title in table.columns for title in titles.get(types, [None])):
+            source, target = titles[types]
+    counters = [
+        c for c, title in enumerate(table.columns) if any(table.columns) and names.is_row_counter(title)
+    ]
+    taken = counters if len(set(table.used_columns) - set(counters)) > 1 else table.added_columns
+    ends = find_ends(table, source, target, taken, types)
+    for end, type_name, given in zip(ends, types, named, strict=True):
+        if given is None:
+            stored.check_type(table, end, type_name, "Pass --type, or --source-column and --target-column.")
+    return ends
+
+
+def _known_ids(listing: Listing, drop_unknown: bool) -> IdRows:
+    listing.table.check_has_rows()
+    known = listing.known_rows(np.ones(len(listing.ordinals), bool), drop_unknown)
+    return IdRows(listing.index[:, known], len(listing.ordinals) - len(known))

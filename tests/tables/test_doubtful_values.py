@@ -14,7 +14,7 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.tables import classes
 from pgcl_dist.tables.id_tables import read_ids, read_pairs
-from pgcl_dist.tables.label_tables import LabelFile, read_labels
+from pgcl_dist.tables.label_tables import read_labels
 
 EDGES = "source,target\nn0,n1\n"
 IDS = [f"n{i}" for i in range(40)]
@@ -32,7 +32,7 @@ def classes_of(request, imported, file):
         if request.param == "node table":
             return load_labels(imported(EDGES, source, keep_label=keep).store).class_names
         ids = InstanceIds(imported(EDGES, table(size=range(40))).store)
-        return read_labels(LabelFile(source, keep) if keep else source, ids).class_names
+        return read_labels(source, ids, keep_label=keep).class_names
 
     return read
 

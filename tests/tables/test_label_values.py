@@ -1,16 +1,20 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from pgcl_dist.tables.label_tables import read_numbers, read_several_labels
+from pgcl_dist.tables.label_tables import read_labels
 from tests.tables.test_lists import ids  # noqa: F401 (a fixture)
+
+read_several_labels, read_numbers = (partial(read_labels, target=own) for own in ("multi-label", "number"))
 
 
 @pytest.mark.parametrize(
     "content",
     [
-        "id,label\n007,red\n007,blue\n7,blue\nNA,\nKöln,red\n",
+        "id,label\n007,red\n007,blue\n7,blue\nNA,\\N\nKöln,red\n",
         "007,red\n7,blue\nKöln,red\n007,blue\n007,red\nNA,NA\n",
-        'id,name,tags\n007,x,blue|red\n7,y,blue\nNA,z,\nKöln,w,"red; red"\n',
+        'id,name,tags\n007,x,blue|red\n7,y,blue\nNA,z,NA\nKöln,w,"red; red"\n',
         "\ufeffid;red;name;blue\r\n007;1;x;TRUE\r\n7;0;y;1.0\r\nNA;;z;\r\nKöln;yes;w;0\r\n",
     ],
 )

@@ -1,0 +1,238 @@
+"""Which column of a later table holds the store's ids, and which type of node they are of.
+
+Names decide first: the title that the ids had in the import, the type's name, or `id`. The values then have
+to agree, since row numbers often pass for ids. Where two columns or two types fit, the table is refused.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
+from pgcl_dist.tables.number_ids import find_ids
+from pgcl_dist.tables.output import unescape
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.layout import NUMBER
+from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.schema import load_schema
+
+REMEDY = "Name the column of ids with --id-column."
+_NO_BREAK_SPACES = "[\u00a0\u202f]"
+
+
+def find_rows(ids: InstanceIds, cells: Texts, is_escaped: bool) -> np.ndarray:
+    """The row of the store that each cell names, or `UNKNOWN`. A text file's cells may be `is_escaped`."""
+    rows = ids.find(unescape(cells) if is_escaped else cells)
+    # In a file that we did not write, an id may really begin with an apostrophe.
+    if len(missed := np.flatnonzero(rows == UNKNOWN)):
+        rows[missed] = find_ids(ids, cells.take(missed))
+    if len(missed := np.flatnonzero(rows == UNKNOWN)):
+        spaced = pc.replace_substring_regex(cells.take(missed), _NO_BREAK_SPACES, " ")
+        if pc.any(pc.match_substring(spaced, " ")).as_py():
+            own = pc.replace_substring_regex(ids.take(), _NO_BREAK_SPACES, " ")
+            known = ids.among(np.arange(len(own)))
+            place = pc.index_in(spaced.cast(own.type), own.take(known)).fill_null(-1).to_numpy()
+            rows[missed] = np.append(known, UNKNOWN)[place]
+    return rows
+
+
+class StoredIds:
+    """A store's ids of one type, with what its schema says of their table."""
+
+    def __init__(self, ids: InstanceIds) -> None:
+        self.ids, self.schema = ids, load_schema(ids.store.path)
+        self.types = [kind.name for kind in ids.store.types if kind.name]
+        own = self.schema.of_type(ids.type_name)
+        self.title = own.graph or own.id
+        """Of the column that the ids were imported from, if there was one."""
+        self.other_titles = _plain([*own.columns, *own.show, *ids.detail_names]) - {"id"}
+
+    @property
+    def were_row_names(self) -> bool:
+        """Whether the ids were imported from a DataFrame's index, or a column that is named like one."""
+        return self.title is not None and _is_nameless(self.title)
+
+    def titles_of(self, type_name: str) -> set[str]:
+        """The titles that mean this type's ids and no other's."""
+        own = self.schema.of_type(type_name)
+        title = own.graph or own.id
+        others = _plain(each.id for each in self.schema.nodes if each.type != type_name)
+        stored = set() if title is None or _is_nameless(title) else _plain([title]) - others - {"id"}
+        return _plain(names.of_type(type_name)) | (stored - names.ID if type_name else stored)
+
+    def types_named_by(self, title: str) -> list[str]:
+        return [name for name in self.types if names.plain(title) in self.titles_of(name)]
+
+    def check_type(self, table: Table, column: int, type_name: str, remedy: str) -> None:
+        """Refuses a column of `type_name`'s ids whose title names another type."""
+        named = self.types_named_by(table.columns[column])
+        if type_name and named and type_name not in named:
+            raise PGCLError(
+                f"{table.name}: {table.listing([column])} names the type '{named[0]}', and ids of "
+                f"'{type_name}' are wanted. {remedy}"
+            )
+
+
+class IdColumnSearch:
+    """In one table. `taken` columns have another use; with `needs_label`, one more must be left for that."""
+
+    def __init__(
+        self, table: Table, stored: StoredIds, taken: Collection[int | None], needs_label: bool
+    ) -> None:
+        self.table, self.stored, self.needs_label = table, stored, needs_label
+        self.rows = [row for row in table.sample if names.TOTALS.isdisjoint(map(names.plain, row[:2]))]
+        columns = [column for column in table.used_columns if column not in taken]
+        self.counters = [column for column in columns if self._is_counter(column)]
+        self.columns = [column for column in columns if column not in self.counters]
+        self.free = [c for c in self.columns if names.plain(table.columns[c]) not in stored.other_titles]
+
+    def find(self, may_be_list: bool = False) -> int:
+        """With `may_be_list`, the table may have no label after all."""
+        table, stored = self.table, self.stored
+        titles = stored.titles_of(stored.ids.type_name)
+        if (key := table.usual(titles, "id", REMEDY, self._others(self.columns))) is not None:
+            return key
+        # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
+        usual = ({"id"}, _plain([stored.title]), names.ID, names.GRAPH)
+        found = (table.usual(titles, "id", REMEDY, self._others(self.free)) for titles in usual)
+        named = next((column for column in found if column is not None), None)
+        key = self._unnamed(may_be_list) if named is None else named
+        if key in self.columns and len(self.columns) > 1 + self.needs_label:
+            key = self._against_rivals(key, is_named=named is not None)
+        remedy = f"Pass --type, or --id-column {shown(table.title(key))} if they are these ids."
+        stored.check_type(table, key, stored.ids.type_name, remedy)
+        return key
+
+    def _unnamed(self, may_be_list: bool) -> int:
+        """The first column, unless that is row numbers, or another plainly holds the ids."""
+        table, stored = self.table, self.stored
+        holders = [column for column in self.free if self._holds_ids(column)]
+        is_lone = may_be_list and self.free and (holders or set(self.counters) <= set(table.added_columns))
+        if self.counters and (len(self.columns) <= self.needs_label and not is_lone):
+            return self._counter_as_id()
+        if self.counters and (holders or stored.were_row_names):
+            return (holders or self.counters)[0]
+        first = self.columns[0] if self.columns else 0
+        if first in holders or not self.columns:
+            return first
+        if of_text := [column for column in holders if not self._is_numbers(column)]:
+            return of_text[0]
+        if first not in self.free and not stored.types_named_by(table.columns[first]):
+            origin = f"were imported from {shown(stored.title)}" if stored.title else "are its row numbers"
+            raise PGCLError(
+                f"{table.name}: {table.listing([first])} is another column of {stored.ids.store_name}, whose "
+                f"ids {origin}. {REMEDY}"
+            )
+        return first
+
+    def _counter_as_id(self) -> int:
+        table, key, title = self.table, self.counters[0], self.stored.title
+        if self.stored.were_row_names or (title is None and key not in table.added_columns):
+            return key
+        raise PGCLError(
+            f"{table.name}: {table.listing([key])} is ambiguous. It may hold row numbers, as pandas and R "
+            f"write them, or ids. Add a column {shown(title or 'id')}; or, if these are the ids, pass "
+            f"--id-column {key + 1}."
+        )
+
+    def _against_rivals(self, key: int, is_named: bool) -> int:
+        """A labelling tool's task `id` is a row counter, which may well lie among the store's ids."""
+        cells = self._cells(key)
+        rivals = [
+            column
+            for column in self.free
+            if self._cells(column) != cells
+            and (
+                self._held[column] == len(self.rows) > 2
+                or self.stored.types_named_by(self.table.columns[column])
+            )
+        ]
+        if rivals and not self._held[key] and self._held[rivals[0]] and not self._is_numbers(rivals[0]):
+            key, *rivals = rivals
+            is_named = False
+        if rivals and (not is_named or _counts_up(cells)):
+            raise PGCLError(
+                f"{self.table.where(0)}: the columns are ambiguous; any of "
+                f"{self.table.listing([key, *rivals])} could hold the ids. {REMEDY}"
+            )
+        return key
+
+    def hint(self, key: int) -> str:
+        """For a message about an unknown id in `key`."""
+        for column in (
+            c for c in [*self.free, *self.counters] if self._held[c] == len(self.rows) > self._held[key]
+        ):
+            return f" If {self.table.listing([column])} holds the ids, name it with --id-column."
+        return ""
+
+    def _others(self, columns: list[int]) -> set[int]:
+        return set(range(len(self.table.columns))) - set(columns)
+
+    def _cells(self, column: int) -> list[str]:
+        return [row[column] for row in self.rows if row[column]]
+
+    def _is_numbers(self, column: int) -> bool:
+        return all(map(NUMBER.fullmatch, self._cells(column)))
+
+    def _is_counter(self, column: int) -> bool:
+        table = self.table
+        is_nameless = any(table.columns) and names.is_row_counter(table.columns[column])
+        return (is_nameless or column in table.added_columns) and self._is_numbers(column)
+
+    def _holds_ids(self, column: int) -> bool:
+        """Labels such as 0 and 1 may be ids too, but they are few."""
+        distinct = len(set(self._cells(column)))
+        return 2 * self._held[column] > distinct and 2 * distinct > len(self.rows)
+
+    @cached_property
+    def _held(self) -> dict[int, int]:
+        """For each column, how many different ids of the store its first rows hold."""
+        columns = [*self.columns, *self.counters]
+        cells = pa.array([row[column] for column in columns for row in self.rows], pa.string())
+        found = find_rows(self.stored.ids, cells, bool(self.table.separator))
+        by_column = found.reshape(len(columns), len(self.rows))
+        return {c: len(set(own.tolist()) - {UNKNOWN}) for c, own in zip(columns, by_column, strict=True)}
+
+
+def type_of_ids(table: Table, key: int, cells: Texts, stored: StoredIds) -> str:
+    """The type that `cells` of the column `key` are ids of. It is empty if they are of none."""
+    if len(named := stored.types_named_by(table.columns[key])) == 1:
+        return named[0]
+    is_escaped, ids = bool(table.separator), stored.ids
+    held = {name: (find_rows(ids.of_type(name), cells, is_escaped) != UNKNOWN).sum() for name in stored.types}
+    # A few unknown ids must not tip the choice to a type that merely has more numbers.
+    fitting = [name for name, count in held.items() if count and count >= 0.9 * max(held.values())]
+    titles = _plain(table.columns) - {"id"} - names.LABEL
+    described = [name for name in fitting if titles & StoredIds(ids.of_type(name)).other_titles]
+    labelled = [kind.name for kind in ids.store.types if kind.has_labels and kind.name in fitting]
+    for narrowed in (fitting, described, labelled):
+        if len(narrowed) == 1:
+            return narrowed[0]
+    if fitting:
+        raise PGCLError(
+            f"{table.name}: the ids in {table.listing([key])} are ambiguous; they fit the types "
+            f"{' and '.join(fitting)}. Name one with --type, or call the column by its type."
+        )
+    return ""
+
+
+def _plain(titles: Iterable[str | None]) -> set[str]:
+    return {names.plain(title) for title in titles if title}
+
+
+def _is_nameless(title: str) -> bool:
+    """`title` is as `Table.title` gives it."""
+    return names.is_row_counter(title) or bool(re.fullmatch(r"the index|column \d+", title))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """With few gaps, as tasks that were skipped leave."""
+    if len(cells) < 3 or not all(cell.isdecimal() and len(cell) < 16 for cell in cells):
+        return False
+    numbers = set(map(int, cells))
+    return len(numbers) == len(cells) and max(numbers) - min(numbers) < 2 * len(numbers)
