@@ -15,9 +15,9 @@ _EXPORTS = {
     "EgoLoader": "loader",
     "generate_graph": "graph.synthetic",
     "import_tables": "api.importing",
-    "PGCLClassifier": "api.estimator",
-    "PGCLMultiLabelClassifier": "api.estimator",
-    "PGCLRegressor": "api.estimator",
+    "PGCLClassifier": "estimators.targets",
+    "PGCLMultiLabelClassifier": "estimators.targets",
+    "PGCLRegressor": "estimators.targets",
     **{name: f"commands.{name}" for name in import_module(f"{__name__}.commands").FUNCTIONS},
 }
 

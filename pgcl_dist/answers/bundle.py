@@ -1,4 +1,4 @@
-"""An encoder, its prompt and their graph in one folder, which is all that a served model needs."""
+"""An encoder, its prompt and their graph in one folder, which is all that a saved model needs."""
 
 import shutil
 from pathlib import Path
@@ -24,20 +24,22 @@ GRAPH_FILES = (
 )
 
 
-def save_bundle(folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store: GraphStore) -> None:
-    """Of the store, labels and identifying columns are left behind."""
+def save_bundle(
+    folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store: GraphStore, with_details: bool = False
+) -> None:
+    """The store's labels are left behind. So are its identifying columns, unless `with_details`."""
     save_encoder(frozen, folder / ENCODER)
     prompt.save(folder / PROMPT)
     (folder / GRAPH).mkdir()
-    for pattern in GRAPH_FILES:
+    for pattern in (*GRAPH_FILES, "ids.*") if with_details else GRAPH_FILES:
         for path in store.path.glob(pattern):
             shutil.copyfile(path, folder / GRAPH / path.name)
     if (store.path / PREPARATION).is_dir():  # for the features of new nodes
         shutil.copytree(store.path / PREPARATION, folder / GRAPH / PREPARATION)
-    ids = InstanceIds(store)
-    save_ids(
-        folder / GRAPH, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)), has_id_codes(store.path)
-    )
+    if not with_details:
+        ids = InstanceIds(store)
+        chunks = ([ids.take(part)] for part in row_chunks(len(ids), 16))
+        save_ids(folder / GRAPH, [], chunks, has_id_codes(store.path))
     record_checksums(folder / GRAPH)
 
 

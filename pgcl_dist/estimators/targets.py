@@ -1,4 +1,4 @@
-"""The commands behind scikit-learn's `fit` and `predict`: an estimator for each target."""
+"""A scikit-learn estimator for each target: one class, several labels, or a number."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,12 +8,14 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from pgcl_dist.api.applying import given_labels
-from pgcl_dist.api.graph_estimator import GraphEstimator, flat
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.estimators.base import GraphEstimator, flat
 from pgcl_dist.learner.targets import Number, SeveralLabels
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.typed import as_text
+
+PUBLIC = "pgcl_dist"  # the module by which a pickle names these classes, wherever this file lies
 
 
 class PGCLClassifier(ClassifierMixin, GraphEstimator):
@@ -32,15 +34,43 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
         >>> model.predict(["P1002"])
     """
 
+    __module__ = PUBLIC
     target = "class"
 
-    def predict_proba(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
-        """`[ids, classes_]`. Without `X`, for all of `ids_`. `graph` is another graph to score."""
-        return self._scores(X, graph, nodes).softmax(1).double().numpy()
+    def predict_proba(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
+        """The probability of each of `classes_`, as `[ids, classes]`. It takes the arguments of `predict`."""
+        return self._scores(X, graph, nodes, new_nodes, new_edges, new_features).softmax(1).double().numpy()
 
-    def predict(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
-        classes = self.predict_proba(X, graph=graph, nodes=nodes).argmax(1)
-        return self.classes_[classes]
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
+        """The most probable of `classes_` for each id.
+
+        Args:
+            X: Ids, or a mask over `ids_`. Without it, the answers are for all of `ids_`; or, if anything is
+                new, for the new nodes in the order of their table.
+            graph, nodes: Another graph to answer on, given as the estimator's own was.
+            new_nodes, new_edges, new_features: What has come since the fit, as for `pgcl_dist.predict`. `X`
+                may then name old and new nodes. They count for this call only.
+        """
+        scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
+        return self.classes_[scores.argmax(1).numpy()]
 
     def _named(self, labels: LabelRows) -> LabelRows:
         self.classes_ = np.array(labels.class_names, object)
@@ -73,18 +103,42 @@ class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
         >>> model = PGCLMultiLabelClassifier(edges, nodes).fit(["P1", "P2"], [["red", "sale"], ["sale"]])
     """
 
+    __module__ = PUBLIC
     target = "multi-label"
+    _saved_arrays = ("columns", "constants")
 
-    def predict_proba(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
-        """`[ids, classes_]`. A label that no id has, or none lacks, gets that constant."""
-        learnt = self._scores(X, graph, nodes).sigmoid().numpy()
+    def predict_proba(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
+        """The probability of each label, as `[ids, classes]`, with the arguments of `PGCLClassifier.predict`.
+
+        A label that no labelled id had is always 0, and one that none lacked is always 1.
+        """
+        learnt = self._scores(X, graph, nodes, new_nodes, new_edges, new_features).sigmoid().numpy()
         probabilities = np.tile(self._constants, (len(learnt), 1))
         probabilities[:, self._columns] = learnt
         return probabilities
 
-    def predict(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
-        """`[ids, classes_]` of 0 and 1."""
-        probabilities = self.predict_proba(X, graph=graph, nodes=nodes)
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
+        """Whether each id has each of `classes_`, as `[ids, classes]` of 0 and 1."""
+        new = {"new_nodes": new_nodes, "new_edges": new_edges, "new_features": new_features}
+        probabilities = self.predict_proba(X, graph=graph, nodes=nodes, **new)
         assert isinstance(self.prompt_.target, SeveralLabels)
         return (probabilities >= self.prompt_.target.cutoff).astype(int)
 
@@ -114,15 +168,36 @@ class PGCLRegressor(RegressorMixin, GraphEstimator):
         >>> low, high = PGCLRegressor(edges, nodes).fit(known["id"], known["price"]).predict_interval().T
     """
 
+    __module__ = PUBLIC
     target = "number"
 
-    def predict(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
-        scores = self._scores(X, graph, nodes)
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
+        """A number for each id. It takes the arguments of `PGCLClassifier.predict`."""
+        scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
         return self.prompt_.target.finish(scores).numpy()[:, 0]
 
-    def predict_interval(self, X: Any = None, *, graph: Any = None, nodes: Any = None) -> np.ndarray:
+    def predict_interval(
+        self,
+        X: Any = None,
+        *,
+        graph: Any = None,
+        nodes: Any = None,
+        new_nodes: Any = None,
+        new_edges: Any = None,
+        new_features: Any = None,
+    ) -> np.ndarray:
         """`[ids, 2]`: the low and the high end, between which about 80% of the true values lie."""
-        scores, target = self._scores(X, graph, nodes), self.prompt_.target
+        scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
+        target = self.prompt_.target
         assert isinstance(target, Number)
         return np.hstack(
             [target.finish(scores + side * target.interval_half_width).numpy() for side in (-1, 1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,8 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from pgcl_dist.answers import bundle
 from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.answers.suggestion import MAX_BUDGET, blank_sheet, uses_uncertainty
+from pgcl_dist.api.additions import Additions
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder
 from pgcl_dist.api.evaluation import pretrain
@@ -20,26 +23,40 @@ from pgcl_dist.api.importing import import_tables
 from pgcl_dist.api.rounds import log_prompt, model_tracking
 from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.config import Config, load_config
-from pgcl_dist.encoder.folder import is_encoder
+from pgcl_dist.encoder.folder import Origin, is_encoder, write_origin
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.estimators import saving
 from pgcl_dist.graph.ids import UNKNOWN
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.learner.prompt import FittedPrompt, Scorer, load_prompt
+from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.folder import default_out
 from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder
-from pgcl_dist.storage.cache import ENCODERS, held_path
+from pgcl_dist.storage.cache import ENCODERS, cache_dir, held_path
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.storage.files import atomic_folder, scratch_folder
 from pgcl_dist.tables.label_tables import IN_DOUBT, LabelRows
 from pgcl_dist.tables.reading.graph_files import is_networkx
 from pgcl_dist.tables.reading.names import ENDS_IN_ID
-from pgcl_dist.tables.reading.sources import is_path
+from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text
 
+_IN_FOLDER = (
+    *("graph", "nodes", "encoder", "settings", "import_options"),
+    *("encoder_", "prompt_", "estimate_", "ids_", "_fitted_on", "_fitted_with", "_labels", "_scorer"),
+)
+"""The attributes that reading a saved folder restores."""
+
 
 class GraphEstimator(BaseEstimator):
-    """`PGCLClassifier` documents the parameters."""
+    """Fits, scores, saves and loads for any target. `PGCLClassifier` documents the parameters."""
 
     target: ClassVar[str]
+    classes_: np.ndarray
+    _saved_arrays: ClassVar[tuple[str, ...]] = ()
+    """What else a target's fit leaves, by the names of its private attributes."""
 
     def __init__(
         self,
@@ -54,7 +71,12 @@ class GraphEstimator(BaseEstimator):
         self.settings, self.import_options = settings, import_options
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """`y` holds a label or None for each id in `X`. Without `y`, `X` is a table of ids and labels."""
+        """Tune a prompt on the labels, after pre-training an encoder if none was given or cached.
+
+        Args:
+            X: Ids, or a mask over all of them. Without `y`, a table, Series or dict of ids and labels.
+            y: A label for each id in `X`, or None where it is unknown.
+        """
         opened, pipeline = self._open(_columns_of(X if y is None else y, self.nodes))
         if y is None and isinstance(X, Mapping | pd.Series):
             X, y = list(X.keys()), [label for _, label in X.items()]
@@ -65,10 +87,8 @@ class GraphEstimator(BaseEstimator):
             if len(rows) != len(y := y if hasattr(y, "__len__") else list(y)):
                 raise PGCLError(f"X has {len(rows):,} ids, but y has {len(y):,} labels.")
             labels = self._read(pipeline, rows, y)
-        self.encoder_, self.prompt_ = opened.folder, pipeline.fit(labels)
-        self._fitted_on, self._labels = (opened, pipeline), labels
-        self.estimate_ = pipeline.estimate(self.prompt_, labels)
-        self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
+        prompt = pipeline.fit(labels)
+        self._keep(opened, pipeline, prompt, labels, pipeline.estimate(prompt, labels))
         return self
 
     def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
@@ -88,8 +108,29 @@ class GraphEstimator(BaseEstimator):
             )
         return blank_sheet(pipeline.ids, rows, IN_DOUBT * uses_uncertainty(labels)).to_pandas()
 
+    def save(self, folder: Address) -> None:
+        """Write the encoder, the prompt, the graph and the labels to `folder`, for `load`.
+
+        An estimator that was saved there before is replaced. A folder with any other file is refused.
+        """
+        check_is_fitted(self)
+        if hasattr(self, "classes_") and not saving.classes_to_json(self.classes_):
+            raise PGCLError(
+                "save keeps labels that are text, numbers or booleans. Fit on such labels, or use a pickle."
+            )
+        saving.check_replaceable(path := Path(folder).expanduser().resolve())
+        with atomic_folder(path, replace=True) as draft:
+            self._write(draft)
+
+    @classmethod
+    def load(cls, folder: Address) -> Self:
+        """The estimator that `save` wrote. It reads `folder` in place, so that must stay."""
+        estimator = cls()
+        estimator._read_folder(Path(folder).expanduser().resolve())
+        return estimator
+
     def save_prompt(self, folder: Address) -> None:
-        """For `pgcl predict --prompt`, with the encoder in `encoder_`."""
+        """Write the prompt alone, for `pgcl predict --prompt` with the encoder in `encoder_`."""
         check_is_fitted(self)
         self.prompt_.save(prompt_to_write(folder, []))
 
@@ -111,26 +152,97 @@ class GraphEstimator(BaseEstimator):
         """Labels that came as a table, and so as text."""
         return labels
 
-    def _scores(self, X: Any, graph: Any, nodes: Any) -> Tensor:
-        """Without `X`, for all of `ids_`. `graph` is another graph to score."""
-        check_is_fitted(self)
-        _, pipeline = self._fitted_on
-        if graph is not None:
-            _, pipeline = open_pipeline(
-                self.encoder_, [self.settings], self._data(graph, nodes, self.encoder_)
-            )
-        rows = pipeline.task.listed_rows if X is None else rows_of(X, pipeline)
-        return self.prompt_.scorer(pipeline.bank_of(self.prompt_))(rows)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # What is open lies partly in the cache, which may be pruned before the pickle is read.
-        return {name: value for name, value in super().__getstate__().items() if name != "_fitted_on"}
+    def _keep(
+        self,
+        opened: OpenedEncoder,
+        pipeline: Pipeline,
+        prompt: FittedPrompt,
+        labels: LabelRows,
+        estimate: Any,
+    ) -> None:
+        """Sets all that a fit leaves, whether it was just made or loaded."""
+        self.encoder_, self.prompt_, self.estimate_ = opened.folder, prompt, estimate
+        self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
+        self._fitted_on, self._labels = (opened, pipeline), labels
+        self._fitted_with = saving.portable_settings(self.settings)
+        vars(self).pop("_scorer", None)
 
     @cached_property
-    def _fitted_on(self) -> tuple[OpenedEncoder, Pipeline]:
-        return open_pipeline(
-            self.encoder_, [self.settings], self._data(self.graph, self.nodes, self.encoder_)
+    def _scorer(self) -> Scorer:
+        return self.prompt_.scorer(self._fitted_on[1].bank_of(self.prompt_))
+
+    def _scores(
+        self, X: Any, graph: Any, nodes: Any, new_nodes: Source, new_edges: Source, new_features: Source
+    ) -> Tensor:
+        """`[ids, outputs]`, before the target's link function. `PGCLClassifier.predict` has the arguments."""
+        check_is_fitted(self)
+        own = pipeline = self._fitted_on[1]
+        if graph is not None or nodes is not None:
+            data = self._data(graph, nodes, self.encoder_)
+            _, pipeline = open_pipeline(self.encoder_, [self.settings], data)
+        ids = None if X is None else ids_of(X, pipeline)
+        reading: dict[str, Any] = {"encoding": "utf-8", "drop_unknown": False}
+        listed = pd.DataFrame({"id": ids}) if ids else None
+        if ids != [] and (
+            new := Additions.read(pipeline, new_nodes, new_edges, new_features, listed, **reading)
+        ):
+            pipeline = nearby = NearbyPipeline(
+                pipeline, new.grown, new.grown.ids.find(ids) if ids else new.rows
+            )
+            rows = nearby.rows
+        else:
+            rows = pipeline.task.listed_rows if ids is None else rows_of(ids, pipeline)
+        return (self._scorer if pipeline is own else self.prompt_.scorer(pipeline.bank_of(self.prompt_)))(
+            rows
         )
+
+    def _write(self, folder: Path) -> None:
+        opened, pipeline = self._fitted_on
+        bundle.save_bundle(folder, pipeline.frozen, self.prompt_, pipeline.task.given, with_details=True)
+        write_origin(folder / bundle.ENCODER, Origin(opened.run_id, graph=f"../{bundle.GRAPH}"))
+        manifest = {
+            "target": self.target,
+            "settings": self._fitted_with,
+            "import_options": saving.portable_options(self.import_options),
+            "estimate": saving.estimate_to_json(self.estimate_),
+            "classes": saving.classes_to_json(self.classes_) if hasattr(self, "classes_") else None,
+            "arrays": {name: getattr(self, f"_{name}").tolist() for name in self._saved_arrays},
+        }
+        saving.write_fit(folder, manifest, self._labels)
+
+    def _read_folder(self, folder: Path) -> None:
+        saved, labels = saving.read_fit(folder)
+        if saved["target"] != self.target:
+            raise PGCLError(
+                f"The estimator in {folder} has the target '{saved['target']}', and {type(self).__name__} "
+                f"has '{self.target}'. Load it with the class that saved it."
+            )
+        self.graph, self.nodes, self.encoder = str(folder / bundle.GRAPH), None, str(folder / bundle.ENCODER)
+        self.settings, self.import_options = saved["settings"], saved["import_options"]
+        if classes := saved["classes"]:
+            self.classes_ = np.array(classes["values"], classes["dtype"])
+        for name in self._saved_arrays:
+            setattr(self, f"_{name}", np.array(saved["arrays"][name]))
+        prompt, estimate = load_prompt(folder / bundle.PROMPT), saving.estimate_from_json(saved["estimate"])
+        self._keep(*self._open(), prompt, labels, estimate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Names no class of ours. A fit becomes the bytes of its folder, whose formats have versions."""
+        state = {name: _plain(value) for name, value in vars(self).items()}
+        if not hasattr(self, "prompt_"):
+            return state
+        with scratch_folder(cache_dir(saving.UNPICKLED)) as folder:
+            self._write(folder)
+            state["_folder"] = saving.packed(folder)
+        written = {*_IN_FOLDER, *(f"_{name}" for name in self._saved_arrays)}
+        if hasattr(self, "classes_") and saving.classes_to_json(self.classes_):
+            written.add("classes_")
+        return {name: value for name, value in state.items() if name not in written}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if content := vars(self).pop("_folder", None):
+            self._read_folder(saving.unpacked(content))
 
     def _open(self, answers: Sequence[str] = ()) -> tuple[OpenedEncoder, Pipeline]:
         settings = load_config(self.settings)
@@ -168,6 +280,15 @@ class GraphEstimator(BaseEstimator):
         return {"data": import_tables(graph, nodes, like=like, **options).store}
 
 
+def _plain(value: Any) -> Any:
+    """A parameter that is an object of ours, as the plain value that means the same."""
+    if isinstance(value, Config):
+        return value.model_dump(mode="json", exclude_unset=True)
+    if isinstance(value, GraphStore):
+        return str(value.path)
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
 def _columns_of(y: Any, nodes: Any) -> list[str]:
     """The columns of the node table that `y` was cut from, which must not also become features."""
     if isinstance(nodes, dict):
@@ -199,12 +320,17 @@ def flat(values: Any) -> list[Any]:
     return array.ravel().tolist()
 
 
-def rows_of(X: Any, pipeline: Pipeline) -> np.ndarray:
-    """`X` holds ids, or is a mask over all instances, as PyG's `train_mask` is."""
+def ids_of(X: Any, pipeline: Pipeline) -> list[str]:
+    """The ids in `X` as text. It may also be a mask over all instances, as PyG's `train_mask` is."""
     values = [X] if isinstance(X, str | int) else flat(X)
     if len(values) == len(pipeline.task.listed_rows) and all(isinstance(value, bool) for value in values):
-        return pipeline.task.listed_rows[np.flatnonzero(values)]
-    rows = pipeline.ids.find([as_text(value).strip() for value in values])
+        return pipeline.ids.take(pipeline.task.listed_rows[np.flatnonzero(values)]).to_pylist()
+    return [as_text(value).strip() for value in values]
+
+
+def rows_of(X: Any, pipeline: Pipeline) -> np.ndarray:
+    """The graph's row for each of `ids_of(X)`."""
+    rows = pipeline.ids.find(ids := ids_of(X, pipeline))
     for position in np.flatnonzero(rows == UNKNOWN)[:1]:
-        raise PGCLError(f"X[{position}]: {pipeline.ids.store_name} has no id {shown(values[position])}.")
+        raise PGCLError(f"X[{position}]: {pipeline.ids.store_name} has no id {shown(ids[position])}.")
     return rows
