@@ -118,15 +118,17 @@ class IdColumnSearch:
         if self.counters and (holders or stored.were_row_names):
             return (holders or self.counters)[0]
         first = self.columns[0] if self.columns else 0
-        if first in holders or not self.columns:
+        if not self.columns or (self._holds_ids(first) and not self._is_numbers(first)):
             return first
-        if of_text := [column for column in holders if not self._is_numbers(column)]:
+        of_text = [column for column in holders if not self._is_numbers(column)]
+        if of_text and first not in holders:
             return of_text[0]
-        if first not in self.free and not stored.types_named_by(table.columns[first]):
+        is_counted = stored.schema.is_of_molecules and stored.title is None and table.columns[first]
+        if (is_counted or first not in self.free) and not stored.types_named_by(table.columns[first]):
             origin = f"were imported from {shown(stored.title)}" if stored.title else "are its row numbers"
             raise PGCLError(
-                f"{table.name}: {table.listing([first])} is another column of {stored.ids.store_name}, whose "
-                f"ids {origin}. {REMEDY}"
+                f"{table.name}: {table.listing([first])} is not the id column of {stored.ids.store_name}, "
+                f"whose ids {origin}. {REMEDY}"
             )
         return first
 

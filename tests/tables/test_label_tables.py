@@ -72,7 +72,7 @@ def test_a_labelling_tools_task_id_never_beats_the_ids(ids, file):
         (",customer,label\n0,900,a\n1,901,b\n", r"row 2: the id '900' is unknown"),
         (
             "visits,label\n3,a\n8,b\n",
-            r"'visits' is another column of store, whose ids were imported from 'account'",
+            r"'visits' is not the id column of store, whose ids were imported from 'account'",
         ),
         ("account,label\nnumber,text\n3,a\n8,b\n", r"row 2: the id 'number'.*holds units"),
         ("account,label\n3,0\n4,1\n5,-1\n", r"'-1', '0' and '1', which is ambiguous.*--keep-label"),

@@ -42,6 +42,7 @@ def graph_file_tables(database: ScratchDatabase, path: Path, suffix: str) -> tup
     edges, nodes = (frame_table(database, rows, str(path), False) for rows in (edge_rows, node_rows))
     if any(signs.issubset(nodes.columns) for signs in _PICTURES):
         nodes.stated = {column: "ignore" for column, name in enumerate(nodes.columns) if name in _OF_PICTURE}
+    edges.relation_column = edges.titled("kind") if suffix == ".gexf" else None
     listed = database.new_name()
     database.connection.register(listed, pa.table({"id": node_rows["id"]}))
     edges.is_directed, edges.listed_ids = graph.is_directed(), {0: f"SELECT trim(id) AS id FROM {listed}"}

@@ -33,7 +33,8 @@ def find_relation_column(table: Table, options: ImportOptions) -> int | None:
         return columns[1] if len(columns) == 3 and is_free and _are_triples(table, columns) else None
     free = [c for c in columns if str(c + 1) not in taken and c not in map(table.titled, taken)]
     for column in free:
-        if table.columns[column].endswith(":TYPE") or _is_between_ends(table, columns, column):
+        is_stated = column == table.relation_column or table.columns[column].endswith(":TYPE")
+        if is_stated or _is_between_ends(table, columns, column):
             return column
     named = [column for column in free if _names_kinds(table, columns, column)]
     if len(named) > 1:
@@ -45,14 +46,14 @@ def find_relation_column(table: Table, options: ImportOptions) -> int | None:
 
 
 def _names_kinds(table: Table, columns: list[int], column: int) -> bool:
-    """A column such as `type` that holds words, beside two others that can be the ends."""
+    """A column such as `type` with a word in most rows, beside two others that can be the ends."""
     titles = [names.plain(table.columns[c]) for c in columns]
     if names.plain(table.columns[column]) not in names.RELATION | names.KIND:
         return False
-    cells = {row[column] for row in table.sample} - {""}
+    cells = [row[column] for row in table.sample if row[column]]
     before = set(titles[: columns.index(column)]) - names.WEIGHT - names.STRENGTH
     has_ends = len(before) > 1 or not (names.SOURCE.isdisjoint(titles) or names.TARGET.isdisjoint(titles))
-    has_words = bool(cells) and all(map(_WORD.search, cells))
+    has_words = 2 * len(cells) > len(table.sample) and all(map(_WORD.search, cells))
     return has_ends and has_words and not holds_directions(table, column)
 
 
