@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.measure import PeakMemory, in_new_process
-from pgcl_dist.api.importing import import_tables
+from pgcl_dist.commands.import_tables import import_tables
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.output import write_table
 

@@ -14,7 +14,6 @@ _EXPORTS = {
     "GraphStore": "graph.store",
     "EgoLoader": "loader",
     "generate_graph": "graph.synthetic",
-    "import_tables": "api.importing",
     "PGCLClassifier": "estimators.targets",
     "PGCLMultiLabelClassifier": "estimators.targets",
     "PGCLRegressor": "estimators.targets",

@@ -7,7 +7,7 @@ import numpy as np
 
 from pgcl_dist.console import say
 from pgcl_dist.encoder.embedding import Embeddings, compute_embeddings
-from pgcl_dist.graph.cutout import Cutout, GrownGraph
+from pgcl_dist.graph.growth import Cutout, GrownGraph
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import RowMapper

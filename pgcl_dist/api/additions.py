@@ -9,20 +9,19 @@ from pgcl_dist.answers.vectors import Vectors
 from pgcl_dist.api.applying import listed_rows
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.cutout import GrownGraph
+from pgcl_dist.graph.growth import GrownGraph
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.importer import read_additions
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS
 
 REPORTED = [
-    name for name in COUNTS if name not in ("repeated_edges", "isolated_nodes")
+    name for name in COUNTS if name not in ("repeated_edges", "isolated_nodes", "unparsed_molecules")
 ]  # a store counts those
-NEW_OPTIONS = "--new-nodes, --new-edges and --new-features"
 UNSAID = ("edge_rows", "far_numbers")  # the latter have a warning of their own
 
 
@@ -41,13 +40,8 @@ class Additions:
         """None if nothing is new. `ids` may name old nodes as well as new ones."""
         if nodes is None and edges is None and features is None:
             return None
-        options = ImportOptions(option_prefix="--new-", **reading)
-        try:
-            grown, counts = read_additions(pipeline.graph, pipeline.ids, edges, nodes, features, options)
-        except PGCLError as error:
-            if "--nodes" in str(error) or "--features" in str(error):  # some readers know only import's names
-                raise PGCLError(f"{error} For new nodes, the options are {NEW_OPTIONS}.") from None
-            raise
+        options = ImportOptions(**reading, option_prefix="--new-")
+        grown, counts = read_additions(pipeline.ids, edges, nodes, features, options)
         for name, words in COUNTS.items():
             if counts[name] and name not in UNSAID:
                 say(f"In the new tables: {counts[name]:,} {words}.")

@@ -42,7 +42,7 @@ def as_store(graph: Any, like: Path | None = None) -> GraphStore:
     """
     if isinstance(graph, GraphStore):
         return graph
-    from pgcl_dist.api.importing import import_tables
+    from pgcl_dist.commands.import_tables import import_tables
     from pgcl_dist.tables.reading.graph_files import is_networkx
 
     if is_networkx(graph) or hasattr(graph, "iloc"):

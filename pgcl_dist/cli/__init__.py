@@ -3,17 +3,12 @@
 import atexit
 import gc
 import sys
-from importlib import import_module
 
-from pgcl_dist.cli.app import StrictCommand, app, register
+from pgcl_dist.cli.app import app, register
 from pgcl_dist.commands import all_commands
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import explain_full_disk
-
-# `import` is still declared by hand, in cli/importing.py, with cli/calling.py and cli/options.py.
-import_module(f"{__name__}.importing")
-app.registered_commands[0].cls = StrictCommand
 
 for _command in all_commands():
     register(_command)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 # In the order of the help. Each is the name of a module here, and of the function in it.
 FUNCTIONS = (
+    "import_tables",
     "run",
     "pretrain",
     "evaluate",

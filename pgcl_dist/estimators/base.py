@@ -19,9 +19,9 @@ from pgcl_dist.api.additions import Additions
 from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
 from pgcl_dist.api.encoders import Address, OpenedEncoder
 from pgcl_dist.api.evaluation import pretrain
-from pgcl_dist.api.importing import import_tables
 from pgcl_dist.api.rounds import log_prompt, model_tracking
 from pgcl_dist.api.sources import open_graph, split_sources
+from pgcl_dist.commands.import_tables import import_tables
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.encoder.folder import Origin, is_encoder, write_origin
 from pgcl_dist.errors import PGCLError

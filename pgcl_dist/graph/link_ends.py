@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgcl_dist.graph.relation_files import joined_rows
+from pgcl_dist.graph.edge_files import joined_rows
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
 

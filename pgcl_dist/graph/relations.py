@@ -217,5 +217,9 @@ def direction_weights(entries: np.ndarray, relation: Relation, direction: Direct
 
 
 def undirected_weights(entries: np.ndarray) -> np.ndarray:
-    """An edge that is listed from both ends with the same weight is one edge. Unequal ones add up."""
-    return np.where(entries.real == entries.imag, entries.real, entries.real + entries.imag)
+    """An edge that is listed from both ends with the same weight is one edge. Unequal ones add up.
+
+    Two that would cancel leave the positive one, since the nodes are still linked.
+    """
+    total = np.where(entries.real == entries.imag, entries.real, entries.real + entries.imag)
+    return np.where(total == 0, np.abs(entries.real), total)

@@ -1,9 +1,9 @@
 """Writes a graph store in chunks, so that the graph need not fit in memory."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -13,12 +13,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import feature_files, relation_files, vectors
-from pgcl_dist.graph.csr import write_csr
+from pgcl_dist.graph import edge_files, feature_files, vectors
 from pgcl_dist.graph.direction import tell_direction
-from pgcl_dist.graph.ids import id_ranks
+from pgcl_dist.graph.ids import Texts, id_ranks, save_ids
+from pgcl_dist.graph.labels import Labels, save_labels
 from pgcl_dist.graph.node_types import NodeType, stored_as, widened
-from pgcl_dist.graph.relations import EdgeChunk, Relation, Relations
+from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import (
     FORMAT,
     MANIFEST,
@@ -28,7 +28,7 @@ from pgcl_dist.graph.store import (
     VERSION,
     GraphStore,
 )
-from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
+from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.checksums import digest, digest_files, record_checksums
 from pgcl_dist.storage.files import atomic_folder
 from pgcl_dist.storage.manifests import write_manifest
@@ -36,8 +36,30 @@ from pgcl_dist.storage.manifests import write_manifest
 MAX_NODES = 2**31 - 1
 
 
+@dataclass(frozen=True)
+class GraphContent:
+    """All that a store holds, or all that is added to one. Its chunks can be read only once."""
+
+    num_nodes: int
+    relations: Sequence[Relation]
+    edges: Iterable[EdgeChunk]
+    features: Iterable[np.ndarray | sp.csr_array] | None
+    """Rows in node order. Those of a type with structural features are zeros here."""
+    ids: Iterable[Sequence[Texts]] | None
+    """Chunks of the instances' ids, each followed by a column for each of `details`."""
+    details: Sequence[str] = ()
+    id_codes: bool = False
+    """Whether position codes are drawn from the ids."""
+    labels: Labels | None = None
+    types: Sequence[NodeType] = ()
+    node_types: np.ndarray | None = None
+    graph_ptr: np.ndarray | None = None
+    vectors: Mapping[str, tuple[str, Iterable[np.ndarray]]] = field(default_factory=dict)
+    """By name: what made them, and their rows."""
+
+
 class StoreWriter:
-    """Fills `folder`. Labels, ids and the feature preparation are written there by their own modules."""
+    """Fills `folder`, with a whole `GraphContent` or part by part."""
 
     def __init__(self, folder: Path, name: str, num_nodes: int) -> None:
         if not 0 < num_nodes <= MAX_NODES:
@@ -53,24 +75,43 @@ class StoreWriter:
         self.reasons: dict[str, str] = {}
         """Why a relation was taken for directed or not, by its title."""
 
-    def write_edges(self, chunks: Iterable[np.ndarray]) -> int:
-        """`[2, E]` chunks in any order. Returns the number of distinct undirected pairs, less self-loops."""
-        self.num_edges = self.num_pairs = write_csr(self.folder, self.num_nodes, chunks)
-        return self.num_edges
+    def write(self, content: GraphContent) -> None:
+        if content.node_types is not None:
+            self.write_types(content.types, content.node_types)
+        if content.graph_ptr is not None:
+            self.write_graph_ptr(content.graph_ptr)
+        if content.features is not None:
+            self.write_features(content.features)
+        if content.labels is not None:
+            save_labels(self.folder, content.labels.y, content.labels.class_names)
+        if content.ids is not None:
+            save_ids(self.folder, content.details, content.ids, content.id_codes)
+        self.write_relations(content.relations, content.edges)
+        for name, (origin, rows) in content.vectors.items():  # last, since a text model takes longest
+            self.write_vectors(name, origin, rows)
+
+    def write_edges(self, chunks: Iterable[np.ndarray]) -> None:
+        """`[2, E]` chunks in any order, of a graph without relations, direction or weights."""
+        self.write_relations([Relation()], map(EdgeChunk, chunks))
 
     def write_relations(self, listed: Sequence[Relation], chunks: Iterable[EdgeChunk]) -> None:
-        """In place of `write_edges`, and after any ids. It keeps relations, direction and weights."""
-        relations = relation_files.write_relation_files(self.folder, self.num_nodes, listed, chunks)
+        """Edges in any order. Write any ids first, since they help to tell an unknown direction."""
+        relations = edge_files.write_edge_files(self.folder, self.num_nodes, listed, chunks)
+        if relations.weights is None:
+            self.num_edges = self.num_pairs = len(relations.indices) // 2
+            return
         ranks = cache(partial(id_ranks, self.folder, self.num_nodes))
         for number, relation in enumerate(listed):
             is_directed = relation.source != relation.target or relation.is_directed
             if is_directed is None:
                 is_directed, self.reasons[relation.title] = tell_direction(relations, number, ranks)
             relations.listed[number] = replace(relation, is_directed=is_directed)
-            relations.listed[number] = relation_files.measured(relations, number)
-        self._write_adjacency(relations)
+            relations.listed[number] = edge_files.measured(relations, number)
+        self.num_edges = self.num_pairs = edge_files.write_adjacency(self.folder, relations)
+        if any(relation.num_negative for relation in relations.listed):
+            self.num_pairs = sum(len(row) for _, row in edge_files.joined_rows(relations, (1, -1))) // 2
         self.relations = [] if relations.is_plain else relations.listed
-        for name in relation_files.FILES if relations.is_plain else ():
+        for name in edge_files.RELATION_FILES if relations.is_plain else ():
             (self.folder / name).unlink()
 
     def copy_edges(self, store: GraphStore, moved: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -82,19 +123,6 @@ class StoreWriter:
         else:
             chunks = (chunk._replace(pairs=moved(chunk.pairs)) for chunk in relations.edge_chunks())
             self.write_relations(relations.listed, chunks)
-
-    def _write_adjacency(self, relations: Relations) -> None:
-        with (
-            ArrayAppender(self.folder / "indptr.npy", np.int64) as indptr,
-            ArrayAppender(self.folder / "indices.npy", np.int32) as indices,
-        ):
-            indptr.append(np.zeros(1))
-            for degrees, neighbors in relation_files.joined_rows(relations, (1,)):
-                indptr.append(degrees.cumsum() + indices.num_rows)
-                indices.append(neighbors)
-        self.num_edges = self.num_pairs = indices.num_rows // 2
-        if any(relation.num_negative for relation in relations.listed):
-            self.num_pairs = sum(len(row) for _, row in relation_files.joined_rows(relations, (1, -1))) // 2
 
     def write_types(self, types: Sequence[NodeType], node_types: np.ndarray) -> None:
         """`types` are `laid_out`. The features may then hold anything for the structural ones."""
@@ -169,7 +197,8 @@ class StoreWriter:
 
     def _related(self, fingerprint: str) -> dict[str, Any]:
         relations = list(map(asdict, self.relations))
-        key = digest(fingerprint, relations, digest_files(*(self.folder / n for n in relation_files.FILES)))
+        files = digest_files(*(self.folder / name for name in edge_files.RELATION_FILES))
+        key = digest(fingerprint, relations, files)
         if self.types:  # which sampling follows
             names = [kind.name for kind in self.types]
             fingerprint = key = digest(key, names, digest_files(self.folder / NODE_TYPES))

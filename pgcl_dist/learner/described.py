@@ -31,7 +31,7 @@ def embed_texts(store: GraphStore, texts: Sequence[str]) -> np.ndarray:
             "with --text-model, such as sentence-transformers/all-MiniLM-L6-v2; with --like ENCODER too, "
             "that encoder still serves."
         )
-    return model.embed(texts)
+    return model.embed(texts, as_queries=True)
 
 
 def text_scores(bank: Bank, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

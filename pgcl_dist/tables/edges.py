@@ -1,10 +1,21 @@
-"""An edge table, and what each of its columns is for."""
+"""An edge table, and which of its columns are the two ends."""
 
+import re
+import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.ids import counts_rows, is_row_counter
+from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.derived import StackedTable
-from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading.table import Table, shown
+
+_SIDES = names.SOURCE | names.TARGET | names.ID | {"start", "end", "left", "right", "name", "index", "idx"}
+_REMEDY = "Name them with --source-column and --target-column."
+MIN_COUNTED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -75,3 +86,107 @@ def stack_edges(files: list[Edges]) -> Edges:
     titles = ["" if column is None else first.table.title(column) for column in first.columns.values()]
     table = StackedTable([(edges.table, list(edges.columns.values())) for edges in files], titles)
     return Edges(table, 0, 1, None if first.graph is None else 2)
+
+
+def find_ends(
+    table: Table,
+    source_column: str | None,
+    target_column: str | None,
+    taken: Collection[int | None] = (),
+    types: tuple[str, str] = ("", ""),
+) -> tuple[int, int]:
+    """`taken` columns have another use. Ends with `types` go by those names too, or else by their order."""
+    source = None if source_column is None else table.named(source_column, "--source-column")
+    target = None if target_column is None else table.named(target_column, "--target-column")
+    if source is not None and source == target:
+        raise PGCLError(f"{table.name}: the source and the target are both {table.listing([source])}.")
+    columns = [column for column in table.used_columns if column not in taken]
+    if len(columns) < 2:
+        first = f" Its first value is {shown(table.sample[0][0])}." if table.sample else ""
+        raise PGCLError(f"{table.name} has one column, and needs a source and a target.{first}")
+    has_names = any(table.columns)
+    unnumbered = [column for column in columns if not is_row_counter(table, column)]
+    columns = unnumbered if len(unnumbered) > 1 else columns
+    stated = {role: column for column, role in table.stated.items()}
+    if source is target is None:
+        source, target = stated.get("source"), stated.get("target")
+    if types[0] != types[1]:
+        source = _of_type(table, types[0], [target]) if source is None else source
+        target = _of_type(table, types[1], [source]) if target is None else target
+    if source is None:
+        source = table.usual(names.SOURCE, "source", _REMEDY, [target]) if len(columns) > 2 else None
+    if target is None:
+        target = table.usual(names.TARGET, "target", _REMEDY, [source]) if len(columns) > 2 else None
+    if source is target is None and table.relation_column is not None:
+        source, target = table.titled("subject"), table.titled("object")
+    if source is not None and target is not None:
+        return source, target
+    if len(columns) > 2 and has_names and not all(types):
+        raise PGCLError(
+            f"{table.where(0)}: the columns are ambiguous; which of {table.listing()} are the source and "
+            f"the target? {_REMEDY} {advice_on_types(table, columns[0], columns[1])}".strip()
+        )
+    if not has_names and source is target is None and _may_begin_with_counter(table, columns):
+        raise PGCLError(
+            f"{table.name} has no header, and its first column counts the rows. The ends may be columns "
+            f"1 and 2, or 2 and 3. {_REMEDY}"
+        )
+    free = (column for column in columns if column not in (source, target))
+    ends = next(free) if source is None else source, next(free) if target is None else target
+    is_reversed = names.plain(table.columns[ends[0]]) in names.TARGET and source is target is None
+    return (ends[1], ends[0]) if is_reversed else ends
+
+
+def _may_begin_with_counter(table: Table, columns: list[int]) -> bool:
+    """Whether the second and third columns hold each other's ids, while the first only counts."""
+    if len(columns) < 3 or len(table.sample) < MIN_COUNTED_ROWS or not counts_rows(table, columns[0]):
+        return False
+    second, third = ({row[column] for row in table.sample} for column in columns[1:3])
+    are_numbers = all(map(str.isdecimal, second))
+    return not are_numbers or (all(map(str.isdecimal, third)) and 4 * len(third) > len(second))
+
+
+def _of_type(table: Table, name: str, taken: list[int | None]) -> int | None:
+    return table.usual(set(map(names.plain, names.of_type(name))), name, _REMEDY, taken)
+
+
+def check_one_kind(edges: Edges, is_vouched_for: bool) -> None:
+    """Refuses ends that are named like two kinds of node and share an id, which would merge two nodes.
+
+    A node table, or an option that names the ends, vouches that they are of one kind.
+    """
+    table = edges.table
+    if is_vouched_for or not (advice := advice_on_types(table, edges.source, edges.target)):
+        return
+    with table.reading():
+        shared = table.database.first(
+            f"SELECT source FROM ({edges.cells()}) WHERE source IN (SELECT target FROM ({edges.cells()}))"
+        )
+    if shared:
+        raise PGCLError(
+            f"In {table.name}, {advice}. If they are of one kind, say so by naming them with "
+            "--source-column and --target-column."
+        )
+    say(f"In {table.name}, {advice}")
+
+
+def advice_on_types(table: Table, source: int, target: int) -> str:
+    """Empty unless the two columns are named like two kinds of thing, and share no name among their ids."""
+    first, second = kinds = [_kind(table.columns[end]) for end in (source, target)]
+    sources, targets = ({row[end] for row in table.sample} for end in (source, target))
+    shares_name = any(not cell.isdecimal() for cell in sources & targets)
+    if not all(kinds) or first[:4] == second[:4] or shares_name or names.ROLES.intersection(kinds):
+        return ""
+    file = table.name if Path(table.name).suffix else "FILE"
+    return (
+        f"{table.listing([source])} and {table.listing([target])} look like two kinds of node. "
+        f"Without types, {first} 1 and {second} 1 would be one node. To keep them apart: "
+        f"pgcl import --edges {shlex.quote(f'{first}:{second}={file}')}"
+    )
+
+
+def _kind(title: str) -> str:
+    if names.plain(title) in names.SOURCE | names.TARGET | names.TRIPLE_ENDS:
+        return ""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+", title)]
+    return "_".join(word for word in words if len(word) > 1 and word not in _SIDES)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
-from pgcl_dist.tables.number_ids import find_ids
+from pgcl_dist.tables.ids import find_ids
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.layout import NUMBER

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from pgcl_dist.console import say
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
-from pgcl_dist.tables.ends import find_ends, unknown_id
+from pgcl_dist.tables.edges import find_ends
 from pgcl_dist.tables.id_columns import IdColumnSearch, StoredIds, find_rows
+from pgcl_dist.tables.ids import unknown_id
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.conventions import drop_totals_row

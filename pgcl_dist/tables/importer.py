@@ -1,168 +1,235 @@
-"""From edge tables, and perhaps node tables and feature files, to a graph store."""
+"""The one path of an import: read the tables, settle their schema, and write what they hold.
 
+`Import` reads a graph's tables against a `Basis`, and gives an `Imported`, as `molecules` does for its
+table. `write_import` makes a store of that, and `read_additions` lays it over a store in memory.
+"""
+
+import os
+import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pyarrow as pa
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.ids import save_ids
-from pgcl_dist.graph.labels import Labels, join_labels, save_labels
+from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.labels import UNUSABLE, Labels, has_labels, join_labels, load_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.tables.arguments import GraphTables
-from pgcl_dist.tables.edges import Edges, stack_edges
-from pgcl_dist.tables.ends import advice_on_types
-from pgcl_dist.tables.features.block import Matrix
-from pgcl_dist.tables.features.kinds import COLUMN_KINDS
-from pgcl_dist.tables.features.preparation import Preparation, save_preparation
-from pgcl_dist.tables.features.ranges import RangeMeter
+from pgcl_dist.tables.classes import spelling_key
+from pgcl_dist.tables.edge_tables import EdgeTables
+from pgcl_dist.tables.edges import Edges, check_one_kind, stack_edges
+from pgcl_dist.tables.features.block import LARGEST_FEATURE, Matrix
+from pgcl_dist.tables.features.files import GivenMatrix
+from pgcl_dist.tables.features.preparation import (
+    FittedFeatures,
+    Preparation,
+    load_preparation,
+    save_preparation,
+)
 from pgcl_dist.tables.joining import Join, edge_chunks
 from pgcl_dist.tables.named_columns import check_named
-from pgcl_dist.tables.node_import import NodeImport
-from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
-from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.sources import Source, is_path
-from pgcl_dist.tables.relation_import import RelationImport
+from pgcl_dist.tables.node_tables import NodeTables
+from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions, as_list
+from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
+from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import Report
-from pgcl_dist.tables.text_import import TextImport
+from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder
+from pgcl_dist.tables.text_model import TextModel, Texts, embedded
 from pgcl_dist.tables.unpacking import Unpacking
 
-if TYPE_CHECKING:
-    from pgcl_dist.graph.writer import StoreWriter
+if TYPE_CHECKING:  # these load torch, which waits until the tables are known to be right
+    from pgcl_dist.graph.growth import GrownGraph
+    from pgcl_dist.graph.writer import GraphContent
     from pgcl_dist.ops.rows import RowMapper
+
+NO_EDGES = pa.table({"source": pa.array([], pa.string()), "target": pa.array([], pa.string())})
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What tables are read against. A first import has nothing, or only a schema from the user."""
+
+    schema: Schema | None = None
+    preparation: Preparation | None = None
+    """Of an earlier import, whose features are made again."""
+    old_ids: InstanceIds | None = None
+    """Of the store to which the tables add. New nodes that name no type are of theirs."""
+
+    @classmethod
+    def like(cls, folder: Path) -> Self:
+        """For another graph with the features of this store or encoder."""
+        preparation = load_preparation(folder)
+        return cls(load_schema(folder), preparation)
+
+    @classmethod
+    def growing(cls, ids: InstanceIds) -> Self:
+        """For new nodes and edges. A store that was not imported takes their numbers as they are."""
+        store = ids.store
+        if store.is_graph_set:
+            raise PGCLError(
+                f"New nodes and edges extend a single graph, and {store.name} is a set of graphs. Import new "
+                "graphs with --like, and name that store in data.name."
+            )
+        if preparation_folder(store.path):
+            return replace(cls.like(store.path), old_ids=ids)
+        edges = [_as_stored(store, number) for number in range(len(store.relations.listed))]
+        by_type = {
+            kind.name: FittedFeatures(
+                blocks=[] if kind.is_structural else [GivenMatrix(width=kind.width)],
+                is_sparse=kind.is_sparse,
+                ranges=[(-LARGEST_FEATURE, LARGEST_FEATURE)] * kind.width,
+            )
+            for kind in store.types
+        }
+        return cls(Schema(edges=edges), Preparation(by_type=by_type), ids)
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What some tables hold. The content's chunks must be read while the database is open."""
+
+    content: "GraphContent"
+    schema: Schema
+    preparation: Preparation
+    report: Report
 
 
 @dataclass
 class Import:
-    """One import. With `like`, its preparation is applied instead of a new one being fitted."""
+    """Reads the edge tables of a graph, and any node tables and feature files."""
 
     database: ScratchDatabase
     options: ImportOptions
-    like: Preparation | None = None
-    report: Report = field(default_factory=Report)
+    basis: Basis
     make_mapper: Callable[[], "RowMapper"] | None = None
     """Says where a text model runs. Without it, that is here, on the CPU."""
-    types: dict[str, NodeImport] = field(init=False, default_factory=dict)
-    relations: list[RelationImport] = field(init=False, default_factory=list)
+    report: Report = field(init=False, default_factory=Report)
+    types: dict[str, NodeTables] = field(init=False)
+    relations: list[EdgeTables] = field(init=False)
 
-    def run(self, folder: Path, name: str, edges: Source, nodes: Source, features: Source) -> None:
-        known = list(self.like.relations) if self.like else []
-        tables = Unpacking(self.database, self.options, known).run(edges, nodes, features)
-        for lacking in (relation.title for relation, source in tables.edges.items() if source is None):
-            raise PGCLError(
-                f"The preparation has the relation {lacking}. Give it with --edges {lacking}=FILE."
-            )
-        self._open(tables)
-        chunks = self._edge_chunks(0)
-        prepared = {name: kind.prepare(self.report.counts) for name, kind in self.types.items()}
-        types = [kind.node_type(prepared[name]) for name, kind in self.types.items()]
-        types = laid_out(types) if tables.is_typed else types
-        if types[-1].columns.stop > MAX_FEATURES:
-            raise PGCLError(
-                f"The types have {types[-1].columns.stop:,} features together; the limit is {MAX_FEATURES:,}."
-            )
-        if self.like and self.like.is_graph_set and not self._is_set:
-            raise PGCLError(
-                "The preparation is of a set of graphs. Name the graph column with --graph-column."
-            )
-        texts = TextImport(self.types, prepared, self.options.text_model)
-        model = texts.model(self.like)
-
-        # Only now, as it loads torch: a mistake in the tables is answered at once.
-        from pgcl_dist.graph.writer import write_store
-
-        with write_store(folder, name, sum(kind.num_nodes for kind in types)) as writer:
-            self._write_nodes(writer, types, prepared)
-            if self._is_set:
-                writer.write_edges(chunk.pairs for chunk in chunks)
-                writer.write_graph_ptr(self.types[""].nodes.graph_ptr())
-            else:
-                writer.write_relations([each.as_known for each in self.relations], chunks)
-            if model is not None:  # last, since it takes longest
-                rows = texts.rows(model, self.database.folder, self.make_mapper)
-                writer.write_vectors(TEXT, model.origin, rows)
-                self.report.notes.append(f"The text columns were also embedded, by {model.name}.")
-            preparation = self.like or self._preparation(prepared, writer.relations)
-            save_preparation(preparation.model_copy(update={"text_model": model}), writer.folder)
-        store = GraphStore(folder)
-        self.report.reasons, has_edges = writer.reasons, store.stored_relations.has_edges()
-        self.report.count_edges(store.num_pairs, has_edges)
-        self._describe(prepared)
-        for kind, end in zip(self.types.values(), np.cumsum([kind.num_nodes for kind in types]), strict=True):
-            if not has_edges[end - 1]:
-                self.report.note_totals_row(kind.nodes)
+    def read(self, edges: Source, nodes: Source, features: Source) -> Imported:
+        self._open(self._unpack(edges, nodes, features))
+        chunks, types = self._edge_chunks(), self.types.values()
+        by_type = {kind.name: kind.prepare(self.report.counts) for kind in types}
+        preparation = Preparation(by_type=by_type, text_model=self._text_model(by_type))
+        schema = Schema(
+            nodes=[kind.to_schema() for kind in types], edges=[each.to_schema() for each in self.relations]
+        )
+        content = self._content(chunks, preparation)
+        self._describe(preparation)
+        return Imported(content, schema, preparation, self.report)
 
     @property
     def _is_set(self) -> bool:
         return any(kind.nodes.is_set for kind in self.types.values())
 
+    def _unpack(self, edges: Source, nodes: Source, features: Source) -> GraphTables:
+        """The tables by their relation or type, with one edge a row."""
+        schema, old_ids = self.basis.schema or Schema(), self.basis.old_ids
+        if schema.is_of_molecules:
+            raise PGCLError("The schema is of molecules. Give their table with --molecules.")
+        known = [each.relation for each in schema.edges]
+        titles = tuple(each.relation_column for each in schema.edges if each.relation_column)
+        unpacking = Unpacking(self.database, replace(self.options, usual_relation_columns=titles), known)
+        if old_ids is not None:
+            tables = replace(unpacking, as_rows=_as_rows).run(edges, nodes, features, old_ids.type_name)
+            return replace(tables, edges={key: rows or NO_EDGES for key, rows in tables.edges.items()})
+        tables = unpacking.run(edges, nodes, features)
+        for lacking in (relation.title for relation, source in tables.edges.items() if source is None):
+            raise PGCLError(f"The schema has the relation {lacking}. Give it with --edges {lacking}=FILE.")
+        for unknown in (each.type for each in schema.nodes if each.type not in tables.types):
+            raise PGCLError(f"The schema lists nodes of the type '{unknown}', which no relation has.")
+        return tables
+
     def _open(self, tables: GraphTables) -> None:
+        """Finds what each column is for. The edges name the nodes, which in turn may explain the edges."""
         self._check_options(tables)
+        database, options = self.database, self.options
+        schema, preparation, old_ids = self.basis.schema, self.basis.preparation, self.basis.old_ids
+        may_be_set = not tables.is_typed and (schema is None or schema.is_graph_set)
         self.types = {
-            name: self._node_import(name, tables.nodes.get(name), tables.features.get(name))
+            name: NodeTables(
+                *(database, options, name, tables.nodes.get(name), tables.features.get(name)),
+                schema=schema and schema.of_type(name),
+                fitted=preparation.by_type[name] if preparation else None,
+                old_ids=None if old_ids is None else old_ids.of_type(name),
+                may_be_set=may_be_set,
+            )
             for name in tables.types
         }
         self.relations = [
-            RelationImport(self.database, self.options, self.like, relation, source, bool(tables.nodes))
+            EdgeTables(
+                *(database, options, relation, source),
+                schema=schema.of_relation(relation.title) if schema and schema.edges else None,
+                is_fitted=preparation is not None,
+                has_node_table=bool(tables.nodes),
+                may_be_set=may_be_set,
+            )
             for relation, source in tables.edges.items()
         ]
-        for edges in self.relations[0].tables[:1] if not tables.is_typed and self.like is None else ():
-            if advice := advice_on_types(edges.table, edges.source, edges.target):
-                say(f"Warning: in {edges.table.name}, {advice}")
         for kind in self.types.values():
             kind.open(self._naming(kind.name))
         changed = [each.relation for each in self.relations if self._reopen(each)]
         for name in {name for relation in changed for name in (relation.source, relation.target)}:
             if self.types[name].source is None:
                 self.types[name].open(self._naming(name))
+        for edges in self.relations[0].tables if not (tables.is_typed or schema) else ():
+            check_one_kind(edges, is_vouched_for=bool(tables.nodes or options.source_column))
         if tables.is_typed:
             edge_tables = [edges.table for each in self.relations for edges in each.tables]
-            check_named(
-                self.options, edge_tables, [t for kind in self.types.values() if (t := kind.nodes.table)]
-            )
+            check_named(options, edge_tables, [t for kind in self.types.values() if (t := kind.nodes.table)])
+        if schema and schema.is_graph_set and not self._is_set:
+            raise PGCLError("The schema is of a set of graphs. Name the graph column with --graph-column.")
         for each in self.relations:
-            self._check_edges(each)
+            if old_ids is None:  # a day may bring new nodes and no edges
+                each.check_have_rows()
             each.settle_weights(self._is_set)
 
-    def _node_import(self, name: str, source: Source, features: Source) -> NodeImport:
-        kind = NodeImport(
-            self.database, self.options, self.like and self.like.by_type[name], name, source, features
-        )
-        kind.check_inputs()
-        return kind
+    def _check_options(self, tables: GraphTables) -> None:
+        options = self.options
+        if not tables.nodes and (
+            option := options.first_given("id_column", "label_column", "show", *KIND_OPTIONS)
+        ):
+            raise PGCLError(
+                f"{option} names a column of the node table. Give one with {options.flag('nodes')}."
+            )
+        if self.basis.preparation and (option := options.first_given(*KIND_OPTIONS)):
+            raise PGCLError(
+                f"{option} cannot be given with --like or --append, whose preparation sets the features."
+            )
+        if tables.is_typed and options.graph_column is not None:
+            raise PGCLError("A set of graphs has no types of node. Leave out --graph-column, or the types.")
+        if self.basis.old_ids is None:
+            return
+        store = self.basis.old_ids.store
+        if options.graph_column is not None:
+            raise PGCLError(f"{store.name} is a single graph, so --graph-column does not apply.")
+        if options.text_model is not None:
+            raise PGCLError(
+                f"New nodes get the text model of {store.name}, if it has one. To give it another, import "
+                "the whole graph with --like and --text-model."
+            )
+        directions = {each.is_directed for each in store.relations.listed if each.source == each.target}
+        if (options.directed or options.undirected) and directions - {options.directed}:
+            raise PGCLError(
+                f"New edges are directed only if those of {store.name} are. Leave the direction as it is."
+            )
 
-    def _reopen(self, each: RelationImport) -> bool:
+    def _reopen(self, each: EdgeTables) -> bool:
         """With the nodes known, a header may prove to be an edge, and a cell to list several ids."""
         source, target = self.types[each.relation.source], self.types[each.relation.target]
         is_changed = each.reopen(lambda cells: source.holds(cells) or target.holds(cells))
         return each.split_lists(source.knows, target.knows) or is_changed
-
-    def _check_edges(self, each: RelationImport) -> None:
-        for (source, _), edges in zip(each.sources, each.tables, strict=True):
-            if is_path(source):
-                edges.table.check_has_rows()
-
-    def _check_options(self, tables: GraphTables) -> None:
-        def first_given(*option_names: str) -> str | None:
-            given = (name for name in option_names if getattr(self.options, name) not in (None, (), []))
-            return next((f"--{name.replace('_', '-')}" for name in given), None)
-
-        kinds = [kind.option for kind in COLUMN_KINDS if kind.option]
-        if not tables.nodes and (option := first_given("id_column", "label_column", "show", *kinds)):
-            raise PGCLError(f"{option} names a column of the node table. Give one with --nodes.")
-        if self.like is not None and (option := first_given(*kinds)):
-            raise PGCLError(
-                f"{option} cannot be given with --like or --append, whose preparation sets the features."
-            )
-        if tables.is_typed and self.options.graph_column is not None:
-            raise PGCLError("A set of graphs has no types of node. Leave out --graph-column, or the types.")
 
     def _naming(self, name: str) -> Edges:
         """The ends of all edges that are of this type."""
@@ -172,12 +239,12 @@ class Import:
         return stack_edges([edges.keeping(*own) for each, own in ends if any(own) for edges in each.tables])
 
     def _starts(self) -> dict[str, int]:
+        """The nodes are numbered type by type."""
         counts = [kind.nodes.count for kind in self.types.values()]
         return dict(zip(self.types, np.cumsum([0, *counts]).tolist(), strict=False))
 
-    def _edge_chunks(self, first: int) -> Iterator[EdgeChunk]:
-        """The nodes are numbered type by type, from `first`."""
-        starts = self._starts()
+    def _edge_chunks(self) -> Iterator[EdgeChunk]:
+        starts, first = self._starts(), len(self.basis.old_ids or ())
         ends = {
             name: kind.ends(self._naming(name), first + starts[name]) for name, kind in self.types.items()
         }
@@ -190,73 +257,157 @@ class Import:
             join.check_first_rows()
         return edge_chunks(joins, self.options.drop_unknown, self.report.counts)
 
+    def _text_model(self, by_type: dict[str, FittedFeatures]) -> TextModel | None:
+        earlier = self.basis.preparation.text_model if self.basis.preparation else None
+        if self.options.text_model is None:
+            return earlier
+        if self._is_set:
+            raise PGCLError(
+                "--text-model describes the nodes of a single graph, and these tables make a set."
+            )
+        if not any(own.text_titles for own in by_type.values()):
+            raise PGCLError("--text-model embeds text columns, and no column was taken for text. See --text.")
+        return TextModel.named(os.fspath(self.options.text_model), earlier)
+
+    def _content(self, edges: Iterator[EdgeChunk], preparation: Preparation) -> "GraphContent":
+        kinds, by_type, model = self.types.values(), preparation.by_type, preparation.text_model
+        is_typed, counts = "" not in self.types, [kind.nodes.count for kind in kinds]
+        types = [kind.node_type(by_type[kind.name]) for kind in kinds]
+        types = laid_out(types) if is_typed else types
+        relations = [Relation()] if self._is_set else [each.as_known for each in self.relations]
+        details = [name for kind in kinds for name in kind.detail_names]
+        if (old := self.basis.old_ids) is not None:
+            types, details = old.store.types, old.stored_details
+            pairs = zip(old.store.relations.listed, self.relations, strict=True)
+            relations = [replace(own, is_weighted=own.is_weighted or new.has_weights) for own, new in pairs]
+        if (width := types[-1].columns.stop) > MAX_FEATURES and old is None:
+            raise PGCLError(f"The types have {width:,} features together; the limit is {MAX_FEATURES:,}.")
+        has_features = any(own.blocks for own in by_type.values())
+        from pgcl_dist.graph.writer import GraphContent
+
+        return GraphContent(
+            num_nodes=sum(counts),
+            relations=relations,
+            edges=edges,
+            features=self._features(types, by_type) if has_features or old is not None else None,
+            ids=chain.from_iterable(kind.id_chunks(details) for kind in kinds),
+            details=details,
+            id_codes=not (has_features or self._is_set),
+            labels=self._labels(),
+            types=types,
+            node_types=np.repeat(np.arange(len(counts), dtype=np.uint8), counts) if is_typed else None,
+            graph_ptr=self.types[""].nodes.graph_ptr() if self._is_set else None,
+            vectors={TEXT: (model.origin, self._embeddings(model, by_type))} if model else {},
+        )
+
     def _labels(self) -> Labels | None:
         starts, kinds = self._starts(), self.types.values()
         parts = [(slice(starts[k.name], starts[k.name] + k.nodes.count), k.labels) for k in kinds if k.labels]
-        if "" in self.types or not parts:
-            return parts[0][1] if parts else None
-        return join_labels(parts, sum(kind.nodes.count for kind in kinds))
-
-    def _node_types(self) -> np.ndarray:
-        counts = [kind.nodes.count for kind in self.types.values()]
-        return np.repeat(np.arange(len(counts), dtype=np.uint8), counts)
-
-    def _features(self, types: Sequence[NodeType], prepared: dict[str, Preparation]) -> Iterator[Matrix]:
-        """A preparation that is new gets the ranges of its numbers."""
-        for kind in types:
-            own, preparation = self.types[kind.name], prepared[kind.name]
-            if not own.nodes.count:
-                continue
-            meter = RangeMeter(preparation, is_fitted=self.like is not None)
-            chunks = (
-                meter.watch(own.inputs.chunks(preparation, self.report.counts))
-                if preparation.blocks
-                else None
-            )
-            yield from in_store_columns(chunks, own.nodes.count, kind, types)
-            self.report.counts["far_numbers"] += meter.warn(own.nodes)
-            if self.like is None:
-                preparation.ranges = meter.ranges()
-
-    def _write_nodes(
-        self, writer: "StoreWriter", types: list[NodeType], prepared: dict[str, Preparation]
-    ) -> None:
-        has_features = any(preparation.blocks for preparation in prepared.values())
-        if "" not in self.types:
-            writer.write_types(types, self._node_types())
-        if has_features:
-            writer.write_features(self._features(types, prepared))
-        if (labels := self._labels()) is not None:
-            save_labels(writer.folder, labels.y, labels.class_names)
-        details = [name for kind in self.types.values() for name in kind.detail_names]
-        chunks = chain.from_iterable(kind.id_chunks(details) for kind in self.types.values())
-        save_ids(writer.folder, details, chunks, id_codes=not (has_features or self._is_set))
-
-    def _preparation(self, prepared: dict[str, Preparation], written: list[Relation]) -> Preparation:
-        pairs = zip(self.relations, written or [Relation()], strict=True)
-        relations = {each.relation.title: each.prepared(relation) for each, relation in pairs}
-        if "" in prepared:
-            columns = relations[""].columns | prepared[""].columns
-            return prepared[""].model_copy(update={"columns": columns, "relations": relations})
-        is_sparse = any(own.is_sparse for own in prepared.values())
-        return Preparation(
-            columns={},
-            details=[],
-            is_graph_set=False,
-            is_sparse=is_sparse,
-            blocks=[],
-            relations=relations,
-            types=prepared,
+        if not parts:
+            return None
+        labels = (
+            parts[0][1] if "" in self.types else join_labels(parts, sum(kind.nodes.count for kind in kinds))
         )
+        if self.basis.old_ids is None or not has_labels(store := self.basis.old_ids.store):
+            return labels
+        # New labels take the store's spelling, as they would if all had come in one table.
+        stored, kept = load_labels(store).class_names, as_list(self.options.keep_label)
+        spelled, exact = {spelling_key(name): name for name in stored}, {*stored, *kept}
+        class_names = [n if n in exact else spelled.get(spelling_key(n), n) for n in labels.class_names]
+        return Labels(labels.y, class_names)
 
-    def _describe(self, prepared: dict[str, Preparation]) -> None:
-        is_new = self.like is None
+    def _features(self, types: Sequence[NodeType], by_type: dict[str, FittedFeatures]) -> Iterator[Matrix]:
+        for kind in types:
+            own, fitted = self.types[kind.name], by_type[kind.name]
+            if own.nodes.count:
+                chunks = own.inputs.chunks(fitted, self.report.counts, is_first=own.fitted is None)
+                yield from in_store_columns(chunks if fitted.blocks else None, own.nodes.count, kind, types)
+
+    def _embeddings(self, model: TextModel, by_type: dict[str, FittedFeatures]) -> Iterator[np.ndarray]:
+        from pgcl_dist.ops.rows import RowMapper
+
+        chunks = (
+            chunk for name, kind in self.types.items() for chunk in kind.texts(by_type[name].text_titles)
+        )
+        texts, mapper = Texts.written(self.database.folder, chunks), (self.make_mapper or RowMapper)()
+        yield from embedded(model, texts, mapper, may_download=self.options.text_model is not None)
+
+    def _describe(self, preparation: Preparation) -> None:
+        report, is_first = self.report, self.basis.schema is None
         has_node_table = any(kind.nodes.table is not None for kind in self.types.values())
-        for each in self.relations:
+        is_guess = self.options.edges_header is None and not has_node_table and self.basis.old_ids is None
+        for each in (each for each in self.relations if each.source is not NO_EDGES):
             for edges in each.tables:
-                is_guess = self.options.edges_header is None and not (has_node_table or each.relation.title)
-                self.report.add_edges(edges, each.relation, header_is_guess=is_guess)
-                if is_new and not (self._is_set or self.options.no_weights):
-                    self.report.note_unread_weights(edges)
-        for name, kind in self.types.items():
-            self.report.add_features(kind.inputs, prepared[name], not is_new, name)
+                report.add_edges(edges, each.relation, header_is_guess=is_guess and not each.relation.title)
+                if is_first and not (self._is_set or self.options.no_weights):
+                    report.note_unread_weights(edges)
+        for kind in (kind for kind in self.types.values() if kind.nodes.count):
+            report.add_nodes(kind.name, kind.roles, kind.file, preparation.by_type[kind.name], is_first)
+            report.note_totals_row(kind.nodes, self._naming(kind.name))
+        if preparation.text_model:
+            report.notes.append(f"The text columns were also embedded, by {preparation.text_model.name}.")
+
+
+def write_import(imported: Imported, basis: Basis, folder: Path, name: str, dry_run: bool = False) -> Schema:
+    """Writes a store into the empty `folder`, and returns its schema.
+
+    A `dry_run` stops once the edges have shown their direction, and leaves only scratch files.
+    """
+    from pgcl_dist.graph.growth import appended
+    from pgcl_dist.graph.writer import StoreWriter
+
+    old, report = None if basis.old_ids is None else basis.old_ids.store, imported.report
+    content = imported.content if old is None else appended(old, imported.content)
+    writer = StoreWriter(folder, name, content.num_nodes)
+    writer.write(replace(content, vectors={}) if dry_run else content)
+    schema, report.reasons = imported.schema, writer.reasons
+    if not schema.is_graph_set:
+        pairs = zip(schema.edges, writer.relations or [Relation()], strict=True)
+        edges = [own.as_written(relation, report.counts["zero_weights"] > 0) for own, relation in pairs]
+        schema = schema.model_copy(update={"edges": edges})
+    if dry_run:
+        return schema
+    if old is None:
+        save_preparation(folder, schema, imported.preparation)
+    else:
+        writer.copy_preparation(old)
+        if content.labels is None and (old.path / UNUSABLE).is_file():
+            shutil.copyfile(old.path / UNUSABLE, folder / UNUSABLE)
+    writer.finish()
+    if not schema.is_of_molecules:
+        report.count_edges(GraphStore(folder), old)
+    return schema
+
+
+def read_additions(
+    ids: InstanceIds, edges: Source, nodes: Source, features: Source, options: ImportOptions
+) -> tuple["GrownGraph", Counter[str]]:
+    """The store of `ids` with these tables laid over it in memory, and what was dropped or filled in."""
+    from pgcl_dist.graph.growth import GrownGraph
+
+    with open_database() as database:
+        imported = Import(database, options, Basis.growing(ids)).read(edges, nodes, features)
+        grown = GrownGraph(ids, imported.content)
+    for note in sorted(imported.report.reshapings):
+        say(note)
+    return grown, imported.report.counts
+
+
+def _as_rows(edges: Source) -> Source:
+    """PyG's `edge_index` has a column for each edge. A 2 x 2 array has rows, unless it is a tensor."""
+    is_tensor = hasattr(edges, "cpu")
+    if (is_tensor or isinstance(edges, np.ndarray)) and edges.ndim == 2 and len(edges) == 2:
+        return edges.cpu().numpy().T if is_tensor else edges if edges.shape[1] == 2 else edges.T
+    return edges
+
+
+def _as_stored(store: GraphStore, number: int) -> EdgeSchema:
+    """Of a relation that came from no table. Weights that are mostly 1 only count a few repeats."""
+    relation = store.relations.listed[number]
+    if not (relation.is_weighted or relation.num_negative):
+        return EdgeSchema(relation=relation.title, count_repeats=False)
+    weights = next(
+        own for chunk in store.relations.edge_chunks(number) if len(own := np.ravel(chunk.weights))
+    )
+    are_repeats = not relation.num_negative and np.median(weights) == 1 and not (weights % 1).any()
+    return EdgeSchema(relation=relation.title, weight=None if are_repeats else "weight")

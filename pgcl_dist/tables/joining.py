@@ -11,9 +11,8 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk
 from pgcl_dist.tables.edges import Edges
-from pgcl_dist.tables.ends import unknown_id
+from pgcl_dist.tables.ids import FLOAT_MARKS, as_whole, survey_floats, unknown_id
 from pgcl_dist.tables.nodes import Nodes, key_of, matches_floats
-from pgcl_dist.tables.number_ids import FLOAT_MARKS, as_whole, survey_floats
 from pgcl_dist.tables.output import FORMULA, unescape
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.values import as_numbers

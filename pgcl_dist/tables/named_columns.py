@@ -1,4 +1,4 @@
-"""The options that name columns. With several types, each applies to the tables that have its column."""
+"""How the options that name columns find them in a table."""
 
 import re
 from collections.abc import Sequence
@@ -6,15 +6,39 @@ from dataclasses import replace
 from typing import Any
 
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.tables.options import ImportOptions, as_list
+from pgcl_dist.tables.options import Columns, ImportOptions, as_list
+from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import Table, shown
 
+VECTOR_ITEM = re.compile(r"(.+)\[(\d+)\]")
 OF_EDGES = ("source_column", "target_column", "weight_column", "relation_column")
 OF_NODES = ("id_column", "label_column", "numbers", "categories", "text", "show")
 
 
+def select(table: Table, given: Columns, option: str) -> list[int]:
+    """The columns that an option names. The name of a vector stands for all its numbers."""
+    columns: list[int] = []
+    for item in as_list(given):
+        for part in [item] if item in table.columns else item.split(","):
+            if numbers := vector_columns(table, part):
+                columns += numbers
+                continue
+            first, colon, last = (part, "", "") if part in table.columns else part.partition(":")
+            ends = sorted(table.named(end, option) for end in ([first, last] if colon else [first]))
+            columns += range(ends[0], ends[-1] + 1)
+    return columns
+
+
+def vector_columns(table: Table, name: str) -> list[int]:
+    """The columns `name[1]`, `name[2]` and so on."""
+    if name in table.columns or table.titled(f"{name}[1]") is None:
+        return []
+    found = map(VECTOR_ITEM.fullmatch, table.columns)
+    return [column for column, own in enumerate(found) if own and names.plain(own[1]) == names.plain(name)]
+
+
 def options_for(table: Table, options: ImportOptions) -> ImportOptions:
-    """Without the columns that are another table's."""
+    """With several types, an option applies to the tables that have its column. These are `table`'s."""
     own: dict[str, Any] = {}
     for name in (*OF_EDGES, *OF_NODES, "ignore"):
         found = [item for item in _items(options, name, [table]) if _has(table, item)]
@@ -24,7 +48,7 @@ def options_for(table: Table, options: ImportOptions) -> ImportOptions:
 
 def check_named(options: ImportOptions, edge_tables: list[Table], node_tables: list[Table]) -> None:
     groups = (OF_EDGES, edge_tables), (OF_NODES, node_tables), (("ignore",), edge_tables + node_tables)
-    for name, tables in ((name, tables) for names, tables in groups for name in names):
+    for name, tables in ((name, tables) for fields, tables in groups for name in fields):
         for item in _items(options, name, tables):
             if not any(_has(table, item) for table in tables):
                 titles = [title for table in tables for title in table.columns]
@@ -47,4 +71,5 @@ def _items(options: ImportOptions, name: str, tables: Sequence[Table]) -> list[s
 
 def _has(table: Table, item: str) -> bool:
     ends = [item] if item in table.columns else item.split(":")
-    return all(table.titled(end.strip()) is not None or re.fullmatch(r"-?[0-9]+", end) for end in ends)
+    is_there = (table.titled(end.strip()) is not None or re.fullmatch(r"-?[0-9]+", end) for end in ends)
+    return all(is_there) or bool(vector_columns(table, item))

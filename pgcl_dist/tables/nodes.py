@@ -13,16 +13,13 @@ import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import UNLABELLED, Labels
-from pgcl_dist.tables.classes import MAX_CLASSES, check_classes, missing_signs, two_labels
-from pgcl_dist.tables.number_ids import FloatSurvey, as_whole, rounded_ids, survey_floats
+from pgcl_dist.tables.classes import MAX_CLASSES, check_classes, class_of_labels, two_labels
+from pgcl_dist.tables.ids import SCIENTIFIC, FloatSurvey, as_whole, key_of, rounded_ids, survey_floats
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.table import Table, shown
 
-
-def key_of(node: str, graph: str | None = None) -> str:
-    """SQL for what ids are matched on. With `graph`, an id need only be unique within its graph."""
-    return f"nfc_normalize({node})" if graph is None else f"nfc_normalize({graph} || chr(31) || {node})"
+MAX_LABELS = 10 * MAX_CLASSES  # spellings that are read; with more, there are too many classes anyway
 
 
 def matches_floats(database: ScratchDatabase, listing: str, survey: FloatSurvey) -> bool:
@@ -68,6 +65,10 @@ class Nodes:
 
     def id_at(self, idx: int) -> str:
         return self.database.value(f"SELECT id FROM {self.rows} WHERE idx = ?", int(idx))
+
+    def sampled_ordinals(self, count: int) -> np.ndarray:
+        """Of some rows of the node table. They are chosen by their ids, so the order of rows has no say."""
+        return self._array(f"SELECT ordinal FROM {self.rows} ORDER BY hash(key) LIMIT {count}")
 
     def positions(self) -> np.ndarray | None:
         """For each node of the store, its row in the node table; None if the two orders are the same."""
@@ -141,19 +142,39 @@ def nodes_from_table(
         row = database.value(f"SELECT min(ordinal) FROM {listed} WHERE id = ?", rounded)
         raise rounded_ids(table.where(row), rounded)
     _check_distinct(table, listed, columns, ids_within_graph)
-    doubtful = f"SELECT label, count(*) FROM {listed} WHERE list_contains(?, lower(label)) GROUP BY 1"
-    for sign in missing_signs(table, dict(database.run(doubtful, values.NO_NUMBER)), kept_labels):
-        database.run(f"UPDATE {listed} SET label = NULL WHERE label = ?", sign)
+    if columns.label is not None:
+        _settle_classes(table, listed, kept_labels)
     home = f"column {table.listing([columns.id])} of {table.name}"
     return Nodes(database, _in_order(database, listed, is_set), home, is_set, table)
 
 
-def nodes_from_ids(database: ScratchDatabase, mentions: str, home: str, is_set: bool) -> Nodes:
-    """`mentions` is SQL for (id, graph), with repeats. The order of its rows does not change the result."""
+def _settle_classes(table: Table, listed: str, kept: Collection[str]) -> None:
+    """Replaces each label by its class, or by NULL if it means that there is none."""
+    database = table.database
+    counts = dict(
+        database.run(
+            f"SELECT label, count(*) FROM {listed} WHERE label NOT NULL GROUP BY 1 LIMIT {MAX_LABELS}"
+        )
+    )
+    changed = {label: name for label, name in class_of_labels(table, counts, kept).items() if name != label}
+    if changed:
+        pairs = "SELECT unnest(?::VARCHAR[]) AS typed, unnest(?::VARCHAR[]) AS settled"
+        sql = f"UPDATE {listed} SET label = settled FROM ({pairs}) WHERE label = typed"
+        database.run(sql, list(changed), list(changed.values()))
+
+
+def nodes_from_ids(
+    database: ScratchDatabase, mentions: str, home: str, is_set: bool, missing: Collection[str]
+) -> Nodes:
+    """`mentions` is SQL for (id, graph), with repeats and in any order. The `missing` ids are no nodes."""
     ids = database.new_name()
     database.run(f"CREATE TABLE {ids} AS SELECT DISTINCT id, graph FROM ({mentions})")
-    floats, whole = survey_floats(database, ids), rf"FROM {ids} WHERE regexp_full_match(id, '-?\d+')"
-    # Ids that are all written as floats stay so, as the user's other tables will have them.
+    database.run(f"DELETE FROM {ids} WHERE list_contains(?::VARCHAR[], id)", list(missing))
+    floats, whole = (
+        survey_floats(database, ids),
+        rf"FROM {ids} WHERE regexp_full_match(id, '-?\d+|{SCIENTIFIC}')",
+    )
+    # Ids that are all written like 7.0 stay so, as the user's other tables will have them.
     if floats.has_floats and not floats.has_fractions and database.first(whole):
         database.run(f"UPDATE {ids} SET id = {as_whole('id')}")
     distinct = (

@@ -1,56 +1,89 @@
-"""What a user may say about their tables. `pgcl import` has one option for each field."""
+"""What a user may say about their tables. Each field is declared here as an option of `pgcl import`.
+
+`pgcl --help` reads this file, so it loads no large library.
+"""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.relations import Relation
-from pgcl_dist.tables.reading import dates, names
-from pgcl_dist.tables.reading.database import MEMORY_LIMIT
-from pgcl_dist.tables.reading.layout import SEPARATORS, Hints
+from pgcl_dist.options import Option, column
+from pgcl_dist.tables.reading import names
+
+if TYPE_CHECKING:
+    from pgcl_dist.graph.relations import Relation
+    from pgcl_dist.tables.reading.layout import Hints
 
 MAX_FEATURES = 200_000
 TEXT_FEATURES = 8192
-EDGES_FORMATS = ("table", "adjacency-list", "adjacency-matrix")
-LIST_SEPARATORS = (";", "|", ",", "space", "none")
+CHOICES = {
+    "edges_format": ("table", "adjacency-list", "adjacency-matrix"),
+    "list_separator": (";", "|", ",", "space", "none"),
+    "date_order": ("dmy", "mdy"),
+    "decimal": (".", ","),
+    "text_method": ("tfidf", "hashing"),
+}
+KIND_OPTIONS = {"numbers": "number", "categories": "category", "text": "text"}
 
 Columns = str | Sequence[str]
 """Names or positions: a list, or one text with commas. `first:last` is a range."""
 
 
+def _columns(help: str) -> Option:
+    return Option(help, "COLUMNS", list[str])
+
+
+def _choice(name: str, help: str) -> Option:
+    return Option(help, "|".join(CHOICES[name]))
+
+
 @dataclass(frozen=True)
 class ImportOptions:
-    source_column: str | None = None
-    target_column: str | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    graph_column: str | None = None
-    numbers: Columns = ()
-    categories: Columns = ()
-    text: Columns = ()
-    ignore: Columns = ()
-    show: Columns = ()
-    keep_label: str | Sequence[str] = ()
-    text_method: Literal["tfidf", "hashing"] = "tfidf"
-    text_features: int = TEXT_FEATURES
-    edges_header: bool | None = None
-    nodes_header: bool | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    drop_unknown: bool = False
-    memory: str = MEMORY_LIMIT
-    weight_column: str | None = None
-    no_weights: bool = False
-    undirected: bool = False
-    directed: bool = False
-    edges_format: str | None = None
-    relation_column: str | None = None
-    list_separator: str | None = None
-    date_order: str | None = None
-    text_model: str | os.PathLike[str] | None = None
+    """Those about columns, direction and number formats overrule the schema, and end up in the store's."""
+
+    source_column: Annotated[str | None, column("One end of each edge.")] = None
+    target_column: Annotated[str | None, column("The other end.")] = None
+    weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None
+    relation_column: Annotated[str | None, column("Each edge's relation, as in a table of triples.")] = None
+    edges_format: Annotated[str | None, _choice("edges_format", "Of --edges. Default: as found.")] = None
+    list_separator: Annotated[
+        str | None, Option("Between several ids in one cell of --edges: ';', '|', ',', space or none.")
+    ] = None
+    no_weights: Annotated[bool, Option("Every edge counts once, and alike.")] = False
+    undirected: Annotated[bool, Option("Edges have no direction.")] = False
+    directed: Annotated[bool, Option("Edges have one. Default: told from them.")] = False
+    id_column: Annotated[str | None, column("The ids that the edges refer to.")] = None
+    label_column: Annotated[str | None, column("Kept for scoring, and never a feature.")] = None
+    graph_column: Annotated[str | None, column("Each node's graph; makes a set of graphs.")] = None
+    smiles_column: Annotated[str | None, column("The SMILES in --molecules.")] = None
+    numbers: Annotated[Columns, _columns("Read as numbers.")] = ()
+    categories: Annotated[Columns, _columns("Read as categories.")] = ()
+    text: Annotated[Columns, _columns("Read as free text.")] = ()
+    ignore: Annotated[Columns, _columns("Left out.")] = ()
+    show: Annotated[Columns, _columns("Shown beside the id in tables to fill in.")] = ()
+    keep_label: Annotated[
+        str | Sequence[str],
+        Option("A label such as NA that is a class. May be repeated.", "LABEL", list[str]),
+    ] = ()
+    text_method: Annotated[str, _choice("text_method", "How words become features.")] = "tfidf"
+    text_features: Annotated[int, Option("The most features of a text column.")] = TEXT_FEATURES
+    text_model: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Also embed the text columns, with this sentence-embedding model.", "NAME|FOLDER"),
+    ] = None
+    edges_header: Annotated[bool | None, Option("Whether the first row names the columns.")] = None
+    nodes_header: Annotated[bool | None, Option("The same, for the node table.")] = None
+    separator: Annotated[str | None, Option("tab, space, ',', ';' or '|'. Default: as found.")] = None
+    decimal: Annotated[str | None, Option("The decimal mark, '.' or ','. Default: as found.")] = None
+    date_order: Annotated[
+        str | None, _choice("date_order", "Of dates such as 01/02/2024. Default: as found.")
+    ] = None
+    encoding: Annotated[str, Option("Of the text files, such as cp1252 or utf-16.", "NAME")] = "utf-8"
+    drop_unknown: Annotated[bool, Option("Drop and count rows with an unknown id.")] = False
+    memory: Annotated[str, Option("DuckDB's share; the rest spills to disk.", "SIZE")] = "2GB"
+
     usual_relation_columns: tuple[str, ...] = ()
     """From a schema: a table that has one of these takes it for its relation column."""
     option_prefix: str = "--"
@@ -61,20 +94,11 @@ class ImportOptions:
             raise PGCLError("Give --directed or --undirected, not both.")
         if self.no_weights and self.weight_column is not None:
             raise PGCLError("Give --weight-column or --no-weights, not both.")
-        if self.text_method not in ("tfidf", "hashing"):
-            raise PGCLError(f"--text-method is tfidf or hashing, not {self.text_method!r}.")
         if not 0 < self.text_features <= MAX_FEATURES:
             raise PGCLError(f"--text-features is from 1 to {MAX_FEATURES:,}, not {self.text_features:,}.")
-        if self.decimal not in (None, ".", ","):
-            raise PGCLError(f"--decimal is '.' or ',', not {self.decimal!r}.")
-        if self._separator not in (None, *SEPARATORS, " "):
+        if self._separator not in (None, *"\t ,;|"):
             raise PGCLError(f"--separator is tab, space, ',', ';' or '|', not {self.separator!r}.")
-        choices = {
-            "edges_format": EDGES_FORMATS,
-            "list_separator": LIST_SEPARATORS,
-            "date_order": tuple(dates.ORDERS),
-        }
-        for name, allowed in choices.items():
+        for name, allowed in CHOICES.items():
             if (given := getattr(self, name)) not in (None, *allowed):
                 raise PGCLError(
                     f"--{name.replace('_', '-')} is {' or '.join(map(repr, allowed))}, not {given!r}."
@@ -83,6 +107,16 @@ class ImportOptions:
     def flag(self, table: str) -> str:
         """The option by which the user gives `nodes`, `edges` or `features`."""
         return self.option_prefix + table
+
+    @property
+    def is_import(self) -> bool:
+        """Whether the user can be advised to pass the options of `pgcl import`."""
+        return self.option_prefix == "--"
+
+    def first_given(self, *fields: str) -> str | None:
+        """The option of the first of these fields that the user has set."""
+        given = (name for name in fields if getattr(self, name) not in (getattr(ImportOptions, name), []))
+        return next((f"--{name.replace('_', '-')}" for name in given), None)
 
     @property
     def names_edge_columns(self) -> bool:
@@ -96,11 +130,13 @@ class ImportOptions:
     def _separator(self) -> str | None:
         return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
 
-    def hints(self, header: bool | None, *column_names: str | None) -> Hints:
+    def hints(self, header: bool | None, *column_names: str | None) -> "Hints":
+        from pgcl_dist.tables.reading.layout import Hints
+
         given = tuple(str(name) for name in column_names if name is not None)
         return Hints(header, self.encoding, given, separator=self._separator)
 
-    def edge_hints(self, relation: Relation) -> Hints:
+    def edge_hints(self, relation: "Relation") -> "Hints":
         of_types = (*names.of_type(relation.source), *names.of_type(relation.target))
         hints = self.hints(self.edges_header, *self._edge_columns, *of_types)
         return replace(hints, min_columns=2, allow_short_rows=True)

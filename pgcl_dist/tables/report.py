@@ -5,14 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
-import numpy as np
-
 from pgcl_dist.graph.relations import Relation
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.edges import Edges
-from pgcl_dist.tables.features.block import ColumnBlock
-from pgcl_dist.tables.features.inputs import FeatureInputs
-from pgcl_dist.tables.features.preparation import Preparation
-from pgcl_dist.tables.features.roles import Roles
+from pgcl_dist.tables.features.block import ColumnBlock, FeatureFile
+from pgcl_dist.tables.features.preparation import FittedFeatures
+from pgcl_dist.tables.node_columns import Roles
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table, shown
@@ -28,9 +26,11 @@ COUNTS = {
     "isolated_nodes": "nodes with no edge kept",
     "nodes_without_feature_ids": "nodes that the feature map does not list",
     "missing_values": "missing feature values filled in",
-    "unseen_categories": "categories that the preparation had not seen, left as zeros",
+    "unseen_categories": "values of a rare or new category, left as zeros",
     "unseen_feature_ids": "feature ids that the preparation had not seen, dropped",
     "far_numbers": "numbers far outside the range that the preparation was fitted on, kept",
+    "clipped_numbers": "numbers that lie extremely far from the rest of their column, moved nearer",
+    "unparsed_molecules": "rows that are no molecule dropped",
 }
 NOTATIONS = {",": ", decimal comma"} | dict.fromkeys((dates.LOOSE_ISO, *dates.NOTATIONS), ", from a date")
 NOTATIONS |= {order: f", from a date, {order}" for order in dates.ORDERS.values()}
@@ -51,14 +51,20 @@ class Report:
     reasons: dict[str, str] = field(default_factory=dict)
     """Why a relation was taken for directed or not, where nobody had said."""
 
-    def count_edges(self, num_pairs: int, has_edges: np.ndarray) -> None:
+    def count_edges(self, store: GraphStore, old: GraphStore | None) -> None:
+        """Of the written `store`, less what the `old` one that it extends had."""
         dropped = sum(self.counts[name] for name in ("unknown_edges", "self_loops", "zero_weights"))
+        num_pairs, first = (store.num_pairs - old.num_pairs, old.num_nodes) if old else (store.num_pairs, 0)
         self.counts["repeated_edges"] = self.counts["edge_rows"] - dropped - num_pairs
-        self.counts["isolated_nodes"] = int((~has_edges).sum())
+        self.counts["isolated_nodes"] = int((~store.stored_relations.has_edges()[first:]).sum())
 
-    def note_totals_row(self, nodes: Nodes) -> None:
-        """For nodes whose last has no edge."""
-        if nodes.table is not None and names.plain(last := nodes.id_at(nodes.count - 1)) in names.TOTALS:
+    def note_totals_row(self, nodes: Nodes, edges: Edges) -> None:
+        last = "" if nodes.table is None else nodes.id_at(nodes.count - 1)
+        if (
+            nodes.table is not None
+            and names.plain(last) in names.TOTALS
+            and edges.first_mention(last) is None
+        ):
             self.notes.append(
                 f"{nodes.table.name}: the last row, {shown(last)}, became a node. "
                 "If it is a totals row, delete it."
@@ -88,13 +94,6 @@ class Report:
         self._add_table(table, dict.fromkeys(table.used_columns, "left out") | roles)
         # The relations of one file would each repeat it.
         self.columns[before:] = [row for row in self.columns[before:] if row not in self.columns[:before]]
-        for column in (column for column in table.used_columns if column not in roles):
-            if names.plain(table.columns[column]) in names.RELATION and not relation.name:
-                named = shlex.quote(table.title(column))
-                self._note(
-                    f"{table.name}: {table.listing([column])} was left out, so all edges are of one "
-                    f"relation. To keep them apart, pass --relation-column {named}."
-                )
         ends = [table.columns[end] for end in (edges.source, edges.target)]
         is_unusual = any(ends) and not names.HEADER_WORDS.intersection(map(names.plain, ends))
         if header_is_guess and table.separator and is_unusual and table.relation_column is None:
@@ -102,24 +101,40 @@ class Report:
                 f"{table.where(0)} was taken for a header. If it is an edge, pass --no-edges-header."
             )
 
-    def add_features(
-        self, inputs: FeatureInputs, preparation: Preparation, is_like: bool, type_name: str
+    def add_nodes(
+        self,
+        type_name: str,
+        roles: Roles | None,
+        file: FeatureFile | None,
+        fitted: FittedFeatures,
+        is_first: bool,
     ) -> None:
-        table, roles, file = inputs.nodes.table, inputs.roles, inputs.file
-        if table is not None:
-            self._add_table(table, _roles_in_words(table, roles, preparation))
+        if roles is not None:
+            self._add_table(roles.table, _roles_in_words(roles, fitted))
         whose = f" of {type_name}" if type_name else ""
-        if not is_like and preparation.roles and not roles.columns("label"):
+        if is_first and roles and fitted.roles and not roles.columns("label"):
             self.notes.append(
                 f"No column{whose} was taken for a label. If one is, keep it out of the features "
                 "with --label-column."
             )
         if file is not None:
-            self._add_column(file.name, f"{preparation.blocks[-1].width:,} features", file.description)
-        if not preparation.blocks:
+            self._add_column(file.name, f"{fitted.blocks[-1].width:,} features", file.description)
+        if not fitted.blocks:
             self.notes.append(
                 f"There are no features{whose}, so the nodes get structural ones, made from the edges."
             )
+
+    def add_molecules(self, roles: Roles) -> None:
+        words = dict.fromkeys(roles.table.used_columns, "left out") | roles.of
+        words |= dict.fromkeys(roles.shown, "not a feature: identifies the molecule")
+        self._add_table(roles.table, words)
+        if not roles.columns("id"):
+            self.notes.append(
+                "No column was taken for the id, so the molecules are numbered from 1. "
+                "If one is, name it with --id-column."
+            )
+        if not roles.columns("label") and "left out" in words.values():
+            self.notes.append("No column was taken for a label. If one is, name it with --label-column.")
 
     def _add_table(self, table: Table, roles: dict[int, str]) -> None:
         for role, run in groupby(sorted(roles), key=roles.__getitem__):
@@ -147,11 +162,12 @@ class Report:
         self.columns.append({"file": source, "column": column, "role": role})
 
 
-def _roles_in_words(table: Table, roles: Roles, preparation: Preparation) -> dict[int, str]:
+def _roles_in_words(roles: Roles, fitted: FittedFeatures) -> dict[int, str]:
+    table = roles.table
     words = {
         column: role for column, role in roles.of.items() if column not in table.added_columns or role == "id"
     }
-    for block in preparation.blocks:
+    for block in fitted.blocks:
         if isinstance(block, ColumnBlock):
             for title, detail in zip(block.titles, block.describe(), strict=True):
                 column = table.titled(title)

@@ -10,9 +10,12 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import PREPARATION
 from pgcl_dist.storage.manifests import read_manifest
 from pgcl_dist.storage.migrations.schema import upgraded_schema
+from pgcl_dist.tables.ids import is_row_counter
+from pgcl_dist.tables.reading.table import Table
 
 FORMAT, VERSION, SCHEMA_FILE = "schema", 1, "schema.yaml"
 PREPARATION_FORMAT, PREPARATION_VERSION, PREPARATION_FILE = "feature preparation", 2, "preparation.json"
@@ -62,6 +65,17 @@ class EdgeSchema(_Section):
     """None is told from the edges."""
     count_repeats: bool | None = None
     """Without a weight column: whether an edge that is listed twice weighs two."""
+
+    def as_written(self, relation: Relation, had_zeros: bool) -> Self:
+        """With the direction and the weights that the edges proved to have."""
+        told: dict[str, Any] = {
+            "directed": relation.is_directed if relation.source == relation.target else None
+        }
+        if self.weight is None and self.count_repeats is None:
+            told["count_repeats"] = bool(relation.is_weighted)
+        elif not (relation.is_weighted or had_zeros):  # every weight was 1, so later tables need none
+            told |= {"weight": None, "decimal": None}
+        return self.model_copy(update=told)
 
 
 class Schema(_Section):
@@ -116,6 +130,12 @@ class Schema(_Section):
             problem = error.errors()[0]
             place = ".".join(map(str, problem["loc"])) or "the schema"
             raise PGCLError(f"{path}: {place} is wrong. {problem['msg']}.") from error
+
+
+def column_as_before(table: Table, title: str) -> int | None:
+    """The column of a later table that has a schema's `title`. Row numbers may mean anything there."""
+    column = table.titled(title)
+    return None if column is None or is_row_counter(table, column) else column
 
 
 def preparation_folder(folder: Path) -> Path | None:

@@ -21,7 +21,7 @@ from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.importer import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tracking.library import MlflowException
@@ -46,8 +46,7 @@ class ServedModel:
         try:
             answers, positions = self._with_new(ids, new) if new and ids else self._looked_up(ids)
         except PGCLError as error:
-            message = re.sub(r"--(?=(nodes|features)\b)", "params.new.", str(error))
-            message = re.sub(r" --drop-unknown [^.]*\.", "", message)
+            message = re.sub(r" --drop-unknown [^.]*\.", "", str(error))
             raise MlflowException.invalid_parameter_value(message) from None
         with (
             nullcontext() if answers is self.predictions and isinstance(answers, Predictions) else _COMPUTING
@@ -72,9 +71,8 @@ class ServedModel:
         }
         tables = [_read_each(read, new.get(name), bool(whole.task.type)) for name, read in readers.items()]
         with _COMPUTING:
-            grown, _ = read_additions(
-                whole.graph, whole.ids, tables[0], tables[1], tables[2], ImportOptions()
-            )
+            options = ImportOptions(option_prefix="params.new.")
+            grown, _ = read_additions(whole.ids, tables[0], tables[1], tables[2], options)
             nearby = NearbyPipeline(whole, grown, _rows_of(ids, grown.ids))
             return nearby.predict(self.prompt, nearby.rows), np.arange(len(ids))
 

@@ -9,11 +9,11 @@ import pytest
 import pgcl_dist
 from pgcl_dist import new_nodes
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.cutout import GrownGraph
+from pgcl_dist.graph.growth import GrownGraph
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.structural import POSITION_CHANNELS
 from pgcl_dist.storage.written import WRITTEN
-from pgcl_dist.tables.appending import read_additions
+from pgcl_dist.tables.importer import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from tests.released.conftest import released_project  # noqa: F401
 from tests.released.questions import PROMPTS, encoder_of
@@ -156,7 +156,7 @@ def test_mistakes_are_named(early, shell, set_encoder):
     assert "a set of graphs" in shell.refused(f"embed {set_encoder} --new-edges edges.csv --out set.csv")
     with pytest.raises(PGCLError, match="row 1: the id 'n10' exists already in old"):
         early.predict(new_nodes=early.nodes.replace({"id": {"n119": "n10"}}), new_edges=None)
-    with pytest.raises(PGCLError, match=r"takes no .*--new-features"):
+    with pytest.raises(PGCLError, match=r"takes no --new-features"):
         early.predict(new_features=np.ones((6, 3)))
 
 
@@ -164,7 +164,7 @@ def test_without_features_the_edges_bring_the_nodes(site, tmp_path, small_budget
     early = Early.of(site, tmp_path, has_features=False)
     grown, old = early.appended(), pgcl_dist.GraphStore(early.store)
     assert sorted(early.predict()["id"]) == sorted(LATE[1:])
-    laid_over, _ = read_additions(old, InstanceIds(old), early.edges, None, None, ImportOptions())
+    laid_over, _ = read_additions(InstanceIds(old), early.edges, None, None, ImportOptions())
     found, expected = laid_over.cut(np.arange(grown.num_nodes))[1].x[-5:], grown.x[-5:]
     np.testing.assert_allclose(found[:, :-POSITION_CHANNELS], expected[:, :-POSITION_CHANNELS], atol=1e-6)
     assert (found * expected)[:, -POSITION_CHANNELS:].sum(1).min() > 0.6  # unrelated codes have 0 ± 0.1

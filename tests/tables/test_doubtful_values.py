@@ -1,18 +1,16 @@
 """Labels and numbers that are probably not what their owner meant."""
 
-import json
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
+from pgcl_dist.storage.manifests import write_manifest
 from pgcl_dist.tables import classes
+from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.tables.id_tables import read_ids, read_pairs
 from pgcl_dist.tables.label_tables import read_labels
 
@@ -68,27 +66,15 @@ def test_too_many_measurements_are_refused_as_such(classes_of, monkeypatch):
         classes_of(np.arange(9) + 0.5)
 
 
-def without_ranges(folder):
-    """As release 0.1 wrote it."""
-    path = folder / "preparation" / "preparation.json"
-    content = json.loads(path.read_text())
-    del content["ranges"]
-    path.write_text(json.dumps(content))
-    (folder / "checksums.json").unlink(missing_ok=True)
-    return folder
-
-
-@pytest.mark.parametrize("like", ["store", "old store", "old encoder", "old preparation"])
-def test_like_names_numbers_far_outside_the_fitted_range(imported, tmp_path, capsys, like):
+@pytest.mark.parametrize("is_old", [False, True])
+def test_like_names_numbers_far_outside_the_fitted_range(imported, tmp_path, capsys, is_old):
     size, age, *x = np.random.default_rng(0).normal(50, 5, (4, 40))
     x = np.transpose(x)
     folder = imported(EDGES, table(size=size, age=age), x).store.path
-    if like != "store":
-        folder = without_ranges(shutil.copytree(folder, tmp_path / "old"))
-    if like == "old encoder":
-        settings = {"pretrain.steps": 0, "tracking.enabled": False, "out": tmp_path / "run"}
-        folder = pgcl_dist.pretrain(data=folder, **settings).encoder
-    folder = folder / "preparation" if like == "old preparation" else folder
+    if is_old:  # as release 0.1.0 wrote it, with no ranges
+        blocks = load_preparation(folder).by_type[""].model_dump()["blocks"]
+        content = {"columns": {"id": "id"}, "details": [], "is_sparse": False, "blocks": blocks}
+        write_manifest((folder := tmp_path / "old") / "preparation.json", "feature preparation", 1, content)
     assert not imported(EDGES, table(size=size + 5, age=age), x - 5, like=folder).report.counts["far_numbers"]
     assert "far outside" not in capsys.readouterr().err
     age[[7, 9]] = 500, -500

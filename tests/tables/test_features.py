@@ -120,10 +120,11 @@ def test_later_tables_are_prepared_the_same_way(imported):
         imported(EDGES, later, np.ones(6), like=first.store)
 
 
-def test_too_many_categories_are_refused(imported):
-    nodes = pd.DataFrame({"id": [f"n{i}" for i in range(3000)], "town": [f"t{i // 2}" for i in range(3000)]})
-    with pytest.raises(PGCLError, match=r"row 2001: with 't1000', 'town' has more than 1,000 categories"):
-        imported(EDGES, nodes)
+def test_a_column_of_very_many_categories_keeps_the_commonest(imported):
+    towns = [f"t{i // 2}" for i in range(3000)] + ["t999", "t1499"]
+    result = imported(EDGES, pd.DataFrame({"id": [f"n{i}" for i in range(3002)], "town": towns}))
+    assert result.store.num_features == 1000 and result.report.counts["unseen_categories"] == 1000
+    assert result.store.x[-2:].nnz == 2
 
 
 def test_a_matrix_is_kept_as_it_is(imported, tmp_path):

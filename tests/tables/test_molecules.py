@@ -19,7 +19,7 @@ from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.tables.molecules import importer
-from pgcl_dist.tables.molecules.describing import describe
+from pgcl_dist.tables.molecules.chemistry import describe
 
 ASPIRIN = "CC(=O)Oc1ccccc1C(=O)O"
 VARIED = [ASPIRIN, "C", "[Na+].[Cl-]", "C#N", "N->[Cu]", "C[N+](C)(C)C", "FS(F)(F)(F)(F)F", "C[C@H](N)C(=O)O"]

@@ -43,6 +43,8 @@ def test_a_directed_import_holds_the_sum_of_each_pairs_weights(rows):
     rows = [(0, 6, 1), (6, 0, 2), (7, 8, -1), (8, 7, -2), *rows]
     store = import_tables(edge_table(*zip(*rows, strict=True)), directed=True).store
     sums = pd.DataFrame(rows).groupby([0, 1])[2].sum()
+    positive = pd.DataFrame(rows).clip(lower=0).groupby([0, 1])[2].sum()
+    sums = sums.where(sums != 0, positive)  # weights that cancel leave the positive ones
     expected = {(str(u), str(v)): w for (u, v), w in sums.items() if w and u != v}
     negative = {pair: -weight for pair, weight in weights_of(store, "negative.out").items()}
     assert weights_of(store, "out") | negative == expected

@@ -7,10 +7,10 @@ import pytest
 import scipy.io
 
 from pgcl_dist import PGCLError
+from pgcl_dist.tables.edge_tables import EdgeTables
 from pgcl_dist.tables.edges import stack_edges
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.relation_import import RelationImport
 from pgcl_dist.tables.unpacking import Unpacking
 from tests.tables.graphs import edges_of, ids_of, pairs_of, said
 
@@ -52,7 +52,7 @@ def test_a_shape_is_told_from_the_rows(file, text, ids, pairs):
     with open_database() as database:
         options = ImportOptions()
         tables = Unpacking(database, options).run(file(text) if isinstance(text, str) else text, None, None)
-        relations = [RelationImport(database, options, None, *each, False) for each in tables.edges.items()]
+        relations = [EdgeTables(database, options, *each) for each in tables.edges.items()]
         for each in relations:
             each.split_lists(lambda cells: False, lambda cells: False)
         edges = stack_edges([table for each in relations for table in each.tables])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pgcl_dist import PGCLError
-from pgcl_dist.tables.features.roles import UNREAD_DATES
+from pgcl_dist.tables.node_columns import UNREAD_DATES
 from pgcl_dist.tables.reading import dates
 from pgcl_dist.tables.reading.values import as_numbers
 from tests.tables.graphs import ids_of, pairs_of, roles_of, said

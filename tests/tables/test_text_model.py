@@ -17,9 +17,9 @@ from pgcl_dist.answers.bundle import load_bundle, save_bundle
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.learner.described import embed_texts, text_scores
+from pgcl_dist.tables import text_model
 from pgcl_dist.tables.features.preparation import load_preparation
-from pgcl_dist.tables.text import embedding
-from pgcl_dist.tables.text.model import TextModel
+from pgcl_dist.tables.text_model import TextModel
 from tests.stand_in import bank_of
 
 MODEL, QUIET = "sentence-transformers/all-MiniLM-L6-v2", "tracking.enabled=false"
@@ -122,7 +122,7 @@ def test_an_import_that_was_cut_short_goes_on(imported, store, monkeypatch):
             raise KeyboardInterrupt
         return embed(model, texts, *arguments)
 
-    monkeypatch.setattr(embedding, "RANGE_ROWS", 7)
+    monkeypatch.setattr(text_model, "RANGE_ROWS", 7)
     monkeypatch.setattr(TextModel, "embed", until_the_third)
     with pytest.raises(KeyboardInterrupt):
         imported(EDGES, NODES, text_model=MODEL)

@@ -1,6 +1,7 @@
 """Importing graphs with types of node, and long tables of features."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,7 @@ def test_like_wants_the_same_relations():
 
 
 @pytest.mark.parametrize(
-    ("header", "warns"),
+    ("header", "is_refused"),
     [
         ("userId,movieId", True),
         ("user,movie", True),
@@ -112,9 +113,12 @@ def test_like_wants_the_same_relations():
         ("citing,cited", False),
     ],
 )
-def test_two_kinds_in_an_untyped_table_get_the_typed_command(imported, capsys, header, warns):
-    imported(f"{header}\n1,1\n1,2\n2,3\n")
-    assert ("--edges user:movie=" in " ".join(capsys.readouterr().err.split())) == warns
+def test_two_kinds_that_share_an_id_are_refused_with_the_typed_command(imported, header, is_refused):
+    table = f"{header}\n1,1\n1,2\n2,3\n"
+    with pytest.raises(PGCLError, match="--edges user:movie=") if is_refused else nullcontext():
+        imported(table)
+    assert imported(table, source_column=1, target_column=2).store.num_nodes == 3
+    assert imported(f"{header}\n1,7\n1,8\n2,8\n").store.num_nodes == 4
 
 
 def test_ambiguous_columns_of_two_kinds_get_it_too(imported):

@@ -64,13 +64,12 @@ def _node_schema(name: str, old: Content) -> Content:
 
 def _edge_schema(title: str, old: Content, ends: Content) -> Content:
     columns = ends | old["columns"]
-    count_repeats = None if "weight" in columns else old.get("is_weighted", False)
-    return {
-        "relation": title,
-        **columns,
-        "directed": old.get("is_directed", False),
-        "count_repeats": count_repeats,
-    }
+    columns["directed"] = old.get("is_directed", False)
+    if "weight" not in columns:
+        columns["count_repeats"] = old.get("is_weighted", False)
+    elif not old["is_weighted"]:  # every weight was 1
+        del columns["weight"]
+    return {"relation": title, **columns}
 
 
 def _ranges(old: Content) -> list[list[float]]:

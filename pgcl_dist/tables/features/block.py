@@ -1,4 +1,4 @@
-"""What every kind of feature is: a fitted block of the store's columns. `kinds.py` lists the kinds.
+"""What every kind of feature is: a fitted block of the store's columns.
 
 Sparse stores are later scaled by row, not by column, so no block may drown the others. Text, feature ids
 and a matrix each get rows of mean squared length 1; number and category columns share that much.
@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from pydantic import BaseModel
 
-from pgcl_dist.tables.features.survey import TextSurvey
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase
@@ -45,11 +44,6 @@ class Block(BaseModel, ABC):
     def titles(self) -> list[str]:
         """The columns of the node table that it reads."""
         return []
-
-    @property
-    def usual_reach(self) -> float:
-        """The size that few of its values exceed, where the preparation records no range."""
-        return LARGEST_FEATURE
 
     @abstractmethod
     def transform(self, given: Any, counts: Counter[str]) -> Matrix:
@@ -83,8 +77,8 @@ class Cells:
 class Fitter(ABC):
     """Sees all rows of the columns of one kind, a batch at a time. No label is in reach."""
 
-    def __init__(self, titles: list[str], num_rows: int, options: ImportOptions) -> None:
-        self.titles, self.num_rows, self.options = titles, num_rows, options
+    def __init__(self, titles: list[str], nodes: Nodes, options: ImportOptions) -> None:
+        self.titles, self.num_rows, self.options = titles, nodes.count, options
 
     @abstractmethod
     def add(self, cells: Cells) -> None: ...
@@ -98,15 +92,9 @@ class ColumnBlock(Block):
     """Made from columns of the node table."""
 
     role: ClassVar[str]
-    option: ClassVar[str | None] = None
-    """The field of `ImportOptions` that names columns of this kind."""
+    """The kind of column in the schema."""
     shares_length: ClassVar[bool] = False
     fitter: ClassVar[type[Fitter]]
-
-    @staticmethod
-    def suits(title: str, survey: TextSurvey) -> bool:
-        """Whether a column that does not hold numbers is of this kind."""
-        return False
 
     @abstractmethod
     def describe(self) -> list[str]:

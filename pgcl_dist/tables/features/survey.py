@@ -1,7 +1,8 @@
-"""One pass over the node table's columns that finds what each holds."""
+"""One pass over a table's columns that finds what each holds, and how it writes numbers and dates."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -67,6 +68,11 @@ class ColumnSurvey:
         return 2 * self.misfits[self.best_notation] < self.filled
 
     @property
+    def shows_mark(self) -> bool:
+        """Whether its numbers can be read under one decimal mark only."""
+        return bool(self.misfits["."]) != bool(self.misfits[","])
+
+    @property
     def shown_order(self) -> str | None:
         """That of day and month, if its dates can be read in one only."""
         is_shown = self.best_notation in dates.ORDERS.values()
@@ -94,15 +100,16 @@ def survey_columns(
 
 
 def settle_notations(
-    table: Table, surveys: dict[int, ColumnSurvey], decimal: str | None, remedy: str
+    table: Table, surveys: dict[int, ColumnSurvey], decimal: str | None, remedy: str, usual: str | None = None
 ) -> dict[int, str]:
-    """How each of these columns writes its numbers. A cell that is not a number is an error."""
+    """How each of these columns writes its numbers. A cell that is not a number is an error.
+
+    `decimal` is the mark that the user named, and `usual` the one that earlier tables had.
+    """
     # One table has one decimal mark, so a column that shows it speaks for those that do not.
-    shown_marks = {
-        survey.best_notation
-        for survey in surveys.values()
-        if bool(survey.misfits["."]) != bool(survey.misfits[","])
-    }
+    shown_marks = {survey.best_notation for survey in surveys.values() if survey.shows_mark}
+    if not shown_marks and usual and table.separator not in ((None, ",") if usual == "," else (";",)):
+        shown_marks = {usual}  # the table is written as the earlier ones may have been
     notations = {}
     for column, survey in surveys.items():
         notation = survey.best_notation
@@ -116,6 +123,12 @@ def settle_notations(
     return notations
 
 
+def decimal_of(surveys: dict[int, ColumnSurvey], notations: dict[int, str]) -> str | None:
+    """The table's decimal mark, if the columns that have one agree."""
+    marks = {notations[c] for c, survey in surveys.items() if survey.shows_mark or survey.disputed}
+    return marks.pop() if len(marks) == 1 and marks <= set(MARKS) else None
+
+
 def misfit(table: Table, column: int, survey: ColumnSurvey, notation: str) -> str:
     ordinal, cell = survey.first_misfit[notation]
     kind = "a finite number" if notation in MARKS else "a date such as 2024-01-31"
@@ -124,12 +137,8 @@ def misfit(table: Table, column: int, survey: ColumnSurvey, notation: str) -> st
 
 
 def _disputed_mark(table: Table, column: int, cell: tuple[int, str], shown_marks: set[str]) -> str:
-    if len(shown_marks) == 1:
-        return min(shown_marks)
-    if not shown_marks and "," not in cell[1]:
-        return "."
-    if table.separator == ";" and "," in cell[1]:
-        return ","
+    if mark := values.decimal_mark(cell[1], table.separator, shown_marks):
+        return mark
     raise PGCLError(
         f"{table.where(cell[0])}: {shown(cell[1])} in {table.listing([column])} is ambiguous; the mark could "
         "be for decimals or for thousands. Name the decimal mark with --decimal . or --decimal ,"
@@ -144,6 +153,10 @@ class TextSurvey:
     distinct: int
     mean_words: float
     looks_like_dates: bool
+    looks_like_lists: bool
+    """Whether cells list several short items, as `a|b` and `["a", "b"]` do."""
+    items: int
+    distinct_items: int
 
 
 def survey_texts(table: Table, columns: Sequence[int]) -> Iterator[tuple[int, TextSurvey]]:
@@ -160,7 +173,89 @@ def survey_texts(table: Table, columns: Sequence[int]) -> Iterator[tuple[int, Te
         words = pc.count_substring_regex(texts, rf"[{values.UNSPACED}]{{1,2}}|[^\s,;|{values.UNSPACED}]+")
         is_date = pc.match_substring_regex(texts, values.OTHER_DATE)
         distinct = len(pc.unique(values.as_categories(texts)))
+        rows, items = as_items(texts)
         yield (
             column,
-            TextSurvey(len(texts), distinct, pc.mean(words).as_py() or 0, bool(pc.all(is_date).as_py())),
+            TextSurvey(
+                filled=len(texts),
+                distinct=distinct,
+                mean_words=pc.mean(words).as_py() or 0,
+                looks_like_dates=bool(pc.all(is_date).as_py()),
+                looks_like_lists=_are_lists(texts, rows, items),
+                items=len(items),
+                distinct_items=len(pc.unique(items)),
+            ),
         )
+
+
+def as_items(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Every item of the lists in these cells, spelled as a category, and the row that it is in."""
+    bare = pc.replace_substring_regex(values.as_texts(cells), r"(?s)^[\[{](.*)[\]}]$", r"\1")
+    lists = pc.split_pattern_regex(bare, r"""[|;,]|['"]\s+['"]""")
+    items = values.as_categories(pc.utf8_trim(lists.flatten(), " '\""))
+    return pc.list_parent_indices(lists).filter(items.is_valid()).to_numpy(), items.drop_null()
+
+
+def _are_lists(texts: pa.Array, rows: np.ndarray, items: pa.Array) -> bool:
+    """Names have commas too, as in `Paris, France`. In a list, an item is first here and later there."""
+    is_first = np.diff(rows, prepend=-1) > 0
+    if 10 * (~is_first).sum() <= len(texts) or pc.mean(pc.count_substring(items, " ")).as_py() > 1:
+        return False
+    is_marked = pc.any(pc.match_substring_regex(texts, r"[|;]|^[\[{]")).as_py()
+    return is_marked or pc.mean(pc.is_in(items.filter(~is_first), items.filter(is_first))).as_py() > 0.5
+
+
+def settle_dates(
+    table: Table,
+    surveys: dict[int, ColumnSurvey],
+    date_order: str | None,
+    before: Mapping[int, str],
+    is_stated: bool,
+) -> tuple[dict[int, str], dict[int, str]]:
+    """The notation of each such column that can be read, and for each of the others what is in the way.
+
+    `before` are the notations in a schema. They overrule the values if the user has stated them.
+    """
+    own = {c: s for c, s in surveys.items() if s.is_mostly_numbers and s.best_notation in dates.NOTATIONS[1:]}
+    # One table has one order, so a column that shows it speaks for those that do not.
+    shown_orders = {survey.shown_order for survey in own.values() if _is_telling(survey)} - {None}
+    usual = next(iter(shown_orders)) if len(shown_orders) == 1 else None
+    notations, problems = {}, {}
+    for column, survey in own.items():
+        notation = dates.SPELLED
+        if survey.best_notation != dates.SPELLED:
+            stated = before.get(column) if is_stated and before.get(column) != dates.SPELLED else None
+            notation = (
+                dates.ORDERS.get(date_order or "") or stated or _order(survey, usual, before.get(column))
+            )
+        if notation and not survey.misfits[notation]:
+            notations[column] = notation
+        elif notation or survey.misfits[survey.best_notation]:
+            problem = misfit(table, column, survey, notation or survey.best_notation)
+            problems[column] = f"{problem} Mend or empty the cell."
+        else:
+            ordinal, cell = survey.first_misfit[dates.SPELLED]
+            problems[column] = (
+                f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is ambiguous, in its "
+                "order of day and month. Say which with --date-order dmy or --date-order mdy, or write the "
+                "dates as 2024-01-31."
+            )
+    return notations, problems
+
+
+def _is_telling(survey: ColumnSurvey) -> bool:
+    return bool(survey.shown_order) and not (
+        survey.misfits[survey.best_notation] or _may_begin_with_year(survey)
+    )
+
+
+def _may_begin_with_year(survey: ColumnSurvey) -> bool:
+    return bool(re.match(r"\d\d-\d\d-\d\d\b", survey.first_misfit[dates.SPELLED][1]))
+
+
+def _order(survey: ColumnSurvey, usual: str | None, before: str | None) -> str:
+    """Empty if nothing tells."""
+    cell = survey.first_misfit[dates.SPELLED][1]
+    by_dots = dates.DAY_FIRST if "." in cell[:3] else None  # nobody writes month.day.year
+    signs = (before,) if _may_begin_with_year(survey) else (survey.shown_order, usual, by_dots, before)
+    return next((sign for sign in signs if sign in (dates.DAY_FIRST, dates.MONTH_FIRST) and sign), "")

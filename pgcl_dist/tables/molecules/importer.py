@@ -1,8 +1,9 @@
-"""From a table of molecules to a set of graphs."""
+"""From a table of molecules to the content of a set of graphs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -12,115 +13,114 @@ from rdkit import Chem, rdBase
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph import vectors
-from pgcl_dist.graph.ids import save_ids
-from pgcl_dist.graph.labels import labels_among, save_labels
+from pgcl_dist.graph.labels import Labels, labels_among
+from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
-from pgcl_dist.tables.features.matrix import GivenMatrix
-from pgcl_dist.tables.features.preparation import Preparation, save_preparation
-from pgcl_dist.tables.molecules import describing
-from pgcl_dist.tables.molecules.parsing import no_molecule, parse, why_unparsed
-from pgcl_dist.tables.molecules.report import MoleculeColumns, MoleculeReport, count_dropped
-from pgcl_dist.tables.molecules.table import find_columns, numbered, open_molecules
+from pgcl_dist.tables.features.files import GivenMatrix
+from pgcl_dist.tables.features.preparation import FittedFeatures, Preparation
+from pgcl_dist.tables.importer import Basis, Imported
+from pgcl_dist.tables.molecules import chemistry
+from pgcl_dist.tables.molecules.table import find_roles, numbered, open_molecules
 from pgcl_dist.tables.nodes import NodeColumns, nodes_from_table
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.report import Report
+from pgcl_dist.tables.schema import Schema
 
 BATCH = 256
-ATOMS = GivenMatrix(width=describing.ATOM_WIDTH)
-OPTIONS = {"id_column", "label_column", "ignore", "show", "keep_label", "drop_unknown"}
+ATOMS = FittedFeatures(
+    blocks=[GivenMatrix(width=chemistry.ATOM_WIDTH)], ranges=[(0, 1)] * chemistry.ATOM_WIDTH
+)
+OPTIONS = {"smiles_column", "id_column", "label_column", "ignore", "show", "keep_label", "drop_unknown"}
 OPTIONS |= {"nodes_header", "separator", "encoding", "memory"}
 
 
-@dataclass
-class MoleculeImport:
-    """`like` only says which columns to read, as nothing is fitted."""
+def read_molecules(
+    database: ScratchDatabase, options: ImportOptions, basis: Basis, source: Source
+) -> Imported:
+    """Nothing is fitted, so the `basis` only says which columns to read."""
+    if option := options.first_given(*(field.name for field in fields(options) if field.name not in OPTIONS)):
+        raise PGCLError(f"{option} does not apply to --molecules, whose features are fixed.")
+    if basis.schema and not basis.schema.is_of_molecules:
+        raise PGCLError("The schema is of other graphs than molecules.")
+    report, is_fitted = Report(), basis.preparation is not None
+    with rdBase.BlockLogs():
+        given = open_molecules(database, source, options, report.counts)
+        roles = find_roles(given, options, basis.schema and basis.schema.of_type(""), is_fitted)
+        key, smiles = roles.column("id"), roles.columns("molecule")[0]
+        table = numbered(given) if key is None else given
+        keys = NodeColumns(len(given.columns) if key is None else key, roles.column("label"))
+        listed = nodes_from_table(table, keys, False, as_list(options.keep_label))
+        labels = None if keys.label is None else listed.labels(min_classes=1 if is_fitted else 2)
+        is_kept = np.ones(listed.count, bool)
+        dropped = report.counts if options.drop_unknown else None
+        spooled = _spool(database.folder, _described(table, smiles, is_kept, dropped))
+    if not is_kept.any():
+        raise PGCLError(f"{table.name}: no cell of {table.listing([smiles])} is a molecule.")
+    labels = labels and labels_among(labels, is_kept)
+    report.add_molecules(roles)
+    from pgcl_dist.graph.writer import GraphContent  # it loads torch
 
-    database: ScratchDatabase
-    options: ImportOptions
-    like: Preparation | None = None
-    smiles_column: str | None = None
-    report: MoleculeReport = field(default_factory=MoleculeReport)
+    def chunks(part: str) -> Iterator[np.ndarray]:
+        return (spooled[part][rows] for rows in row_chunks(*spooled[part].shape))
 
-    def run(self, folder: Path, name: str, source: Source) -> MoleculeReport:
-        self._check_options()
-        options = self.options
-        with rdBase.BlockLogs():
-            given = open_molecules(self.database, source, options, self.smiles_column, self.report.counts)
-            columns = find_columns(given, options, self.smiles_column, self.like.columns if self.like else {})
-            table = numbered(given) if columns.id is None else given
-            keys = NodeColumns(len(given.columns) if columns.id is None else columns.id, columns.label)
-            listed = nodes_from_table(table, keys, False, as_list(options.keep_label))
-            labels = None if keys.label is None else listed.labels(min_classes=1 if self.like else 2)
-            is_kept = np.ones(listed.count, bool)
-            spooled = self._spool(self._described(table, columns.smiles, is_kept))
-        if not is_kept.any():
-            raise PGCLError(f"{table.name}: no cell of {table.listing([columns.smiles])} is a molecule.")
+    content = GraphContent(
+        num_nodes=len(spooled["atoms"]),
+        relations=[Relation()],
+        edges=(EdgeChunk(bonds.T) for bonds in chunks("bonds")),
+        features=chunks("atoms"),
+        ids=_kept_cells(table, [keys.id, smiles, *roles.shown], is_kept),
+        details=["smiles", *map(table.title, roles.shown)],
+        labels=Labels(labels.y[is_kept], labels.class_names) if labels and labels.class_names else None,
+        graph_ptr=np.append(0, spooled["sizes"].cumsum()),
+        vectors={
+            vectors.FINGERPRINT: (chemistry.FINGERPRINT_ORIGIN, chunks("fingerprints")),
+            vectors.DESCRIPTORS: (chemistry.DESCRIPTORS_ORIGIN, chunks("descriptors")),
+        },
+    )
+    return Imported(content, Schema(nodes=[roles.to_schema("")]), Preparation(by_type={"": ATOMS}), report)
 
-        from pgcl_dist.graph.writer import write_store  # it loads torch
 
-        def chunks(part: str) -> Iterator[np.ndarray]:
-            return (spooled[part][rows] for rows in row_chunks(*spooled[part].shape))
+def _described(
+    table: Table, column: int, is_kept: np.ndarray, dropped: Counter[str] | None
+) -> Iterator[chemistry.Described]:
+    """A row that is no molecule is an error, unless it is counted in `dropped` and marked in `is_kept`."""
 
-        with write_store(folder, name, len(spooled["atoms"])) as writer:
-            writer.write_graph_ptr(np.append(0, spooled["sizes"].cumsum()))
-            writer.write_features(chunks("atoms"))
-            writer.write_edges(bonds.T for bonds in chunks("bonds"))
-            writer.write_vectors(vectors.FINGERPRINT, describing.FINGERPRINT_ORIGIN, chunks("fingerprints"))
-            writer.write_vectors(vectors.DESCRIPTORS, describing.DESCRIPTORS_ORIGIN, chunks("descriptors"))
-            if labels is not None and (labels := labels_among(labels, is_kept)).class_names:
-                save_labels(writer.folder, labels.y[is_kept], labels.class_names)
-            details = ["smiles", *map(table.title, columns.details[1:])]
-            save_ids(writer.folder, details, _kept_cells(table, [keys.id, *columns.details], is_kept))
-            save_preparation(_preparation(given, columns, details), writer.folder)
-        self.report.add_molecules(given, columns)
-        return self.report
-
-    def _check_options(self) -> None:
-        for name, usual in vars(ImportOptions()).items():
-            if name not in OPTIONS and getattr(self.options, name) not in (usual, []):
-                raise PGCLError(
-                    f"--{name.replace('_', '-')} does not apply to --molecules, whose features are fixed."
+    def parsed(batch: pa.RecordBatch, start: int) -> Iterator[Chem.Mol]:
+        for row, smiles in enumerate(batch[1].to_pylist()):
+            if (molecule := chemistry.parse(smiles)) is not None:
+                yield molecule
+                continue
+            where = table.where(batch[0][row].as_py())
+            if dropped is None:
+                raise chemistry.no_molecule(
+                    where, f"the SMILES {shown(smiles)}", chemistry.why_unparsed(smiles)
                 )
-        if self.like is not None and "smiles" not in self.like.columns:
-            raise PGCLError("--like names a store or an encoder of other graphs than molecules.")
+            is_kept[start + row] = False
+            chemistry.count_dropped(dropped, f"{where}: {shown(smiles)}")
 
-    def _described(self, table: Table, column: int, is_kept: np.ndarray) -> Iterator[describing.Described]:
-        """It marks in `is_kept` those that are dropped."""
+    start, sql = 0, f"SELECT ordinal, {table.text(column)} FROM {table.numbered_rows}"
+    with progress("Reading molecules", len(is_kept)) as advance:
+        for batch in table.batches(sql, BATCH):
+            yield chemistry.describe(parsed(batch, start))
+            start += batch.num_rows
+            advance(batch.num_rows)
 
-        def parsed(batch: pa.RecordBatch, start: int) -> Iterator[Chem.Mol]:
-            for row, smiles in enumerate(batch[1].to_pylist()):
-                if (molecule := parse(smiles)) is not None:
-                    yield molecule
-                elif self.options.drop_unknown:
-                    is_kept[start + row] = False
-                    count_dropped(
-                        self.report.counts, f"{table.where(batch[0][row].as_py())}: {shown(smiles)}"
-                    )
-                else:
-                    where = table.where(batch[0][row].as_py())
-                    raise no_molecule(where, f"the SMILES {shown(smiles)}", why_unparsed(smiles))
 
-        start, sql = 0, f"SELECT ordinal, {table.text(column)} FROM {table.numbered_rows}"
-        with progress("Reading molecules", len(is_kept)) as advance:
-            for batch in table.batches(sql, BATCH):
-                yield describing.describe(parsed(batch, start))
-                start += batch.num_rows
-                advance(batch.num_rows)
-
-    def _spool(self, batches: Iterator[describing.Described]) -> dict[str, np.ndarray]:
-        """Each field of all the batches, through a scratch file: a store must know its size to begin."""
-        files: dict[str, ArrayAppender] = {}
-        with ExitStack() as stack:
-            for batch in batches:
-                parts = vars(batch) | {"bonds": batch.bonds + (files["atoms"].num_rows if files else 0)}
-                for name, rows in parts.items():
-                    if name not in files:
-                        path = self.database.folder / f"{name}.npy"
-                        files[name] = stack.enter_context(ArrayAppender(path, rows.dtype, rows.shape[1:]))
-                    files[name].append(rows)
-        return {name: open_array(self.database.folder / f"{name}.npy") for name in files}
+def _spool(folder: Path, batches: Iterator[chemistry.Described]) -> dict[str, np.ndarray]:
+    """Each field of all the batches, through a scratch file: a store must know its size to begin."""
+    files: dict[str, ArrayAppender] = {}
+    with ExitStack() as stack:
+        for batch in batches:
+            parts = vars(batch) | {"bonds": batch.bonds + (files["atoms"].num_rows if files else 0)}
+            for name, rows in parts.items():
+                if name not in files:
+                    appender = ArrayAppender(folder / f"{name}.npy", rows.dtype, rows.shape[1:])
+                    files[name] = stack.enter_context(appender)
+                files[name].append(rows)
+    return {name: open_array(folder / f"{name}.npy") for name in files}
 
 
 def _kept_cells(table: Table, columns: list[int], is_kept: np.ndarray) -> Iterator[list[pa.Array]]:
@@ -128,15 +128,3 @@ def _kept_cells(table: Table, columns: list[int], is_kept: np.ndarray) -> Iterat
     for batch in table.batches(sql, 1 << 16):
         yield [cells.filter(is_kept[start : start + batch.num_rows]) for cells in batch.columns]
         start += batch.num_rows
-
-
-def _preparation(table: Table, columns: MoleculeColumns, details: list[str]) -> Preparation:
-    roles = {"smiles": columns.smiles, "id": columns.id, "label": columns.label}
-    return Preparation(
-        columns={role: table.title(column) for role, column in roles.items() if column is not None},
-        details=details,
-        is_graph_set=True,
-        is_sparse=False,
-        blocks=[ATOMS],
-        ranges=[(0, 1)] * ATOMS.width,
-    )

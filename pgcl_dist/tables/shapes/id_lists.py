@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pgcl_dist.console import say
 from pgcl_dist.tables.edges import Edges
-from pgcl_dist.tables.number_ids import WHOLE_FLOAT
+from pgcl_dist.tables.ids import WHOLE_FLOAT
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, shown, trimmed
 

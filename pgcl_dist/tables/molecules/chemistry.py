@@ -1,15 +1,21 @@
-"""What a molecule becomes: atoms with fixed features, bonds, a fingerprint and descriptors.
+"""What RDKit makes of a SMILES: atoms with fixed features, bonds, a fingerprint and descriptors.
 
 Nothing here is fitted, so one encoder serves any molecules. Stored encoders and prompts rely on this.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from rdkit import Chem
+from rdkit import Chem, rdBase
 from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
 
+from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
+
+NAMED_DROPS = 5
 RADIUS, BITS = 2, 2048
 FINGERPRINT_ORIGIN, DESCRIPTORS_ORIGIN = f"Morgan counts of radius {RADIUS} in {BITS} columns", "RDKit"
 ELEMENTS = (6, 7, 8, 9, 15, 16, 17, 35, 53)  # rarer ones share a column, as each is scaled by its spread
@@ -34,6 +40,11 @@ DESCRIPTORS = (
     rdMolDescriptors.CalcNumRings,
     rdMolDescriptors.CalcNumAromaticRings,
 )
+
+MAX_ATOMS = 5000  # bonds are read from a dense matrix
+
+_SETTINGS = Chem.SmilesParserParams()
+_SETTINGS.parseName = False  # type: ignore[assignment]  # or else `CC O` would be ethane, named O
 
 
 @dataclass(frozen=True)
@@ -98,3 +109,39 @@ def _atom_features(degrees: np.ndarray, *properties: np.ndarray) -> np.ndarray:
         is_in_ring > 0,
     ]
     return np.column_stack(columns)
+
+
+def parse(smiles: str | None) -> Chem.Mol | None:
+    # RDKit passes over other characters at either end, such as a Cyrillic C.
+    molecule = Chem.MolFromSmiles(smiles, _SETTINGS) if smiles and smiles.isascii() else None
+    return molecule if molecule is not None and 0 < molecule.GetNumAtoms() <= MAX_ATOMS else None
+
+
+def why_unparsed(smiles: str | None) -> str:
+    if not smiles:
+        return "it is empty"
+    if not smiles.isascii():
+        return "it has characters outside ASCII"
+    with rdBase.CaptureErrorLog() as log:
+        molecule = Chem.MolFromSmiles(smiles, _SETTINGS)
+    if molecule is None:
+        return first_complaint(log.messages) if log.messages or " " not in smiles else "it holds a space"
+    return f"it has {molecule.GetNumAtoms():,} atoms, and a molecule may have from 1 to {MAX_ATOMS:,}"
+
+
+def first_complaint(log: str) -> str:
+    """Without its time, and without the input that it repeats."""
+    line = re.sub(r"^\[[\d:]+\] (SMILES Parse Error: |ERROR: )?", "", log.partition("\n")[0])
+    return re.split(r" for input| while parsing", line)[0].strip()[:120] or "RDKit cannot read it"
+
+
+def no_molecule(where: str, what: str, reason: str) -> PGCLError:
+    return PGCLError(
+        f"{where}: {what} is no molecule: {reason}. Mend it, or pass --drop-unknown to drop such rows."
+    )
+
+
+def count_dropped(counts: Counter[str], what: str) -> None:
+    counts["unparsed_molecules"] += 1
+    if counts["unparsed_molecules"] <= NAMED_DROPS:
+        say(f"Dropped {what}, which is no molecule.")

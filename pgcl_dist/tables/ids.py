@@ -1,5 +1,9 @@
-"""Ids that went through floating point. `2.0` is the node `2`, and `1.23457E+17` is no node at all."""
+"""How ids are matched, and what to say of one that is not known.
 
+An id may have gone through floating point: `2.0` is the node `2`, and `1.23457E+17` is no node at all.
+"""
+
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +12,11 @@ import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
+from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.table import Table, shown
 
+MISSING_IDS = frozenset({"NA", "NaN", "nan", "null", "NULL", "None", "<NA>", "#N/A", "\\N"})
 FLOAT_MARKS = ".,+"
 """A float has one of these. Few ids do, and the patterns are slow."""
 _WHOLE = r"-?(?:0|[1-9]\d{0,14}|[1-8]\d{15})"  # that a float holds exactly
@@ -19,6 +25,31 @@ SCIENTIFIC = r"-?\d(?:[.,]\d+)?[eE]\+\d+"
 # R writes 1e+05 where that is exact and shorter, and NumPy writes all the digits.
 _EXACT = rf"{WHOLE_FLOAT}|-?\d(?:\.\d{{1,3}}|\.\d{{15,}})?e\+(?:0\d|1[0-4])"
 _FRACTION = r"-?\d+[.,]\d*[1-9]\d*"
+
+
+def key_of(node: str, graph: str | None = None) -> str:
+    """SQL for what ids are matched on. With `graph`, an id need only be unique within its graph.
+
+    An accent may be stored apart from its letter, and a space may be one that does not break.
+    """
+    text = node if graph is None else f"{graph} || chr(31) || {node}"
+    return f"replace(replace(nfc_normalize({text}), chr(160), ' '), chr(8239), ' ')"
+
+
+def counts_rows(table: Table, column: int) -> bool:
+    """Whether a column's first cells count up from 0 or 1."""
+    cells = [row[column] for row in table.sample]
+    return len(cells) > 1 and any(
+        cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1)
+    )
+
+
+def is_row_counter(table: Table, column: int) -> bool:
+    """Whether a column is named as programs name row numbers. R's `X` must also count up."""
+    title = table.columns[column]
+    return any(table.columns) and (
+        names.is_row_counter(title) or (title == "X" and counts_rows(table, column))
+    )
 
 
 def _has_mark(sql: str) -> str:
@@ -88,3 +119,16 @@ def rounded_ids(where: str, value: str) -> PGCLError:
         "DataFrame has kept them as floats, so different nodes may look alike. Export the table again from "
         "its origin, with the id columns as text."
     )
+
+
+def unknown_id(where: str, value: str | None, home: str, any_known: bool, hint: str = "") -> PGCLError:
+    """`any_known` is whether some row would be left if those with an unknown id were dropped."""
+    if value and re.fullmatch(SCIENTIFIC, value):
+        hint = " A spreadsheet seems to have rounded it: open the id column as text."
+    if value in MISSING_IDS:
+        hint = " It seems to stand for a missing value."
+    problem = f"the id {shown(value)} is unknown: it is not in {home}" if value else "an id is empty"
+    remedy = "--drop-unknown drops such rows and counts them."
+    if not any_known:
+        remedy = "Every row has an unknown id, so check that the file and its id columns are the right ones."
+    return PGCLError(f"{where}: {problem}.{hint} {remedy}")

@@ -1,1 +1,0 @@
-"""Text through a sentence-embedding model. Only `model.py` imports its libraries, an optional extra."""
