@@ -16,11 +16,11 @@ from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank, Views
 
 BASE_BUDGET, BUDGET_PER_NODE = 10_000, 100  # nodes of the cut-out
-CARRYING_ROUNDS = 4
+CARRYING_ROUNDS = 4  # of propagation, by which new nodes get the far part of their neighbours' embeddings
 
 
 class NearbyPipeline(Pipeline):
-    """For `rows` of a grown graph. It has those and the `labels` again in its own numbering.
+    """A pipeline on the subgraph around `rows` of a grown graph. `rows` and `labels` are renumbered to it.
 
     A graph within the budget is taken whole. Its answers are then those of a store with the new nodes.
     """
@@ -41,7 +41,7 @@ class NearbyPipeline(Pipeline):
 
     @cached_property
     def bank(self) -> Bank:
-        """In the whole graph's space."""
+        """The subgraph's views, under the whole graph's statistics."""
         bank = self._whole.bank
         views = Views(self.graph, self.embeddings, bank.statistics, self.mapper)
         return views.bank(bank.settings)
@@ -53,10 +53,10 @@ class NearbyPipeline(Pipeline):
 def _with_far_part(
     near: Embeddings, whole: Pipeline, old: np.ndarray, before: Cutout, after: Cutout
 ) -> Embeddings:
-    """Adds what the rest of the graph gives, which a few hops through hubs make large.
+    """`near`, the subgraph's embeddings, plus what the rest of the graph adds to them, which hubs make large.
 
-    For an old node that is its embedding in the store less that in the cut-out as it was. A new node takes
-    it over from its neighbours.
+    For an old node that is its embedding in the store, less that in the subgraph without the new nodes. A new
+    node gets it from its neighbours.
     """
     alone, stored = compute_embeddings(whole.frozen, before, RowMapper()), whole.embeddings
     adjacency, new = Adjacency(after.indptr, after.indices), slice(len(old), after.num_nodes)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.answers.predictions import ANSWERS, estimate_of
-from pgcl_dist.answers.ranking import Ranking, fit_positive_unlabelled, rank_rows
+from pgcl_dist.answers.ranking import Ranking, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.encoder.embedding import Embeddings, embed
@@ -24,7 +24,7 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
 from pgcl_dist.learner.described import Described, embed_texts
-from pgcl_dist.learner.fitting import FITS, head_of
+from pgcl_dist.learner.fitting import FITS, fit_positive_unlabelled, head_of
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.prompt import FittedPrompt, was_fitted_on
 from pgcl_dist.ops.rows import RowMapper, local_mapper
@@ -72,10 +72,11 @@ class Pipeline:
             return self.task.evaluate(self.views, split, prompt, references)
 
     def suggest(self, budget: int, candidates: np.ndarray, labels: LabelRows | None) -> np.ndarray:
+        """The rows of up to `budget` `candidates` to label next, the most useful first."""
         return suggest_rows(self.bank, budget, candidates, labels, self.task.config.seed)
 
     def fit(self, labels: LabelRows, texts: Sequence[str] = ()) -> FittedPrompt:
-        """`texts` describe the classes of `labels`, which may then have no rows."""
+        """Fit a prompt on `labels`. `texts` describe their classes, which then need no labelled rows."""
         options = {"described": self._described(texts)} if texts else {}
         prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names, **options)
         embedding = self.frozen.config.model.embedding
@@ -84,13 +85,13 @@ class Pipeline:
         )
 
     def estimate(self, prompt: FittedPrompt, labels: LabelRows, is_described: bool = False) -> Any:
-        """How good `prompt` is, which `fit` gave for `labels`. None if they are too few to tell."""
+        """The `Estimate` of `prompt`, which `fit` gave for `labels`. None if they are too few."""
         return estimate_of(prompt, self.bank, labels, is_described)
 
     def rank(
         self, labels: LabelRows, candidates: np.ndarray, top: int | None = None, query: str | None = None
     ) -> Ranking:
-        """By the first class of `labels`, which `query` describes."""
+        """Rank the unlabelled `candidates` by the first class of `labels`, which `query` may describe."""
         if not len(free := np.setdiff1d(candidates, labels.rows)):
             raise PGCLError(
                 f"All {len(candidates):,} {self.task.noun} have labels, so there is nothing to rank."
@@ -100,6 +101,7 @@ class Pipeline:
         return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top)
 
     def fit_links(self) -> LinkScorer:
+        """Tune a link prompt on the graph's own edges."""
         return head_of(self.bank).fit_links()
 
     def predict(
@@ -110,7 +112,7 @@ class Pipeline:
         min_confidence: float = 0.0,
         estimate: Any = None,
     ) -> Any:
-        """The `Answers` of the prompt's target."""
+        """The `Answers` for `rows`, of the kind for the prompt's target. Rows in `labels` keep theirs."""
         kind = ANSWERS[prompt.target.name]
         return kind(prompt.scorer(self.bank_of(prompt)), self.ids, rows, labels, min_confidence, estimate)
 

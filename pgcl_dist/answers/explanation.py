@@ -25,33 +25,37 @@ LEAST_SHARE = 0.1
 class Explainer:
     def __init__(self, scorer: Scorer, ids: InstanceIds, labels: LabelRows | None) -> None:
         """Without `labels`, as with a saved prompt, there are no nearest ones to name."""
-        self.scorer, self.bank = scorer, as_tuned(scorer.bank, scorer.prompt)
+        self.scorer, self.bank = scorer, with_tuned_weights(scorer.bank, scorer.prompt)
         chosen = sample_ids(len(labels.rows) if labels else 0, MAX_COMPARED)
         self.labelled = labels.rows[chosen] if labels else chosen
-        self.places = torch.from_numpy(self.bank.weighted_rows(self.labelled))
+        self.labelled_vectors = torch.from_numpy(self.bank.weighted_rows(self.labelled))
         texts = label_texts(labels, chosen) if labels else []
         named = zip(ids.take(self.labelled).to_pylist(), texts, strict=True)
         self.names = pa.array([f"{name} ({text})" for name, text in named], pa.string())
 
-    def cells(self, rows: np.ndarray, at_issue: Callable[[Tensor], Tensor]) -> list[pa.ChunkedArray]:
-        parts = [rows[part] for part in row_chunks(len(rows), max(self.places.shape))]
-        nearest, deciding = map(self._nearest, parts), (self._deciding(part, at_issue) for part in parts)
+    def cells(self, rows: np.ndarray, deciding_signs: Callable[[Tensor], Tensor]) -> list[pa.ChunkedArray]:
+        """The two `COLUMNS` for the instances `rows`. `deciding_signs` is that of `Answers`."""
+        parts = [rows[part] for part in row_chunks(len(rows), max(self.labelled_vectors.shape))]
+        nearest, deciding = (
+            map(self._nearest, parts),
+            (self._deciding(part, deciding_signs) for part in parts),
+        )
         return [pa.chunked_array(list(column), pa.string()) for column in (nearest, deciding)]
 
     def _nearest(self, rows: np.ndarray) -> pa.Array:
-        similarity = torch.from_numpy(self.bank.weighted_rows(rows)) @ self.places.T
+        similarity = torch.from_numpy(self.bank.weighted_rows(rows)) @ self.labelled_vectors.T
         similarity[torch.from_numpy(rows[:, None] == self.labelled)] = -torch.inf
         best = similarity.topk(min(NEAREST, len(self.labelled)))
         is_other = best.values.isfinite().numpy()
         return _joined(self.names.take(best.indices.numpy()[is_other]), is_other)
 
-    def _deciding(self, rows: np.ndarray, at_issue: Callable[[Tensor], Tensor]) -> pa.Array:
-        """Scores are sums over the views and the trees. Each gets its share of what speaks for the answer."""
+    def _deciding(self, rows: np.ndarray, deciding_signs: Callable[[Tensor], Tensor]) -> pa.Array:
+        """For each row, the views (and the trees) that add most to the score of its answer."""
         scorer, bank = self.scorer, self.scorer.bank
-        z, signs = scoring_rows(bank, rows), at_issue(scorer(rows))
+        z, signs = scoring_rows(bank, rows), deciding_signs(scorer(rows))
         terms = (signs @ torch.tensor(scorer.prompt.weight) * z).split(bank.widths, 1)
         support = torch.stack(
-            [term.sum(1) for term in (*terms, signs * scorer.of_trees(rows, z))], 1
+            [term.sum(1) for term in (*terms, signs * scorer.tree_scores(rows, z))], 1
         ).clamp_min(0)
         best = (support / support.sum(1, keepdim=True).clamp_min(1e-12)).topk(min(DECIDING, support.shape[1]))
         is_kept = (best.values >= LEAST_SHARE).numpy()
@@ -61,12 +65,13 @@ class Explainer:
         return _joined(pc.binary_join_element_wise(views, " ", percents, "%", ""), is_kept)
 
 
-def as_tuned(bank: Bank, prompt: FittedPrompt) -> Bank:
-    """Its `weighted_rows` lie in the space in which the prompt compares instances."""
+def with_tuned_weights(bank: Bank, prompt: FittedPrompt) -> Bank:
+    """`bank` with the prompt's view weights as its prior, which `weighted_rows` then uses."""
     return replace(bank, prior=np.array([prompt.view_weights[view] for view in prompt.settings.views]))
 
 
 def label_texts(labels: LabelRows, positions: np.ndarray | slice = slice(None)) -> list[str]:
+    """The labels at these positions, as a person would write them."""
     y, names = labels.y[positions], np.array(labels.class_names, object)
     if labels.target == "number":
         return [f"{value:.15g}" for value in y[:, 0]]

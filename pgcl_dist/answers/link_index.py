@@ -1,4 +1,9 @@
-"""The approximate index for links: similar sources share a cell, and a cell has a shortlist of targets."""
+"""The approximate index for links: similar sources share a cell, and a cell has a shortlist of targets.
+
+An inverted file would group the targets instead. But a group's mean hides the few whose length or degree term
+puts them on top for many sources, whereas a shortlist judges each target by itself. The shortlists are as
+long as this graph needs, which is measured against the exact search.
+"""
 
 import json
 import math
@@ -20,19 +25,22 @@ from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files
 
-# The link index: similar sources share a cell, and a cell has a shortlist of the targets worth scoring.
-#
-# An inverted file would group the targets. But a cell's mean hides the few whose length or degree term puts
-# them on top for many sources, whereas a shortlist judges each target by itself.
-
 VERSION = 1
 MIN_CELL_SIZE, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 32, 6
-DESCRIBING_ROWS = 4096  # of a cell
-OPTIMISM = 3.0  # standard deviations
+MOMENT_ROWS = 4096  # of a cell
+UPPER_BOUND_STDS = 3.0  # a target is listed by its mean score in a cell plus this many standard deviations
+LISTS_VERSION, LISTS, MEASURED = 1, "shortlists.npy", "measured.json"
+TARGET_RECALL, SAMPLED_SOURCES, STANDARD_ERRORS = 0.95, 512, 2.5
+PROBE_SIZE = 128  # targets
+FIRST_PROBES, GROWTH = 64, 4
+LONGEST_SHARE = 0.4  # of all nodes; past it the exact search is as quick
+LIST_COST = 16_384  # the least, so that a range has a few hundred cells at most
 
 
 @dataclass(frozen=True)
 class Cells:
+    """The sources, clustered by k-means. Cell `i` is `members[starts[i] : starts[i + 1]]`."""
+
     prompt: LinkScorer
     ends: LinkEnds
     key: str
@@ -53,18 +61,18 @@ class Cells:
         return self.targets.take(ids, 0)
 
     def shortlists(self, cells: np.ndarray, length: int) -> np.ndarray:
-        """`[cells, length]`: the targets in order of how high a member of the cell may well score them."""
+        """`[cells, length]`: the targets with the highest upper bound on their score for a cell's members."""
         variances, means = (torch.stack(each) for each in zip(*map(self._moments, cells), strict=True))
 
-        def promise(ids: np.ndarray) -> Tensor:
+        def upper_bound(ids: np.ndarray) -> Tensor:
             rows = torch.from_numpy(self.rows_of(ids)).T
-            return (variances @ rows.square()).sqrt_().addmm_(means, rows, beta=OPTIMISM)
+            return (variances @ rows.square()).sqrt_().addmm_(means, rows, beta=UPPER_BOUND_STDS)
 
-        return best_of(promise, means.shape[1], self.ends, np.full(len(cells), NONE), length).targets
+        return best_of(upper_bound, means.shape[1], self.ends, np.full(len(cells), NONE), length).targets
 
     def _moments(self, cell: int) -> tuple[Tensor, Tensor]:
         members = self.members[self.starts[cell] : self.starts[cell + 1]]
-        rows = self.prompt.sources(members[sample_ids(len(members), DESCRIBING_ROWS)])
+        rows = self.prompt.sources(members[sample_ids(len(members), MOMENT_ROWS)])
         queries = F.normalize(torch.from_numpy(rows))  # a source's length does not change its ranking
         mean = queries.mean(0)
         return (queries - mean).square().mean(0), mean
@@ -75,15 +83,18 @@ def num_cells(num_nodes: int) -> int:
     return max(1, num_nodes // max(MIN_CELL_SIZE, math.isqrt(num_nodes) // 2))
 
 
-def open_cells(kept: CachedLinkPrompt, ends: LinkEnds, mapper: RowMapper) -> Cells:
-    prompt, count, sources = kept.scorer, ends.store.num_nodes, ends.sources
+def open_cells(cached: CachedLinkPrompt, ends: LinkEnds, mapper: RowMapper) -> Cells:
+    """The graph's cells from the cache, built if need be."""
+    prompt, count, sources = cached.scorer, ends.store.num_nodes, ends.sources
 
     def fill(folder: Path) -> None:
         sample = sources[sample_ids(len(sources), TRAINING_ROWS_PER_CELL * num_cells(count))]
         centres = _spherical_kmeans(_directions(prompt, sample), num_cells(count))
         width, cell_of = prompt.targets(sample[:1]).shape[1], np.empty(count, np.int32)
         ranges = list(row_chunks(count, width))
-        described = track(mapper.map(partial(_describe, prompt, centres), ranges), "Grouping", len(ranges))
+        described = track(
+            mapper.map(partial(_targets_and_cells, prompt, centres), ranges), "Grouping", len(ranges)
+        )
         with ArrayAppender(folder / "targets.npy", np.float32, (width,)) as targets:
             for (rows, cells), part in zip(described, ranges, strict=True):
                 targets.append(rows)
@@ -91,7 +102,7 @@ def open_cells(kept: CachedLinkPrompt, ends: LinkEnds, mapper: RowMapper) -> Cel
         np.save(folder / "members.npy", sources[cell_of[sources].argsort(kind="stable")])
         np.save(folder / "starts.npy", np.unique(np.cumsum([0, *np.bincount(cell_of[sources])])))
 
-    key = digest(VERSION, kept.key, num_cells(count))
+    key = digest(VERSION, cached.key, num_cells(count))
     folder = cached_folder("link-cells", key, fill)
     arrays = (open_array(folder / f"{name}.npy") for name in ("targets", "members", "starts"))
     # Cells that were made again may differ, and then the old shortlists do not fit them.
@@ -111,7 +122,7 @@ def _spherical_kmeans(rows: Tensor, count: int) -> Tensor:
     return centres
 
 
-def _describe(prompt: LinkScorer, centres: Tensor, nodes: slice) -> tuple[np.ndarray, np.ndarray]:
+def _targets_and_cells(prompt: LinkScorer, centres: Tensor, nodes: slice) -> tuple[np.ndarray, np.ndarray]:
     """Each node's row as a target, and its cell as a source."""
     ids = np.arange(nodes.start, nodes.stop)
     return prompt.targets(ids), _nearest(centres, _directions(prompt, ids))
@@ -120,16 +131,6 @@ def _describe(prompt: LinkScorer, centres: Tensor, nodes: slice) -> tuple[np.nda
 def _nearest(centres: Tensor, rows: Tensor) -> np.ndarray:
     parts = row_chunks(len(rows), len(centres))
     return np.concatenate([(rows[part] @ centres.T).numpy().argmax(1) for part in parts])
-
-
-# The shortlists of the link index, as long as this graph needs: measured against the exact search.
-
-LISTS_VERSION, LISTS, MEASURED = 1, "shortlists.npy", "measured.json"
-TARGET_RECALL, SAMPLED_SOURCES, STANDARD_ERRORS = 0.95, 512, 2.5
-PROBE_SIZE = 128  # targets
-FIRST_PROBES, GROWTH = 64, 4
-LONGEST_SHARE = 0.4  # of all nodes; past it the exact search is as quick
-LIST_COST = 16_384  # the least, so that a range has a few hundred cells at most
 
 
 @dataclass(frozen=True)
@@ -141,14 +142,20 @@ class Shortlists:
 
 
 def open_shortlists(cells: Cells, top: int, probes: int | None, mapper: RowMapper) -> Shortlists | None:
-    """Of `probes`, or else of the fewest that reach the target. None if they would save nothing."""
+    """Each cell's shortlist from the cache, built if need be.
+
+    It has `probes * PROBE_SIZE` targets, or without `probes` the fewest that reach `TARGET_RECALL`. Returns
+    None if the exact search would be as quick.
+    """
 
     def fill(folder: Path) -> None:
-        length, recall = _measure(_Sample(cells, top, mapper), probes)
+        length, recall = _choose_length(_RecallSample(cells, top, mapper), probes)
         (folder / MEASURED).write_text(json.dumps(recall))
         ranges = list(row_chunks(len(cells) if length else 0, max(length, LIST_COST)))
         with ArrayAppender(folder / LISTS, np.int32, (length,)) as lists:
-            for part in track(mapper.map(partial(_by_id, cells, length), ranges), "Indexing", len(ranges)):
+            for part in track(
+                mapper.map(partial(_sorted_shortlists, cells, length), ranges), "Indexing", len(ranges)
+            ):
                 lists.append(part)
 
     key = digest(LISTS_VERSION, cells.key, top, probes, PROBE_SIZE, TARGET_RECALL)
@@ -157,11 +164,11 @@ def open_shortlists(cells: Cells, top: int, probes: int | None, mapper: RowMappe
     return Shortlists(targets, json.loads((folder / MEASURED).read_text())) if targets.size else None
 
 
-def _by_id(cells: Cells, length: int, part: slice) -> np.ndarray:
+def _sorted_shortlists(cells: Cells, length: int, part: slice) -> np.ndarray:
     return np.sort(cells.shortlists(np.arange(part.start, part.stop), length))
 
 
-class _Sample:
+class _RecallSample:
     """Random sources and their exact best targets."""
 
     def __init__(self, cells: Cells, top: int, mapper: RowMapper) -> None:
@@ -177,7 +184,10 @@ class _Sample:
         return np.concatenate(list(track(found, "Measuring recall", len(ranges))))
 
     def recall(self, places: np.ndarray, length: int) -> tuple[float, float]:
-        """With its standard error over sources, since a source's links tend to be missed together."""
+        """The recall at `length`, and its standard error.
+
+        The error is over sources, since a source's links tend to be missed together.
+        """
         shares = 1 - ((places >= length) & (self.best != NONE)).mean(1)
         return float(shares.mean()), float(shares.std() / np.sqrt(len(shares)))
 
@@ -191,7 +201,7 @@ def _places(cells: Cells, cell_of: np.ndarray, best: np.ndarray, length: int, pa
     return places
 
 
-def _measure(sample: _Sample, probes: int | None) -> tuple[int, float]:
+def _choose_length(sample: _RecallSample, probes: int | None) -> tuple[int, float]:
     """The length of a shortlist, or 0 for the exact search, and its recall."""
     count, shortest = len(sample.cells.ends.targets), -(-2 * sample.top // PROBE_SIZE)
     if probes is not None:
@@ -199,11 +209,11 @@ def _measure(sample: _Sample, probes: int | None) -> tuple[int, float]:
         return (length, sample.recall(sample.places(length), length)[0]) if length < count else (0, 1.0)
     probes, most = shortest, int(LONGEST_SHARE * count) // PROBE_SIZE
     while probes <= most:
-        reach = min(max(FIRST_PROBES, GROWTH * (probes - 1)), most)
-        places = sample.places(reach * PROBE_SIZE)
-        for length in range(probes * PROBE_SIZE, reach * PROBE_SIZE + 1, PROBE_SIZE):
+        longest = min(max(FIRST_PROBES, GROWTH * (probes - 1)), most)
+        places = sample.places(longest * PROBE_SIZE)
+        for length in range(probes * PROBE_SIZE, longest * PROBE_SIZE + 1, PROBE_SIZE):
             recall, error = sample.recall(places, length)
             if recall - STANDARD_ERRORS * error >= TARGET_RECALL:
                 return length, recall
-        probes = reach + 1
+        probes = longest + 1
     return 0, 1.0

@@ -22,24 +22,27 @@ from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.views.bank import Bank
 
-# The link prompt of a graph, tuned once and then read from the cache.
-
-VERSION, STATE, TELLING_ROWS = 2, "prompt.safetensors", 256
+VERSION, STATE, HASHED_ROWS = 2, "prompt.safetensors", 256
+NONE = -1
+_EMPTY = np.iinfo(np.int64).max  # the worst key, whose id reads as NONE
+SOURCE_COST = 2048  # so that a block of scores is about square
 
 
 @dataclass(frozen=True)
 class CachedLinkPrompt:
     scorer: LinkScorer
     key: str
-    """Stands for every score that it gives."""
+    """A digest that changes whenever its scores could."""
 
 
 def cached_link_prompt(bank: Bank) -> CachedLinkPrompt:
+    """The link prompt of the bank's graph. It is tuned once, and then read from the cache."""
+
     def fill(folder: Path) -> None:
         (folder / STATE).write_bytes(save(head_of(bank).fit_links().state_dict()))
 
     # Views that were made again may lie in another basis, which a few of their rows show.
-    rows = hashlib.sha256(bank.rows(sample_ids(len(bank), TELLING_ROWS)).numpy().data).hexdigest()
+    rows = hashlib.sha256(bank.rows(sample_ids(len(bank), HASHED_ROWS)).numpy().data).hexdigest()
     content = bank.store.content_key, bank.source.embeddings.key, rows
     key = digest(VERSION, asdict(bank.settings), content)
     state = cached_folder("link-prompts", key, fill) / STATE
@@ -48,15 +51,8 @@ def cached_link_prompt(bank: Bank) -> CachedLinkPrompt:
     return CachedLinkPrompt(scorer, digest(key, digest_files(state)))
 
 
-# The best targets of each source, kept while blocks of scores go by.
-
-NONE = -1
-_EMPTY = np.iinfo(np.int64).max  # the worst key, whose id reads as NONE
-SOURCE_COST = 2048  # so that a block of scores is about square
-
-
 @dataclass(frozen=True)
-class Ranking:
+class TopTargets:
     """`[n, top]`, best first, and the lower id first in a tie. A row with fewer targets ends in `NONE`."""
 
     targets: np.ndarray
@@ -70,20 +66,21 @@ def best_of(
     sources: np.ndarray,
     top: int,
     candidates: np.ndarray | None = None,
-) -> Ranking:
-    """The best `candidates` (ascending ids; by default all targets) that are new to each of `sources`.
+) -> TopTargets:
+    """For each of `sources`, the `top` best `candidates` that it is not linked to.
 
-    `score` takes ids, reads `width` values for each, and gives `[sources, ids]`. All is new to `NONE`.
+    `candidates` are ascending ids, by default all targets. `score` maps `n` ids to `[sources, n]` scores, and
+    reads `width` values for each id. A source that is `NONE` is linked to nothing.
     """
     keys, filled = np.full((len(sources), 2 * top), _EMPTY), np.zeros(len(sources), np.int64)
     floors, sources = np.full(len(sources), -np.inf, np.float32), sources.astype(np.int64)
     candidates = ends.targets if candidates is None else candidates
     for part in row_chunks(len(candidates), max(len(sources), 4 * width)):
         ids = candidates[part].astype(np.int64)
-        _offer(score(ids).numpy(), ids, sources, *ends.joined, keys, filled, floors)
+        _update_top(score(ids).numpy(), ids, sources, *ends.joined, keys, filled, floors)
     keys.sort()
     best = keys[:, :top]
-    return Ranking(best.astype(np.int32), _ordered(~best >> 32).astype(np.int32).view(np.float32))
+    return TopTargets(best.astype(np.int32), _ordered(~best >> 32).astype(np.int32).view(np.float32))
 
 
 def rank(
@@ -93,7 +90,7 @@ def rank(
     sources: np.ndarray,
     top: int,
     candidates: np.ndarray | None = None,
-) -> Ranking:
+) -> TopTargets:
     """`best_of` by the inner product of each source's query with a target's row."""
 
     def score(ids: np.ndarray) -> torch.Tensor:
@@ -103,7 +100,7 @@ def rank(
 
 
 @parallel_kernel
-def _offer(
+def _update_top(
     block: np.ndarray,
     ids: np.ndarray,
     sources: np.ndarray,

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pgcl_dist.answers.link_index import Cells, Shortlists, num_cells, open_cells, open_shortlists
-from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, CachedLinkPrompt, Ranking, rank
+from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, CachedLinkPrompt, TopTargets, rank
 from pgcl_dist.console import track
 from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.learner.head import LinkScorer
@@ -41,7 +41,7 @@ class ExactSearch:
         for ranking, part in zip(rankings, ranges, strict=True):
             yield _links(sources[part], ranking)
 
-    def _rank(self, sources: np.ndarray, top: int, part: slice) -> Ranking:
+    def _rank(self, sources: np.ndarray, top: int, part: slice) -> TopTargets:
         return rank(self.prompt.sources(sources[part]), self.prompt.targets, self.ends, sources[part], top)
 
 
@@ -69,9 +69,9 @@ class IndexSearch:
             targets[rows], scores[rows] = ranking.targets, ranking.scores
         for part in row_chunks(len(sources), 16 * top):
             rows = wanted.searchsorted(sources[part])
-            yield _links(sources[part], Ranking(targets[rows], scores[rows]))
+            yield _links(sources[part], TopTargets(targets[rows], scores[rows]))
 
-    def _rank(self, wanted_bits: np.ndarray, top: int, part: slice) -> tuple[np.ndarray, Ranking]:
+    def _rank(self, wanted_bits: np.ndarray, top: int, part: slice) -> tuple[np.ndarray, TopTargets]:
         cells, nodes = self.cells, self.cells.members[part]
         is_wanted = wanted_bits[nodes // 8] & (128 >> nodes % 8) > 0
         nodes, cell_of = nodes[is_wanted], cells.at(part.start + np.flatnonzero(is_wanted))
@@ -88,18 +88,18 @@ class IndexSearch:
         for cell in np.unique(cell_of):
             search(np.flatnonzero(cell_of == cell), self.shortlists.targets[cell])
         search(np.flatnonzero(targets[:, -1] == NONE), None)  # a hub may be linked to its whole shortlist
-        return nodes, Ranking(targets, scores)
+        return nodes, TopTargets(targets, scores)
 
 
 def open_index(
-    kept: CachedLinkPrompt, ends: LinkEnds, top: int, probes: int | None, mapper: RowMapper
+    cached: CachedLinkPrompt, ends: LinkEnds, top: int, probes: int | None, mapper: RowMapper
 ) -> IndexSearch | ExactSearch:
     """The graph's index from the cache, built if need be; or the exact search, where that is as quick."""
-    cells = open_cells(kept, ends, mapper)
+    cells = open_cells(cached, ends, mapper)
     shortlists = open_shortlists(cells, top, probes, mapper)
-    return IndexSearch(cells, shortlists) if shortlists else ExactSearch(kept.scorer, ends)
+    return IndexSearch(cells, shortlists) if shortlists else ExactSearch(cached.scorer, ends)
 
 
-def _links(sources: np.ndarray, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+def _links(sources: np.ndarray, ranking: TopTargets) -> tuple[np.ndarray, np.ndarray]:
     which, place = np.nonzero(ranking.targets != NONE)
     return np.stack([sources[which], ranking.targets[which, place]]), ranking.scores[which, place]

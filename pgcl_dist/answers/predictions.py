@@ -29,16 +29,22 @@ from pgcl_dist.learner.targets import Number, SeveralLabels
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.columns import EDGE_FREE, usual_columns
-
-# What the answers for every target share.
+from pgcl_dist.views.columns import EDGE_FREE, default_columns
 
 PROBABILITY_PREFIX, DECIMALS = "p_", 4
 SCORE_TITLES = ["Recall", "Precision"]
+JOINER = "|"
+DIGITS = 4  # a value is written to this many digits of the labels' spread
+ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Estimate | None]] = {
+    "class": estimate_accuracy,
+    "multi-label": estimate_label_sets,
+    "number": estimate_values,
+}
+OWN_FEATURES = ("input", "text")
 
 
 class Answers(ABC):
-    """For the instances `rows`, in that order. One that is in `labels` keeps its label."""
+    """The answers for the instances `rows`, in that order. An instance in `labels` keeps its label."""
 
     columns: ClassVar[tuple[str, ...]]
     noun: ClassVar[str] = "predictions"
@@ -72,8 +78,8 @@ class Answers(ABC):
         """The `columns` after the id, for some of `rows`."""
 
     @abstractmethod
-    def at_issue(self, scores: Tensor) -> Tensor:
-        """`[n, outputs]`: what each answer rests on, as 1 for a score that speaks for it and -1 against."""
+    def deciding_signs(self, scores: Tensor) -> Tensor:
+        """From `[n, outputs]` scores, a weight for each: positive for the answer, and negative for rivals."""
 
     def overview(self) -> list[list[str]]:
         """A header and a row for each class, if there are classes."""
@@ -131,7 +137,7 @@ class Answers(ABC):
                 columns += list(rounded(self.probabilities(part)).T)
                 names += [PROBABILITY_PREFIX + name for name in self.class_names]
             if with_reasons:
-                columns += self._explainer.cells(self.rows[part], self.at_issue)
+                columns += self._explainer.cells(self.rows[part], self.deciding_signs)
                 names += explanation.COLUMNS
             yield pa.table(columns, names=names)
 
@@ -148,11 +154,8 @@ def rounded(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float64).round(DECIMALS)
 
 
-# A class and a confidence for each instance.
-
-
 class Predictions(Answers):
-    """A given label has confidence 1."""
+    """A class and a confidence for each instance. A given label has confidence 1."""
 
     columns = ("id", "label", "confidence")
     estimate_needs = f"{MIN_HELD_OUT} labels, and half of all, in classes that have two or more"
@@ -182,7 +185,7 @@ class Predictions(Answers):
         confidence, names = self.confidence[positions], pa.array(self.class_names, pa.string())
         return [names.take(pa.array(self.classes[positions], mask=confidence < min_confidence)), confidence]
 
-    def at_issue(self, scores: Tensor) -> Tensor:
+    def deciding_signs(self, scores: Tensor) -> Tensor:
         """The class against the runner-up."""
         signs = torch.tensor([1.0, -1.0]).expand(len(scores), 2)
         return torch.zeros_like(scores).scatter_(1, scores.topk(2).indices, signs)
@@ -228,12 +231,9 @@ def _likeliest(scorer: Scorer, rows: np.ndarray, part: slice) -> tuple[np.ndarra
     return probabilities.argmax(1), rounded(probabilities.max(1))
 
 
-# Several labels for each instance.
-
-JOINER = "|"
-
-
 class LabelSets(Answers):
+    """Several labels for each instance."""
+
     columns = ("id", "labels")
     estimate_needs = f"{MIN_HELD_OUT} labelled rows, and a label that two of them have"
 
@@ -250,7 +250,7 @@ class LabelSets(Answers):
         lists = pa.ListArray.from_arrays(np.append(0, is_kept.sum(1).cumsum()), names)
         return [pc.binary_join(lists, JOINER)]
 
-    def at_issue(self, scores: Tensor) -> Tensor:
+    def deciding_signs(self, scores: Tensor) -> Tensor:
         return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
 
     def overview(self) -> list[list[str]]:
@@ -269,13 +269,8 @@ class LabelSets(Answers):
         ]
 
 
-# A number for each instance, and the interval that holds four in five.
-
-DIGITS = 4  # of the labels' spread
-
-
 class Values(Answers):
-    """A given value is its own interval."""
+    """A number and its interval for each instance. A given value is its own interval."""
 
     columns = ("id", "value", "low", "high")
 
@@ -292,29 +287,24 @@ class Values(Answers):
             cells[-1][is_given] = given[:, 0]
         return list(cells)
 
-    def at_issue(self, scores: Tensor) -> Tensor:
-        """Its distance from the usual value."""
+    def deciding_signs(self, scores: Tensor) -> Tensor:
+        """The side of the labels' mean that the value lies on."""
         return scores.sign()
 
     def notes(self) -> list[str]:
         return [*super().notes(), f"About {COVERAGE:.0%} of the true values lie between low and high."]
 
 
-# For each target: the kind of its answers, and how they are estimated.
-
 ANSWERS: dict[str, type[Answers]] = {"class": Predictions, "multi-label": LabelSets, "number": Values}
-ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Estimate | None]] = {
-    "class": estimate_accuracy,
-    "multi-label": estimate_label_sets,
-    "number": estimate_values,
-}
-OWN_FEATURES = ("input", "text")
 
 
 def estimate_of(
     prompt: FittedPrompt, bank: Bank, labels: LabelRows, is_described: bool = False
 ) -> Estimate | None:
-    """`prompt` was fitted on `bank` and `labels`. Described classes cannot do without the edges."""
+    """Estimate the quality of `prompt`, which was fitted on `bank` and `labels`. None with too few labels.
+
+    Described classes are compared with smoothed text, so they get no figure for the features alone.
+    """
     if len(labels.rows) < MIN_HELD_OUT:
         return None
     return ESTIMATES[labels.target](
@@ -323,10 +313,10 @@ def estimate_of(
 
 
 def _on_features_alone(bank: Bank, labels: LabelRows) -> Scorer | None:
-    """The same head on what an instance says of itself, if it says anything."""
+    """The same head fitted without the edges. None if the instances have no features of their own."""
     views = tuple(name for name in bank.settings.views if name in OWN_FEATURES)
     if not views or bank.store.type_named(bank.settings.type).is_structural:
         return None
     own = bank.source.bank(replace(bank.settings, views=views))
-    columns = [view for view in usual_columns(bank.store, bank.settings) if view in EDGE_FREE]
+    columns = [view for view in default_columns(bank.store, bank.settings) if view in EDGE_FREE]
     return FITS[labels.target](own, labels.rows, labels.y, labels.class_names, columns).scorer(own)

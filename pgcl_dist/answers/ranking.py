@@ -1,6 +1,6 @@
 """The unlabelled instances that are likeliest to have one class, the best first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,17 +13,15 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, estimate_ranking
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.described import Described
-from pgcl_dist.learner.fitting import fit_prompt, unlabelled_sample
+from pgcl_dist.learner.fitting import (
+    lacks_negatives,
+)
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.learner.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
-from pgcl_dist.views.bank import Bank
 
-ENOUGH_NEGATIVES = 20
-STAND_INS_EACH, LEAST_STAND_INS, MOST_STAND_INS = 10, 300, 2000
 SCORE_DECIMALS = 6
 
 
@@ -55,7 +53,7 @@ class Ranking(Answers):
         given = f"Positives: {first}. Negatives: {negatives or 'none'}."
         return [given, *super().notes(), *[relative] * lacks_negatives(self.labels)]
 
-    def at_issue(self, scores: Tensor) -> Tensor:
+    def deciding_signs(self, scores: Tensor) -> Tensor:
         """The class against its strongest rival."""
         return torch.hstack([torch.ones(len(scores), 1), -scores[:, 1:].softmax(1)])
 
@@ -68,7 +66,7 @@ def ranking_columns(ids: InstanceIds) -> list[str]:
 
 
 def with_class_first(labels: LabelRows, name: str) -> LabelRows:
-    """As classes, of which `name` is the first. Of several labels an id, it is that one against the rest."""
+    """`labels` as classes, of which `name` is the first. Several labels become that one against the rest."""
     is_flags = labels.y.ndim == 2
     if name not in labels.class_names or (is_flags and 1 not in labels.y[:, labels.class_names.index(name)]):
         known = ", ".join(map(shown, labels.class_names[:8])) or "none"
@@ -96,6 +94,7 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
 
 
 def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedPrompt:
+    """`prompt` with its classes reordered so that `name` is the first."""
     names, forest = prompt.class_names, prompt.forest
     if prompt.target.name != OneClass.name:
         raise PGCLError(
@@ -118,55 +117,8 @@ def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedProm
     )
 
 
-def lacks_negatives(labels: LabelRows) -> bool:
-    """Those from the top of a list say nothing of what lies far down."""
-    return bool(
-        ((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, ENOUGH_NEGATIVES)
-    )
-
-
-@dataclass(frozen=True)
-class _WithStandIns(Scorer):
-    """It was fitted on these rows as negatives, which would hide the positives among them."""
-
-    stand_ins: np.ndarray
-    held_out_scores: Tensor
-
-    def __call__(self, ids: np.ndarray) -> Tensor:
-        scores = super().__call__(ids)
-        _, asked, own = np.intersect1d(ids, self.stand_ins, return_indices=True)
-        scores[asked] = self.held_out_scores[own]
-        return scores
-
-
-def fit_positive_unlabelled(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
-    """Where ordinary negatives are few, unlabelled instances stand in for them, as one more class.
-
-    The positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
-    `described` is the text of the first class, which then needs no positives.
-    """
-    positives, names, others = int((labels.y == 0).sum()), labels.class_names, labels.rows[:0]
-    if positives and lacks_negatives(labels):
-        count = np.clip(STAND_INS_EACH * positives, LEAST_STAND_INS, MOST_STAND_INS)
-        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, labels.rows, len(names)))[
-            :count
-        ]
-    rows, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
-    names = [*names, ""] if len(others) or not positives else names
-    # Discounting suits as many labels as it sees. Stand-ins would make it trust a few positives too far.
-    shrinkage = bank.settings.shrinkage * max(len(rows), 1) / max(len(labels.rows), 1)
-    # Refinement would pull a rare class's prototype toward the crowd.
-    bank = replace(bank, settings=replace(bank.settings, shrinkage=shrinkage, refinement=0))
-    described = described and described.against_the_usual(len(names))
-    prompt = fit_prompt(bank, rows, y, names, described=described, weighs_classes_alike=True)
-    assert prompt.calibration is not None
-    positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
-    (own,) = np.nonzero(positions >= len(labels.rows))
-    return _WithStandIns(prompt, bank, prompt.scorer(bank).columns, rows[positions[own]], scores[own])
-
-
 def best_first(scorer: Scorer, candidates: np.ndarray) -> np.ndarray:
-    """By the log odds of the first class. Ties go by id."""
+    """`candidates` sorted by falling log odds of the first class. Ties go by id."""
     candidates, odds = np.sort(candidates), [np.zeros(0, np.float32)]
     parts = row_chunks(len(candidates), max(64, len(scorer.prompt.bias)))
     with progress("Ranking", len(candidates)) as advance:
@@ -179,6 +131,7 @@ def best_first(scorer: Scorer, candidates: np.ndarray) -> np.ndarray:
 def rank_rows(
     scorer: Scorer, ids: InstanceIds, candidates: np.ndarray, labels: LabelRows | None, top: int | None
 ) -> Ranking:
+    """The `top` best `candidates`, with an estimate if there are labels."""
     estimate = estimate_ranking(scorer.prompt, labels, top) if labels else None
     return Ranking(scorer, ids, best_first(scorer, candidates)[:top], labels, estimate=estimate)
 

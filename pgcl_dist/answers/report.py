@@ -9,14 +9,12 @@ import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.manifold import TSNE
 
-from pgcl_dist.answers.explanation import as_tuned
+from pgcl_dist.answers.explanation import with_tuned_weights
 from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.evaluation.estimates import HeldOut
 from pgcl_dist.ops.pca import plane
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.files import atomic_file
-
-# The parts of the report that only classes have: a map, sizes, confusion, and the doubtful rows.
 
 MAP_POINTS, MAP_LABELS, MAP_SIZE, MAP_MARGIN = 1500, 200, 600, 12
 MIN_FOR_TSNE = 16
@@ -27,6 +25,50 @@ COLOURS = [
     *("#3d4f9a", "#8fbcf0", "#f7bd7d", "#92d49a", "#f29b98", "#c4aee8", "#0d7b70", "#9f2d6a", "#6b7812"),
 ]
 OTHER_COLOUR = "#8a8f98"
+FIRST_ROWS, MAX_TEXT = 100, 140
+
+
+def write_report(path: Path, answers: Answers) -> None:
+    """Write the page for `answers` to `path`."""
+    templates = Environment(
+        loader=PackageLoader("pgcl_dist.answers", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "short": _short}
+    name, parts = (
+        ("report.html", class_report(answers))
+        if isinstance(answers, Predictions)
+        else ("page.html", _tables(answers))
+    )
+    page = templates.get_template(name).render(
+        heading=answers.noun.capitalize(),
+        graph=answers.bank.store.name,
+        noun=f"{answers.prompt.settings.task}s",
+        predictions=answers,
+        **parts,
+    )
+    with atomic_file(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _tables(answers: Answers) -> dict[str, Any]:
+    first, overview = slice(FIRST_ROWS), answers.overview()
+    details, own = (
+        answers.ids.details(answers.rows[first]),
+        answers.table(first).select(range(1, len(answers.columns))),
+    )
+    columns: list[pa.ChunkedArray] = [*details.columns, *own.columns]
+    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    tables = {"Labels": (overview[0], overview[1 : FIRST_ROWS + 1])} if overview else {}
+    return {"tables": tables | {f"The first {len(rows)}": ([*details.column_names, *own.column_names], rows)}}
+
+
+def _short(value: object) -> str:
+    text = "" if value is None else str(value)
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
 
 
 @dataclass(frozen=True)
@@ -53,14 +95,14 @@ class _Point:
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _UncertainRow:
     cells: list[str]
     """The id and the identifying columns."""
     guesses: list[tuple[_Class, float]]
 
 
 def class_report(predictions: Predictions) -> dict[str, Any]:
-    """What `report.html` shows."""
+    """What `report.html` shows for classes: a map, sizes, confusion, and the least certain rows."""
     order = np.argsort(-predictions.class_sizes, kind="stable")
     rank_of, classes = order.argsort(), _classes(predictions, order)
     by_index, confidence = [classes[rank] for rank in rank_of], predictions.confidence[~predictions.is_given]
@@ -73,7 +115,7 @@ def class_report(predictions: Predictions) -> dict[str, Any]:
         "histogram": np.histogram(confidence, HISTOGRAM_BINS, (0, 1))[0].tolist(),
         "confusion": _confusion(predictions, by_index),
         "columns": ["id", *predictions.ids.detail_names],
-        "doubts": _doubts(predictions, by_index),
+        "doubts": _uncertain_rows(predictions, by_index),
     }
 
 
@@ -116,7 +158,7 @@ def _points(predictions: Predictions, rank_of: np.ndarray) -> list[_Point]:
         [others[sample_ids(len(others), MAP_POINTS)], given[sample_ids(len(given), MAP_LABELS)]]
     )
     rows = predictions.rows[positions]
-    places = _layout(as_tuned(predictions.bank, predictions.prompt).weighted_rows(rows))
+    places = _layout(with_tuned_weights(predictions.bank, predictions.prompt).weighted_rows(rows))
     ids, *details = (column.to_pylist() for column in predictions.ids.details(rows).columns)
     facts = (
         rank_of[predictions.classes],
@@ -143,58 +185,13 @@ def _layout(z: np.ndarray) -> np.ndarray:
     return (MAP_SIZE / 2 + (places - middle) / extent * (MAP_SIZE - 2 * MAP_MARGIN)).astype(float).round(1)
 
 
-def _doubts(predictions: Predictions, classes: list[_Class]) -> list[_Doubt]:
+def _uncertain_rows(predictions: Predictions, classes: list[_Class]) -> list[_UncertainRow]:
     predicted = np.flatnonzero(~predictions.is_given)
     positions = predicted[predictions.confidence[predicted].argsort(kind="stable")[:LISTED_ROWS]]
     details = [column.to_pylist() for column in predictions.ids.details(predictions.rows[positions]).columns]
     return [
-        _Doubt([cell or "" for cell in cells], [(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:2]])
+        _UncertainRow(
+            [cell or "" for cell in cells], [(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:2]]
+        )
         for p, *cells in zip(predictions.probabilities(positions), *details, strict=True)
     ]
-
-
-# One HTML page about some answers. It has no script and loads nothing.
-
-FIRST_ROWS, MAX_TEXT = 100, 140
-
-
-def write_report(path: Path, answers: Answers) -> None:
-    templates = Environment(
-        loader=PackageLoader("pgcl_dist.answers", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "short": _short}
-    name, parts = (
-        ("report.html", class_report(answers))
-        if isinstance(answers, Predictions)
-        else ("page.html", _tables(answers))
-    )
-    page = templates.get_template(name).render(
-        heading=answers.noun.capitalize(),
-        graph=answers.bank.store.name,
-        noun=f"{answers.prompt.settings.task}s",
-        predictions=answers,
-        **parts,
-    )
-    with atomic_file(path) as draft:
-        draft.write_text(page, encoding="utf-8")
-
-
-def _tables(answers: Answers) -> dict[str, Any]:
-    first, overview = slice(FIRST_ROWS), answers.overview()
-    details, own = (
-        answers.ids.details(answers.rows[first]),
-        answers.table(first).select(range(1, len(answers.columns))),
-    )
-    columns: list[pa.ChunkedArray] = [*details.columns, *own.columns]
-    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
-    tables = {"Labels": (overview[0], overview[1 : FIRST_ROWS + 1])} if overview else {}
-    return {"tables": tables | {f"The first {len(rows)}": ([*details.column_names, *own.column_names], rows)}}
-
-
-def _short(value: object) -> str:
-    text = "" if value is None else str(value)
-    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"

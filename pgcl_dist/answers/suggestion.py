@@ -8,57 +8,29 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from pgcl_dist.answers.ranking import best_first, fit_positive_unlabelled
+from pgcl_dist.answers.ranking import best_first
 from pgcl_dist.console import progress, track
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import fit_prompt
+from pgcl_dist.learner.fitting import fit_positive_unlabelled, fit_prompt
 from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import DRAWN, LabelRows
 from pgcl_dist.views.bank import Bank
 
-# Small groups of instances that are like each other and unlike all else, which a sample would miss.
-
-ORDINARY_ROWS, STRANGE_ROWS, MAX_LABELLED = 256, 4096, 4096
-GROUP_MATES = 4
-LEAST_LEAD = 0.2  # of the cosine with its mates over that with anything known
-
-
-def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
-    """One of `free` from each of at most `count` groups, the most distinct first. It reads every row once."""
-    if not count:
-        return free[:0]
-    ordinary = torch.from_numpy(bank.weighted_rows(free[sample_ids(len(free), ORDINARY_ROWS)]))
-    parts = list(row_chunks(len(free), max(ordinary.shape)))
-    scanned = bank.source.mapper.map(partial(_familiarity, bank, ordinary, free), parts)
-    familiarity = np.concatenate(list(track(scanned, "Looking for rare groups", len(parts))))
-    strange = np.sort(np.argsort(familiarity, kind="stable")[:STRANGE_ROWS])
-    z, known = torch.from_numpy(bank.weighted_rows(free[strange])), torch.from_numpy(familiarity[strange])
-    if len(labelled):
-        others = bank.weighted_rows(labelled[sample_ids(len(labelled), MAX_LABELLED)])
-        known = known.maximum((z @ torch.from_numpy(others).T).amax(1))
-    similarity, picks = z @ z.T, list[int]()
-    cohesion = similarity.topk(GROUP_MATES + 1).values[:, 1:].mean(1)
-    while len(picks) < count and (cohesion - known).max() > LEAST_LEAD:
-        picks.append(int((cohesion - known).argmax()))
-        known = known.maximum(similarity[picks[-1]])
-    return free[strange[picks]]
-
-
-def _familiarity(bank: Bank, ordinary: Tensor, rows: np.ndarray, part: slice) -> np.ndarray:
-    """The cosine with the second nearest ordinary row, as the nearest may be of the group itself."""
-    return (torch.from_numpy(bank.weighted_rows(rows[part])) @ ordinary.T).topk(2).values[:, 1].numpy()
-
-
-# Which instances to label next: those that together are most like the rest, above all its doubtful part.
-
+REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
+GROUP_NEIGHBORS = 4
+MIN_GROUP_MARGIN = 0.2  # by which a rare group's own cosines must exceed those with anything known
 MAX_BUDGET = 10_000
 SAMPLE_ROWS, PICKS_PER_SAMPLE = 4096, 512
-DOUBT_POWER, LEAST_WEIGHT = 4, 1e-6
+UNCERTAINTY_POWER, LEAST_WEIGHT = 4, 1e-6
 SHARPNESS = 4.0  # of the kernel, in cosines
-MAX_MEMORY = 32  # earlier picks count for no more than this many; else all new ones would fill one gap
-RARE_EVERY, HUNTED_EACH = 10, 4
+# Earlier picks count as at most this many, or else all new ones would go to fill one gap.
+MAX_EARLIER_WEIGHT = 32
+RARE_EVERY, CANDIDATES_PER_PICK = 10, 4
+# Ids that a spreadsheet rewrites: leading zeros or a sign, more digits than a double holds, an exponent, a
+# last zero decimal, or a date.
+_REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
 
 
 def suggest_rows(
@@ -77,30 +49,57 @@ def suggest_rows(
 
 
 def uses_uncertainty(labels: LabelRows | None) -> bool:
+    """Whether these labels can fit a classifier, whose uncertainty then guides `suggest_rows`."""
     return bool(labels and labels.target == "class" and len(labels.class_names) > 1)
 
 
 def suggest_likely_positives(
     bank: Bank, budget: int, candidates: np.ndarray, labels: LabelRows, seed: int = 0
 ) -> np.ndarray:
-    """Varied ones among the likeliest to have the first class: each is a find, or mends the list's top."""
+    """Up to `budget` varied instances among the unlabelled that are likeliest to have the first class."""
     free = np.setdiff1d(candidates, labels.rows)
     if len(free):
-        free = best_first(fit_positive_unlabelled(bank, labels), free)[: HUNTED_EACH * budget]
+        free = best_first(fit_positive_unlabelled(bank, labels), free)[: CANDIDATES_PER_PICK * budget]
     return _representatives(bank, budget, np.sort(free), free[:0], None, seed)
 
 
 def random_rows(budget: int, candidates: np.ndarray, labels: LabelRows | None, seed: int = 0) -> np.ndarray:
-    """In random order too, so that any first part is a random sample."""
+    """Up to `budget` unlabelled `candidates` in random order, so that any first part is a random sample."""
     free = np.setdiff1d(candidates, labels.rows if labels else candidates[:0])
     return np.random.default_rng([seed, len(free)]).choice(free, min(budget, len(free)), replace=False)
 
 
-def herd(kernel: Tensor, weights: Tensor, covered: Tensor, num_earlier: float, count: int) -> list[int]:
-    """Kernel herding (Chen et al., 2010): each pick brings their mean nearest to the rows' weighted one.
+def _representatives(
+    bank: Bank, budget: int, free: np.ndarray, labelled: np.ndarray, scorer: Scorer | None, seed: int
+) -> np.ndarray:
+    """`budget` of `free` that together are most like the rest, weighted by the uncertainty of `scorer`."""
+    generator, budget, picks = np.random.default_rng(seed), min(budget, len(free)), labelled[:0]
+    with progress("Choosing", budget) as advance:
+        while len(picks) < budget:
+            sample = np.sort(generator.choice(free, min(len(free), SAMPLE_ROWS), replace=False))
+            weights = _uncertainty(scorer(sample)) if scorer else torch.ones(len(sample))
+            z, earlier = torch.from_numpy(bank.weighted_rows(sample)), np.concatenate([labelled, picks])
+            covered, earlier_weight = torch.zeros(len(z)), min(len(earlier), MAX_EARLIER_WEIGHT)
+            for part in row_chunks(len(earlier), max(z.shape)):
+                covered += (
+                    _kernel(z, torch.from_numpy(bank.weighted_rows(earlier[part]))).sum(1)
+                    * earlier_weight
+                    / len(earlier)
+                )
+            count = min(budget - len(picks), PICKS_PER_SAMPLE)
+            new = sample[kernel_herding(_kernel(z, z), weights, covered, earlier_weight, count)]
+            picks, free = np.concatenate([picks, new]), free[~np.isin(free, new)]
+            advance(count)
+    return picks
 
-    So each kind of row gets its fair share, as in a random sample but without the luck. `covered` is each
-    row's kernel with the earlier picks, summed.
+
+def kernel_herding(
+    kernel: Tensor, weights: Tensor, covered: Tensor, num_earlier: float, count: int
+) -> list[int]:
+    """Pick `count` rows whose kernel mean is nearest to the weighted mean of all (Chen et al., 2010).
+
+    Each kind of row gets its share, as in a random sample but with less variance. `kernel` is `[n, n]`.
+    `covered`, `[n]`, is each row's summed kernel with the `num_earlier` earlier picks.
     """
     wanted, covered, picks = kernel @ (weights / weights.sum()), covered.clone(), []
     for number in range(1, count + 1):
@@ -110,43 +109,43 @@ def herd(kernel: Tensor, weights: Tensor, covered: Tensor, num_earlier: float, c
     return picks
 
 
-def _representatives(
-    bank: Bank, budget: int, free: np.ndarray, labelled: np.ndarray, scorer: Scorer | None, seed: int
-) -> np.ndarray:
-    generator, budget, picks = np.random.default_rng(seed), min(budget, len(free)), labelled[:0]
-    with progress("Choosing", budget) as advance:
-        while len(picks) < budget:
-            sample = np.sort(generator.choice(free, min(len(free), SAMPLE_ROWS), replace=False))
-            weights = _doubt(scorer(sample)) if scorer else torch.ones(len(sample))
-            z, earlier = torch.from_numpy(bank.weighted_rows(sample)), np.concatenate([labelled, picks])
-            covered, memory = torch.zeros(len(z)), min(len(earlier), MAX_MEMORY)
-            for part in row_chunks(len(earlier), max(z.shape)):
-                covered += (
-                    _kernel(z, torch.from_numpy(bank.weighted_rows(earlier[part]))).sum(1)
-                    * memory
-                    / len(earlier)
-                )
-            count = min(budget - len(picks), PICKS_PER_SAMPLE)
-            new = sample[herd(_kernel(z, z), weights, covered, memory, count)]
-            picks, free = np.concatenate([picks, new]), free[~np.isin(free, new)]
-            advance(count)
-    return picks
-
-
 def _kernel(z: Tensor, others: Tensor) -> Tensor:
     return (z @ others.T).sub_(1).mul_(SHARPNESS).exp_()
 
 
-def _doubt(scores: Tensor) -> Tensor:
+def _uncertainty(scores: Tensor) -> Tensor:
     """Near 1 where the two likeliest classes tie, and near 0 where one is clear."""
     first, second = scores.softmax(1).topk(2).values.T
-    return (1 - first + second) ** DOUBT_POWER + LEAST_WEIGHT
+    return (1 - first + second) ** UNCERTAINTY_POWER + LEAST_WEIGHT
 
 
-# The table that a person fills in.
+def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
+    """One of `free` from each of at most `count` small groups that are unlike all else.
 
-# Leading zeros or a sign, more digits than a double holds, an exponent, a last zero decimal, or a date.
-_REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
+    The most distinct comes first. A sample would miss such groups, so it reads every row once.
+    """
+    if not count:
+        return free[:0]
+    reference = torch.from_numpy(bank.weighted_rows(free[sample_ids(len(free), REFERENCE_ROWS)]))
+    parts = list(row_chunks(len(free), max(reference.shape)))
+    scanned = bank.source.mapper.map(partial(_reference_similarity, bank, reference, free), parts)
+    nearest = np.concatenate(list(track(scanned, "Looking for rare groups", len(parts))))
+    outliers = np.sort(np.argsort(nearest, kind="stable")[:OUTLIER_ROWS])
+    z, known = torch.from_numpy(bank.weighted_rows(free[outliers])), torch.from_numpy(nearest[outliers])
+    if len(labelled):
+        others = bank.weighted_rows(labelled[sample_ids(len(labelled), MAX_LABELLED)])
+        known = known.maximum((z @ torch.from_numpy(others).T).amax(1))
+    similarity, picks = z @ z.T, list[int]()
+    cohesion = similarity.topk(GROUP_NEIGHBORS + 1).values[:, 1:].mean(1)
+    while len(picks) < count and (cohesion - known).max() > MIN_GROUP_MARGIN:
+        picks.append(int((cohesion - known).argmax()))
+        known = known.maximum(similarity[picks[-1]])
+    return free[outliers[picks]]
+
+
+def _reference_similarity(bank: Bank, reference: Tensor, rows: np.ndarray, part: slice) -> np.ndarray:
+    """The cosine with the second nearest reference row, as the nearest may be of the group itself."""
+    return (torch.from_numpy(bank.weighted_rows(rows[part])) @ reference.T).topk(2).values[:, 1].numpy()
 
 
 def sheet_columns(ids: InstanceIds) -> list[str]:
@@ -154,7 +153,7 @@ def sheet_columns(ids: InstanceIds) -> list[str]:
 
 
 def blank_sheet(ids: InstanceIds, rows: np.ndarray, mark: str | None = None) -> pa.Table:
-    """A `mark` tells the estimate how these rows were chosen."""
+    """The table that a person fills in for `rows`. `mark` tells the estimate how they were chosen."""
     own, *details = ids.details(rows).columns
     sheet = pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=sheet_columns(ids))
     return sheet.append_column(DRAWN, pa.array([mark] * len(rows))) if mark else sheet

@@ -1,4 +1,8 @@
-"""Which labels are tuned on and which are scored: k-shot tasks, the search pool, and folds."""
+"""Which labels are tuned on and which are scored: k-shot tasks, the search pool, and folds.
+
+Many tasks together read most of a small graph's labels, so a search that drew its tasks freely would be tuned
+on the test sets. Search tasks therefore lie wholly inside one fixed pool, and final tasks wholly outside it.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -11,12 +15,6 @@ from pgcl_dist.graph.labels import UNLABELLED, Labels
 from pgcl_dist.learner.calibration import FOLDS
 from pgcl_dist.learner.head import Shots
 from pgcl_dist.tables.label_tables import LabelRows
-
-# Random k-shot tasks, and the pool of labels that a search may read.
-#
-# Many tasks together read most of a small graph's labels, so a search that drew its tasks freely would be
-# tuned on the test sets. Search tasks therefore lie wholly inside one fixed pool, and final tasks wholly
-# outside it.
 
 POOL_PER_CLASS, POOL_PERCENT = 20, 30
 _POOL, _SEARCH, _FINAL = 0x9001, 0x5EA, 0xF17A  # keep the three random streams apart
@@ -38,7 +36,7 @@ class Episodes:
     notes: list[str]
     """Sentences for the user, on classes that were left out."""
     is_resampled: bool = False
-    """Whether an evaluation also says how its scores depend on the labels that happen to be here."""
+    """Whether an evaluation also bootstraps its scores over the labels, as a search needs."""
 
     def __len__(self) -> int:
         return len(self.train)
@@ -56,7 +54,7 @@ class Episodes:
 
     @property
     def overlap(self) -> float:
-        """Tasks share their shots, so up to this share of one task's variance stays in a mean over all."""
+        """The share of one task's variance that remains in the mean of many, as they share labels."""
         return self.shots.count / len(self.scored)
 
     @property
@@ -149,12 +147,12 @@ def _draw(
     )
 
 
-# Tasks from a user's own few labels: each holds out at least a fifth of every class to test on.
-
-
 @dataclass(frozen=True)
 class Folds(Episodes):
-    """Classes may be unequal, so `train` is `[tasks, 1, n]`, in order of class. `val` is empty."""
+    """Tasks from a user's own few labels. Each holds out at least a fifth of every class to test on.
+
+    Classes may be unequal, so `train` is `[tasks, 1, n]`, in order of class. `val` is empty.
+    """
 
     @property
     def title(self) -> str:
@@ -178,7 +176,7 @@ def _training_sizes(sizes: np.ndarray) -> np.ndarray:
 
 
 def folds_of(labels: LabelRows, count: int, seed: int) -> Folds:
-    """Every few tasks go once round each class, in a fresh order, so that its labels are tested evenly."""
+    """`count` tasks of repeated stratified cross-validation, which tests labels evenly."""
     sizes = np.bincount(labels.y)
     if (sizes > 1).sum() < 2:
         raise PGCLError(

@@ -1,4 +1,8 @@
-"""Scores in percent, their resampling, and the result of scoring a prompt."""
+"""Scores in percent, their bootstrap, and the result of scoring a prompt.
+
+This is the only reader of test labels. scikit-learn's metrics take one task and one weighting a call; these
+take all tasks at once, a chunk of instances at a time.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -15,7 +19,17 @@ from pgcl_dist.evaluation.episodes import Episodes
 from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import row_chunks
 
-# Scores in percent, for many tasks at once. This is the only reader of test labels.
+RESAMPLES = 200
+Resampled = dict[str, np.ndarray]
+"""Each metric under each of the `RESAMPLES` weightings."""
+
+TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro-F1",
+    "auc": "AUC",
+    "ap": "AP",
+}
 
 
 def confusion_matrices(
@@ -47,7 +61,7 @@ def classification_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def scores_of_counts(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
-    """Each of the three is `[tasks, classes]`."""
+    """As `classification_scores`, from `[tasks, classes]` counts of hits, members and predictions."""
     return {
         "accuracy": 100 * hits.sum(-1) / true.sum(-1),
         "balanced_accuracy": 100 * np.mean(hits / true.clip(1), axis=-1, where=true > 0),
@@ -72,18 +86,12 @@ def summarize(per_task: dict[str, np.ndarray]) -> dict[str, float]:
     return summary
 
 
-# What a score might have been on other labels of the same kind: a Bayesian bootstrap.
-#
-# The weights depend on the labels alone. So all trials of a search meet the same ones, and their
-# differences are paired.
-
-RESAMPLES = 200
-Resampled = dict[str, np.ndarray]
-"""Each metric under each of the `RESAMPLES` weightings."""
-
-
 def label_weights(classes: np.ndarray) -> Iterator[np.ndarray]:
-    """Each class keeps its total weight. The shape makes the variance of a mean unbiased in a small class."""
+    """`RESAMPLES` weightings, each `[n]`, of labels with these classes: a stratified Bayesian bootstrap.
+
+    They depend on the labels alone, so all trials of a search get the same ones and their differences are
+    paired. The gamma shape makes the variance of a mean unbiased in a small class.
+    """
     generator, sizes = np.random.default_rng(0), np.bincount(classes)[classes]
     shapes = np.maximum(1 - 2 / sizes, 0.1)
     for _ in range(RESAMPLES):
@@ -92,7 +100,7 @@ def label_weights(classes: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def resampled_classes(tasks: Episodes, predict: Callable[[np.ndarray], np.ndarray]) -> Resampled:
-    """`predict` is as for `confusion_matrices`."""
+    """The classification scores under each of `label_weights`. `predict` is as for `confusion_matrices`."""
     y, classes = tasks.targets, tasks.num_classes
     answers = np.zeros((len(y), classes), np.float32)  # how often each label was given each class
     for part in row_chunks(len(y), max(len(tasks) * classes, 256)):
@@ -111,7 +119,10 @@ def resampled_classes(tasks: Episodes, predict: Callable[[np.ndarray], np.ndarra
 
 
 def resampled_links(positive: np.ndarray, negative: np.ndarray) -> Resampled:
-    """From the scores of edges and of non-edges. Ties fall in one fixed random order."""
+    """`auc` and `ap` under each of `label_weights`, from the scores of edges and of non-edges.
+
+    The scores are sorted once for all weightings. Ties fall in one fixed random order.
+    """
     is_edge = np.repeat([1, 0], [len(positive), len(negative)])
     order = np.lexsort([np.random.default_rng(0).random(len(is_edge)), -np.concatenate([positive, negative])])
     auc, ap = [], []
@@ -124,24 +135,15 @@ def resampled_links(positive: np.ndarray, negative: np.ndarray) -> Resampled:
 
 
 def task_noise(scores: np.ndarray, overlap: float) -> np.ndarray:
-    """`[RESAMPLES]` errors in the mean of these tasks' scores. More tasks cannot lessen their `overlap`."""
+    """`[RESAMPLES]` draws of the error in the mean of `[tasks]` scores. `overlap` is `Episodes.overlap`."""
     draws = np.random.default_rng(1).standard_normal((RESAMPLES, len(scores)))
     return draws @ (scores - scores.mean()) * np.sqrt((overlap + 1 / len(scores)) / len(scores))
 
 
-# The result of scoring a prompt.
-
-TITLES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "macro_f1": "Macro-F1",
-    "auc": "AUC",
-    "ap": "AP",
-}
-
-
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of one prompt on one split, beside those of the references."""
+
     description: str
     settings: PromptSettings
     per_task: dict[str, np.ndarray]
@@ -157,7 +159,7 @@ class Evaluation:
     class_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     resampled: dict[str, np.ndarray] = field(default_factory=dict)
-    """For a search: each score under other weightings of the labels (`tasks/resampling.py`)."""
+    """For a search: each score under other weightings of the labels, from `label_weights`."""
 
     @property
     def transductive(self) -> bool:

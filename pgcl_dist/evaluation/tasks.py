@@ -32,9 +32,7 @@ from pgcl_dist.learner.fitting import head_named, head_of
 from pgcl_dist.learner.head import Classifier, LinkScorer
 from pgcl_dist.learner.links import link_scores, score_pairs
 from pgcl_dist.views.bank import Bank, Views
-from pgcl_dist.views.registry import views_of, with_views_of
-
-# What every kind of task knows.
+from pgcl_dist.views.registry import views_of, with_default_views
 
 Split = TypeVar("Split")
 """The labels or edges that a prompt is tuned on, and those that it is scored on."""
@@ -42,6 +40,8 @@ Split = TypeVar("Split")
 
 @dataclass(frozen=True)
 class SearchSplits(Generic[Split]):
+    """The splits that a search scores its trials on, one for each stage at which a trial may be stopped."""
+
     stages: list[Split]
     tasks_seen: list[int]
     """After each stage."""
@@ -67,7 +67,7 @@ class Task(ABC, Generic[Split]):
 
     @cached_property
     def type(self) -> str:
-        """`task.type`, or the one that goes without saying. Pre-training needs none."""
+        """`task.type`, or the only type that makes sense if it is unset. Empty for a graph without types."""
         chosen = self.config.task.type
         if chosen.count(":") > 1:
             raise PGCLError(f"'{chosen}' names a relation. Links are between two types, as in user:movie.")
@@ -77,7 +77,7 @@ class Task(ABC, Generic[Split]):
 
     @property
     def answered_type(self) -> str:
-        """That of the instances which get a row of answers."""
+        """The type of the instances that get a row of answers. For links it is that of the sources."""
         return self.type.partition(":")[0]
 
     def choose_type(self, chosen: str) -> str:
@@ -128,7 +128,11 @@ class Task(ABC, Generic[Split]):
         """Of `prompt` or the config's own, with the task's defaults. Raises if they do not suit the task."""
         prompt, store = prompt or self.config.prompt, self.given
         settings = replace(self._untyped_settings(prompt), type=self.type)
-        return settings if settings.is_papers else with_views_of(store, settings, is_usual=not prompt.views)
+        return (
+            settings
+            if settings.is_papers
+            else with_default_views(store, settings, use_defaults=not prompt.views)
+        )
 
     def _untyped_settings(self, prompt: PromptConfig) -> PromptSettings:
         settings = prompt_settings(self.config, self.given.num_instances, prompt)
@@ -164,10 +168,9 @@ class Task(ABC, Generic[Split]):
         """Tune and score. `references` adds the scores without a prompt, which a search does not need."""
 
 
-# What node and graph classification share: a prompt is tuned for many k-shot tasks at once.
-
-
 class Classification(Task[Episodes]):
+    """What node and graph classification share: a prompt is tuned for many k-shot tasks at once."""
+
     @property
     def title(self) -> str:
         return f"{self.config.task.shots}-shot"
@@ -209,6 +212,7 @@ class Classification(Task[Episodes]):
 
 
 def in_stages(episodes: Episodes, ends: list[int], fingerprint: str) -> SearchSplits[Episodes]:
+    """Cut `episodes` into stages that end at these numbers of tasks."""
     stages = [replace(episodes[start:end], is_resampled=True) for start, end in pairwise([0, *ends])]
     return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes, episodes.overlap)
 
@@ -222,17 +226,15 @@ def _fit_and_score(bank: Bank, episodes: Episodes) -> tuple[Classifier, np.ndarr
     return classifier, confusion_matrices(episodes, _predictor(classifier, bank), bank.source.mapper)
 
 
-# A class for each node of one graph.
-
-
 class NodeTask(Classification):
+    """A class for each node of one graph."""
+
     metrics = ("accuracy", "balanced_accuracy", "macro_f1")
 
 
-# A class for each graph of a set.
-
-
 class GraphTask(Classification):
+    """A class for each graph of a set."""
+
     noun = "graphs"
     metrics = ("balanced_accuracy", "accuracy", "macro_f1")
 
@@ -241,9 +243,6 @@ class GraphTask(Classification):
             raise PGCLError(
                 "prompt.diffusion runs over the edges between instances; a set of graphs has none."
             )
-
-
-# Missing links of one graph. Its edges are split first, and all later stages see the training ones only.
 
 
 @dataclass(frozen=True)
@@ -255,6 +254,11 @@ class LinkSplit:
 
 
 class LinkTask(Task[LinkSplit]):
+    """The missing links of one graph.
+
+    Its edges are split first, and later stages see only the training ones.
+    """
+
     metrics = ("auc", "ap")
     title = "links"
 
@@ -332,6 +336,7 @@ class LinkTask(Task[LinkSplit]):
 
 
 def search_leak(config: Config) -> str | None:
+    """A warning if the settings were searched on another split of the edges, and else None."""
     if config.sweep.searched_split in (None, config.task.split_seed):
         return None
     return (
@@ -341,7 +346,6 @@ def search_leak(config: Config) -> str | None:
 
 
 # Every task, by its `task.kind`.
-
 TASKS: dict[str, type[Task[Any]]] = {"node": NodeTask, "graph": GraphTask, "link": LinkTask}
 
 

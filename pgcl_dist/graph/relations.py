@@ -19,7 +19,11 @@ Side = Literal["out", "in", "both"]
 
 @dataclass(frozen=True, order=True)
 class Relation:
-    """A graph without types has one, whose names are empty. What is None is told from the edges."""
+    """One kind of edge, from the type `source` to the type `target`.
+
+    A graph without types has one relation, whose names are empty. A flag that is None is inferred from the
+    edges when the store is written.
+    """
 
     source: str = ""
     name: str = ""
@@ -59,7 +63,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class DirectedRelation:
-    """One way to leave a node: by the positive or the negative edges of a relation, on one side."""
+    """A relation as it is followed from a node: out, in or both, along its positive or its negative edges."""
 
     relation: str
     side: Side
@@ -67,6 +71,7 @@ class DirectedRelation:
 
     @classmethod
     def named(cls, name: str) -> "DirectedRelation":
+        """Parse a name such as `out`, `negative.in` or `user:movie.out`."""
         rest, _, side = name.rpartition(".")
         if side not in ("out", "in", "both"):
             raise PGCLError(f"'{name}' is no direction along edges, such as out, in, both or user:movie.out.")
@@ -100,6 +105,8 @@ class EdgeChunk(NamedTuple):
 
 
 class Relations(ABC):
+    """Read access to a graph's edges by relation. A subclass implements `entries`."""
+
     def __init__(self, listed: Sequence[Relation], num_nodes: int) -> None:
         self.listed, self.num_nodes = list(listed), num_nodes
         self.row_cost = 256
@@ -115,12 +122,15 @@ class Relations(ABC):
 
     @property
     def is_plain(self) -> bool:
-        """Whether the symmetric adjacency says it all."""
+        """Whether the graph has one relation with no type, direction, weight or sign."""
         first = self.listed[0]
         return not (first.title or first.is_directed or first.is_weighted or first.num_negative)
 
     def rows(self, direction: DirectedRelation, nodes: np.ndarray) -> sp.csr_array:
-        """Positive weights, `[nodes, all nodes]`. A saved prompt may ask for a way that has no edges here."""
+        """`[nodes, all nodes]` weights along `direction`, all positive.
+
+        They are empty if the graph lacks the relation.
+        """
         for number, relation in enumerate(self.listed):
             if relation.title == direction.relation:
                 rows = self.entries(number, nodes)
@@ -138,7 +148,7 @@ class Relations(ABC):
         )
 
     def pieces(self, nodes: np.ndarray) -> list[np.ndarray]:
-        """Runs of `nodes` whose edges fit in memory. The hubs of one type lie side by side."""
+        """Split `nodes` into runs whose edges fit in memory, even where many hubs are consecutive."""
         return [nodes]
 
     def node_chunks(self) -> Iterator[np.ndarray]:
@@ -146,7 +156,7 @@ class Relations(ABC):
             yield from self.pieces(np.arange(part.start, part.stop))
 
     def edge_chunks(self, *only: int) -> Iterator[EdgeChunk]:
-        """What would write the relations again: all, or `only` these."""
+        """The edges of all relations, or of `only` these, in the form in which a store is written."""
         for relation in only or range(len(self.listed)):
             for nodes in self.node_chunks():
                 cells = self.entries(relation, nodes).tocoo()
@@ -205,7 +215,7 @@ class StoredRelations(Relations):
 
 
 def direction_weights(entries: np.ndarray, relation: Relation, direction: DirectedRelation) -> np.ndarray:
-    """Zero for the entries that are not on `direction`."""
+    """The weight along `direction` of each complex entry, which is zero if it has no such edge."""
     if not relation.is_directed:
         sides = [undirected_weights(entries)]
     else:

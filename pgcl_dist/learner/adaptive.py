@@ -1,4 +1,7 @@
-"""The adaptive head: a weight for each view of a bank, tuned for each task."""
+"""The adaptive head, which tunes one weight for each view of a bank.
+
+Classes get prototypes under those weights. Several labels and numbers get ridge regression.
+"""
 
 from dataclasses import dataclass
 
@@ -13,28 +16,30 @@ from pgcl_dist.learner.optimizers import Adam
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
 
-# The adaptive head: the prompt is one weight for each view of a bank, and it is tuned for each task.
-
-# Plenty for a handful of weights. With very many classes, each query says more and fewer are asked.
+# Limits on the held-out shots that the weights are tuned on. With very many classes, fewer are used.
 MAX_QUERIES, MAX_SIMILARITIES = 2048, 1 << 18
+MAX_WEIGHING_ROWS = 400  # each step costs their cube
+RIDGE_STEPS, RIDGE_LEARNING_RATE, PRIOR_SIGNAL_TO_NOISE = 30, 0.25, 0.5
 
 
 class AdaptiveHead(Head):
+    """Tunes the views' weights, and then gives each class a refined prototype under shrinkage LDA."""
+
     def values_per_task(self, shots: Shots) -> int:
         per_class = 2 * len(self.unlabelled) + shots.count * len(self.bank.blocks)
         return shots.num_classes * per_class + 2 * shots.count * sum(self.bank.widths)
 
     def tune(self, shots: Shots) -> Classifier:
         bank = self.bank
-        view_weights, losses = _weigh_views(bank, shots, self.weighs_classes_alike)
+        view_weights, losses = _fit_view_weights(bank, shots, self.weighs_classes_alike)
         metric = view_weights.repeat_interleave(torch.tensor(bank.widths), 1)[:, None]
         train = bank.rows(shots.train)
         means = shots.class_means(train)
         prototypes = refine(means, self.unlabelled, shots.counts, self.settings, metric) * metric.sqrt()
         residuals = (train - means[:, shots.train_classes]) * metric.sqrt()
-        weight = discount(prototypes, residuals, self.settings.shrinkage)
+        weight = shrinkage_lda(prototypes, residuals, self.settings.shrinkage)
         agreement = (weight * prototypes).sum(2)
-        # Discounting shrinks the scores; this keeps them on the scale of cosines.
+        # LDA shrinks the scores; this keeps them on the scale of cosines.
         scale = 1 / agreement.mean(1, keepdim=True).clamp_min(1e-6)
         return Classifier(
             weight=weight * metric.sqrt() * scale[:, :, None],
@@ -48,11 +53,11 @@ class AdaptiveHead(Head):
         return AdaptiveLinkScorer(self.bank)
 
 
-def _weigh_views(bank: Bank, shots: Shots, weighs_classes_alike: bool) -> tuple[Tensor, Tensor]:
-    """`[tasks, views]` weights that minimise eq. 20 on held-out shots, under a Gaussian pull to the prior.
+def _fit_view_weights(bank: Bank, shots: Shots, weighs_classes_alike: bool) -> tuple[Tensor, Tensor]:
+    """The `[tasks, views]` weights that minimise eq. 20 on held-out shots, and the `[tasks, epochs]` losses.
 
-    The temperature is tuned with them. Were it fixed, the view with the largest cosines would win, not the
-    one that tells the classes apart.
+    A Gaussian prior keeps them near the bank's. The temperature is tuned with them. Were it fixed, the view
+    with the largest cosines would win, not the one that tells the classes apart.
     """
     settings, num_tasks = bank.settings, len(shots.train)
     start = torch.tensor(bank.prior, dtype=torch.float32).log()
@@ -73,10 +78,11 @@ def _weigh_views(bank: Bank, shots: Shots, weighs_classes_alike: bool) -> tuple[
 
 
 def _leave_one_out(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
-    """Shots' mean cosines with the *other* shots of each class, `[tasks, views, classes, n]`; their classes.
+    """The mean cosine of `n` query shots with the other shots of each class, and the queries' `[n]` classes.
 
-    As the paper has it, a lone shot is its own prototype and eq. 20 teaches nothing. Here training and
-    validation shots take turns as the query; one whose class has no other shot is never asked about.
+    The cosines are `[tasks, views, classes, n]`. In the paper a lone shot is its own prototype, so eq. 20
+    teaches nothing. Here training and validation shots take turns as the query, if their class has another
+    shot.
     """
     ids = np.concatenate([shots.train, shots.val], 1)
     classes = torch.cat([shots.train_classes, shots.val_classes])
@@ -93,10 +99,11 @@ def _leave_one_out(bank: Bank, shots: Shots) -> tuple[Tensor, Tensor]:
     return torch.stack(similarities, 1), classes[queries]
 
 
-def discount(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
-    """`prototypes @ inverse(I + scatter / shrinkage)`, for the shots' scatter about their class means.
+def shrinkage_lda(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
+    """The `[tasks, classes, d]` weights `prototypes @ inverse(I + scatter / shrinkage)`.
 
-    With one shot this changes nothing; with many it tends to linear discriminant analysis.
+    `residuals`, `[tasks, n, d]`, are the shots less their class means, and give the scatter. With one shot a
+    class the prototypes are unchanged; with many this tends to linear discriminant analysis.
     """
     num_shots, width = residuals.shape[1:]
     if num_shots >= width:
@@ -104,12 +111,6 @@ def discount(prototypes: Tensor, residuals: Tensor, shrinkage: float) -> Tensor:
         return torch.linalg.solve(scatter, prototypes.mT).mT
     gram = residuals @ residuals.mT + shrinkage * torch.eye(num_shots)
     return prototypes - torch.linalg.solve(gram, residuals @ prototypes.mT).mT @ residuals
-
-
-# Ridge regression on a bank, with a weight for each view: the linear part for tags and for numbers.
-
-MAX_WEIGHING_ROWS = 400  # each step costs their cube
-STEPS, LEARNING_RATE, USUAL_SIGNAL = 30, 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -122,36 +123,39 @@ class Ridge:
 
 
 def fit_ridge(bank: Bank, ids: np.ndarray, y: Tensor) -> Ridge:
-    """`y` is `[n, outputs]`, standardised, and NaN where it is not known."""
+    """Ridge regression from the bank's rows `ids` to `y`, with a fitted weight for each view.
+
+    `y` is `[n, outputs]`, standardised, and NaN where it is not known.
+    """
     rows, sample = bank.rows(ids), sample_ids(len(ids), MAX_WEIGHING_ROWS)
-    signal = _signal_of_views(bank, rows[sample], y[sample].nan_to_num())
+    signal = _signal_to_noise(bank, rows[sample], y[sample].nan_to_num())
     lengths = signal.sqrt().repeat_interleave(torch.tensor(bank.widths))
     weight, held_out = torch.zeros(y.shape[1], len(lengths)), torch.zeros_like(y)
     patterns, pattern_of = (~y.isnan()).T.unique(dim=0, return_inverse=True)
     for number, is_known in enumerate(patterns):
         outputs = pattern_of == number
         z, own = rows[is_known] * lengths, y[is_known][:, outputs]
-        influence = discount(z[None], z[None], 1.0)[0]
+        influence = shrinkage_lda(z[None], z[None], 1.0)[0]
         weight[outputs], leverage = own.T @ influence, (influence * z).sum(1, keepdim=True)
         left_out = (z @ weight[outputs].T - leverage * own) / (1 - leverage).clamp_min(1e-4)
         held_out[is_known[:, None] & outputs] = left_out.flatten()
     return Ridge(weight * lengths, held_out, signal / signal.sum())
 
 
-def _signal_of_views(bank: Bank, rows: Tensor, y: Tensor) -> Tensor:
-    """Each view's variance over the noise's, by the marginal likelihood of a Gaussian process.
+def _signal_to_noise(bank: Bank, rows: Tensor, y: Tensor) -> Tensor:
+    """Each view's variance over that of the noise, `[views]`, by a Gaussian process's marginal likelihood.
 
-    The bank's prior is made for classes, so it is mixed with even weights before it pulls on these.
+    The bank's prior is made for classes, so it is mixed with even weights before it serves as the prior here.
     """
     kernels, y = torch.stack([z @ z.T for z in rows.double().split(bank.widths, 1)], 2), y.double()
     start = torch.tensor(bank.prior + 1 / len(bank.prior)).log()
     shifts = torch.zeros(len(start) + 1, dtype=torch.float64, requires_grad=True)
-    optimizer, y = Adam([shifts], LEARNING_RATE), y[:, y.any(0)]
+    optimizer, y = Adam([shifts], RIDGE_LEARNING_RATE), y[:, y.any(0)]
 
     def signal() -> Tensor:
-        return USUAL_SIGNAL * (start + shifts[:-1]).softmax(0) * shifts[-1].exp()
+        return PRIOR_SIGNAL_TO_NOISE * (start + shifts[:-1]).softmax(0) * shifts[-1].exp()
 
-    for _ in range(STEPS):
+    for _ in range(RIDGE_STEPS):
         factor = torch.linalg.cholesky(kernels @ signal() + torch.eye(len(y)))
         misfit = torch.linalg.solve_triangular(factor, y, upper=False).square().sum(0)
         loss = len(y) / 2 * misfit.log().sum() + y.shape[1] * factor.diagonal().log().sum()

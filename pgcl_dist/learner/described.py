@@ -10,16 +10,15 @@ from torch import Tensor
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.vectors import TEXT
-from pgcl_dist.learner.blend import Linear
+from pgcl_dist.learner.blend import LinearPart
 from pgcl_dist.ops.rows import read, sample_ids
 from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.vectors import SmoothedText, TextComponents
 
-# How near each node lies to some texts, as a linear function of a bank's rows.
-
 MEASURED_ROWS = 8192
-USUAL_DISTANCE = 0.7  # for a type whose nodes have no text of their own to measure it by
+DEFAULT_DISTANCE = 0.7  # for a type whose nodes have no text of their own to measure it by
+PRIOR_SCALE = 12.0  # of cosines with a text, which differ far less than those with a prototype
 
 
 def embed_texts(store: GraphStore, texts: Sequence[str]) -> np.ndarray:
@@ -49,14 +48,9 @@ def text_scores(bank: Bank, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndar
     has_both = known.any(1) & bank.store.is_of(bank.settings.type, nodes)
     along = ((known - mean) @ axes * read(bank.blocks[place], nodes).numpy()).sum(1)[has_both]
     weight = np.zeros((len(embeddings), sum(widths)), np.float32)
-    distance = along.mean() if len(along) else USUAL_DISTANCE
+    distance = along.mean() if len(along) else DEFAULT_DISTANCE
     weight[:, sum(widths[:place]) :][:, : widths[place]] = distance * embeddings @ axes
     return weight, embeddings @ mean
-
-
-# Classes that are described in words: the part of a prompt that needs no label.
-
-USUAL_SCALE = 12.0  # of cosines with a text, which differ far less than those with a prototype
 
 
 @dataclass(frozen=True)
@@ -70,11 +64,12 @@ class Described:
     def by(cls, bank: Bank, embeddings: np.ndarray) -> "Described":
         return cls(*(torch.as_tensor(each, dtype=torch.float32) for each in text_scores(bank, embeddings)))
 
-    def against_the_usual(self, num_classes: int) -> "Described":
-        """For the text of the first class alone. The others score as an average instance does for it."""
+    def one_versus_rest(self, num_classes: int) -> "Described":
+        """For a text of the first class alone. The other classes score zero, as an average instance does."""
         weight = torch.vstack([self.weight, self.weight.new_zeros(num_classes - 1, self.weight.shape[1])])
         return Described(weight, torch.zeros(num_classes))
 
-    def part(self, bank: Bank, held_out_ids: Sequence[int] | np.ndarray) -> Linear:
+    def part(self, bank: Bank, held_out_ids: Sequence[int] | np.ndarray) -> LinearPart:
+        """As a part for stacking. It has read no label, so its scores count as held out."""
         scores = torch.addmm(self.bias, bank.rows(np.asarray(held_out_ids)), self.weight.T)
-        return Linear(self.weight, self.bias, scores, USUAL_SCALE)
+        return LinearPart(self.weight, self.bias, scores, PRIOR_SCALE)

@@ -2,38 +2,47 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.learner.adaptive import AdaptiveHead, fit_ridge
-from pgcl_dist.learner.blend import MAX_TREE_OUTPUTS, HeldOutLabels, Linear, blended, trees_for
+from pgcl_dist.learner.blend import MAX_TREE_OUTPUTS, HeldOutLabels, LinearPart, fit_trees, stack_parts
 from pgcl_dist.learner.calibration import (
     MAX_LOGITS,
     Calibration,
-    class_weights_in,
     cross_validate,
+    estimate_class_ratios,
     fit_classes,
 )
 from pgcl_dist.learner.described import Described
 from pgcl_dist.learner.head import Head
 from pgcl_dist.learner.paper import PaperHead
-from pgcl_dist.learner.prompt import FittedPrompt
+from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.learner.targets import Number, OneClass, SeveralLabels
+from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import View
-from pgcl_dist.views.columns import usual_columns
+from pgcl_dist.views.columns import default_columns
 
 # Every head, by its `prompt.kind`.
-
 HEADS: dict[str, type[Head]] = {
     "adaptive": AdaptiveHead,
     "none": PaperHead,
     "linear": PaperHead,
     "vectors": PaperHead,
 }
+Columns = Sequence[type[View]] | None
+PSEUDO_COUNT = 2  # added to each class's count of labels, for its prior share
+# The forest needs this many labels a class on average, and this many in the second largest class.
+TREES_FROM_MEAN, TREES_FROM_SECOND = 8, 5
+MIN_FOR_CLASS_SIZES, UNLABELLED_ROWS = 10, 4096
+MIN_NUMBERS, COVERAGE, LONG_TAIL_SKEW = 5, 0.8, 1.5
+ENOUGH_NEGATIVES = 20
+PSEUDO_NEGATIVES_PER_POSITIVE, MIN_PSEUDO_NEGATIVES, MAX_PSEUDO_NEGATIVES = 10, 300, 2000
 
 
 def head_named(kind: str) -> type[Head]:
@@ -46,16 +55,6 @@ def head_named(kind: str) -> type[Head]:
 
 def head_of(bank: Bank, weighs_classes_alike: bool = False) -> Head:
     return head_named(bank.settings.kind)(bank, weighs_classes_alike)
-
-
-# From a user's labels to a prompt, for each target.
-
-Columns = Sequence[type[View]] | None
-
-PSEUDO_COUNT = 2  # one more label in a class says little about its size
-TREES_FROM_MEAN, TREES_FROM_SECOND = 8, 5  # labels a class, and in the second largest
-MIN_FOR_SHARES, UNLABELLED_ROWS = 10, 4096
-MIN_NUMBERS, COVERAGE, LONG_TAIL = 5, 0.8, 1.5
 
 
 def fit_prompt(
@@ -78,8 +77,8 @@ def fit_prompt(
     if len(y):
         head = head_of(bank, weighs_classes_alike)
         fit = fit_classes(head, ids, y, count)
-        positions, held_out = cross_validate(head, ids, y, count, with_lone=described is not None)
-        linear.append(Linear(fit.weight[0], fit.bias[0], held_out, OneClass.usual_scales[0]))
+        positions, held_out = cross_validate(head, ids, y, count, hold_out_singletons=described is not None)
+        linear.append(LinearPart(fit.weight[0], fit.bias[0], held_out, OneClass.prior_scales[0]))
         view_weights = fit.view_weights[0]
     if described:
         linear.append(described.part(bank, ids[positions]))
@@ -88,29 +87,33 @@ def fit_prompt(
         and sizes.mean() >= TREES_FROM_MEAN
         and np.sort(sizes)[-2] >= TREES_FROM_SECOND
     ):
-        trees = trees_for(bank, ids, y[:, None] == np.arange(count), _chosen(bank, columns))
-    # Lone labels would teach that prototypes are useless, as their own class had none.
+        trees = fit_trees(bank, ids, y[:, None] == np.arange(count), _columns_or_default(bank, columns))
+    # A class's only label has no prototype while held out, and would make prototypes look useless.
     held = HeldOutLabels(positions, torch.tensor(y[positions]), torch.tensor(sizes[y[positions]] > 1))
     offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
-    prompt = blended(bank, OneClass(), class_names, view_weights, linear, trees, held, offsets)
-    # Labels that were picked so many a class say nothing of the classes' sizes.
-    is_even = np.ptp(sizes) == 0 and held.teaches.sum() >= MIN_FOR_SHARES
-    return _with_shares_of_graph(prompt, bank, ids) if is_even else prompt
+    prompt = stack_parts(bank, OneClass(), class_names, view_weights, linear, trees, held, offsets)
+    # Equally many labels in each class say nothing of the classes' sizes.
+    is_even = np.ptp(sizes) == 0 and held.is_used_for_stacking.sum() >= MIN_FOR_CLASS_SIZES
+    return _with_estimated_class_sizes(prompt, bank, ids) if is_even else prompt
 
 
 def fit_several_labels(
     bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
 ) -> FittedPrompt:
-    """`y` is `[n, labels]`: 1, 0, or NaN where it is not known."""
+    """Fit on instances `ids`. `y` is `[n, labels]`, and holds 1, 0, or NaN where it is not known."""
     _check_adaptive(bank, SeveralLabels.name)
     target, known = SeveralLabels(), torch.tensor(y, dtype=torch.float32)
     shares = (known.nansum(0) + 0.5) / ((~known.isnan()).sum(0) + 1)
     spread = (shares * (1 - shares)).sqrt()
     ridge = fit_ridge(bank, ids, (known - known.nanmean(0)) / spread)
-    # Over its spread once more, a change in a share is one in its logit.
-    part = Linear(ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.usual_scales[0])
-    trees = trees_for(bank, ids, torch.where(known.isnan(), shares, known).numpy(), _chosen(bank, columns))
-    prompt = blended(
+    # Dividing by the spread again turns a change in probability into one in the logit.
+    part = LinearPart(
+        ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.prior_scales[0]
+    )
+    trees = fit_trees(
+        bank, ids, torch.where(known.isnan(), shares, known).numpy(), _columns_or_default(bank, columns)
+    )
+    prompt = stack_parts(
         bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), shares.logit()
     )
     return replace(prompt, target=SeveralLabels(_best_cutoff(_held_out(prompt).sigmoid().numpy(), y)))
@@ -119,15 +122,23 @@ def fit_several_labels(
 def fit_number(
     bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
 ) -> FittedPrompt:
-    """`y` is `[n, 1]`. The interval is conformal: it holds as large a share of the held-out errors."""
+    """Fit on instances `ids` with `[n, 1]` values.
+
+    The interval is conformal: it covers the share `COVERAGE` of the held-out errors.
+    """
     _check_adaptive(bank, Number.name)
     if len(y) < MIN_NUMBERS:
         raise PGCLError(f"A number and its interval need {MIN_NUMBERS} labels or more, not {len(y)}.")
-    target, zero = _scale_of(y[:, 0]), torch.zeros(1)
+    target, zero = _number_target(y[:, 0]), torch.zeros(1)
     known = target.scores_of(torch.tensor(y, dtype=torch.float64))
-    ridge, trees = fit_ridge(bank, ids, known), trees_for(bank, ids, known.numpy(), _chosen(bank, columns))
-    part = Linear(ridge.weight, zero, ridge.held_out, target.usual_scales[0] if trees else 1.0)
-    prompt = blended(bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero)
+    ridge, trees = (
+        fit_ridge(bank, ids, known),
+        fit_trees(bank, ids, known.numpy(), _columns_or_default(bank, columns)),
+    )
+    part = LinearPart(ridge.weight, zero, ridge.held_out, target.prior_scales[0] if trees else 1.0)
+    prompt = stack_parts(
+        bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero
+    )
     errors = (_held_out(prompt) - known).abs().flatten().sort().values
     return replace(
         prompt,
@@ -142,12 +153,66 @@ FITS: dict[str, Callable[..., FittedPrompt]] = {
 }
 
 
+def fit_positive_unlabelled(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
+    """A scorer for ranking by the first class of `labels`, which may have few negatives or none.
+
+    If they are few, random unlabelled instances are added as one more class, the pseudo-negatives. The
+    positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order. `described`
+    is the text of the first class, which then needs no positives.
+    """
+    positives, names, others = int((labels.y == 0).sum()), labels.class_names, labels.rows[:0]
+    if positives and lacks_negatives(labels):
+        count = np.clip(PSEUDO_NEGATIVES_PER_POSITIVE * positives, MIN_PSEUDO_NEGATIVES, MAX_PSEUDO_NEGATIVES)
+        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, labels.rows, len(names)))[
+            :count
+        ]
+    rows, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
+    names = [*names, ""] if len(others) or not positives else names
+    # Pseudo-negatives are not labels, so they must not weaken the shrinkage.
+    shrinkage = bank.settings.shrinkage * max(len(rows), 1) / max(len(labels.rows), 1)
+    # Refinement would pull a rare class's prototype toward the common classes.
+    bank = replace(bank, settings=replace(bank.settings, shrinkage=shrinkage, refinement=0))
+    described = described and described.one_versus_rest(len(names))
+    prompt = fit_prompt(bank, rows, y, names, described=described, weighs_classes_alike=True)
+    assert prompt.calibration is not None
+    positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
+    (own,) = np.nonzero(positions >= len(labels.rows))
+    return _PositiveUnlabelledScorer(
+        prompt, bank, prompt.scorer(bank).columns, rows[positions[own]], scores[own]
+    )
+
+
+@dataclass(frozen=True)
+class _PositiveUnlabelledScorer(Scorer):
+    """Gives pseudo-negatives their held-out scores, since fitted ones would hide positives among them."""
+
+    pseudo_negatives: np.ndarray
+    held_out_scores: Tensor
+
+    def __call__(self, ids: np.ndarray) -> Tensor:
+        scores = super().__call__(ids)
+        _, asked, own = np.intersect1d(ids, self.pseudo_negatives, return_indices=True)
+        scores[asked] = self.held_out_scores[own]
+        return scores
+
+
+def lacks_negatives(labels: LabelRows) -> bool:
+    """Whether pseudo-negatives are needed.
+
+    Negatives picked from the top of a list are not typical, so do not count.
+    """
+    return bool(
+        ((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, ENOUGH_NEGATIVES)
+    )
+
+
 def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.ndarray:
+    """The ids of a fixed sample of instances that are not `labelled`."""
     return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
 
 
-def _chosen(bank: Bank, columns: Columns) -> Sequence[type[View]]:
-    return usual_columns(bank.store, bank.settings) if columns is None else columns
+def _columns_or_default(bank: Bank, columns: Columns) -> Sequence[type[View]]:
+    return default_columns(bank.store, bank.settings) if columns is None else columns
 
 
 def _held_out(prompt: FittedPrompt) -> torch.Tensor:
@@ -155,11 +220,12 @@ def _held_out(prompt: FittedPrompt) -> torch.Tensor:
     return prompt.calibration.held_out_scores
 
 
-def _with_shares_of_graph(prompt: FittedPrompt, bank: Bank, ids: np.ndarray) -> FittedPrompt:
+def _with_estimated_class_sizes(prompt: FittedPrompt, bank: Bank, ids: np.ndarray) -> FittedPrompt:
+    """`prompt` with its offsets moved to the classes' shares among the unlabelled instances."""
     others, held_out = unlabelled_sample(bank, ids, len(prompt.bias)), _held_out(prompt)
     if len(others) < len(ids) or prompt.calibration is None:
         return prompt
-    weights = class_weights_in(prompt.scorer(bank)(others), held_out)
+    weights = estimate_class_ratios(prompt.scorer(bank)(others), held_out)
     calibration = Calibration(
         prompt.calibration.held_out_positions, held_out + weights.log(), weights.numpy()
     )
@@ -173,12 +239,14 @@ def _best_cutoff(probabilities: np.ndarray, y: np.ndarray) -> float:
     return round(float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()), 2)
 
 
-def _scale_of(values: np.ndarray) -> Number:
+def _number_target(values: np.ndarray) -> Number:
+    """The scale of these `[n]` values. Positive ones with a long tail are taken as logarithms."""
+
     def skew(z: np.ndarray) -> float:
         return float(np.mean(((z - z.mean()) / (z.std() or 1)) ** 3))
 
     is_positive, unit = bool(values.min() >= 0), 0.0
-    if is_positive and skew(values) > LONG_TAIL:
+    if is_positive and skew(values) > LONG_TAIL_SKEW:
         unit = float(np.quantile(values[values > 0], 0.1))
         values = np.log1p(values / unit)
     return Number(float(values.mean()), float(values.std()) or 1.0, unit, is_positive)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.rows import read
 
-TREES, LEAST_LEAF = 128, 2
+TREES, MIN_LEAF_SIZE = 128, 2
 MAX_ROWS_PER_TREE, MAX_LEAF_VALUES = 4096, 1 << 22
 ARRAYS = ("sketch", "roots", "splits", "thresholds", "leaves", "label_mean")
 _BLOCK = 256  # rows that go through one tree before the next is read
@@ -22,7 +22,7 @@ class Forest:
     columns: list[str]
     """The plain views that it reads, in order."""
     sketch: np.ndarray
-    """`[channels, few]`: axes of the bank, which give it a few more columns."""
+    """`[channels, k]`: principal axes of the bank, which give the trees `k` more columns."""
     roots: np.ndarray
     splits: np.ndarray
     """`[nodes, 3]`: the column, then the node for values up to the threshold and that for the rest. A
@@ -31,19 +31,22 @@ class Forest:
     leaves: np.ndarray
     """`[leaves, outputs]`."""
     label_mean: np.ndarray
-    """The mean of the labels, against which an answer counts as evidence."""
+    """`[outputs]`. The forest's score is measured from that of this mean."""
     scale: float = 1.0
     """Its weight in the prompt's scores."""
 
     def means(self, x: np.ndarray) -> Tensor:
-        """`[n, outputs]`: over the leaves that rows of `tree_columns` fall in."""
+        """`[n, outputs]`: the mean over the trees of the leaf that each row of `tree_columns` falls in."""
         sums = np.zeros((len(x), self.leaves.shape[1]), np.float32)
         arrays = [np.array(each) for each in (self.roots, self.splits, self.thresholds, self.leaves)]
         _add_leaves(*arrays, x, sums)
         return torch.from_numpy(sums) / len(self.roots)
 
     def check(self, num_columns: int) -> None:
-        """The kernel checks no bounds. A child lies after its parent, so every descent ends."""
+        """Raise ValueError unless every index is in range and every descent ends.
+
+        The kernel checks neither.
+        """
         columns, children = self.splits[:, 0], self.splits[:, 1:]
         nodes = np.concatenate([self.roots, children.ravel()])
         if not (
@@ -56,21 +59,21 @@ class Forest:
 
 
 def tree_columns(columns: list[np.ndarray], sketch: np.ndarray, ids: np.ndarray, rows: Tensor) -> np.ndarray:
-    """What the trees read of the instances `ids`, whose `rows` in the bank these are."""
+    """The `[n, columns]` input of the trees for the instances `ids`. `rows` are their rows in the bank."""
     return torch.hstack([*(read(block, ids) for block in columns), rows @ torch.tensor(sketch)]).numpy()
 
 
 def grow_forest(
     x: np.ndarray, y: np.ndarray, columns: list[str], sketch: np.ndarray
 ) -> tuple[Forest, Tensor]:
-    """For `[n, outputs]` labels. Also each row's answer from the trees that did not draw it."""
+    """Fit a forest from `[n, columns]` to `[n, outputs]`. Returns it with its out-of-bag predictions."""
     from sklearn.ensemble import RandomForestRegressor
 
     max_leaves = MAX_LEAF_VALUES // (TREES * y.shape[1])
     grown = RandomForestRegressor(
         TREES,
         max_features="sqrt",
-        min_samples_leaf=LEAST_LEAF,
+        min_samples_leaf=MIN_LEAF_SIZE,
         max_leaf_nodes=max_leaves if max_leaves < len(y) else None,
         max_samples=min(len(y), MAX_ROWS_PER_TREE),
         oob_score=lambda *_: 0.0,  # only the answers are wanted

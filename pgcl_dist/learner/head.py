@@ -1,4 +1,7 @@
-"""What every head shares: the shots that it is tuned on, class prototypes, and what it gives back."""
+"""What every head shares: the shots that it is tuned on, class prototypes (eq. 6-7), and its result.
+
+A head tunes many few-shot tasks at once, so the first axis of a tensor is always the task.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,19 +18,20 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import HeldOutEdges, count_edges
 from pgcl_dist.views.bank import Bank
 
-# Class prototypes (eq. 6-7), and what all heads do with them. The first axis is always the task.
-
+# Inverse temperatures in `refine`: of the assignment to classes, and of closeness to the shots.
 SHARPNESS, LOCALITY = 20.0, 2.0
-# Mean cosines of prototypes with their nearest rivals: where refinement begins to fade, and where it is gone.
-APART, CROWDED = 0.15, 0.5
+# Refinement fades out as the mean cosine of each prototype with its nearest other rises over this range.
+FADE_FROM, FADE_TO = 0.15, 0.5
 # More classes get fewer rounds, in proportion: each wins so few sampled instances that rounds add noise.
 FULLY_REFINED_CLASSES = 256
 BATCH_VALUES = 1 << 24
+REFINEMENT_ROWS = 4096
+DIVERGED = "The prompt turned non-finite. Lower prompt.learning_rate or raise prompt.temperature."
 
 
 @dataclass(frozen=True)
 class Shots:
-    """All that a head may know of the labels. Classes may have unequal counts, the same in every task."""
+    """The labelled instances of some tasks. Classes may have unequal counts, the same in every task."""
 
     train: np.ndarray
     """`[tasks, n]` instance ids."""
@@ -65,58 +69,6 @@ class Shots:
         """Eq. 6: from the training shots' `[tasks, n, d]` to `[tasks, classes, d]`."""
         sums = z.new_zeros(len(z), self.num_classes, z.shape[2]).index_add_(1, self.train_classes, z)
         return sums / self.counts[:, None]
-
-
-def refine(
-    prototypes: Tensor,
-    unlabelled: Tensor,
-    counts: Tensor,
-    settings: PromptSettings,
-    metric: Tensor | float = 1.0,
-) -> Tensor:
-    """Move each prototype toward the soft mean of the instances that it wins, and return it at length 1.
-
-    `unlabelled` holds unit rows, `[n, d]` or `[tasks, n, d]`; `metric` weights the channels of every dot
-    product. Instances near the shots count for more, which keeps a prototype from drifting to another class.
-    """
-
-    def unit(rows: Tensor) -> Tensor:
-        return rows * (rows.square() * metric).sum(-1, keepdim=True).clamp_min(1e-12).rsqrt()
-
-    start = prototypes = unit(prototypes)
-    rounds = settings.refinement * FULLY_REFINED_CLASSES // max(len(counts), FULLY_REFINED_CLASSES)
-    if not rounds:
-        return start
-    nearness = (LOCALITY * start * metric @ unlabelled.mT).exp()
-    kept = (counts / (counts + settings.refinement_weight))[:, None]
-    for _ in range(rounds):
-        shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(nearness)
-        prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
-    if not settings.center:  # without centring, all cosines are high
-        return prototypes
-    # Prototypes that end close together have split one large class among them, and lost their own.
-    nearest = (prototypes * metric @ prototypes.mT - 2 * torch.eye(len(counts))).amax(2, keepdim=True)
-    trust = (CROWDED - nearest.mean(1, keepdim=True)) / (CROWDED - APART)
-    return unit(start.lerp(prototypes, trust.clamp(0, 1)))
-
-
-def classification_loss(
-    similarities: Tensor, classes: Tensor, temperature: float, weighs_classes_alike: bool = False
-) -> Tensor:
-    """Eq. 20 for each task, as a mean over its shots, from `[tasks, classes, n]` similarities."""
-    targets = classes.expand(len(similarities), -1)
-    losses = F.cross_entropy(similarities / temperature, targets, reduction="none")
-    return (
-        losses @ F.normalize(1 / classes.bincount()[classes], p=1, dim=0)
-        if weighs_classes_alike
-        else losses.mean(1)
-    )
-
-
-# What every head is, and what it gives back. The first axis of a tensor is always the task.
-
-REFINEMENT_ROWS = 4096
-DIVERGED = "The prompt turned non-finite. Lower prompt.learning_rate or raise prompt.temperature."
 
 
 @dataclass(frozen=True)
@@ -171,7 +123,7 @@ class LinkScorer(Protocol):
 
 
 class Head(ABC):
-    """A subclass says how to `tune` a batch of tasks, and perhaps how to `tune_links`."""
+    """Tunes a prompt on a bank. A subclass implements `tune`, and `tune_links` if it scores links."""
 
     def __init__(self, bank: Bank, weighs_classes_alike: bool = False) -> None:
         """`weighs_classes_alike` suits a search for a rare class, whose few labels then count as much."""
@@ -179,7 +131,8 @@ class Head(ABC):
         self.unlabelled = bank.rows(bank.sample(REFINEMENT_ROWS if bank.settings.refinement else 0))
 
     @abstractmethod
-    def tune(self, shots: Shots) -> Classifier: ...
+    def tune(self, shots: Shots) -> Classifier:
+        """Tune one batch of tasks that fits in memory."""
 
     def values_per_task(self, shots: Shots) -> int:
         """About how much memory `tune` needs, which sets the size of a batch."""
@@ -189,6 +142,7 @@ class Head(ABC):
         raise PGCLError(f"prompt.kind={self.settings.kind} does not score links.")
 
     def fit(self, shots: Shots) -> Classifier:
+        """Tune all the tasks of `shots`, in batches."""
         batches = shots.batches(self.values_per_task(shots))
         classifier = Classifier.join([self.tune(batch) for batch in track(batches, "Tuning", len(batches))])
         if not classifier.weight.isfinite().all():
@@ -203,3 +157,50 @@ class Head(ABC):
         if not np.isfinite([*scorer.losses, *scorer.sources(np.arange(1))[0]]).all():
             raise PGCLError(DIVERGED)
         return scorer
+
+
+def refine(
+    prototypes: Tensor,
+    unlabelled: Tensor,
+    counts: Tensor,
+    settings: PromptSettings,
+    metric: Tensor | float = 1.0,
+) -> Tensor:
+    """Move `[tasks, classes, d]` prototypes toward the unlabelled instances nearest to each, by soft k-means.
+
+    `unlabelled` holds rows of length 1, `[n, d]` or `[tasks, n, d]`. `counts` is each class's number of
+    shots, and `metric` weights the channels of every dot product. Instances near the shots count for more,
+    which keeps a prototype from drifting to another class. The result has length 1.
+    """
+
+    def unit(rows: Tensor) -> Tensor:
+        return rows * (rows.square() * metric).sum(-1, keepdim=True).clamp_min(1e-12).rsqrt()
+
+    start = prototypes = unit(prototypes)
+    rounds = settings.refinement * FULLY_REFINED_CLASSES // max(len(counts), FULLY_REFINED_CLASSES)
+    if not rounds:
+        return start
+    closeness_to_shots = (LOCALITY * start * metric @ unlabelled.mT).exp()
+    kept = (counts / (counts + settings.refinement_weight))[:, None]
+    for _ in range(rounds):
+        shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(closeness_to_shots)
+        prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
+    if not settings.center:  # without centring, all cosines are high
+        return prototypes
+    # Prototypes that end close together have split one large class among them, and lost their own.
+    nearest = (prototypes * metric @ prototypes.mT - 2 * torch.eye(len(counts))).amax(2, keepdim=True)
+    trust = (FADE_TO - nearest.mean(1, keepdim=True)) / (FADE_TO - FADE_FROM)
+    return unit(start.lerp(prototypes, trust.clamp(0, 1)))
+
+
+def classification_loss(
+    similarities: Tensor, classes: Tensor, temperature: float, weighs_classes_alike: bool = False
+) -> Tensor:
+    """Eq. 20 for each task, as a mean over its shots, from `[tasks, classes, n]` similarities."""
+    targets = classes.expand(len(similarities), -1)
+    losses = F.cross_entropy(similarities / temperature, targets, reduction="none")
+    return (
+        losses @ F.normalize(1 / classes.bincount()[classes], p=1, dim=0)
+        if weighs_classes_alike
+        else losses.mean(1)
+    )

@@ -1,4 +1,4 @@
-"""The adaptive head's prompt for links, and what all prompts for links share."""
+"""The score (eq. 8), loss (eq. 21) and metrics of link prompts, and the adaptive head's link prompt."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,11 @@ from pgcl_dist.learner.optimizers import Adam
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.bank import Bank
 
-# What the prompts for links share: their score (eq. 8), their loss (eq. 21) and their metrics.
+NUM_TRIPLETS, SAMPLED_ROWS = 16_384, 4096
+BAND_STARTS = (16, 32, 64, 128)  # each view's components are cut here into bands that share a weight
+FINER_STARTS = (4, 8)  # between two types, where a few factors may be all that is not noise
+DEGREE_BOUNDS = np.array([1, 2, 3, 5, 8, 16, 64])
+NUM_BUCKETS = len(DEGREE_BOUNDS) + 1
 
 
 def score_pairs(scorer: LinkScorer, pairs: np.ndarray) -> np.ndarray:
@@ -54,17 +58,8 @@ def link_scores(positive: np.ndarray, negative: np.ndarray) -> dict[str, float]:
     }
 
 
-# The adaptive head's prompt for links.
-
-NUM_TRIPLETS, SAMPLED_ROWS = 16_384, 4096
-BAND_STARTS = (16, 32, 64, 128)
-FINER_STARTS = (4, 8)  # between two types, where a few factors may be all that is not noise
-DEGREE_BOUNDS = np.array([1, 2, 3, 5, 8, 16, 64])
-NUM_BUCKETS = len(DEGREE_BOUNDS) + 1
-
-
 @dataclass(frozen=True)
-class _Pairs:
+class _PairFeatures:
     """All that the adaptive score needs to know of some pairs."""
 
     products: Tensor  # [n, bands]
@@ -115,19 +110,19 @@ class AdaptiveLinkScorer(nn.Module):
         start = torch.tensor(self.bank.prior, dtype=torch.float32).sqrt()
         return (start * self.gate_shift.exp())[:, self.view_of_band] * self.band_shift.exp()
 
-    def _score(self, pairs: _Pairs) -> Tensor:
+    def _score(self, pairs: _PairFeatures) -> Tensor:
         scales, cells = self._scales(), pairs.buckets[0] * NUM_BUCKETS + pairs.buckets[1]
         weights = (scales[:, None] * scales).flatten(0, 1).index_select(0, cells)
         offsets = (self.degree_term + self.degree_term.T).flatten().index_select(0, cells)
         return (weights * pairs.products).sum(1) + offsets
 
-    def _describe(self, bank: Bank, pairs: np.ndarray) -> _Pairs:
+    def _pair_features(self, bank: Bank, pairs: np.ndarray) -> _PairFeatures:
         starts = np.cumsum([0, *self.band_widths.tolist()[:-1]])
         products = [
             np.add.reduceat(bank.rows(pairs[:, part]).prod(0).numpy(), starts, axis=1)
             for part in row_chunks(pairs.shape[1], sum(bank.widths))
         ]
-        return _Pairs(torch.from_numpy(np.concatenate(products)), _degree_buckets(bank.store, pairs))
+        return _PairFeatures(torch.from_numpy(np.concatenate(products)), _degree_buckets(bank.store, pairs))
 
     def _tune(self) -> list[float]:
         settings, generator = self.bank.settings, np.random.default_rng(0)
@@ -139,15 +134,15 @@ class AdaptiveLinkScorer(nn.Module):
         triplets = with_negatives(
             ends, np.hstack([edges, edges[::-1]]) if ends.is_within_type else edges, generator
         )
-        positive, negative = (self._describe(bank, triplets[[0, end]]) for end in (1, 2))
+        positive, negative = (self._pair_features(bank, triplets[[0, end]]) for end in (1, 2))
         parameters, losses = [self.band_shift, self.gate_shift, self.degree_term], []
         optimizer = Adam(parameters, settings.learning_rate)
         for _ in track(range(settings.epochs), "Tuning", settings.epochs):
             loss = triplet_loss(self._score(positive), self._score(negative), settings.temperature)
             losses.append(loss.item())
             optimizer.zero_grad()
-            pull = sum(parameter.square().sum() for parameter in parameters) / withheld.shape[1]
-            (loss + pull).backward()
+            penalty = sum(parameter.square().sum() for parameter in parameters) / withheld.shape[1]
+            (loss + penalty).backward()
             optimizer.step()
         return losses
 

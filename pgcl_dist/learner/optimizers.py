@@ -1,4 +1,8 @@
-"""torch's own Adam and L-BFGS. Its `Optimizer` class imports the compiler, which outlasts tuning a prompt."""
+"""torch's Adam and L-BFGS, without the import of its compiler.
+
+Constructing any `torch.optim.Optimizer` imports `torch._dynamo`, which would add 1.3 s of CPU time to every
+command that fits a prompt. The steps here are those of `torch.optim`, bit for bit.
+"""
 
 from collections.abc import Iterable
 from typing import Any

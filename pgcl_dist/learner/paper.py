@@ -17,11 +17,14 @@ from pgcl_dist.learner.links import link_scores, score_pairs, triplet_loss, with
 from pgcl_dist.learner.optimizers import Adam
 from pgcl_dist.views.bank import Bank
 
-# The paper's prompts (eq. 17-19), one for each task of a batch.
+TRIPLETS_PER_EPOCH, VALIDATION_PAIRS, VALIDATE_EVERY = 1024, 4096, 5
 
 
 class PaperPrompt(nn.Module):
-    """A linear map of `CONCAT(semantic, contextual)` that starts as the identity, but for alpha."""
+    """Eq. 17-19 for each task of a batch: a linear map of `CONCAT(semantic, contextual)`.
+
+    It starts as the identity, with the contextual half scaled by alpha.
+    """
 
     def __init__(self, settings: PromptSettings, examples: Tensor) -> None:
         """`examples`, `[tasks, n, channels]`, are what attention looks at."""
@@ -90,9 +93,74 @@ class BestEpoch:
             parameter.copy_(best)
 
 
-# The paper's prompts for links.
+class PaperHead(Head):
+    """Tunes the paper's prompt by eq. 20, and chooses the epoch on the validation shots."""
 
-TRIPLETS_PER_EPOCH, VALIDATION_PAIRS, VALIDATE_EVERY = 1024, 4096, 5
+    def values_per_task(self, shots: Shots) -> int:
+        width = sum(self.bank.widths)
+        # A batch of matrices and their Adam moments is quickest while it fits in cache.
+        rows = len(self.unlabelled) + 4 * shots.count + (32 * width if self.settings.kind == "linear" else 0)
+        return rows * max(width, shots.num_classes)
+
+    def tune(self, shots: Shots) -> Classifier:
+        train, val = self.bank.rows(shots.train), self.bank.rows(shots.val)
+        means, prompt = shots.class_means(train), PaperPrompt(self.settings, train)
+        losses = _tune(prompt, _cosines(prompt, means, torch.cat([train, val], 1)), shots, self.settings)
+        with torch.no_grad():
+            prototypes = refine(prompt(means), prompt(self.unlabelled), shots.counts, self.settings)
+            return Classifier(
+                weight=prompt.transposed(prototypes),
+                bias=torch.zeros(means.shape[:2]),
+                view_weights=prompt.view_weights(),
+                losses=losses,
+                tuned_parameters=prompt.parameters_per_task,
+            )
+
+    def tune_links(self, val: HeldOutEdges | None) -> LinkScorer:
+        return PaperLinkScorer(self.bank, val)
+
+
+def _cosines(prompt: PaperPrompt, means: Tensor, z: Tensor) -> Callable[[], Tensor]:
+    """A function for the `[tasks, classes, n]` cosines of prompted prototypes and shots, as they stand."""
+    if prompt.matrix is not None:
+        return lambda: prompt(means) @ prompt(z).mT
+    # Under a diagonal prompt the squared lengths are linear in its square, so no prompted shot is formed.
+    squares, columns = torch.cat([means, z], 1).square().mT.contiguous(), z.mT.contiguous()
+
+    def cosines() -> Tensor:
+        metric = prompt.diagonal().square()
+        of_means, of_shots = (metric @ squares).clamp_min(1e-24).rsqrt().tensor_split([means.shape[1]], 2)
+        return (means * metric) @ columns * of_means.mT * of_shots
+
+    return cosines
+
+
+def _tune(
+    prompt: PaperPrompt, cosines: Callable[[], Tensor], shots: Shots, settings: PromptSettings
+) -> Tensor:
+    """Tune `prompt` in place, and return the `[tasks, epochs]` losses.
+
+    Tasks share no parameter and Adam is element-wise, so their summed loss tunes each as if it were alone.
+    """
+    epochs = settings.epochs if prompt.parameters_per_task else 0
+    losses = torch.zeros(prompt.num_tasks, epochs)
+    if not epochs:
+        return losses
+    optimizer = Adam(prompt.parameters(), settings.learning_rate)
+    best = BestEpoch(prompt) if len(shots.val_classes) else None
+    for epoch in range(epochs + 1):
+        train, val = cosines().tensor_split([len(shots.train_classes)], 2)
+        if best:
+            best.offer(-classification_loss(val.detach(), shots.val_classes, settings.temperature))
+        if epoch < epochs:
+            loss = classification_loss(train, shots.train_classes, settings.temperature)
+            losses[:, epoch] = loss.detach()
+            optimizer.zero_grad()
+            loss.sum().backward()
+            optimizer.step()
+    if best:
+        best.restore()
+    return losses
 
 
 class PaperLinkScorer(nn.Module):
@@ -142,71 +210,3 @@ class PaperLinkScorer(nn.Module):
 def _any_edges(store: GraphStore, generator: np.random.Generator) -> np.ndarray:
     entries = generator.integers(len(store.indices), size=TRIPLETS_PER_EPOCH)
     return np.stack([np.searchsorted(store.indptr, entries, "right") - 1, store.indices[entries]])
-
-
-# The paper's classification head: a prompt tuned by eq. 20, with the epoch chosen on validation shots.
-
-
-class PaperHead(Head):
-    def values_per_task(self, shots: Shots) -> int:
-        width = sum(self.bank.widths)
-        # A batch of matrices and their Adam moments is quickest while it fits in cache.
-        rows = len(self.unlabelled) + 4 * shots.count + (32 * width if self.settings.kind == "linear" else 0)
-        return rows * max(width, shots.num_classes)
-
-    def tune(self, shots: Shots) -> Classifier:
-        train, val = self.bank.rows(shots.train), self.bank.rows(shots.val)
-        means, prompt = shots.class_means(train), PaperPrompt(self.settings, train)
-        losses = _tune(prompt, _cosines(prompt, means, torch.cat([train, val], 1)), shots, self.settings)
-        with torch.no_grad():
-            prototypes = refine(prompt(means), prompt(self.unlabelled), shots.counts, self.settings)
-            return Classifier(
-                weight=prompt.transposed(prototypes),
-                bias=torch.zeros(means.shape[:2]),
-                view_weights=prompt.view_weights(),
-                losses=losses,
-                tuned_parameters=prompt.parameters_per_task,
-            )
-
-    def tune_links(self, val: HeldOutEdges | None) -> LinkScorer:
-        return PaperLinkScorer(self.bank, val)
-
-
-def _cosines(prompt: PaperPrompt, means: Tensor, z: Tensor) -> Callable[[], Tensor]:
-    """A function for the `[tasks, classes, n]` cosines of prompted prototypes and shots, as they stand."""
-    if prompt.matrix is not None:
-        return lambda: prompt(means) @ prompt(z).mT
-    # Under a diagonal prompt the squared lengths are linear in its square, so no prompted shot is formed.
-    squares, columns = torch.cat([means, z], 1).square().mT.contiguous(), z.mT.contiguous()
-
-    def cosines() -> Tensor:
-        metric = prompt.diagonal().square()
-        of_means, of_shots = (metric @ squares).clamp_min(1e-24).rsqrt().tensor_split([means.shape[1]], 2)
-        return (means * metric) @ columns * of_means.mT * of_shots
-
-    return cosines
-
-
-def _tune(
-    prompt: PaperPrompt, cosines: Callable[[], Tensor], shots: Shots, settings: PromptSettings
-) -> Tensor:
-    """Tasks share no parameter and Adam is element-wise, so their summed loss tunes each as if alone."""
-    epochs = settings.epochs if prompt.parameters_per_task else 0
-    losses = torch.zeros(prompt.num_tasks, epochs)
-    if not epochs:
-        return losses
-    optimizer = Adam(prompt.parameters(), settings.learning_rate)
-    best = BestEpoch(prompt) if len(shots.val_classes) else None
-    for epoch in range(epochs + 1):
-        train, val = cosines().tensor_split([len(shots.train_classes)], 2)
-        if best:
-            best.offer(-classification_loss(val.detach(), shots.val_classes, settings.temperature))
-        if epoch < epochs:
-            loss = classification_loss(train, shots.train_classes, settings.temperature)
-            losses[:, epoch] = loss.detach()
-            optimizer.zero_grad()
-            loss.sum().backward()
-            optimizer.step()
-    if best:
-        best.restore()
-    return losses

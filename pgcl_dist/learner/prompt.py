@@ -29,41 +29,8 @@ from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import Statistics, sample_of
 from pgcl_dist.views.columns import built_columns, columns_named
 
-# A graph without features has random position codes. A prompt holds only where they are the same.
-
 NUM_LANDMARKS = 64
 MIN_FOUND, MIN_COSINE = 0.25, 0.6  # unrelated codes have a cosine of 0 ± 0.1
-
-
-@dataclass(frozen=True)
-class Landmarks:
-    """The codes of a few nodes."""
-
-    ids: list[str]
-    codes: np.ndarray
-
-    def are_in(self, store: GraphStore, type_name: str) -> bool:
-        rows = InstanceIds(store, type_name).find(self.ids)
-        is_found = rows != UNKNOWN
-        cosines = (self.codes[is_found] * position_codes(store, rows[is_found])).sum(1)
-        return bool(is_found.mean() >= MIN_FOUND and np.median(cosines) >= MIN_COSINE)
-
-
-def landmarks_of(store: GraphStore, type_name: str) -> Landmarks | None:
-    if not has_position_codes(store):
-        return None
-    rows = sample_of(store, type_name, NUM_LANDMARKS)
-    return Landmarks(InstanceIds(store).take(rows).to_pylist(), position_codes(store, rows))
-
-
-def was_fitted_on(store: GraphStore, statistics: Statistics) -> bool | None:
-    """Whether a prompt without landmarks was fitted on `store`. The features' means tell, if it kept them."""
-    means = [value for name, value in statistics.items() if name.endswith(".shift")]
-    return np.allclose(means[0], FeatureScaler.fit(store.x, "standard").shift, atol=1e-6) if means else None
-
-
-# A prompt for real use: it is saved, and applied without its labels, on this graph or another.
-
 FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 4, "prompt.json", "prompt.safetensors"
 _IN_MANIFEST = (
     "class_names",
@@ -77,7 +44,34 @@ _IN_MANIFEST = (
 
 
 @dataclass(frozen=True)
+class Landmarks:
+    """The position codes of a few nodes.
+
+    A graph without features gets random position codes, and a prompt holds only where they are the same.
+    """
+
+    ids: list[str]
+    codes: np.ndarray
+
+    def are_in(self, store: GraphStore, type_name: str) -> bool:
+        """Whether `store` has enough of these nodes, with about the same codes."""
+        rows = InstanceIds(store, type_name).find(self.ids)
+        is_found = rows != UNKNOWN
+        cosines = (self.codes[is_found] * position_codes(store, rows[is_found])).sum(1)
+        return bool(is_found.mean() >= MIN_FOUND and np.median(cosines) >= MIN_COSINE)
+
+
+def landmarks_of(store: GraphStore, type_name: str) -> Landmarks | None:
+    if not has_position_codes(store):
+        return None
+    rows = sample_of(store, type_name, NUM_LANDMARKS)
+    return Landmarks(InstanceIds(store).take(rows).to_pylist(), position_codes(store, rows))
+
+
+@dataclass(frozen=True)
 class FittedPrompt:
+    """All that is needed to score instances: linear weights, perhaps a forest, and the views' statistics."""
+
     settings: PromptSettings
     class_names: list[str]
     view_weights: dict[str, float]
@@ -97,7 +91,7 @@ class FittedPrompt:
     """Not saved."""
     target: Target = field(default_factory=OneClass)
     forest: Forest | None = None
-    """Its evidence is added to the linear scores."""
+    """Its scores are added to the linear ones."""
 
     def check_fits(self, store: GraphStore, frozen: FrozenEncoder) -> None:
         """Refuse a graph or an encoder whose views are not of the kind that this prompt was fitted on."""
@@ -112,7 +106,7 @@ class FittedPrompt:
             )
 
     def scorer(self, bank: Bank) -> "Scorer":
-        """`bank` was built with this prompt's statistics, or is the one that it was fitted on."""
+        """Bind the prompt to `bank`, which it was fitted on or which was built with its statistics."""
         views = columns_named(self.forest.columns if self.forest else [])
         columns = [view.rows for view in built_columns(bank, views)]
         if self.forest:
@@ -163,18 +157,19 @@ class Scorer:
     def parts(self, count: int) -> list[slice]:
         return list(row_chunks(count, max(self.prompt.weight.shape)))
 
-    def of_trees(self, ids: np.ndarray, rows: Tensor) -> Tensor:
+    def tree_scores(self, ids: np.ndarray, rows: Tensor) -> Tensor:
+        """The forest's `[n, outputs]` term of the scores. `rows` are those of `ids` in the bank."""
         forest, target = self.prompt.forest, self.prompt.target
         if forest is None:
             return torch.zeros(len(ids), len(self.prompt.bias))
         means = forest.means(tree_columns(self.columns, forest.sketch, ids, rows))
         return forest.scale * (
-            target.from_shares(means) - target.from_shares(torch.tensor(forest.label_mean))
+            target.leaf_scores(means) - target.leaf_scores(torch.tensor(forest.label_mean))
         )
 
     def _scores(self, ids: np.ndarray) -> Tensor:
         rows, prompt = scoring_rows(self.bank, ids), self.prompt
-        return torch.addmm(torch.tensor(prompt.bias), rows, torch.tensor(prompt.weight).T) + self.of_trees(
+        return torch.addmm(torch.tensor(prompt.bias), rows, torch.tensor(prompt.weight).T) + self.tree_scores(
             ids, rows
         )
 
@@ -212,3 +207,9 @@ def check_prompt_folder(folder: Path) -> None:
 def _describe(is_graph_set: bool, num_features: int, channels: int) -> str:
     kind = "a set of graphs" if is_graph_set else "a graph"
     return f"{kind} with {num_features:,} features and {channels:,} embedding channels"
+
+
+def was_fitted_on(store: GraphStore, statistics: Statistics) -> bool | None:
+    """Whether a prompt without landmarks was fitted on `store`. The features' means tell, if it kept them."""
+    means = [value for name, value in statistics.items() if name.endswith(".shift")]
+    return np.allclose(means[0], FeatureScaler.fit(store.x, "standard").shift, atol=1e-6) if means else None

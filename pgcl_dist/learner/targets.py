@@ -11,15 +11,15 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """Its fields are fitted with the prompt, and saved with it."""
+    """A kind of answer: how scores become probabilities or values. Its fields are saved with the prompt."""
 
     name: ClassVar[str]
-    usual_scales: ClassVar[tuple[float, float]]
-    """Of the linear scores and of the trees', until labels say otherwise."""
+    prior_scales: ClassVar[tuple[float, float]]
+    """The weights of the linear part and of the forest in stacking, before any label is read."""
 
     @abstractmethod
-    def from_shares(self, means: Tensor) -> Tensor:
-        """`[n, outputs]` means of the labels in some leaves, as scores."""
+    def leaf_scores(self, means: Tensor) -> Tensor:
+        """Turn the forest's `[n, outputs]` mean labels into scores, such as logits."""
 
     @abstractmethod
     def loss(self, scores: Tensor, y: Tensor) -> Tensor:
@@ -27,14 +27,14 @@ class Target(ABC):
 
     @abstractmethod
     def finish(self, scores: Tensor) -> Tensor:
-        """Probabilities, or values."""
+        """Turn `[n, outputs]` scores into probabilities or values."""
 
 
 @dataclass(frozen=True)
 class OneClass(Target):
-    name, usual_scales = "class", (4.0, 0.5)
+    name, prior_scales = "class", (4.0, 0.5)
 
-    def from_shares(self, means: Tensor) -> Tensor:
+    def leaf_scores(self, means: Tensor) -> Tensor:
         return (means + 0.2 / means.shape[-1]).log()
 
     def loss(self, scores: Tensor, y: Tensor) -> Tensor:
@@ -46,11 +46,11 @@ class OneClass(Target):
 
 @dataclass(frozen=True)
 class SeveralLabels(Target):
-    name, usual_scales = "multi-label", (0.7, 0.3)
+    name, prior_scales = "multi-label", (0.7, 0.3)
     cutoff: float = 0.5
     """The probability from which a label is given."""
 
-    def from_shares(self, means: Tensor) -> Tensor:
+    def leaf_scores(self, means: Tensor) -> Tensor:
         return ((means + 0.05) / (1.05 - means)).log()
 
     def loss(self, scores: Tensor, y: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class SeveralLabels(Target):
 class Number(Target):
     """Scores are standardised, so that float32 holds them whatever the values' unit and size."""
 
-    name, usual_scales = "number", (0.7, 0.5)
+    name, prior_scales = "number", (0.7, 0.5)
     mean: float = 0.0
     spread: float = 1.0
     log_unit: float = 0.0
@@ -73,9 +73,9 @@ class Number(Target):
     is_positive: bool = False
     """No label was below zero, so no answer is."""
     interval_half_width: float = 0.0
-    """Half the width of the interval, in scores."""
+    """In standardised scores."""
 
-    def from_shares(self, means: Tensor) -> Tensor:
+    def leaf_scores(self, means: Tensor) -> Tensor:
         return means
 
     def loss(self, scores: Tensor, y: Tensor) -> Tensor:
@@ -92,7 +92,7 @@ class Number(Target):
 
 
 def log_odds(scores: Tensor) -> Tensor:
-    """Of the first class. Unlike its probability, they still differ where that rounds to 1."""
+    """The `[n]` log odds of the first class. They still differ where its probability rounds to 1."""
     return scores[:, 0] - scores[:, 1:].logsumexp(1)
 
 

@@ -1,4 +1,4 @@
-"""The views of one graph under one encoder: built on first use, kept, and read side by side as a bank."""
+"""`Views` builds and caches the views of one graph. A `Bank` is those that a prompt reads."""
 
 import hashlib
 from collections import OrderedDict
@@ -19,22 +19,23 @@ from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs, sample_of
-from pgcl_dist.views.prior import shared_out, with_measures
+from pgcl_dist.views.prior import prior_weights, with_measured_shares
 from pgcl_dist.views.registry import views_of
 
 KIND, CACHE_VERSION = "views", 6
 ROWS, STATISTICS = "rows.npy", "statistics.safetensors"
-MAX_KEPT = 64  # views; a sweep may ask for a new one in every trial
+MAX_VIEWS_IN_MEMORY = 64  # a sweep may ask for a new view in every trial
 
 
 @dataclass(frozen=True)
 class Bank:
-    """The views that one prompt spans, read as if side by side."""
+    """The views that one prompt reads. An instance's row is its rows in all of them, concatenated."""
 
     source: "Views"
     store: GraphStore
     settings: PromptSettings
     blocks: list[np.ndarray]
+    """One `[instances, width]` array for each of `settings.views`."""
     prior: np.ndarray
     """The weight of each view before any label is read. They sum to 1."""
     statistics: dict[str, np.ndarray]
@@ -51,16 +52,16 @@ class Bank:
         return sample_of(self.store, self.settings.type, limit)
 
     def rows(self, ids: Index) -> torch.Tensor:
-        """`[*ids.shape, channels]`."""
+        """The concatenated views of these instances, as `[*ids.shape, channels]`."""
         return torch.cat([read(block, ids) for block in self.blocks], -1)
 
     def weighted_rows(self, ids: Index) -> np.ndarray:
-        """Rows of length about 1 under the prior weights: the best space there is without labels."""
+        """`[n, channels]` rows of length 1, with each view scaled by the root of its prior weight."""
         weights = np.repeat(np.sqrt(self.prior), self.widths).astype(np.float32)
         return torch.nn.functional.normalize(self.rows(ids) * torch.from_numpy(weights), dim=-1).numpy()
 
     def with_edges_of(self, store: GraphStore) -> "Bank":
-        """The same nodes and embeddings, in the same space."""
+        """This bank rebuilt on the edges of `store`, with the same embeddings and statistics."""
         return Views(store, self.source.embeddings, self.statistics, self.source.mapper).bank(self.settings)
 
     def __getstate__(self) -> dict[str, object]:
@@ -68,7 +69,7 @@ class Bank:
 
 
 class Views:
-    """Keep one of these for all the prompts that are tried on a graph: they share whatever they can."""
+    """Builds each view on first use. Prompts that are tried on one graph should share one of these."""
 
     def __init__(
         self,
@@ -97,10 +98,10 @@ class Views:
             built = [self.view(settings, view) for view in views]
             if settings.task == "node" and not settings.is_papers:
                 asked = settings
-                settings = with_measures(
+                settings = with_measured_shares(
                     self.store, asked, views, lambda view: float(self.view(asked, view).rows[0, 0])
                 )
-                weights = shared_out(views, settings)
+                weights = prior_weights(views, settings)
         return Bank(
             source=self,
             store=self.store,
@@ -111,14 +112,14 @@ class Views:
         )
 
     def view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
-        """One view, which need not be of any bank."""
+        """Build one view and its sources, or return it from memory or the cache."""
         sources = {source: self.view(settings, source) for source in view.sources}
         # A source that was made again may lie in another basis, which rows made from the old one do not fit.
         key = digest(self._key(settings, view), [_hashes(source.statistics) for source in sources.values()])
         if key not in self._kept:
             inputs = ViewInputs(self.store, self._adjacency, self.embeddings, settings, sources, self._saved)
             self._kept[key] = self._build(view(inputs), key)
-            if len(self._kept) > MAX_KEPT:
+            if len(self._kept) > MAX_VIEWS_IN_MEMORY:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(key)
         return self._kept[key]
@@ -135,8 +136,10 @@ class Views:
 
         def compute(path: Path | None = None) -> np.ndarray:
             rows = view.fit().rows
-            is_narrow = is_large(self.store.num_nodes) and view.has_unit_rows and view.settings.half_precision
-            dtype = np.dtype(np.float16 if is_narrow else np.float32)
+            is_float16 = (
+                is_large(self.store.num_nodes) and view.has_unit_rows and view.settings.half_precision
+            )
+            dtype = np.dtype(np.float16 if is_float16 else np.float32)
             return self.mapper.collect(LazyRows(view.transform, len(rows), rows.cost, dtype), path)
 
         def fill(folder: Path) -> None:

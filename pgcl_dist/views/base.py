@@ -1,4 +1,9 @@
-"""What every view is, and the steps that views share. None can reach a label."""
+"""The base class of every view, and the steps that views share.
+
+A view describes each instance (a node, or a graph of a set) by one row of numbers. It is fitted without
+labels, on a sample of the instances. What it fits (means, scales and bases) are its statistics, which a saved
+prompt keeps so that another graph maps into the same space.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -21,11 +26,8 @@ from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import FIT_ROWS, Index, LazyRows, Rows, mapped, read, sample_ids
 from pgcl_dist.ops.scaling import inverse_spread
 
-# What every view is. None can reach a label.
-
 TINY = 1e-6
-LESSER_WEIGHT = 0.25  # for a view whose work others usually do better, until labels favour it
-
+LOW_WEIGHT = 0.25  # the prior weight of a view that is usually weaker than the others
 RowFunction = Callable[[Tensor], Tensor]
 Statistics = Mapping[str, np.ndarray]
 
@@ -36,7 +38,7 @@ def unit(rows: Tensor) -> Tensor:
 
 
 def sample_of(store: GraphStore, types: str, limit: int = FIT_ROWS) -> np.ndarray:
-    """`sample_ids` among the instances of these types."""
+    """A fixed sample of at most `limit` instances of these types, or of any type if `types` is empty."""
     if not types:
         return sample_ids(store.num_instances, limit)
     nodes = np.flatnonzero(store.is_of(types))
@@ -57,6 +59,8 @@ class BuiltView:
 
 @dataclass(frozen=True)
 class ViewInputs:
+    """Everything that a view may read. It holds no labels."""
+
     store: GraphStore
     adjacency: Adjacency
     embeddings: Embeddings
@@ -66,38 +70,30 @@ class ViewInputs:
     """Statistics of a saved prompt, to use instead of fitting."""
 
 
-def _only_of(store: GraphStore, types: str, rows: LazyRows) -> LazyRows:
-    """The rows of other types are zero, and a range that has only those costs nothing."""
-    width = rows.shape[1]
-
-    def compute(index: Index) -> Tensor:
-        is_own = store.is_of(types, index)
-        if not is_own.any():
-            return torch.zeros(len(is_own), width)
-        return read(rows, index) * torch.as_tensor(is_own)[:, None]
-
-    return replace(rows, compute=compute)
-
-
 class View(ABC):
-    """A subclass says how to `describe` an instance. Its `normalizer` then finishes those rows."""
+    """One label-free description of every instance.
+
+    A subclass implements `describe`, and may replace `normalizer`. It computes each statistic through
+    `fitted`, so that the statistic is saved with a prompt.
+    """
 
     name: ClassVar[str]
     """As `prompt.views` lists it. Saved prompts read views by name, so a changed view needs a new one."""
     prefix: ClassVar[str] = ""
     """Keeps apart the statistics of views that share a name."""
     settings_read: ClassVar[tuple[str, ...]] = ("components", "center")
+    """The fields of `PromptSettings` that change its rows. They are part of its cache key."""
     reads_encoder: ClassVar[bool] = False
     sources: ClassVar[tuple[type["View"], ...]] = ()
-    """The views that it reads. With the two above, what its cached rows depend on besides the graph."""
+    """The views that it reads through `source_rows`."""
     follows_edges: ClassVar[bool] = False
-    """Whether the view is only as good as the edges are."""
+    """Whether it averages over neighbours, and so helps only where neighbours are alike."""
     is_structure: ClassVar[bool] = False
     """Whether it reads the edges alone."""
-    needs_no_homophily: ClassVar[bool] = False
-    """Of a view of structure: whether it also stands in for the edges where neighbours are not alike."""
-    gives_way: ClassVar[bool] = False
-    """Whether it starts far lower where the edges are good, since labels would then overrate it."""
+    suits_heterophily: ClassVar[bool] = False
+    """Whether this view of structure gets extra weight where neighbours are not alike."""
+    downweight_if_homophilous: ClassVar[bool] = False
+    """Whether its prior weight falls as homophily rises, where its smoothed twin is better."""
     weight: ClassVar[float] = 1.0
     """Relative to the other views, before any label is read."""
     argument: ClassVar[str] = ""
@@ -113,6 +109,7 @@ class View(ABC):
     @classmethod
     @cache
     def variant(cls, argument: str, **attributes: Any) -> type[Self]:
+        """The subclass for the view `name:argument`, with these class attributes replaced."""
         named = {"name": f"{cls.name}:{argument}", "argument": argument, "__module__": cls.__module__}
         return type(cls.__name__, (cls,), named | attributes)
 
@@ -123,7 +120,7 @@ class View(ABC):
 
     @abstractmethod
     def describe(self) -> Rows:
-        """A row for each instance."""
+        """The `[instances, channels]` rows before they are normalised. They may be computed lazily."""
 
     def normalizer(self, z: Rows) -> RowFunction:
         """A function that gives rows of length 1, or else `unchanged`."""
@@ -143,13 +140,14 @@ class View(ABC):
         return self
 
     def transform(self, index: Index) -> Tensor:
+        """The finished `[n, channels]` rows of the instances `index`. Call `fit` first."""
         return read(self.rows, index)
 
     def __getstate__(self) -> dict[str, object]:
         return {"rows": self.rows}  # a worker only transforms
 
     def fitted(self, step: str, fit: Callable[[], np.ndarray], dtype: type = np.float32) -> np.ndarray:
-        """A statistic: the saved prompt's if there is one, else what `fit` gives."""
+        """The statistic called `step`: the saved prompt's if there is one, and else the result of `fit`."""
         key = f"{self.prefix}{self.name}.{step}"
         if self._saved is not None and key not in self._saved:
             raise PGCLError(f"The saved prompt is damaged: it lacks '{key}'.")
@@ -159,7 +157,7 @@ class View(ABC):
 
     @property
     def node_type(self) -> str:
-        """That of the nodes which it describes, and is fitted on. The rows of others are zero."""
+        """The type of the nodes that it describes and is fitted on. Other nodes get zero rows."""
         return self.settings.type if self.own_type is None else self.own_type
 
     def sample(self, z: Rows, limit: int = FIT_ROWS) -> np.ndarray:
@@ -167,7 +165,7 @@ class View(ABC):
         ids = sample_of(self.store, self.node_type, limit) if self.node_type else sample_ids(len(z), limit)
         return read(z, ids).numpy()
 
-    def other(self, view: type["View"]) -> np.ndarray:
+    def source_rows(self, view: type["View"]) -> np.ndarray:
         """The rows of one of `sources`, which are built once for all that read them."""
         built = self._sources[view]
         self.statistics |= built.statistics
@@ -180,8 +178,8 @@ class View(ABC):
         mean = self.fitted(step, lambda: self.sample(mapped(unit, z)).mean(0, dtype=np.float64))
         return lambda rows: unit(unit(rows) - torch.as_tensor(mean))
 
-    def centering_known(self, z: Rows) -> RowFunction:
-        """`centering`, for a view that knows nothing of some instances. Their rows are zero, and stay so."""
+    def centering_nonzero(self, z: Rows) -> RowFunction:
+        """Like `centering`, but zero rows (nothing is known) stay zero and do not count in the mean."""
 
         def mean_of_known() -> np.ndarray:
             rows = self.sample(mapped(unit, z))
@@ -190,8 +188,8 @@ class View(ABC):
         mean = self.fitted("center", mean_of_known)
         return lambda rows: unit(unit(rows) - torch.as_tensor(mean)) * rows.any(1, keepdim=True)
 
-    def reduction(self, z: Rows) -> RowFunction:
-        """To the leading principal components of the normalised rows."""
+    def pca(self, z: Rows) -> RowFunction:
+        """A function that projects normalised rows on their leading principal components, at length 1."""
         sample = cache(lambda: self.sample(mapped(unit, z)))
         mean = self.fitted("mean", lambda: sample().mean(0, dtype=np.float64) * self.settings.center)
         axes = self.fitted("axes", lambda: principal_axes(sample() - mean, self.settings.components))
@@ -201,16 +199,31 @@ class View(ABC):
         return mapped(self.centering(z), z)
 
     def diffused(self, z: Rows) -> Rows:
+        """`z` after `prompt.diffusion` rounds of personalised PageRank."""
         return self.adjacency.diffuse(z, self.settings.diffusion, self.settings.restart)
 
 
-# The Nyström map: dot products of its outputs approximate a Gaussian kernel.
+def _only_of(store: GraphStore, types: str, rows: LazyRows) -> LazyRows:
+    """The rows of other types are zero, and a range that has only those costs nothing."""
+    width = rows.shape[1]
+
+    def compute(index: Index) -> Tensor:
+        is_own = store.is_of(types, index)
+        if not is_own.any():
+            return torch.zeros(len(is_own), width)
+        return read(rows, index) * torch.as_tensor(is_own)[:, None]
+
+    return replace(rows, compute=compute)
 
 
-def kernel_map(
+def nystroem_map(
     view: View, z: Rows, num_landmarks: int, count: int, bandwidth: float, standardize: bool = True
 ) -> RowFunction:
-    """Fitted on `z`, with at most `count` channels. `view` keeps what is fitted."""
+    """Fit a Nyström map on `z`: dot products of its outputs approximate a Gaussian kernel.
+
+    The function that is returned maps `[n, d]` rows to at most `count` channels. The kernel's width is
+    `bandwidth` times the median squared distance between landmarks. `view` keeps the statistics.
+    """
     scale = view.fitted("scale", lambda: inverse_spread(view.sample(z)) if standardize else np.ones(1))
     landmarks = view.fitted("landmarks", lambda: view.sample(z, num_landmarks) * scale)
     distances = cache(lambda: cdist(landmarks, landmarks, "sqeuclidean"))

@@ -1,4 +1,4 @@
-"""Plain columns, neither scaled nor mixed, which is how trees want them. No bank lists these views."""
+"""The unscaled columns that the random forest reads. They are built as views, but are in no bank."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,22 +14,22 @@ from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids, is_large
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import BuiltView, RowFunction, View, unchanged
 from pgcl_dist.views.content import GraphInput
-from pgcl_dist.views.features import fitted_nodes
+from pgcl_dist.views.features import fit_sample
 from pgcl_dist.views.graph_sets import Size
 from pgcl_dist.views.structure import Roles
 from pgcl_dist.views.vectors import VectorView
 
 MAX_COLUMNS, MAX_COLUMNS_IF_LARGE = 128, 32
-LEAST_FILLED = 0.02  # a rarer word is in too few labelled rows to split them
+MIN_NONZERO_SHARE = 0.02  # a rarer word is in too few labelled rows to split them
 
 
-class Plain(View):
+class Unscaled(View):
     def normalizer(self, z: Rows) -> RowFunction:
         return unchanged
 
 
-class OwnColumns(Plain):
-    """Of many features, the ones that most nodes have."""
+class OwnColumns(Unscaled):
+    """A node's own features. If there are many, it keeps those that are most often not zero."""
 
     name = "own_columns"
 
@@ -43,6 +43,8 @@ class OwnColumns(Plain):
 
 
 class NeighborColumns(OwnColumns):
+    """The mean of the neighbours' features."""
+
     name = "neighbor_columns"
 
     def describe(self) -> Rows:
@@ -50,19 +52,19 @@ class NeighborColumns(OwnColumns):
         return self.adjacency.neighbor_mean(features, is_weighted=False)
 
 
-class EdgeCounts(Plain, Roles):
+class EdgeCounts(Unscaled, Roles):
     name = "edge_counts"
 
 
-class GraphColumns(Plain, GraphInput):
+class GraphColumns(Unscaled, GraphInput):
     name = "graph_columns"
 
 
-class GraphCounts(Plain, Size):
+class GraphCounts(Unscaled, Size):
     name = "graph_counts"
 
 
-class FingerprintCounts(Plain, VectorView):
+class FingerprintCounts(Unscaled, VectorView):
     name, vectors, option = "fingerprint_counts", FINGERPRINT, "--molecules"
 
     def describe(self) -> np.ndarray:
@@ -84,7 +86,8 @@ COLUMNS = {
 EDGE_FREE = (OwnColumns, GraphColumns)
 
 
-def usual_columns(store: GraphStore, settings: PromptSettings) -> list[type[View]]:
+def default_columns(store: GraphStore, settings: PromptSettings) -> list[type[View]]:
+    """The columns that the forest reads for this graph and task."""
     has_own = not store.type_named(settings.type).is_structural
     if store.is_graph_set:
         return [*[GraphColumns] * has_own, GraphCounts, *OF_MOLECULES * store.has_molecules]
@@ -98,6 +101,7 @@ def columns_named(names: Sequence[str]) -> list[type[View]]:
 
 
 def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
+    """Build these views on the bank's graph."""
     with bank.source.mapper.session():
         return [bank.source.view(bank.settings, view) for view in views]
 
@@ -110,10 +114,10 @@ def _featured_neighbors(store: GraphStore, type_name: str) -> list[NodeType]:
 def _most_filled(store: GraphStore, kinds: list[NodeType]) -> np.ndarray:
     shares = np.zeros(store.num_features)
     for kind in kinds:
-        sample = store.x[fitted_nodes(store, kind.name)][:, kind.columns]
+        sample = store.x[fit_sample(store, kind.name)][:, kind.columns]
         shares[kind.columns] = (sample != 0).sum(0) / sample.shape[0]
     limit = MAX_COLUMNS_IF_LARGE if is_large(store.num_nodes) else MAX_COLUMNS
-    count = np.clip((shares >= LEAST_FILLED).sum(), 1, limit)
+    count = np.clip((shares >= MIN_NONZERO_SHARE).sum(), 1, limit)
     return np.sort(np.argsort(-shares, kind="stable")[:count])
 
 

@@ -9,18 +9,18 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.ops.pca import OVERSAMPLING, orthonormal, principal_axes
 from pgcl_dist.ops.rows import Rows, mapped
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import LESSER_WEIGHT, TINY, RowFunction, View, unchanged, unit
+from pgcl_dist.views.base import LOW_WEIGHT, TINY, RowFunction, View, unchanged, unit
 from pgcl_dist.views.features import Features
 from pgcl_dist.views.graph_sets import GraphView
 from pgcl_dist.views.paths import mean_along, name_of, path_named
 
-# An instance's own features.
-
-NOISE_WEIGHT = 0.5
+MIN_COMPONENT_WEIGHT = 0.5  # that of a principal component which is all noise
+NEIGHBORS_SHARE = 0.5
+SMOOTHING_ROUNDS, POWER_ITERATIONS = 2, 2
 
 
 class Input(View):
-    """The principal components. One of standardised features is shortened by its share of noise."""
+    """The principal components of a node's features. Those of dense features count for less if noisy."""
 
     name = "input"
 
@@ -39,7 +39,7 @@ class Input(View):
             return axes
         signal, variances = features.signal_variances(axes)
         shares = signal / np.maximum(variances, TINY)
-        return axes * (NOISE_WEIGHT + (1 - NOISE_WEIGHT) * shares / max(shares.max(), TINY))
+        return axes * (MIN_COMPONENT_WEIGHT + (1 - MIN_COMPONENT_WEIGHT) * shares / max(shares.max(), TINY))
 
 
 class GraphInput(GraphView):
@@ -55,46 +55,38 @@ class GraphInput(GraphView):
         return mapped(moments, self.graph_means(z), self.graph_means(mapped(torch.square, z)))
 
 
-# The direction of the neighbours' features. No bank lists it; the views that read it share it.
-
-
 class Neighbors(View):
+    """The mean of the neighbours' `input`, at length 1. It is only a source for other views."""
+
     name, sources = "neighbors", (Input,)
 
     def describe(self) -> Rows:
-        return self.adjacency.neighbor_mean(self.other(Input))
+        return self.adjacency.neighbor_mean(self.source_rows(Input))
 
     def normalizer(self, z: Rows) -> RowFunction:
         return unit
 
 
-# What sets a node apart from its neighbours.
-
-NEIGHBORS_SHARE = 0.5
-
-
 class Contrast(View):
+    """What sets a node apart from its neighbours: its `input`, less a share of their mean."""
+
     name, sources = "contrast", (Input, Neighbors)
 
     def describe(self) -> Rows:
         return mapped(
-            lambda own, around: own - NEIGHBORS_SHARE * around, self.other(Input), self.other(Neighbors)
+            lambda own, around: own - NEIGHBORS_SHARE * around,
+            self.source_rows(Input),
+            self.source_rows(Neighbors),
         )
 
 
-# The features of the neighbours' neighbours, who can be alike where neighbours are not.
-
-
 class TwoHop(View):
+    """The features of the neighbours' neighbours, which can be alike where neighbours are not."""
+
     name, follows_edges, sources = "two_hop", True, (Neighbors,)
 
     def describe(self) -> Rows:
-        return self.adjacency.neighbor_mean(self.other(Neighbors))
-
-
-# The features after two rounds of propagation, diffused.
-
-ROUNDS, POWER_ITERATIONS = 2, 2
+        return self.adjacency.neighbor_mean(self.source_rows(Neighbors))
 
 
 class SmoothedComponents(View):
@@ -105,7 +97,7 @@ class SmoothedComponents(View):
     def describe(self) -> Rows:
         features = Features(self)
         return self.adjacency.diffuse(
-            features.times(self.fitted("axes", lambda: self._axes(features))), ROUNDS
+            features.times(self.fitted("axes", lambda: self._axes(features))), SMOOTHING_ROUNDS
         )
 
     def normalizer(self, z: Rows) -> RowFunction:
@@ -116,32 +108,34 @@ class SmoothedComponents(View):
         is_narrow = features.width <= max(128, count + OVERSAMPLING)
         basis = np.eye(features.width, dtype=np.float32) if is_narrow else features.axes(count + OVERSAMPLING)
         for _ in range(0 if is_narrow else POWER_ITERATIONS):
-            y, basis = self.adjacency.diffuse(features.times(basis), 2 * ROUNDS), np.zeros_like(basis)
+            y, basis = (
+                self.adjacency.diffuse(features.times(basis), 2 * SMOOTHING_ROUNDS),
+                np.zeros_like(basis),
+            )
             for part in row_chunks(len(y), features.row_cost):
                 basis += features.rows(part).T @ y[part]
             basis = orthonormal(basis)
         return basis @ principal_axes(
-            self.sample(self.adjacency.diffuse(features.times(basis), ROUNDS)), count
+            self.sample(self.adjacency.diffuse(features.times(basis), SMOOTHING_ROUNDS)), count
         )
 
 
 class Smoothed(View):
-    name, follows_edges, weight = "smoothed", True, LESSER_WEIGHT
+    """The features after two rounds of propagation, and then personalised PageRank."""
+
+    name, follows_edges, weight = "smoothed", True, LOW_WEIGHT
     settings_read = ("components", "center", "diffusion", "restart")
     sources = (SmoothedComponents,)
 
     def describe(self) -> Rows:
-        return self.diffused(self.centered(self.other(SmoothedComponents)))
+        return self.diffused(self.centered(self.source_rows(SmoothedComponents)))
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.centering(z, "second_center")
 
 
-# The features of the nodes at the end of a path.
-
-
 class Walks(View):
-    """Each step is a mean over the view of the rest of the path."""
+    """`walks:PATH`: the mean `input` of the nodes at the end of a path, taken one step at a time."""
 
     name, follows_edges, weight = "walks", True, 0.5
 
@@ -154,7 +148,7 @@ class Walks(View):
     def describe(self) -> Rows:
         if not self.argument:
             raise PGCLError("The view 'walks' needs a path, as in walks:out.")
-        return mean_along(self.store, path_named(self.argument)[0], self.other(*self.sources))
+        return mean_along(self.store, path_named(self.argument)[0], self.source_rows(*self.sources))
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.centering_known(z)
+        return self.centering_nonzero(z)

@@ -8,14 +8,14 @@ import torch
 
 from pgcl_dist.config.defaults import channels_by_scale
 from pgcl_dist.ops.rows import LazyRows, Rows, mapped
-from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged, unit
+from pgcl_dist.views.base import LOW_WEIGHT, RowFunction, View, unchanged, unit
 from pgcl_dist.views.content import Input
 from pgcl_dist.views.graph_sets import GraphView
 
-# The encoder's two outputs, as each head and task reads them.
-
 
 class _Output(View):
+    """The encoder's output that has the same name as the view."""
+
     reads_encoder = True
 
     def describe(self) -> Rows:
@@ -23,9 +23,12 @@ class _Output(View):
 
 
 class Semantic(_Output):
-    """Pre-training teaches it to predict a neighbourhood, so it follows the edges too."""
+    """The principal components of the semantic embedding.
 
-    name, follows_edges, weight = "semantic", True, LESSER_WEIGHT
+    Pre-training teaches that embedding to predict a node's neighbourhood, so it follows the edges too.
+    """
+
+    name, follows_edges, weight = "semantic", True, LOW_WEIGHT
     settings_read = ("components", "center", "fine_share")
 
     def scales(self, z: np.ndarray) -> list[LazyRows]:
@@ -40,7 +43,7 @@ class Semantic(_Output):
         return mapped(lambda *parts: torch.hstack([unit(part) for part in parts]), *self.scales(z))
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.reduction(z)
+        return self.pca(z)
 
 
 def _columns(channels: slice, rows: torch.Tensor) -> torch.Tensor:
@@ -48,6 +51,8 @@ def _columns(channels: slice, rows: torch.Tensor) -> torch.Tensor:
 
 
 class Contextual(Semantic):
+    """The principal components of the contextual embedding's coarse channels."""
+
     name = "contextual"
 
     def describe(self) -> Rows:
@@ -55,6 +60,8 @@ class Contextual(Semantic):
 
 
 class FineContextual(Semantic):
+    """The principal components of the contextual embedding's fine channels."""
+
     name = "fine_contextual"
 
     def describe(self) -> Rows:
@@ -62,7 +69,7 @@ class FineContextual(Semantic):
 
 
 class GraphSemantic(_Output, GraphView):
-    name, weight = "semantic", LESSER_WEIGHT
+    name, weight = "semantic", LOW_WEIGHT
 
 
 class GraphContextual(_Output, GraphView):
@@ -70,7 +77,7 @@ class GraphContextual(_Output, GraphView):
 
 
 class PaperSemantic(_Output):
-    """As it is (eq. 10), unless the settings ask for more."""
+    """The semantic embedding as the paper reads it (eq. 10). It is centred only if the settings say so."""
 
     name, prefix, settings_read = "semantic", "paper_", ("center",)
 
@@ -79,7 +86,7 @@ class PaperSemantic(_Output):
 
 
 class PaperContextual(_Output):
-    """As it is (eq. 14), unless the settings ask for more."""
+    """The contextual embedding as the paper reads it (eq. 14), or centred and diffused on request."""
 
     name, prefix, settings_read = "contextual", "paper_", ("center", "diffusion", "restart")
 
@@ -94,16 +101,15 @@ class PaperContextual(_Output):
         return self.centering(z, "second_center") if self.settings.center else unchanged
 
 
-# Another view after personalised PageRank.
-
-
 class Diffused(View):
+    """Its source view after personalised PageRank."""
+
     name, follows_edges = "diffused", True
     settings_read = ("components", "center", "diffusion", "restart")
     sources: ClassVar[tuple[type[View], ...]] = (Contextual,)
 
     def describe(self) -> Rows:
-        return self.diffused(self.other(*self.sources))
+        return self.diffused(self.source_rows(*self.sources))
 
 
 class Fine(Diffused):
@@ -111,9 +117,9 @@ class Fine(Diffused):
 
 
 class LinkDiffused(Diffused):
-    """The contextual view has seen the edges that supervise a link prompt, and would be trusted too much."""
+    """The diffused semantic view. The contextual one has seen the edges that a link prompt is tuned on."""
 
-    prefix, sources, weight = "link_", (Semantic,), LESSER_WEIGHT
+    prefix, sources, weight = "link_", (Semantic,), LOW_WEIGHT
 
 
 class LinkSmoothed(Diffused):

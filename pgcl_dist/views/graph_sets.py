@@ -1,4 +1,4 @@
-"""The views of whole graphs."""
+"""The views of a set of graphs, which have one row for each graph."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,23 +11,27 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import mix
 from pgcl_dist.ops.rows import Index, LazyRows, Rows, mapped, sample_rows
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import RowFunction, View, kernel_map
-from pgcl_dist.views.features import Features, fitted_nodes
-
-# What the views of whole graphs share: means over a graph's nodes, and a Gaussian kernel.
+from pgcl_dist.views.base import RowFunction, View, nystroem_map
+from pgcl_dist.views.features import Features, fit_sample
 
 LANDMARKS = 256
+DEGREE_BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, np.inf])
+NODE_BANDWIDTH = 0.25  # of the kernel between nodes; a wide one would see little more than the mean
+SUBTREE_DEPTH, SUBTREE_BUCKETS = 2, 512
 
 
 class GraphView(View):
-    """A cosine ignores length, which is where a sum readout keeps a graph's size. A distance does not."""
+    """A view of whole graphs, which is compared through a Gaussian kernel.
+
+    A cosine would ignore a row's length, which is where a sum readout keeps the size of a graph.
+    """
 
     prefix = "graph_"
     settings_read: ClassVar[tuple[str, ...]] = ("components", "center", "bandwidth")
     standardizes = True
 
     def normalizer(self, z: Rows) -> RowFunction:
-        kernel = kernel_map(
+        kernel = nystroem_map(
             self, z, LANDMARKS, self.settings.components, self.settings.bandwidth, self.standardizes
         )
         center = self.centering(mapped(kernel, z))
@@ -39,7 +43,7 @@ class GraphView(View):
         return self.store.graph_ptr
 
     def by_ranges(self, compute: Callable[[slice], np.ndarray], cost: int) -> np.ndarray:
-        """Every graph's row, from a function that reads neighbouring graphs together."""
+        """`[graphs, d]`: `compute` is called on one slice of consecutive graphs after another."""
 
         def of_range(graphs: Index) -> np.ndarray:
             assert isinstance(graphs, slice)
@@ -71,32 +75,26 @@ class GraphView(View):
         return features.times(self.fitted("axes", lambda: features.axes(count)))
 
 
-# The cumulative histogram of a graph's degrees, in which near degrees count as alike.
-
-BOUNDS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 64, 128, np.inf])
-
-
 class Degrees(GraphView):
+    """The cumulative histogram of a graph's degrees, in which near degrees count as alike."""
+
     name, standardizes = "degrees", False
 
     def describe(self) -> Rows:
         degrees = self.adjacency.degrees
         return self.graph_means(
-            LazyRows(lambda nodes: degrees(nodes)[:, None] < BOUNDS, self.store.num_nodes)
+            LazyRows(lambda nodes: degrees(nodes)[:, None] < DEGREE_BOUNDS, self.store.num_nodes)
         )
 
 
-# The kernel mean of a graph's nodes: which kinds of node it has, and in what shares.
-
-NODE_BANDWIDTH = 0.25  # a wide kernel would see little more than the mean
-
-
 class Distribution(GraphView):
+    """The kernel mean embedding of a graph's nodes: which kinds of node it has, and in what shares."""
+
     name = "distribution"
 
     def describe(self) -> Rows:
         z = self.node_features()
-        kernel = kernel_map(
+        kernel = nystroem_map(
             self,
             z,
             LANDMARKS,
@@ -110,51 +108,49 @@ class Distribution(GraphView):
         return self.centering(z)
 
 
-# TF-IDF of a graph's Weisfeiler-Lehman subtrees. A node's type is its 0/1 features, such as its atom.
-
-DEPTH, BUCKETS = 2, 512
-
-
 class Subtrees(GraphView):
+    """TF-IDF of a graph's Weisfeiler-Lehman subtrees. A node's colour is its 0/1 features."""
+
     name, settings_read = "subtrees", ("components", "center")
 
     def describe(self) -> Rows:
         store = self.store
 
         def binary_columns() -> np.ndarray:
-            x = store.x[fitted_nodes(store)]
+            x = store.x[fit_sample(store)]
             return (x * x != x).sum(0) == 0
 
         codes = mix(1, np.arange(store.num_features)) * self.fitted("types", binary_columns).astype(np.int64)
         per_graph = (store.num_nodes * store.num_features + 2 * store.num_edges) // store.num_instances
-        counts = self.by_ranges(partial(_log_counts, store, self.graph_ptr, codes), BUCKETS + per_graph)
+        counts = self.by_ranges(
+            partial(_log_counts, store, self.graph_ptr, codes), SUBTREE_BUCKETS + per_graph
+        )
         idf = self.fitted("idf", lambda: 1 - np.log((sample_rows(counts) > 0).mean(0).clip(min=1e-3)))
         return mapped(lambda rows: rows * torch.as_tensor(idf), counts)
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.reduction(z)
+        return self.pca(z)
 
 
 def _log_counts(store: GraphStore, graph_ptr: np.ndarray, codes: np.ndarray, graphs: slice) -> np.ndarray:
-    """A subtree is named by a hash of its content, so it has the same bucket in any set of graphs."""
+    """`[graphs, SUBTREE_BUCKETS]` log counts. Subtrees are hashed, so buckets suit any set of graphs."""
     bounds = graph_ptr[graphs.start : graphs.stop + 1]
     entries = store.indptr[bounds[0] : bounds[-1] + 1]
     neighbors = store.indices[entries[0] : entries[-1]] - bounds[0]
     colors = (store.x[bounds[0] : bounds[-1]] != 0).astype(np.int64) @ codes
-    counts = np.zeros((len(bounds) - 1, BUCKETS), np.float32)
+    counts = np.zeros((len(bounds) - 1, SUBTREE_BUCKETS), np.float32)
     owners = np.repeat(np.arange(len(counts)), np.diff(bounds))
-    for depth in range(DEPTH + 1):
+    for depth in range(SUBTREE_DEPTH + 1):
         colors = mix(colors, np.array([depth + 1]))
-        np.add.at(counts, (owners, colors % BUCKETS), 1)
+        np.add.at(counts, (owners, colors % SUBTREE_BUCKETS), 1)
         running = np.concatenate([[0], colors[neighbors].cumsum()])
         colors = mix(colors, np.diff(running[entries - entries[0]]))
     return np.log1p(counts)
 
 
-# A graph's number of nodes and its mean degree, on a log scale.
-
-
 class Size(GraphView):
+    """A graph's number of nodes and its mean degree, on a log scale."""
+
     name = "size"
 
     def describe(self) -> Rows:

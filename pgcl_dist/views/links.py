@@ -14,34 +14,19 @@ from pgcl_dist.ops.propagation import sparse_product
 from pgcl_dist.ops.randomness import mix
 from pgcl_dist.ops.rows import Rows, mapped
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, unchanged, unit
+from pgcl_dist.views.base import LOW_WEIGHT, RowFunction, View, unchanged, unit
 from pgcl_dist.views.content import Input
-from pgcl_dist.views.paths import damped_rows, from_edges, mean_along
-
-# Both ends of the edges between two types in one space: a truncated SVD of their weights.
+from pgcl_dist.views.paths import mean_along, rows_from_edges, sqrt_weighted_rows
 
 POWER_ITERATIONS, DEGREE_POWER, MAX_COMPONENTS = 4, 0.25, 64
 
 
-def directions_between(store: GraphStore, types: str) -> list[DirectedRelation]:
-    """The positive ones, in both directions."""
-    source, _, target = types.partition(":")
-    if source == target or not target:
-        raise PGCLError("The views 'factors' and 'profiles' are for links between two types of node.")
-    directions = [
-        direction
-        for direction in store.relations.directions
-        if direction.sign > 0 and {direction.start, direction.end} == {source, target}
-    ]
-    if not directions:
-        raise PGCLError(f"Links are learnt from positive edges, and {store.name} has none of {types}.")
-    return directions
-
-
 class Factors(View):
-    """A source's row times a target's approximates the weight of their edge.
+    """Both ends of the edges between two types in one space, by a truncated SVD of the edges' weights.
 
-    It keeps no statistics, so a graph without some edges gets factors that have not seen them.
+    A source's row times a target's approximates the weight of their edge. The SVD reads the edges by ranges
+    of rows, as they may not fit in memory. It keeps no statistics, so a graph without some edges gets factors
+    that have not seen them.
     """
 
     name, settings_read = "factors", ("components",)
@@ -53,11 +38,11 @@ class Factors(View):
 
         def edges(nodes: np.ndarray) -> sp.csr_array:
             return sum(
-                (damped_rows(store, direction, nodes) for direction in directions[1:]),
-                damped_rows(store, directions[0], nodes),
+                (sqrt_weighted_rows(store, direction, nodes) for direction in directions[1:]),
+                sqrt_weighted_rows(store, directions[0], nodes),
             )
 
-        by_rows = partial(from_edges, store)
+        by_rows = partial(rows_from_edges, store)
         totals = collect(by_rows(lambda nodes: edges(nodes).sum(axis=1)[:, None]))
         unit = np.float32(totals.sum(dtype=np.float64) / max(np.count_nonzero(totals), 1))
 
@@ -93,21 +78,13 @@ class Factors(View):
         return unchanged
 
 
-def _whitening(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What turns `h` into its left singular vectors, and its singular values. Null ones are zero."""
-    gram = sum(h[part].astype(np.float64).T @ h[part] for part in row_chunks(*h.shape))
-    squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
-    values = np.sqrt(np.maximum(squares, 0)) * (squares > 1e-10 * squares[0])
-    return (vectors / np.where(values > 0, values, np.inf)).astype(np.float32), values.astype(np.float32)
-
-
-# For links between two types: the features of one, and their mean over the neighbours of the other.
-
-
 class Profiles(View):
-    """It scores a target that has no edges yet."""
+    """`profiles:TYPE`: that type's features, and for the other type their mean over a node's neighbours.
 
-    name, weight = "profiles", LESSER_WEIGHT
+    It can score a target that has no edges yet.
+    """
+
+    name, weight = "profiles", LOW_WEIGHT
 
     @classmethod
     def of(cls, argument: str) -> type[Self]:
@@ -116,7 +93,7 @@ class Profiles(View):
     def describe(self) -> Rows:
         if not self.argument:
             raise PGCLError("The view 'profiles' needs the type that has the features, as in profiles:movie.")
-        own = self.other(*self.sources)
+        own = self.source_rows(*self.sources)
         directions = [
             direction
             for direction in directions_between(self.store, self.node_type)
@@ -130,3 +107,26 @@ class Profiles(View):
 
     def normalizer(self, z: Rows) -> RowFunction:
         return unit
+
+
+def directions_between(store: GraphStore, types: str) -> list[DirectedRelation]:
+    """The directions of positive edges between the two types of `source:target`, from either end."""
+    source, _, target = types.partition(":")
+    if source == target or not target:
+        raise PGCLError("The views 'factors' and 'profiles' are for links between two types of node.")
+    directions = [
+        direction
+        for direction in store.relations.directions
+        if direction.sign > 0 and {direction.start, direction.end} == {source, target}
+    ]
+    if not directions:
+        raise PGCLError(f"Links are learnt from positive edges, and {store.name} has none of {types}.")
+    return directions
+
+
+def _whitening(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For `[n, d]` rows: the `[d, d]` map to their left singular vectors, and the singular values."""
+    gram = sum(h[part].astype(np.float64).T @ h[part] for part in row_chunks(*h.shape))
+    squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
+    values = np.sqrt(np.maximum(squares, 0)) * (squares > 1e-10 * squares[0])
+    return (vectors / np.where(values > 0, values, np.inf)).astype(np.float32), values.astype(np.float32)

@@ -1,4 +1,4 @@
-"""Paths along the ways of a graph, as views name them: `out`, or `author:paper.out/paper:venue.out`."""
+"""Paths along directed relations, as views name them: `out`, or `author:paper.out/paper:venue.out`."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -14,6 +14,7 @@ from pgcl_dist.ops.rows import Index, LazyRows, as_ids
 
 
 def path_named(name: str) -> list[DirectedRelation]:
+    """The steps of a path. Each must start at the type where the one before it ends."""
     path = [DirectedRelation.named(step) for step in name.split("/")]
     for before, after in pairwise(path):
         if before.end != after.start:
@@ -25,10 +26,12 @@ def name_of(*path: DirectedRelation) -> str:
     return "/".join(direction.name for direction in path)
 
 
-def damped_rows(store: GraphStore, direction: DirectedRelation | None, nodes: np.ndarray) -> sp.csr_array:
-    """The square roots of the weights, so that one large amount does not hide all other edges.
+def sqrt_weighted_rows(
+    store: GraphStore, direction: DirectedRelation | None, nodes: np.ndarray
+) -> sp.csr_array:
+    """`[nodes, all nodes]`: the square roots of the edges' weights, so that no heavy edge hides the rest.
 
-    Without a way, all positive edges count alike.
+    Without a `direction`, every positive edge has the weight 1.
     """
     if direction is None:
         return StoredRelations([Relation()], store.indptr, store.indices).rows(
@@ -37,8 +40,8 @@ def damped_rows(store: GraphStore, direction: DirectedRelation | None, nodes: np
     return store.relations.rows(direction, nodes).sqrt()
 
 
-def from_edges(store: GraphStore, compute: Callable[[np.ndarray], np.ndarray]) -> LazyRows:
-    """`compute` reads the edges of some nodes, and is given no more at a time than fit in memory."""
+def rows_from_edges(store: GraphStore, compute: Callable[[np.ndarray], np.ndarray]) -> LazyRows:
+    """Lazy rows from `compute(nodes)`, which is given no more nodes than their edges fit in memory."""
 
     def in_pieces(index: Index) -> np.ndarray:
         return np.vstack([compute(nodes) for nodes in store.relations.pieces(as_ids(index, store.num_nodes))])
@@ -50,7 +53,7 @@ def mean_along(store: GraphStore, direction: DirectedRelation, h: np.ndarray) ->
     """The weighted mean of `h` over the nodes that `direction` leads to. Zero if there are none."""
 
     def compute(nodes: np.ndarray) -> np.ndarray:
-        rows = damped_rows(store, direction, nodes)
+        rows = sqrt_weighted_rows(store, direction, nodes)
         return sparse_product(rows, h) / np.maximum(rows.sum(axis=1), 1e-30)[:, None]
 
-    return from_edges(store, compute)
+    return rows_from_edges(store, compute)

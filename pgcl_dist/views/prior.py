@@ -13,17 +13,62 @@ from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.base import RowFunction, View, unchanged
 from pgcl_dist.views.features import Features
 
-# How far the edges can be trusted, measured without labels.
+# of the logistic curve from the shared variance to `homophily`
+NUM_AXES, NOISE_MARGIN, STEEPNESS = 8, 3.0, 8
+FEW_COLUMNS = 16  # the number of correlated columns at which features are half informative
+NUM_PAIRS, PAIR_VALUES, STANDARD_ERRORS, SMALL_COVARIANCE = 200_000, 1 << 25, 3, 0.05
+MIN_STRUCTURE_SHARE, MAX_STRUCTURE_SHARE = 0.05, 0.85
+DEFAULT_HOMOPHILY = 0.75  # where types or a lack of features leave it unmeasured
 
-NUM_AXES, DOUBT, STEEPNESS = 8, 3.0, 8
+
+def with_measured_shares(
+    store: GraphStore,
+    settings: PromptSettings,
+    views: list[type[View]],
+    measure: Callable[[type[View]], float],
+) -> PromptSettings:
+    """`settings` with `homophily` and `structure` measured on the graph, where they are unset.
+
+    `measure` builds a view that is one number, and returns it.
+    """
+    is_featureless = store.type_named(settings.type).is_structural
+    homophily, structure = settings.homophily, settings.structure
+    if homophily is None:
+        homophily = DEFAULT_HOMOPHILY if settings.type or is_featureless else measure(Homophily)
+    if structure is None and any(view.is_structure for view in views):
+        has_others = not all(kind.is_structural for kind in store.types)
+        informativeness = 0.5 * has_others if is_featureless else measure(FeatureInformativeness)
+        structure = MAX_STRUCTURE_SHARE - (MAX_STRUCTURE_SHARE - MIN_STRUCTURE_SHARE) * informativeness
+    return replace(settings, homophily=homophily, structure=structure)
+
+
+def prior_weights(views: list[type[View]], settings: PromptSettings) -> np.ndarray:
+    """The `[views]` weights of a node bank before any label is read.
+
+    The views of structure get the share `settings.structure`. Of the rest, the views that follow the edges
+    get the share `settings.homophily`, and the others get what is left.
+    """
+    weights = np.array([view.weight for view in views])
+    flags = [(view.is_structure, view.follows_edges, view.suits_heterophily) for view in views]
+    is_structure, follows, suits_heterophily = np.array(flags).T
+    # No share is 0 or 1, so that labels can still overrule it.
+    homophily, structure = np.clip([settings.homophily or 0, settings.structure or 0], 0.01, 0.99)
+    weights = weights * np.where([view.downweight_if_homophilous for view in views], (1 - homophily) ** 2, 1)
+
+    def shares(own: np.ndarray) -> np.ndarray:
+        return own / (own.sum() or 1)
+
+    without_edges = np.where(suits_heterophily, 1, weights * ~(follows | is_structure))
+    rest = homophily * shares(weights * (follows & ~is_structure)) + (1 - homophily) * shares(without_edges)
+    return structure * shares(weights * is_structure) + (1 - structure) * shares(rest)
 
 
 class Homophily(View):
-    """One number from 0 to 1, which is built and cached as a view is.
+    """How alike neighbours are, from 0 to 1. It is built as a view so that it is cached as one.
 
-    It follows the covariance of a node with its neighbours along the features' leading axes, over the
-    variance along them. The part of that variance that single columns bring is noise, which no neighbour
-    could share; left in, it would make a graph with short texts look heterophilous.
+    It rises with the covariance of a node and its neighbours along the features' leading axes, divided by the
+    variance along them. The variance of single columns is subtracted first. No neighbour could share that
+    noise, and it would make a graph with short texts look heterophilous.
     """
 
     name, settings_read = "homophily", ()
@@ -47,40 +92,38 @@ class Homophily(View):
             return share
         # Axes that chance could have made say nothing of the edges, for or against.
         signal = features.signal_variances(axes)[0].sum()
-        return 0.5 + (share - 0.5) * signal / (signal + DOUBT * (features.width / len(ids)) ** 0.5)
+        return 0.5 + (share - 0.5) * signal / (signal + NOISE_MARGIN * (features.width / len(ids)) ** 0.5)
 
 
-# Whether the features are more than noise, measured without labels.
+class FeatureInformativeness(View):
+    """How likely the features are to be more than noise, from 0 to 1. It is cached as a view is.
 
-FEW_COLUMNS = 16
-NUM_PAIRS, PAIR_VALUES, STANDARD_ERRORS, LITTLE_SHARED = 200_000, 1 << 25, 3, 0.05
-
-
-class Evidence(View):
-    """One number from 0 to 1, which is built and cached as a view is.
-
-    Either of two things speaks for the features: many columns vary together, or linked nodes are more
-    alike, or less, than chance would make them.
+    It is high if many columns are correlated, or if linked nodes are more alike, or less, than by chance.
     """
 
-    name, settings_read = "evidence", ()
+    name, settings_read = "feature_informativeness", ()
 
     def describe(self) -> Rows:
         features = Features(self)
-        together = features.width / (features.width + FEW_COLUMNS)
+        correlated = features.width / (features.width + FEW_COLUMNS)
         if features.is_text:
-            return np.full((1, 1), together, np.float32)
+            return np.full((1, 1), correlated, np.float32)
         signal = features.signal_variances(features.axes(NUM_AXES))[0].sum()
-        together *= signal / (signal + DOUBT * (features.width / len(features.sample_ids)) ** 0.5)
-        shared = _shared_variance(features, _linked_pairs(self.store, self.node_type, features))
-        return np.full((1, 1), 1 - (1 - together) * LITTLE_SHARED / (LITTLE_SHARED + shared), np.float32)
+        correlated *= signal / (signal + NOISE_MARGIN * (features.width / len(features.sample_ids)) ** 0.5)
+        shared = _pair_covariance(features, _linked_pairs(self.store, self.node_type, features))
+        return np.full(
+            (1, 1), 1 - (1 - correlated) * SMALL_COVARIANCE / (SMALL_COVARIANCE + shared), np.float32
+        )
 
     def normalizer(self, z: Rows) -> RowFunction:
         return unchanged
 
 
 def _linked_pairs(store: GraphStore, node_type: str, features: Features) -> np.ndarray:
-    """Distinct ones: a random step from a node of the type, and another if the first leaves the type."""
+    """`[2, n]` distinct pairs of linked nodes of one type.
+
+    They are one random step apart, or two if the first step leaves the type.
+    """
     generator, count = np.random.default_rng(0), min(NUM_PAIRS, PAIR_VALUES // features.row_cost * 2)
 
     def step(nodes: np.ndarray) -> np.ndarray:
@@ -94,8 +137,8 @@ def _linked_pairs(store: GraphStore, node_type: str, features: Features) -> np.n
     return np.unique(pairs, axis=1)
 
 
-def _shared_variance(features: Features, pairs: np.ndarray) -> float:
-    """The size of the pairs' covariance over all columns, less what chance explains."""
+def _pair_covariance(features: Features, pairs: np.ndarray) -> float:
+    """The absolute covariance of the pairs, summed over all columns, less what chance explains."""
     if not pairs.size:
         return 0.0
     products = []
@@ -104,44 +147,3 @@ def _shared_variance(features: Features, pairs: np.ndarray) -> float:
         products.append(np.einsum("nd,nd->n", one, other))
     found = np.concatenate(products)
     return max(abs(found.mean()) - STANDARD_ERRORS * found.std() / len(found) ** 0.5, 0)
-
-
-# The weight of each view of a node bank before any label is read.
-
-LEAST_STRUCTURE, MOST_STRUCTURE = 0.05, 0.85
-USUAL_HOMOPHILY = 0.75  # where a node's neighbours have no features like its own to measure it by
-
-
-def with_measures(
-    store: GraphStore,
-    settings: PromptSettings,
-    views: list[type[View]],
-    measure: Callable[[type[View]], float],
-) -> PromptSettings:
-    """With `homophily` and `structure`, where they are unset."""
-    is_bare = store.type_named(settings.type).is_structural
-    homophily, structure = settings.homophily, settings.structure
-    if homophily is None:
-        homophily = USUAL_HOMOPHILY if settings.type or is_bare else measure(Homophily)
-    if structure is None and any(view.is_structure for view in views):
-        has_others = not all(kind.is_structural for kind in store.types)
-        evidence = 0.5 * has_others if is_bare else measure(Evidence)
-        structure = MOST_STRUCTURE - (MOST_STRUCTURE - LEAST_STRUCTURE) * evidence
-    return replace(settings, homophily=homophily, structure=structure)
-
-
-def shared_out(views: list[type[View]], settings: PromptSettings) -> np.ndarray:
-    """Views of structure share `structure`. Of the rest, those that follow the edges share `homophily`."""
-    weights = np.array([view.weight for view in views])
-    flags = [(view.is_structure, view.follows_edges, view.needs_no_homophily) for view in views]
-    is_structure, follows, stands_in = np.array(flags).T
-    # Never all, so that labels can overrule them.
-    trust, structure = np.clip([settings.homophily or 0, settings.structure or 0], 0.01, 0.99)
-    weights = weights * np.where([view.gives_way for view in views], (1 - trust) ** 2, 1)
-
-    def shares(own: np.ndarray) -> np.ndarray:
-        return own / (own.sum() or 1)
-
-    without_edges = np.where(stands_in, 1, weights * ~(follows | is_structure))
-    rest = trust * shares(weights * (follows & ~is_structure)) + (1 - trust) * shares(without_edges)
-    return structure * shares(weights * is_structure) + (1 - structure) * shares(rest)

@@ -12,8 +12,7 @@ from pgcl_dist.views.base import View
 from pgcl_dist.views.paths import name_of, path_named
 from pgcl_dist.views.vectors import VectorView
 
-# Every view that a prompt can read: for each kind of task, and for the paper's heads.
-
+# The views of each kind of task, and those of the paper's heads.
 VIEWS: dict[str, list[type[View]]] = {
     "node": [
         encoder.Semantic,
@@ -53,6 +52,9 @@ VIEWS: dict[str, list[type[View]]] = {
     ],
     "paper": [encoder.PaperSemantic, encoder.PaperContextual],
 }
+# The default bank takes those with the most edges, since each costs a view or two.
+MAX_DIRECTIONS, MAX_LONG_PATHS = 8, 4
+STRUCTURE = ("roles", "ties", "communities")
 
 
 def views_of(settings: PromptSettings) -> list[type[View]]:
@@ -69,16 +71,13 @@ def views_of(settings: PromptSettings) -> list[type[View]]:
     return found
 
 
-# The default bank of a graph, which follows from its types, relations, features and vectors.
+def with_default_views(store: GraphStore, settings: PromptSettings, use_defaults: bool) -> PromptSettings:
+    """`settings` with the default views for the graph's types, relations, features and vectors.
 
-MAX_DIRECTIONS, MAX_LONG_PATHS = 8, 4  # those with the most edges; each costs a view or two
-STRUCTURE = ("roles", "ties", "communities")
-
-
-def with_views_of(store: GraphStore, settings: PromptSettings, is_usual: bool) -> PromptSettings:
-    """Unless the views are the usual ones, they are only checked."""
+    Without `use_defaults` the user has named the views, which are then only checked against the graph.
+    """
     source, _, target = settings.type.partition(":")
-    if not is_usual:
+    if not use_defaults:
         _check_paths(store, settings)
         return settings
     if target not in ("", source):
@@ -86,11 +85,11 @@ def with_views_of(store: GraphStore, settings: PromptSettings, is_usual: bool) -
         return replace(settings, views=("semantic", "diffused", "factors", *described))
     views = settings.views
     if settings.task == "node":
-        views = (*_of_features(store, settings), *STRUCTURE, *_of_paths(store, source))
-    return replace(settings, views=(*views, *_of_vectors(store, settings)))
+        views = (*_feature_views(store, settings), *STRUCTURE, *_path_views(store, source))
+    return replace(settings, views=(*views, *_vector_views(store, settings)))
 
 
-def _of_vectors(store: GraphStore, settings: PromptSettings) -> list[str]:
+def _vector_views(store: GraphStore, settings: PromptSettings) -> list[str]:
     return [
         view.name
         for view in VIEWS[settings.task]
@@ -102,15 +101,16 @@ def _has_features(store: GraphStore, name: str) -> bool:
     return not store.type_named(name).is_structural
 
 
-def _of_features(store: GraphStore, settings: PromptSettings) -> list[str]:
-    """Structural features say nothing of a node itself, and its neighbours of other types have other ones."""
+def _feature_views(store: GraphStore, settings: PromptSettings) -> list[str]:
+    """The default views, less those that mean nothing without features or between different types."""
     left_out = {"contrast", "two_hop"} if settings.type else set()
     if not _has_features(store, settings.type):
         left_out |= {"input", "contrast"}
     return [name for name in settings.views if name not in left_out]
 
 
-def _of_paths(store: GraphStore, start: str) -> list[str]:
+def _path_views(store: GraphStore, start: str) -> list[str]:
+    """The names of the `balance`, `walks` and `ties` views for nodes of the type `start`."""
     if store.relations.is_plain:
         return []
     first = _directions_from(store, start)[:MAX_DIRECTIONS]
@@ -136,7 +136,7 @@ def _of_paths(store: GraphStore, start: str) -> list[str]:
 
 
 def _directions_from(store: GraphStore, start: str) -> list[DirectedRelation]:
-    """Those with the most edges come first."""
+    """The directions that leave the type `start`. Those with the most edges come first."""
     counts = {
         direction: relation.num_positive if direction.sign > 0 else relation.num_negative
         for relation in store.relations.listed

@@ -17,64 +17,19 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import leading_axes
 from pgcl_dist.ops.propagation import sparse_product
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, is_large, mapped, sample_ids
-from pgcl_dist.views.base import LESSER_WEIGHT, RowFunction, View, kernel_map, sample_of
+from pgcl_dist.views.base import LOW_WEIGHT, RowFunction, View, nystroem_map, sample_of
 from pgcl_dist.views.encoder import Diffused
-from pgcl_dist.views.paths import damped_rows, from_edges, mean_along, name_of, path_named
+from pgcl_dist.views.paths import mean_along, name_of, path_named, rows_from_edges, sqrt_weighted_rows
 
-# Nodes that a view was fitted on, found again by type and id in a later version of the graph.
-#
-# Another graph may use the same ids for other nodes. So a few edges are kept as witnesses too.
-
-NUM_WITNESSES, MIN_FOUND = 256, 0.25
-
-
-@lru_cache(maxsize=2)  # a cut-out and its whole graph
-def keys_in(store: GraphStore) -> np.ndarray:
-    return keys_of(ids_of(store))
-
-
-def anchored(view: View, choose: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes of the view's graph that `choose` gave when it was fitted, and their places among those."""
-    store = view.store
-    keys = view.fitted("column_keys", lambda: keys_in(store)[choose()], np.int64)
-    witnesses = view.fitted("edge_fingerprint", lambda: keys_in(store)[_some_edges(store)], np.int64)
-    graph = view.fitted("graph", lambda: _number_of(store), np.int64)
-    is_same = graph == _number_of(store.whole) or _is_version(store.whole, witnesses.tobytes())
-    places = find_keys(keys_in(store), keys if is_same else keys[:0])
-    return np.flatnonzero(places >= 0), places[places >= 0]
-
-
-def _number_of(store: GraphStore) -> np.ndarray:
-    return np.array([int(store.ids_key[:15], 16)])
-
-
-def _some_edges(store: GraphStore) -> np.ndarray:
-    entries = sample_ids(len(store.indices), NUM_WITNESSES)
-    return np.stack([store.indptr.searchsorted(entries, "right") - 1, store.indices[entries]])
-
-
-@lru_cache(maxsize=1)  # so that it warns once
-def _is_version(store: GraphStore, witnesses: bytes) -> bool:
-    wanted, ends = np.unique(np.frombuffer(witnesses, np.int64), return_inverse=True)
-    places, rows = find_keys(keys_in(store), wanted), np.full(len(wanted), -1)
-    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
-    pairs = rows[ends].reshape(2, -1)
-    found = has_edges(store, *pairs[:, (pairs >= 0).all(0)]).sum()
-    if found < MIN_FOUND * pairs.shape[1]:
-        say(
-            f"Warning: {store.name} has few of the edges of the graph that the prompt was fitted on, so the "
-            "views that know nodes by their ids, ties and communities, are left blank."
-        )
-    return bool(found >= MIN_FOUND * pairs.shape[1])
-
-
-# What a node is like wherever it lies: how many edges of each kind it and its neighbours have.
-
-LANDMARKS, MAX_CHANNELS, WIDTH = 64, 16, 3
+# The edges that a prompt keeps of its graph, and the share that another version must have.
+FINGERPRINT_EDGES, MIN_FOUND = 256, 0.25
+ROLE_LANDMARKS, ROLE_CHANNELS, ROLE_BANDWIDTH = 64, 16, 3
+POWER_ITERATIONS, WIDE_COMPONENTS = 4, 128
+BASIS_VALUES, FITTED_ROWS, FITTED_ENTRIES = 1 << 21, 200_000, 1 << 21  # Limits on the SVD of `Ties`.
 
 
 class Roles(View):
-    """Logarithms of counts, which are compared through a Gaussian kernel."""
+    """How many edges of each kind a node and its neighbours have: log counts, under a Gaussian kernel."""
 
     name, is_structure, settings_read = "roles", True, ("center", "bandwidth")
     weight = 0.5  # with so few channels its cosines spread twice as far as the others'
@@ -91,12 +46,14 @@ class Roles(View):
         return mapped(joined, *parts, *self._totals())
 
     def normalizer(self, z: Rows) -> RowFunction:
-        kernel = kernel_map(self, z, LANDMARKS, MAX_CHANNELS, WIDTH * self.settings.bandwidth)
+        kernel = nystroem_map(
+            self, z, ROLE_LANDMARKS, ROLE_CHANNELS, ROLE_BANDWIDTH * self.settings.bandwidth
+        )
         center = self.centering(mapped(kernel, z))
         return lambda rows: center(kernel(rows))
 
     def _totals(self) -> list[LazyRows]:
-        """For each way, the logarithms of a node's count of edges and of their total weight."""
+        """For each direction, `[nodes, 2]`: the logarithms of a node's count of edges and of their weight."""
         store = self.store
         units = {
             direction: self.fitted(
@@ -110,7 +67,7 @@ class Roles(View):
         ]
 
     def _directions(self) -> list[DirectedRelation]:
-        """Those that the graph had when the view was fitted."""
+        """The directions that the graph had when the view was fitted."""
         relations = self.store.relations
         own = (
             []
@@ -122,7 +79,7 @@ class Roles(View):
 
 
 class Balance(Roles):
-    """How a node's edges divide among the ways, and how heavy they are, whatever their number."""
+    """How a node's edges divide among the directions, and how heavy they are, whatever their number."""
 
     name = "balance"
 
@@ -154,16 +111,11 @@ def _totals(store: GraphStore, direction: DirectedRelation, unit: np.ndarray, in
     return np.log1p(store.relations.totals(direction, as_ids(index, store.num_nodes)) / [1, unit[0]])
 
 
-# Who a node's neighbours are: its row of the adjacency matrix, by truncated SVD.
-
-POWER_ITERATIONS, WIDE_COMPONENTS = 4, 128
-BASIS_VALUES, FITTED_ROWS, FITTED_ENTRIES = 1 << 21, 200_000, 1 << 21
-
-
 class Ties(View):
-    """Along one way, or along all positive edges. Over a longer path, it is the mean of the rest's ties.
+    """Who a node's neighbours are: a truncated SVD of the adjacency matrix, of all edges or of one direction.
 
-    The columns are the most linked nodes, which a saved prompt finds again by their ids.
+    Along a longer path it is the mean, over the first step, of the ties along the rest. The matrix's columns
+    are the most linked nodes, which a saved prompt finds again by their ids.
     """
 
     name, is_structure = "ties", True
@@ -176,8 +128,8 @@ class Ties(View):
             argument,
             own_type=first.start,
             sources=sources,
-            weight=1.0 if rest else LESSER_WEIGHT,
-            needs_no_homophily=first.start == first.end,
+            weight=1.0 if rest else LOW_WEIGHT,
+            suits_heterophily=first.start == first.end,
         )
 
     @property
@@ -187,8 +139,8 @@ class Ties(View):
     def describe(self) -> Rows:
         store, direction = self.store, self.direction
         if direction and self.sources:
-            return mean_along(store, direction, self.other(*self.sources))
-        nodes, places = anchored(self, lambda: self._columns)
+            return mean_along(store, direction, self.source_rows(*self.sources))
+        nodes, places = find_fitted_nodes(self, lambda: self._columns)
         basis = self.fitted("axes", self._basis)
 
         def table(_: object) -> np.ndarray:
@@ -198,19 +150,19 @@ class Ties(View):
 
         def compute(chosen: np.ndarray) -> np.ndarray:
             return sparse_product(
-                _in_places(damped_rows(store, direction, chosen), place_of(), len(basis)), basis
+                _with_columns_at(sqrt_weighted_rows(store, direction, chosen), place_of(), len(basis)), basis
             )
 
         place_of = PerDevice(table)
-        return from_edges(store, compute)
+        return rows_from_edges(store, compute)
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.centering_known(z)
+        return self.centering_nonzero(z)
 
     @property
-    def _count(self) -> int:
-        """The rows of one way are sparser than those of all edges, and need more components."""
-        is_wide = self.needs_no_homophily and not is_large(self.store.num_nodes)
+    def _num_components(self) -> int:
+        """One direction has sparser rows than all edges together, and needs more components."""
+        is_wide = self.suits_heterophily and not is_large(self.store.num_nodes)
         return max(self.settings.components, WIDE_COMPONENTS * is_wide)
 
     @cached_property
@@ -219,14 +171,14 @@ class Ties(View):
         nodes = sample_of(store, self.node_type, FITTED_ROWS)
         entries = int((store.indptr[nodes + 1] - store.indptr[nodes]).sum())
         nodes = nodes[sample_ids(len(nodes), max(1, len(nodes) * 2 * FITTED_ENTRIES // max(entries, 1)))]
-        return damped_rows(store, self.direction, nodes)
+        return sqrt_weighted_rows(store, self.direction, nodes)
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """Those that most sampled rows have. One that a single row has makes no two nodes alike."""
+        """The nodes that most sampled rows link to. One with a single link makes no two rows alike."""
         counts = np.bincount(self._sampled.indices, minlength=self.store.num_nodes)
         shared = np.flatnonzero(counts > 1)
-        most = np.argsort(-counts[shared], kind="stable")[: BASIS_VALUES // self._count]
+        most = np.argsort(-counts[shared], kind="stable")[: BASIS_VALUES // self._num_components]
         return np.sort(shared[most])
 
     def _basis(self) -> np.ndarray:
@@ -234,24 +186,74 @@ class Ties(View):
         if not len(self._columns):
             return np.zeros((1, 1))
         x = self._sampled[:, self._columns]
-        rarity = (1 / np.sqrt(np.bincount(x.indices) + 1)).astype(np.float32)
-        x = sp.csr_array(x * rarity)
+        column_weights = (1 / np.sqrt(np.bincount(x.indices) + 1)).astype(np.float32)
+        x = sp.csr_array(x * column_weights)
         x = sp.csr_array(x / np.sqrt(np.maximum((x * x).sum(axis=1), 1e-30))[:, None], dtype=np.float32)
-        return rarity[:, None] * leading_axes(x[np.diff(x.indptr) > 0], self._count, POWER_ITERATIONS)
+        return column_weights[:, None] * leading_axes(
+            x[np.diff(x.indptr) > 0], self._num_components, POWER_ITERATIONS
+        )
 
 
-def _in_places(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp.csr_array:
+def _with_columns_at(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp.csr_array:
+    """`rows` with column `j` moved to `place_of[j]` of `count`, or dropped where that is negative."""
     places = place_of[rows.indices]
     return sp.csr_array(
         (rows.data * (places >= 0), np.maximum(places, 0), rows.indptr), (rows.shape[0], count)
     )
 
 
-# The part of the graph that a node lies in: the ties of the nodes around it.
-
-
 class Communities(Diffused):
+    """The part of the graph that a node lies in: `ties` after personalised PageRank."""
+
     name, is_structure, sources, weight = "communities", True, (Ties,), 1.5
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.centering_known(z)
+        return self.centering_nonzero(z)
+
+
+def find_fitted_nodes(view: View, choose: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Find the nodes that `choose` gave when the view was fitted, by type and id, in the view's graph.
+
+    Returns the rows of those that are found, and their positions in the list that was chosen. An unrelated
+    graph may use the same ids, so none is found unless the graph also has enough of a saved sample of edges,
+    the edge fingerprint.
+    """
+    store = view.store
+    keys = view.fitted("column_keys", lambda: keys_in(store)[choose()], np.int64)
+    edge_fingerprint = view.fitted("edge_fingerprint", lambda: keys_in(store)[_sample_edges(store)], np.int64)
+    graph = view.fitted("graph", lambda: _graph_key(store), np.int64)
+    is_same = graph == _graph_key(store.whole) or _matches_fingerprint(
+        store.whole, edge_fingerprint.tobytes()
+    )
+    places = find_keys(keys_in(store), keys if is_same else keys[:0])
+    return np.flatnonzero(places >= 0), places[places >= 0]
+
+
+@lru_cache(maxsize=2)  # a cut-out and its whole graph
+def keys_in(store: GraphStore) -> np.ndarray:
+    return keys_of(ids_of(store))
+
+
+def _graph_key(store: GraphStore) -> np.ndarray:
+    return np.array([int(store.ids_key[:15], 16)])
+
+
+def _sample_edges(store: GraphStore) -> np.ndarray:
+    entries = sample_ids(len(store.indices), FINGERPRINT_EDGES)
+    return np.stack([store.indptr.searchsorted(entries, "right") - 1, store.indices[entries]])
+
+
+@lru_cache(maxsize=1)  # so that it warns once
+def _matches_fingerprint(store: GraphStore, edge_fingerprint: bytes) -> bool:
+    """Whether `store` has enough of the saved edges among those whose two ends it has. Warns if not."""
+    wanted, ends = np.unique(np.frombuffer(edge_fingerprint, np.int64), return_inverse=True)
+    places, rows = find_keys(keys_in(store), wanted), np.full(len(wanted), -1)
+    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+    pairs = rows[ends].reshape(2, -1)
+    found = has_edges(store, *pairs[:, (pairs >= 0).all(0)]).sum()
+    if found < MIN_FOUND * pairs.shape[1]:
+        say(
+            f"Warning: {store.name} has few of the edges of the graph that the prompt was fitted on, so the "
+            "views that know nodes by their ids, ties and communities, are left blank."
+        )
+    return bool(found >= MIN_FOUND * pairs.shape[1])

@@ -15,11 +15,14 @@ from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.views.base import RowFunction, View, unit
 from pgcl_dist.views.graph_sets import GraphView
 
-# What the views of a store's `vectors` share.
+# Prior weights. Each text view stands against the several views of TF-IDF.
+TEXT_WEIGHT, SMOOTHED_TEXT_WEIGHT = 4.0, 16.0
+FITTED_FINGERPRINTS = 8192  # they are wide
+MOLECULE_WEIGHT = 4.0  # the two views of chemistry together outweigh the general views of graphs
 
 
 class VectorView(View):
-    """It is in the default bank of every store that it `suits`."""
+    """A view of vectors that the import stored. It is in the default bank of every store that it `suits`."""
 
     vectors: ClassVar[str]
     option: ClassVar[str]
@@ -37,8 +40,8 @@ class VectorView(View):
             )
         return own
 
-    def given(self) -> np.ndarray:
-        """The store's rows, unless they are of another origin than those that a saved prompt learnt."""
+    def checked_rows(self) -> np.ndarray:
+        """The stored `[instances, d]` vectors. Raises if a saved prompt was fitted on another model's."""
         own = self.stored()
         origin = self.fitted("origin", lambda: np.frombuffer(own.origin.encode(), np.uint8), np.uint8)
         if (learnt := origin.tobytes().decode()) != own.origin:
@@ -49,18 +52,13 @@ class VectorView(View):
         return own.rows
 
 
-# A text model's embedding of a node's text, as the import stored it: plain, and smoothed over the edges.
-
-PLAIN_WEIGHT, SMOOTHED_WEIGHT = 4.0, 16.0  # each is one view against the several that TF-IDF has
-
-
 class TextComponents(VectorView):
     """The principal components of the texts of all types. A node without text has zeros."""
 
     name, vectors, option, own_type = "text_components", TEXT, "--text-model", ""
 
     def describe(self) -> Rows:
-        return self.given()
+        return self.checked_rows()
 
     def normalizer(self, z: Rows) -> RowFunction:
         @cache
@@ -78,16 +76,18 @@ class TextComponents(VectorView):
         )
 
 
-class _OfComponents(VectorView):
+class _TextView(VectorView):
     vectors, sources = TEXT, (TextComponents,)
 
     def normalizer(self, z: Rows) -> RowFunction:
         """The components are centred already, but over all types."""
-        return self.centering_known(z) if self.node_type else unit
+        return self.centering_nonzero(z) if self.node_type else unit
 
 
-class Text(_OfComponents):
-    name, weight, gives_way = "text", PLAIN_WEIGHT, True
+class Text(_TextView):
+    """A text model's embedding of the node's own text."""
+
+    name, weight, downweight_if_homophilous = "text", TEXT_WEIGHT, True
 
     @classmethod
     def suits(cls, store: GraphStore, node_type: str) -> bool:
@@ -96,44 +96,38 @@ class Text(_OfComponents):
         )
 
     def describe(self) -> Rows:
-        return self.other(TextComponents)
+        return self.source_rows(TextComponents)
 
 
-class SmoothedText(_OfComponents):
-    """A type without text has it too, from its neighbours."""
+class SmoothedText(_TextView):
+    """The text embedding after personalised PageRank. A type without text gets it from its neighbours."""
 
-    name, follows_edges, weight = "smoothed_text", True, SMOOTHED_WEIGHT
+    name, follows_edges, weight = "smoothed_text", True, SMOOTHED_TEXT_WEIGHT
     settings_read = ("components", "center", "diffusion", "restart")
 
     def describe(self) -> Rows:
-        return self.diffused(self.other(TextComponents))
-
-
-# A molecule's Morgan fingerprint and its descriptors, as the import stored them.
-
-FITTED_FINGERPRINTS = 8192  # they are wide
-WEIGHT = 4.0  # these two know chemistry, and together outweigh the views of any set of graphs
+        return self.diffused(self.source_rows(TextComponents))
 
 
 class Fingerprint(VectorView):
-    """The principal components of the log counts."""
+    """The principal components of the log counts of a molecule's Morgan fingerprint."""
 
-    name, vectors, option, weight = "fingerprint", FINGERPRINT, "--molecules", WEIGHT
+    name, vectors, option, weight = "fingerprint", FINGERPRINT, "--molecules", MOLECULE_WEIGHT
 
     def describe(self) -> Rows:
-        return mapped(torch.log1p, self.given())
+        return mapped(torch.log1p, self.checked_rows())
 
     def normalizer(self, z: Rows) -> RowFunction:
-        return self.reduction(z)
+        return self.pca(z)
 
     def sample(self, z: Rows, limit: int = FIT_ROWS) -> np.ndarray:
         return super().sample(z, min(limit, FITTED_FINGERPRINTS))
 
 
 class Descriptors(VectorView, GraphView):
-    """On a log scale, so that a few huge molecules do not set the spread."""
+    """A molecule's descriptors, on a log scale so that a few huge molecules do not set the spread."""
 
-    name, vectors, option, weight = "descriptors", DESCRIPTORS, "--molecules", WEIGHT
+    name, vectors, option, weight = "descriptors", DESCRIPTORS, "--molecules", MOLECULE_WEIGHT
 
     def describe(self) -> Rows:
-        return mapped(torch.log1p, self.given())
+        return mapped(torch.log1p, self.checked_rows())

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import pgcl_dist
 from pgcl_dist.answers import suggestion
-from pgcl_dist.answers.suggestion import herd
+from pgcl_dist.answers.suggestion import kernel_herding
 
 
 @given(st.integers(0, 1000), st.integers(1, 30))
@@ -15,7 +15,7 @@ def test_every_pick_brings_the_picks_nearest_to_the_rows(seed, size):
     generator = torch.Generator().manual_seed(seed)
     z = torch.nn.functional.normalize(torch.randn(size, 4, generator=generator, dtype=torch.float64))
     weights = torch.rand(size, generator=generator, dtype=torch.float64) + 0.01
-    picks = herd(z @ z.T, weights, torch.zeros(size, dtype=torch.float64), 0, size)
+    picks = kernel_herding(z @ z.T, weights, torch.zeros(size, dtype=torch.float64), 0, size)
     assert sorted(picks) == list(range(size))
     for count, pick in enumerate(picks):
         distances = ((z[picks[:count]].sum(0) + z) / (count + 1) - weights @ z / weights.sum()).norm(dim=1)

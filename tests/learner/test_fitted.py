@@ -131,7 +131,7 @@ def test_the_work_of_tuning_and_calibrating_does_not_grow_with_the_square_of_the
         return lambda scores, *arguments: sizes.append(scores.numel()) or function(scores, *arguments)
 
     monkeypatch.setattr(adaptive, "classification_loss", noting_sizes(adaptive.classification_loss))
-    monkeypatch.setattr(blend, "most_probable", noting_sizes(blend.most_probable))
+    monkeypatch.setattr(blend, "fit_stacking_weights", noting_sizes(blend.fit_stacking_weights))
     bank = bank_of(store_from_pyg(data, "many classes"), epochs=1, views=("input", "semantic"), refinement=0)
     fitted = fit_prompt(bank, np.arange(3000), data.y[:3000], [str(name) for name in range(num_classes)])
     assert max(sizes[:-1]) <= 1 << 18

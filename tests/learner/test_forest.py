@@ -17,7 +17,6 @@ from tests.stand_in import bank_of
 
 @pytest.mark.parametrize(("seed", "outputs"), [(0, 1), (1, 3), (2, 0)])
 def test_the_arrays_answer_as_the_library_does(seed, outputs, monkeypatch):
-    monkeypatch.setattr(forest, "TREES", 20)
     generator = np.random.default_rng(seed)
     x = generator.normal(size=(700, 5)).astype(np.float32)
     x[:, 0] = 1000 + np.spacing(np.float32(1000)) * generator.integers(8, size=700)  # neighbouring floats
@@ -51,7 +50,7 @@ def test_trees_learn_what_prototypes_cannot_and_are_saved(tmp_path):
 
 
 def test_a_held_out_score_is_that_of_a_ridge_without_the_row(dense_store, monkeypatch):
-    monkeypatch.setattr(adaptive, "STEPS", 0)
+    monkeypatch.setattr(adaptive, "RIDGE_STEPS", 0)
     bank, y = bank_of(dense_store), torch.randn(30, 2, generator=torch.Generator().manual_seed(0))
     y[5:12, 1] = torch.nan
     held_out = adaptive.fit_ridge(bank, np.arange(30), y).held_out
