@@ -100,12 +100,10 @@ class AccuracyEstimate:
         return f"{self.accuracy:.0f}% ({interval}), from {source_of(self.num_held_out, self.is_random)}"
 
     def sentences(self) -> list[str]:
-        features_only = (
-            "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
-        )
+        alone = "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
         found = [
             f"Estimated accuracy: {self}.",
-            f"Always answering {shown(self.largest_class)} would score {self.largest_share:.0f}%{features_only}.",
+            f"Always answering {shown(self.largest_class)} would score {self.largest_share:.0f}%{alone}.",
         ]
         if self.accuracy < self.largest_share + MIN_GAIN_POINTS:
             advice = " To find a rare class, use `pgcl rank`." * (self.largest_share > DOMINANT_PERCENT)
@@ -300,21 +298,19 @@ class LabelSetEstimate:
     is_random: bool
 
     def sentences(self) -> list[str]:
-        features_only = (
-            "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
-        )
+        alone = "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
         found = [
             f"Estimated average precision, as a mean over the labels: {self.average_precision:.0f}%, from "
             f"{source_of(self.num_held_out, self.is_random)}.",
-            f"A random order would score {self.chance:.0f}%{features_only}.",
+            f"A random order would score {self.chance:.0f}%{alone}.",
         ]
         if self.average_precision < MIN_GAIN_RATIO * self.chance:
             return [*found, f"{NO_HELP_FROM_LABELS}: a random order does about as well."]
         return found + [NO_HELP_FROM_EDGES] * (self.average_precision < (self.features_alone or 0) + 1)
 
     def metrics(self) -> dict[str, float]:
-        features_only = {} if self.features_alone is None else {"features_alone": self.features_alone}
-        return {"average_precision": self.average_precision, "chance": self.chance, **features_only}
+        alone = {} if self.features_alone is None else {"features_alone": self.features_alone}
+        return {"average_precision": self.average_precision, "chance": self.chance, **alone}
 
 
 def estimate_label_sets(
@@ -360,7 +356,7 @@ class ValueEstimate:
     """For a long tail, which few labels miss, the errors are those of logarithms, and are said as factors."""
 
     def sentences(self) -> list[str]:
-        features_only = (
+        alone = (
             ""
             if self.features_alone is None
             else f", and the features alone by {self._format_error(self.features_alone)}"
@@ -368,15 +364,15 @@ class ValueEstimate:
         found = [
             f"Estimated error: {self._format_error(self.error)} on average, "
             f"from {source_of(self.num_held_out, self.is_random)}.",
-            f"Always answering the median would be off by {self._format_error(self.median_alone)}{features_only}.",
+            f"Always answering the median would be off by {self._format_error(self.median_alone)}{alone}.",
         ]
         if self.error > 0.97 * self.median_alone:
             return [*found, f"{NO_HELP_FROM_LABELS}: the median does about as well."]
         return found + [NO_HELP_FROM_EDGES] * (self.error > 0.99 * (self.features_alone or np.inf))
 
     def metrics(self) -> dict[str, float]:
-        features_only = {} if self.features_alone is None else {"features_alone": self.features_alone}
-        return {"estimated_error": self.error, "median_alone": self.median_alone, **features_only}
+        alone = {} if self.features_alone is None else {"features_alone": self.features_alone}
+        return {"estimated_error": self.error, "median_alone": self.median_alone, **alone}
 
     def _format_error(self, error: float) -> str:
         if self.is_relative:

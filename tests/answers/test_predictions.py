@@ -164,3 +164,13 @@ def test_a_wrong_option_is_named(site, shell, arguments, named):
     Path("clash.csv").write_text("id,label\nn10,other\n")
     Path("empty.csv").write_text("id\n")
     assert named in shell.refused(arguments.format(site.encoder))
+
+
+def test_an_answer_names_its_nearest_labels_and_its_views(site):
+    result = pgcl_dist.predict(site.encoder, labels=site.truth[10:19], explain=True, probabilities=True)
+    table = result.to_pandas()
+    nearest = table["nearest_labelled"].str.split(r" \(").str[0]
+    assert np.mean(site.truth[nearest].to_numpy() == table["label"]) > 0.9 and (nearest != table["id"]).all()
+    shares = table["deciding_views"].str.extractall(r"(\S+) (\d+)%")
+    assert set(shares[0]) <= set(result.predictions.prompt.view_weights)
+    assert pd.to_numeric(shares[1]).groupby(level=0).sum().between(30, 101).all()

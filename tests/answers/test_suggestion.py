@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 import pgcl_dist
 from pgcl_dist.answers import suggestion
 from pgcl_dist.answers.suggestion import kernel_herding
+from pgcl_dist.graph.from_pyg import store_from_pyg
+from tests.graphs import community_graph
+from tests.stand_in import bank_of
 
 
 @given(st.integers(0, 1000), st.integers(1, 30))
@@ -64,3 +67,26 @@ def test_graphs_of_a_set_are_suggested_and_predicted(set_encoder):
     ids = pgcl_dist.suggest(set_encoder, budget=10).ids
     table = pgcl_dist.predict(set_encoder, labels={graph: int(graph) % 2 for graph in ids}).to_pandas()
     assert np.mean(table["label"].astype(int) == np.arange(60) % 2) > 0.8
+
+
+def test_a_check_is_a_random_sample_that_alone_gives_the_figure(site, shell):
+    site.labels(12).to_csv("first.csv", index=False)
+    shell.run(f"suggest {site.encoder} --labels first.csv --check 15 --out check.csv")
+    assert not set(shell.read("check.csv")["id"]) & set(site.truth.index[:12])
+    shell.fill_in("check.csv", site.truth.get, leave_blank=2)
+    shell.run(f"suggest {site.encoder} --labels first.csv --labels check.csv --budget 4 --out more.csv")
+    shell.fill_in("more.csv", lambda cell: site.truth[cell.removeprefix("'")])
+    command = f"predict {site.encoder} --labels first.csv --labels more.csv --out out.csv"
+    assert "from 12 held-out labels" in shell.run(command)
+    shown = shell.run(f"{command} --labels check.csv")
+    assert "from 13 rows drawn at random" in shown and "the features alone" in shown and "Recall" in shown
+
+
+def test_a_class_that_the_sample_misses_is_found(monkeypatch):
+    monkeypatch.setattr(suggestion, "SAMPLE_ROWS", 64)
+    data, rare = community_graph(3000), torch.arange(100, 106)
+    data.x[rare] = 2 * torch.randn(24, generator=torch.Generator().manual_seed(0)) + 0.5 * data.x[rare]
+    edges = data.edge_index[:, ~torch.isin(data.edge_index, rare).any(0)]
+    data.edge_index = torch.hstack([edges, torch.combinations(rare).T])
+    picks = suggestion.suggest_rows(bank_of(store_from_pyg(data, "rare")), 20, np.arange(3000))
+    assert len(set(picks)) == 20 and np.isin(picks, rare).sum() == 1

@@ -1,11 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
-import pgcl_dist
 from pgcl_dist.answers import suggestion
 from pgcl_dist.answers.predictions import estimate_of
 from pgcl_dist.evaluation.estimates import estimate_accuracy
@@ -37,7 +35,7 @@ def fitted(bank, y, rows):
     return fit_prompt(bank, labels.rows, labels.y, labels.class_names), labels
 
 
-def test_it_allows_for_labels_picked_by_doubt(overlapping):
+def test_it_allows_for_labels_picked_as_uncertain(overlapping):
     bank, y = overlapping
     _, first = fitted(bank, y, np.arange(100))
     prompt, labels = fitted(
@@ -61,39 +59,6 @@ def test_equally_many_labels_do_not_make_the_classes_equally_large(overlapping):
     prompt, labels = fitted(bank, y, np.concatenate([np.flatnonzero(y == index)[:40] for index in (0, 1)]))
     assert prompt.scorer(bank)(np.arange(1500)).softmax(1)[:, 1].mean() < 0.4
     assert "--check" in estimate_accuracy(prompt.scorer(bank), labels, None).sentences()[-1]
-
-
-def test_a_check_is_a_random_sample_that_alone_gives_the_figure(site, shell):
-    site.labels(12).to_csv("first.csv", index=False)
-    shell.run(f"suggest {site.encoder} --labels first.csv --check 15 --out check.csv")
-    assert not set(shell.read("check.csv")["id"]) & set(site.truth.index[:12])
-    shell.fill_in("check.csv", site.truth.get, leave_blank=2)
-    shell.run(f"suggest {site.encoder} --labels first.csv --labels check.csv --budget 4 --out more.csv")
-    shell.fill_in("more.csv", lambda cell: site.truth[cell.removeprefix("'")])
-    command = f"predict {site.encoder} --labels first.csv --labels more.csv --out out.csv"
-    assert "from 12 held-out labels" in shell.run(command)
-    shown = shell.run(f"{command} --labels check.csv")
-    assert "from 13 rows drawn at random" in shown and "the features alone" in shown and "Recall" in shown
-
-
-def test_an_answer_names_its_nearest_labels_and_its_views(site):
-    result = pgcl_dist.predict(site.encoder, labels=site.truth[10:19], explain=True, probabilities=True)
-    table = result.to_pandas()
-    nearest = table["nearest_labelled"].str.split(r" \(").str[0]
-    assert np.mean(site.truth[nearest].to_numpy() == table["label"]) > 0.9 and (nearest != table["id"]).all()
-    shares = table["deciding_views"].str.extractall(r"(\S+) (\d+)%")
-    assert set(shares[0]) <= set(result.predictions.prompt.view_weights)
-    assert pd.to_numeric(shares[1]).groupby(level=0).sum().between(30, 101).all()
-
-
-def test_a_class_that_the_sample_misses_is_found(monkeypatch):
-    monkeypatch.setattr(suggestion, "SAMPLE_ROWS", 64)
-    data, rare = community_graph(3000), torch.arange(100, 106)
-    data.x[rare] = 2 * torch.randn(24, generator=torch.Generator().manual_seed(0)) + 0.5 * data.x[rare]
-    edges = data.edge_index[:, ~torch.isin(data.edge_index, rare).any(0)]
-    data.edge_index = torch.hstack([edges, torch.combinations(rare).T])
-    picks = suggestion.suggest_rows(bank_of(store_from_pyg(data, "rare")), 20, np.arange(3000))
-    assert len(set(picks)) == 20 and np.isin(picks, rare).sum() == 1
 
 
 def test_a_described_class_with_one_label_does_not_count_as_missed():
