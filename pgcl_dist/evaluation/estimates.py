@@ -157,6 +157,7 @@ def estimate_accuracy(
     by_class = zip(
         prompt.class_names, right, real, answered, np.bincount(held.y, minlength=len(real)), strict=True
     )
+    alone = 100 * float(seen * _class_shares(features_only, labels)[0].sum()) if features_only else None
     return AccuracyEstimate(
         accuracy=100 * min(share, 1),
         low=100 * max(low, 0),
@@ -164,9 +165,7 @@ def estimate_accuracy(
         num_held_out=count,
         largest_class=prompt.class_names[largest],
         largest_share=100 * float(min(seen * real[largest], 1)),
-        features_alone=100 * float(seen * _class_shares(features_only, labels)[0].sum())
-        if features_only
-        else None,
+        features_alone=alone,
         classes=[
             ClassScore(name, percent(hits, size * bool(tested)), percent(seen * hits, given * bool(tested)))
             for name, hits, size, given, tested in by_class

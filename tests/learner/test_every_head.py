@@ -31,7 +31,7 @@ def test_batched_tasks_equal_a_task_by_task_loop(dense_store, prompt, monkeypatc
     head, episodes = head_of(bank_of(dense_store, **prompt)), episodes_of(dense_store, 4)
     batched = head.fit(episodes.shots)
     looped = Classifier.join([head.fit(episodes[i : i + 1].shots) for i in range(len(episodes))])
-    monkeypatch.setattr(head, "BATCH_VALUES", 1)
+    monkeypatch.setattr("pgcl_dist.learner.head.BATCH_VALUES", 1)
     rows = head.bank.rows(slice(None))
     for classifier in (looped, head.fit(episodes.shots)):
         torch.testing.assert_close(classifier.logits(rows), batched.logits(rows), atol=1e-4, rtol=1e-4)
