@@ -89,8 +89,8 @@ def test_a_column_of_ones_and_blanks_is_a_list_of_positives(site):
     ranking = pgcl_dist.rank(site.encoder, labels=flags, target="multi-label", top=10)
     assert (site.truth[ranking.to_pandas()["id"]] == WANTED).mean() > 0.8
     scorer = ranking.predictions.scorer
-    in_sample = scorer.prompt.scorer(scorer.bank)(scorer.stand_ins).softmax(1)[:, 0]
-    assert scorer(scorer.stand_ins).softmax(1)[:, 0].mean() > in_sample.mean()
+    in_sample = scorer.prompt.scorer(scorer.bank)(scorer.pseudo_negatives).softmax(1)[:, 0]
+    assert scorer(scorer.pseudo_negatives).softmax(1)[:, 0].mean() > in_sample.mean()
 
 
 def test_a_saved_prompt_ranks_by_its_probability(site, tmp_path):
