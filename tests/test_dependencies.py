@@ -2,6 +2,7 @@
 
 import re
 
+import pyarrow.compute as pc
 import pytest
 
 import pgcl_dist
@@ -40,6 +41,17 @@ def test_a_molecule_that_does_not_parse_is_named_with_rdkits_reason(tmp_path):
     with pytest.raises(pgcl_dist.PGCLError, match="unclosed ring"):
         pgcl_dist.import_tables(molecules=tmp_path / "assay.csv")
     assert pgcl_dist.import_tables(molecules=tmp_path / "assay.csv", drop_unknown=True).store.num_graphs == 2
+
+
+def test_arrow_joins_a_letter_and_its_accent():
+    """Words, labels and ids are compared in this form."""
+    assert pc.utf8_normalize("e\u0301", "NFC").as_py() == "\u00e9"
+
+
+def test_a_hidden_progress_bar_leaves_no_blank_line(tmp_path, capfd):
+    (tmp_path / "assay.csv").write_text("id,smiles\na,CCO\nb,CCN\n")
+    pgcl_dist.import_tables(molecules=tmp_path / "assay.csv")
+    assert "" not in capfd.readouterr().err.splitlines()
 
 
 @pytest.mark.parametrize("command", COMMANDS.split())
