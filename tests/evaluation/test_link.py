@@ -51,7 +51,7 @@ def test_a_link_prompt_learns_and_reads_no_test_edge(task, settings):
 
 def test_adaptive_scores_are_symmetric_and_those_that_were_tuned(task):
     fitted, pairs = fit_links(task.training_graph, epochs=10), task.test_split().val.positive
-    tuned = fitted._score(fitted._describe(fitted.bank, pairs)).detach()
+    tuned = fitted._score(fitted._pair_features(fitted.bank, pairs)).detach()
     np.testing.assert_allclose(score_pairs(fitted, pairs), tuned, atol=1e-5)
     np.testing.assert_allclose(score_pairs(fitted, pairs[::-1]), tuned, atol=1e-5)
 
