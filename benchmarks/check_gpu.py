@@ -1,7 +1,7 @@
 """Checks the GPU path against the CPU's, and times its step. It needs neither Ray nor MLflow.
 
-make check-gpu               on the card
-make check-gpu device=cpu    the same lines on small data, with the CPU standing in for the card
+make check-gpu               on the GPU
+make check-gpu device=cpu    the same lines on small data, with the CPU standing in for the GPU
 """
 
 import argparse
@@ -39,7 +39,7 @@ LOSS_TOLERANCE, ACCURACY_TOLERANCE, TARGET = 0.02, 2.0, 10
 
 
 @contextmanager
-def as_a_card(device: torch.device) -> Iterator[dict[str, Any]]:
+def as_a_gpu(device: torch.device) -> Iterator[dict[str, Any]]:
     """Yields the settings for `device`. The CPU takes tiles and bfloat16, and traces instead of compiling."""
     if device.type == "cuda":
         yield {"device": "cuda"}
@@ -65,8 +65,8 @@ def loss_and_accuracy(*settings: dict[str, Any]) -> tuple[float, float]:
 def agrees_with_cpu(name: str, device: torch.device) -> bool:
     settings = (SMALL if device.type == "cpu" else {}) | JOBS[name]
     cpu_loss, cpu_accuracy = loss_and_accuracy(settings, {"device": "cpu"})
-    with as_a_card(device) as card:
-        loss, accuracy = loss_and_accuracy(settings, card)
+    with as_a_gpu(device) as on_gpu:
+        loss, accuracy = loss_and_accuracy(settings, on_gpu)
     print(f"{name}: loss {loss:.4f} (CPU {cpu_loss:.4f}), accuracy {accuracy:.1f} (CPU {cpu_accuracy:.1f})")
     return abs(loss / cpu_loss - 1) <= LOSS_TOLERANCE and abs(accuracy - cpu_accuracy) <= ACCURACY_TOLERANCE
 
@@ -74,14 +74,14 @@ def agrees_with_cpu(name: str, device: torch.device) -> bool:
 def time_step(device: torch.device) -> None:
     *graph, batch_size = SIZES[device.type]
     store = generated(*graph)
-    with as_a_card(device) as card:
+    with as_a_gpu(device) as on_gpu:
         small = SMALL if device.type == "cpu" else {}
-        config = load_config(WORKLOAD, card, small, {"pretrain.batch_size": batch_size})
+        config = load_config(WORKLOAD, on_gpu, small, {"pretrain.batch_size": batch_size})
         contenders = [Contender(name, store, config, device) for name in ("ours", "textbook")]
         rounds = [[one.round() for one in contenders] for _ in range(WARM_UP + ROUNDS)][WARM_UP:]
     ours, textbook = (1e3 * median(seconds) for seconds in zip(*rounds, strict=True))
     print(f"{graph[0]:,} nodes, batch {batch_size:,}: {ours:.1f} ms a step, textbook {textbook:.1f} ms")
-    print(f"That is {textbook / ours:.1f}x. The target on a card is {TARGET}x.")
+    print(f"That is {textbook / ours:.1f}x. The target on a GPU is {TARGET}x.")
 
 
 def main() -> None:
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("--device", choices=SIZES, default="cuda")
     device, start = torch.device(parser.parse_args().device), now()
     if device.type == "cuda" and (reason := why_no_gpu()):
-        sys.exit(f"No card to check: {reason}. `make check-gpu device=cpu` needs none.")
+        sys.exit(f"No GPU to check: {reason}. `make check-gpu device=cpu` needs none.")
     print(f"torch {torch.__version__}, {torch.cuda.get_device_name() if device.type == 'cuda' else 'CPU'}")
 
     with patch.object(compiled, "say", wraps=say) as warn:

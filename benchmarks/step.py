@@ -2,10 +2,12 @@
 
 python -m benchmarks.step                                              four citation graphs, on the CPU
 python -m benchmarks.step generated --device cuda --batch-size 4096    2.4 million nodes, on a GPU
+python -m benchmarks.step --ablate Cora large                          our step without each of its fast paths
 """
 
 import argparse
 from contextlib import ExitStack
+from itertools import product
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -13,6 +15,7 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks.fast_paths import WITHOUT, ablate
 from benchmarks.floor import machine_rates, step_work
 from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
@@ -43,11 +46,21 @@ WORKLOAD = {
 CONTENDERS: dict[str, Any] = {"ours": Stepper, "textbook": TextbookStepper, "stock": StockStepper}
 PHASES = ("sampling", "forward", "backward", "optimiser")
 WARM_UP, ROUNDS = 2, 9
+GENERATED = {"large": (200_000, 2_500_000, 100), "generated": (2_400_000, 62_000_000, 100)}
+ABLATED: dict[str, list[Any]] = {
+    "default": [],
+    "yardstick": [WORKLOAD],
+    "sage": [WORKLOAD, "model.backbone=sage"],
+}
 
 
 def generated(num_nodes: int, num_edges: int, num_features: int) -> GraphStore:
     path = cache_dir("generated") / f"generated-{num_nodes}-{num_edges}-{num_features}"
     return GraphStore(path) if is_store(path) else generate_graph(path, num_nodes, num_edges, num_features)
+
+
+def open_graph(name: str) -> GraphStore:
+    return generated(*GENERATED[name]) if name in GENERATED else open_dataset(DataConfig(name=name))
 
 
 class Contender:
@@ -111,12 +124,27 @@ def floor_seconds(store: GraphStore, config: Config, dtype: torch.dtype, rates: 
     return max(amount / rate for amount, rate in zip(work, rates, strict=True))
 
 
+def print_ablation(datasets: list[str], models: list[str]) -> None:
+    torch.set_num_threads(1)
+    table = Table("graph", "model", "CPU ms", *WITHOUT, title="Times as long without")
+    for dataset, model in product(datasets, models):
+        seconds, ratios = ablate(open_graph(dataset), load_config(*ABLATED[model]))
+        table.add_row(dataset, model, f"{1e3 * seconds:.1f}", *(f"{ratio:.2f}" for ratio in ratios))
+    Console(width=170).print(table)
+    print(f"torch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}, one thread.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="*", default=["Cora", "CiteSeer", "PubMed", "DBLP"])
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--batch-size", type=int, default=512)
+    parser.add_argument("--ablate", action="store_true", help="on the CPU, at each model's own batch size")
+    parser.add_argument("--models", nargs="+", choices=ABLATED, default=list(ABLATED), help="for --ablate")
     arguments = parser.parse_args()
+    if arguments.ablate:
+        print_ablation(arguments.datasets, arguments.models)
+        return
     device, config = arguments.device, load_config(WORKLOAD, {"pretrain.batch_size": arguments.batch_size})
     dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
     rates = in_new_process(machine_rates, device, dtype)
@@ -125,10 +153,7 @@ def main() -> None:
     table = Table("graph", "step", "ms", "seeds/s", "x textbook", "peak MB", *PHASES, "floor ms", "x floor")
     speedups = []
     for dataset in arguments.datasets:
-        is_generated = dataset == "generated"
-        store = (
-            generated(2_400_000, 62_000_000, 100) if is_generated else open_dataset(DataConfig(name=dataset))
-        )
+        store = open_graph(dataset)
         results = measure(names, store, config, device)
         floor = floor_seconds(store, config, dtype, rates)
         speedups.append(results["textbook"]["seconds"] / results["ours"]["seconds"])

@@ -1,6 +1,6 @@
 """`EgoLoader`: the sampler of pre-training, for a PyG model of one's own.
 
-It is here and not in `sampling/` because its batches carry labels, which sampling may not reach.
+It is not part of `sampling/`, because its batches carry labels, which sampling may not reach.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from pgcl_dist.graph.from_hetero import store_from_hetero
 from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.sampling.backends import Adjacency
-from pgcl_dist.sampling.sampler import EgoSampler
+from pgcl_dist.sampling.host import EgoSampler
 
 
 class EgoLoader(NeighborLoader):

@@ -15,8 +15,8 @@ from pgcl_dist.graph.link_ends import LinkEnds
 from pgcl_dist.learner.fitting import head_of
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.ops.jit import parallel_kernel
-from pgcl_dist.ops.kernels import inline
 from pgcl_dist.ops.rows import sample_ids
+from pgcl_dist.ops.simd import inline
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files

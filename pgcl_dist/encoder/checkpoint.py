@@ -1,4 +1,8 @@
-"""What training reports as it goes, and the checkpoint that it resumes from."""
+"""What training reports as it goes, and the checkpoint that it resumes from.
+
+A checkpoint is one safetensors file with the weights, Adam's state and a JSON header. Randomness is a
+function of the step, so there is no state of a generator or loader to keep.
+"""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +17,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.files import atomic_file
 from pgcl_dist.storage.manifests import manifest_text, parse_manifest
 
-# How the loop tells the outside what it does, without knowing who listens.
+FORMAT, VERSION, CHECKPOINT = "checkpoint", 2, "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -30,28 +34,28 @@ class StepRecord:
 
 
 class Observer:
-    """Called on every rank. After a resume, steps since the last checkpoint are reported again."""
+    """Callbacks of the training loop, called on every rank.
+
+    After a resume, the steps since the last checkpoint are reported again.
+    """
 
     def on_steps(self, records: list[StepRecord]) -> None:
+        """These steps have finished since the last call."""
         pass
 
     def on_checkpoint(self, path: Path, step: int) -> None:
         """Rank 0 has written `path`."""
 
 
-# A checkpoint is one safetensors file: weights, Adam's state, and a JSON header.
-#
-# Randomness is a function of the step, so there is no generator or loader state to keep.
-
-FORMAT, VERSION, CHECKPOINT = "checkpoint", 2, "checkpoint.safetensors"
-
-
 @dataclass(frozen=True)
 class Checkpoint:
+    """The last step's record, and the tensors of the weights and of Adam's state by name."""
+
     record: StepRecord
     tensors: dict[str, torch.Tensor]
 
     def restore(self, encoder: Encoder, optimizer: torch.optim.Optimizer) -> None:
+        """Loads the weights into `encoder`, and Adam's state into `optimizer`."""
         self.restore_weights(encoder)
         state = {i: self._under(f"adam.{name}.") for i, (name, _) in enumerate(encoder.named_parameters())}
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
@@ -66,6 +70,7 @@ class Checkpoint:
 def save_checkpoint(
     path: Path, encoder: Encoder, optimizer: torch.optim.Optimizer, record: StepRecord, fingerprint: str
 ) -> None:
+    """Writes the state after `record.step` to `path`, whole or not at all. `fingerprint` is the graph's."""
     tensors = {}
     for name, parameter in encoder.named_parameters():
         tensors[f"model.{name}"] = parameter.detach().cpu()
@@ -77,6 +82,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(path: Path, fingerprint: str) -> Checkpoint:
+    """Reads a checkpoint. Refuses one that is damaged, or was trained on a graph of another `fingerprint`."""
     try:
         with safe_open(path, "pt") as file:
             header = parse_manifest((file.metadata() or {}).get("pgcl", ""), path, FORMAT, VERSION)

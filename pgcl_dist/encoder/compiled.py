@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 
 class CompiledOrEager(nn.Module):
-    """`eager` must give the same for the same item, and its `.grad`s must be None before each step."""
+    """Wraps the module `eager` in `torch.compile` with CUDA graphs, and falls back to it on any error.
+
+    `eager` must give the same output for the same item, and its `.grad`s must be None before each step.
+    """
 
     def __init__(self, eager: nn.Module, device: torch.device) -> None:
         super().__init__()
@@ -35,6 +38,7 @@ class CompiledOrEager(nn.Module):
         return _BothPasses.apply(self, item, *self.eager.parameters())
 
     def attempt(self, compiled: Callable[[], T], eager: Callable[[], T]) -> T:
+        """The result of `compiled`. If that raises, it warns, gives up compiling and calls `eager`."""
         streams = torch.get_device_module(self.device)
         with torch.enable_grad():
             try:

@@ -1,4 +1,8 @@
-"""The frozen encoder's output for every node or graph, computed once and then read from the cache."""
+"""The frozen encoder's output for every node or graph, computed once and then read from the cache.
+
+With seed readouts the whole graph is embedded layer by layer, in a few sparse products. Any other readout
+needs a sampled subgraph for each node.
+"""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -15,7 +19,7 @@ from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.encoder.model import Encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.buffers import release_buffers
+from pgcl_dist.ops.devices import release_buffers
 from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, RowMapper, Rows, as_ids, local_mapper, mapped, read
 from pgcl_dist.sampling.batch import Pooling, Unconnected
@@ -23,9 +27,8 @@ from pgcl_dist.storage.arrays import create_array, open_array, row_chunks
 from pgcl_dist.storage.cache import cache_dir, cached_folder
 from pgcl_dist.storage.checksums import digest
 
-# What a frozen encoder makes of a graph.
-
 NAMES = ("semantic", "contextual")
+KIND, VERSION = "embeddings", 1
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,17 @@ class Embeddings:
     """Stands for the encoder and the graph in the key of any cache derived from these."""
 
 
-# Embeds the whole graph layer by layer: a few sparse products in place of one subgraph a node.
-
-
 def is_layerwise(model: ModelConfig) -> bool:
-    """Only a seed's own row is defined without a subgraph around it."""
+    """Whether to embed layer by layer. Only a seed's own row is defined without a subgraph around it."""
     return model.embedding == "auto" and model.semantic_readout == model.contextual_readout == "seed"
 
 
 def layerwise_rows(encoder: Encoder, store: GraphStore, mapper: RowMapper) -> tuple[LazyRows, LazyRows]:
-    """Semantic and contextual."""
+    """The semantic and contextual embeddings, each `[nodes, channels]`.
+
+    Each layer's input is computed here, through `mapper`. The last layer's rows are computed when they are
+    read.
+    """
     adjacency, num_nodes = Adjacency(store.indptr, store.indices, mapper), store.num_nodes
     layers: PerDevice[Any] = PerDevice(lambda device: deepcopy(encoder).to(device).layers)
     scaler, first_weight = encoder.scaler, encoder.get_parameter("layers.0.weight").detach().numpy()
@@ -55,9 +59,11 @@ def layerwise_rows(encoder: Encoder, store: GraphStore, mapper: RowMapper) -> tu
     def projected(depth: int, h: Rows) -> LazyRows:
         return mapped(lambda rows: rows @ layers()[depth].weight, h)
 
-    def layer(depth: int, z: Rows, graph: _Products | None = None) -> LazyRows:
+    def layer(depth: int, z: Rows, with_edges: bool) -> LazyRows:
+        products = (adjacency.propagate(z), adjacency.neighbor_mean(z, False)) if with_edges else None
+
         def compute(index: Index) -> Tensor:
-            topology = _Alone() if graph is None else _InGraph(graph, index)
+            topology = Unconnected() if products is None else _WholeGraph(adjacency, *products, index)
             return layers()[depth](read(z, index), topology, Pooling("seed"), False, False)[0]
 
         return LazyRows(compute, num_nodes, max(256, 2 * encoder.out_channels))
@@ -66,13 +72,13 @@ def layerwise_rows(encoder: Encoder, store: GraphStore, mapper: RowMapper) -> tu
         return scaler.project(store.x, as_ids(index, num_nodes), first_weight)
 
     first = mapper.collect(LazyRows(project, num_nodes, max(256, store.x.size // num_nodes)))
-    semantic: list[Rows] = [layer(0, first)]
-    contextual: list[Rows] = [layer(0, first, _Products.of(adjacency, first))]
+    semantic: list[Rows] = [layer(0, first, with_edges=False)]
+    contextual: list[Rows] = [layer(0, first, with_edges=True)]
     for depth in range(1, encoder.config.num_layers):
-        semantic.append(layer(depth, projected(depth, semantic[-1])))
+        semantic.append(layer(depth, projected(depth, semantic[-1]), with_edges=False))
         contextual[-1] = mapper.collect(contextual[-1])
         z = mapper.collect(projected(depth, contextual[-1]))
-        contextual.append(layer(depth, z, _Products.of(adjacency, z)))
+        contextual.append(layer(depth, z, with_edges=True))
     contextual[-1] = adjacency.diffuse(contextual[-1], encoder.config.smoothing)
     return _side_by_side(semantic), _side_by_side(contextual)
 
@@ -82,46 +88,30 @@ def _side_by_side(layers: list[Rows]) -> LazyRows:
 
 
 @dataclass(frozen=True)
-class _Products:
-    """Of the adjacency with a layer's input. Only those that the layer reads are ever computed."""
+class _WholeGraph(Unconnected):
+    """The nodes `index` with all their neighbours in the graph.
+
+    The products are those of the layer's whole input, and are computed only if the layer reads them. `h` is
+    always the rows `index` of that input, or their first columns.
+    """
 
     adjacency: Adjacency
     propagated: LazyRows
     means: LazyRows
-
-    @classmethod
-    def of(cls, adjacency: Adjacency, z: Rows) -> "_Products":
-        return cls(adjacency, adjacency.propagate(z), adjacency.neighbor_mean(z, is_weighted=False))
-
-
-class _Alone(Unconnected):
-    def pool(self, h: Tensor, pooling: Pooling) -> Tensor:
-        return h
-
-
-class _InGraph(_Alone):
-    """Some rows of the whole graph. `h` is always those rows of the layer's input, or its first columns."""
-
-    def __init__(self, products: _Products, index: Index) -> None:
-        self.products, self.index = products, index
+    index: Index
 
     def propagate(self, h: Tensor) -> Tensor:
-        return read(self.products.propagated, self.index)
+        return read(self.propagated, self.index)
 
     def aggregate(self, h: Tensor, mean: bool) -> Tensor:
-        means = read(self.products.means, self.index)[:, : h.shape[1]]
-        return (
-            means if mean else means * torch.as_tensor(self.products.adjacency.degrees(self.index))[:, None]
-        )
-
-
-# Every instance's embeddings, in whichever way the encoder allows.
+        means = read(self.means, self.index)[:, : h.shape[1]]
+        return means if mean else means * torch.as_tensor(self.adjacency.degrees(self.index))[:, None]
 
 
 def compute_embeddings(
     frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper, folder: Path | None = None
 ) -> Embeddings:
-    """Into files in `folder`, or else as `mapper` keeps its results."""
+    """Embeds every instance of `store`, past the cache: into files in `folder`, or as `mapper` keeps rows."""
     frozen.check_fits(store)
     paths = [folder and folder / f"{name}.npy" for name in NAMES]
     with mapper.session():
@@ -165,20 +155,17 @@ def _finite(z: torch.Tensor, graph_name: str) -> torch.Tensor:
     return z
 
 
-# Embeddings are computed once per encoder and graph, and then read from the cache.
-
-KIND, VERSION = "embeddings", 1
-
-
 def embed(frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper | None = None) -> Embeddings:
-    def fill(folder: Path) -> None:
+    """The embeddings of every instance of `store`, from the cache. They are computed on first use."""
 
+    def fill(folder: Path) -> None:
         compute_embeddings(frozen, store, mapper or local_mapper(store.num_nodes), folder)
 
     return open_embeddings(cached_folder(KIND, _key(frozen, store), fill))
 
 
 def embeddings_folder(frozen: FrozenEncoder, store: GraphStore) -> Path:
+    """Where the cache keeps what `embed` returns. The folder need not exist."""
     return cache_dir(KIND) / _key(frozen, store)
 
 
@@ -187,5 +174,6 @@ def _key(frozen: FrozenEncoder, store: GraphStore) -> str:
 
 
 def open_embeddings(folder: Path) -> Embeddings:
+    """Maps the embeddings in a folder of the cache into memory."""
     semantic, contextual = (open_array(folder / f"{name}.npy") for name in NAMES)
     return Embeddings(semantic, contextual, folder.name)

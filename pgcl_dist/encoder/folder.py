@@ -13,11 +13,12 @@ ORIGIN_FORMAT, VERSION = "encoder origin", 1
 
 
 def is_encoder(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a folder with an encoder's manifest."""
     return os.path.isfile(Path(path).expanduser() / MANIFEST)  # noqa: PTH113
 
 
 def own_files(folder: Path) -> list[Path]:
-    """Those that we wrote, relative to `folder`, with the manifest last. Users may keep others there."""
+    """The encoder's files, relative to `folder`, with the manifest last. Users may keep others there."""
     paths = folder / WEIGHTS, *sorted((folder / PREPARATION).rglob("*")), folder / ORIGIN, folder / MANIFEST
     return [path.relative_to(folder) for path in paths if path.is_file()]
 
@@ -39,6 +40,7 @@ def write_origin(folder: Path, origin: Origin) -> None:
 
 
 def read_origin(folder: Path) -> Origin:
+    """The origin of the encoder in `folder`; an empty one if none was written."""
     if not (folder / ORIGIN).exists():
         return Origin()
     try:

@@ -28,6 +28,8 @@ _IN_MANIFEST = ("key", "row_order", "graph_name", "graph_fingerprint", "is_graph
 
 @dataclass(frozen=True)
 class FrozenEncoder:
+    """A trained encoder that no longer changes, with its settings and what is known of its graph."""
+
     encoder: Encoder
     config: Config
     graph_name: str
@@ -46,7 +48,7 @@ class FrozenEncoder:
     """The width of each type's features, if the graph had types."""
 
     def check_tuned_on(self, key: str | None, prompt: Path) -> None:
-        """`key` is that of the encoder under which the prompt was tuned."""
+        """Refuses a prompt that was tuned on another encoder. `key` is the encoder's key in that prompt."""
         if key is None or key == self.key:
             return
         found = next((address for address in self.earlier if key[:KEY_IN_NAME] in address), "that one")
@@ -55,6 +57,7 @@ class FrozenEncoder:
         )
 
     def check_fits(self, store: GraphStore) -> None:
+        """Refuses a graph whose features or types differ from those that the encoder was trained on."""
         check_prepared_alike(self.preparation, store)
         if _widths(store) != self.types:
             own, other = (
@@ -73,7 +76,10 @@ class FrozenEncoder:
 
 
 def freeze(encoder: Encoder, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> FrozenEncoder:
-    """`store` is the graph that `encoder` was trained on, which was in `row_order`."""
+    """Moves `encoder` to the CPU, switches its gradients off, and gives it its key.
+
+    `store` is the graph that it was trained on, whose rows were in `row_order`.
+    """
     encoder = encoder.cpu().eval().requires_grad_(False)
     weights = hashlib.sha256(safetensors.torch.save(encoder_tensors(encoder))).hexdigest()
     sampling = config.sampler.model_dump() | {"order": row_order}
@@ -117,6 +123,7 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
 
 
 def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
+    """Reads the encoder that `save_encoder` wrote to `folder`, and checks its weights' checksum."""
     folder = Path(folder).expanduser().resolve()
     manifest = read_manifest(folder / MANIFEST, FORMAT, VERSION)
     try:

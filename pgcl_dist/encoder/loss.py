@@ -1,4 +1,4 @@
-"""NT-Xent (eq. 12 and 15), with this worker's rows scored against all workers' columns."""
+"""The contrastive loss, NT-Xent (eq. 12 and 15), with this worker's rows scored against all workers'."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,10 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.ops.linear import product, transposed_product
-from pgcl_dist.ops.softmax import cross_entropy_, softmax
+from pgcl_dist.ops.dense import cross_entropy_, matmul, softmax, transposed_matmul
 
 BLOCK_LOGITS = 1 << 24
-LIKENESS_TEMPERATURE = 0.2
+SOFT_TARGET_TEMPERATURE = 0.2
 
 
 def nt_xent(
@@ -39,14 +38,14 @@ class _NtXent(torch.autograd.Function):
         grad_columns = columns.new_zeros(columns.shape)
         size = max(1, BLOCK_LOGITS // columns.shape[1])
         for start in range(0, rows.shape[1], size):
-            block, likeness = slice(start, start + size), None
+            block, soft_targets = slice(start, start + size), None
             for view in reversed(range(len(rows))):
-                logits = product(rows[view, block], columns[view].T)
-                if soft_share and likeness is None:
-                    likeness = softmax(logits, temperature / LIKENESS_TEMPERATURE, soft_share)
-                losses[view] += cross_entropy_(logits, offset + start, 1 - soft_share, likeness)
-                grad_rows[view, block] = product(logits, columns[view])
-                grad_columns[view] += transposed_product(logits, rows[view, block])
+                logits = matmul(rows[view, block], columns[view].T)
+                if soft_share and soft_targets is None:
+                    soft_targets = softmax(logits, temperature / SOFT_TARGET_TEMPERATURE, soft_share)
+                losses[view] += cross_entropy_(logits, offset + start, 1 - soft_share, soft_targets)
+                grad_rows[view, block] = matmul(logits, columns[view])
+                grad_columns[view] += transposed_matmul(logits, rows[view, block])
         ctx.save_for_backward(grad_rows, grad_columns)
         return losses
 
@@ -56,11 +55,12 @@ class _NtXent(torch.autograd.Function):
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Some of the channels, and the loss that shapes them."""
+class ChannelGroup:
+    """A slice of the embedding's channels, and the settings of the loss that trains it."""
 
     temperature: float
     soft_share: float = 0.0
+    """The part of a row's target that is spread over the columns that resemble it."""
     walk_share: float = 0.0
     """Of what `soft_share` leaves, the part of the target that goes to a row's partner."""
     channels: slice = field(default_factory=lambda: slice(None))
@@ -70,36 +70,46 @@ def contrastive_losses(
     views: Tensor,
     offset: int,
     batch_size: int,
-    scales: Sequence[Scale],
+    channel_groups: Sequence[ChannelGroup],
     cross_view: bool = False,
     group: dist.ProcessGroup | None = None,
     partners: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """This worker's part of the semantic and contextual loss, and the whole batch's `effective_rank`.
+    """Computes the semantic and the contextual loss, each summed over the channel groups.
 
-    `views` is the encoder's output for rows `offset` onwards of a global batch of `batch_size`, and
-    `partners` are their columns in it. The parts of `group` sum to the means.
+    Args:
+        views: `[4, n, channels]`, the encoder's output for this worker's `n` centres.
+        offset: Where those centres start in the global batch.
+        batch_size: The size of the global batch.
+        channel_groups: Which channels are trained, and how.
+        cross_view: Whether the contextual view is the anchor of both losses.
+        group: The workers that share the batch.
+        partners: `[n]`, the position of each centre's walk partner in the global batch.
+
+    Returns:
+        This worker's share of the two losses, `[2]`, and the global batch's `effective_rank`. The shares of
+        all workers add up to the mean losses.
     """
-    units = [F.normalize(views[..., scale.channels].float(), dim=-1) for scale in scales]
+    units = [F.normalize(views[..., part.channels].float(), dim=-1) for part in channel_groups]
     rows, columns = (units[0] if len(units) == 1 else torch.cat(units, dim=-1)).chunk(2)
     if cross_view:
         rows = rows[1:].expand_as(rows)
     if group is not None:
         columns = _GatherShares.apply(columns.transpose(0, 1), batch_size, group).transpose(0, 1)
     losses = rows.new_zeros(len(rows))
-    for scale in scales:
-        anchors, others = rows[..., scale.channels], columns[..., scale.channels].contiguous()
-        losses = losses + nt_xent(anchors, others, offset, scale.temperature, scale.soft_share)
+    for part in channel_groups:
+        anchors, others = rows[..., part.channels], columns[..., part.channels].contiguous()
+        losses = losses + nt_xent(anchors, others, offset, part.temperature, part.soft_share)
         if partners is not None:
             # Cross-entropy is linear in its target, so moving a share of that only trades two logits.
             gaps = others[:, offset : offset + len(partners)] - others.index_select(1, partners)
-            moved = (1 - scale.soft_share) * scale.walk_share / scale.temperature
+            moved = (1 - part.soft_share) * part.walk_share / part.temperature
             losses = losses + moved * (anchors * gaps).sum((1, 2))
-    return losses / batch_size, effective_rank(columns[1, :, scales[-1].channels].detach())
+    return losses / batch_size, effective_rank(columns[1, :, channel_groups[-1].channels].detach())
 
 
 def effective_rank(z: Tensor) -> Tensor:
-    """How many directions the rows spread over: the participation ratio of their covariance."""
+    """How many directions the rows of `z` spread over: the participation ratio of their covariance."""
     centred = z - z.mean(0)
     covariance = centred.T @ centred
     return covariance.trace().square() / covariance.square().sum().clamp_min(1e-30)

@@ -1,28 +1,33 @@
-"""The GNN: its layers, and one pass over both views and their augmentations (eq. 5, 10, 11, 14)."""
+"""The GNN encoder: its layers, and its one forward pass over both views and their augmentations.
+
+The layers do their message passing through a `Topology`, so the same code runs on sparse batches, on a GPU's
+dense tiles and on the whole graph. Equation numbers are the paper's; docs/method.md lists them.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pgcl_dist.config import ModelConfig
-from pgcl_dist.ops.linear import linear
+from pgcl_dist.ops.dense import linear
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import ACTIVATIONS, Batch, Pooling, Topology
 from pgcl_dist.sampling.sparse_batch import SparseBatch
 
-# Message-passing layers, split after their first weights.
-#
-# Each starts with a linear map, which commutes with aggregation. The encoder applies it, so that the first
-# layer's is computed once per distinct node; a layer receives the product `z`.
-
 
 class Linear(nn.Linear):
+    """`nn.Linear`, on our matrix product."""
+
     def forward(self, h: Tensor) -> Tensor:
         return (linear(h.flatten(0, -2), self.weight.T) + self.bias).unflatten(0, h.shape[:-1])
 
 
 class Layer(nn.Module):
-    """Returns its rows `h` and their readout."""
+    """A message-passing layer (eq. 1 and 2), less its first linear map.
+
+    That map commutes with aggregation, so the encoder applies `weight` itself, and in the first layer only
+    once for each distinct node.
+    """
 
     num_weights = 1
 
@@ -36,16 +41,22 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def combine(self, z: Tensor, topology: Topology) -> Tensor:
+        """The layer's output before its activation, `[rows, out_channels]`."""
         raise NotImplementedError
 
     def forward(
         self, z: Tensor, topology: Topology, pooling: Pooling, is_first: bool, is_last: bool
     ) -> tuple[Tensor, Tensor]:
+        """From `z`, the input times `weight`, to the rows `[rows, out_channels]` and their readout
+        `[subgraphs, out_channels]`.
+        """
         h = ACTIVATIONS[self.activation](self.combine(topology.expand(z) if is_first else z, topology))
         return h, topology.pool(h, pooling)
 
 
 class GCNLayer(Layer):
+    """`activation(Â z + bias)`, which a topology may fuse with the readout."""
+
     def forward(
         self, z: Tensor, topology: Topology, pooling: Pooling, is_first: bool, is_last: bool
     ) -> tuple[Tensor, Tensor]:
@@ -76,10 +87,13 @@ class SAGELayer(Layer):
 LAYERS: dict[str, type[Layer]] = {"gcn": GCNLayer, "gin": GINLayer, "sage": SAGELayer}
 
 
-# One GNN for both views and their augmentations, in one pass (eq. 5, 10, 11, 14).
-
-
 class Encoder(nn.Module):
+    """One GNN for the semantic view, which has no edges (eq. 10), and the contextual view (eq. 14).
+
+    It keeps the `scaler` that its input goes through. An embedding has `out_channels` channels: the readouts
+    of all layers side by side.
+    """
+
     def __init__(self, config: ModelConfig, scaler: FeatureScaler) -> None:
         super().__init__()
         self.config, self.scaler = config, scaler
@@ -94,9 +108,10 @@ class Encoder(nn.Module):
             self.head = nn.Sequential(Linear(self.out_channels, hidden), nn.ELU(), Linear(hidden, hidden))
 
     def forward(self, batch: Batch) -> Tensor:
-        """`[views, subgraphs, channels]`: semantic and contextual.
+        """Returns `[2, subgraphs, channels]`: the semantic and the contextual view.
 
-        An augmented batch adds the augmentation of each, and all four go through the projection head.
+        An augmented batch gives `[4, subgraphs, channels]`. The last two are the augmentations of the first
+        two, and all four go through the projection head (eq. 11).
         """
         config = self.config
         seeds_only = config.semantic_readout == "seed"
@@ -137,12 +152,13 @@ def new_encoder(config: ModelConfig, scaler: FeatureScaler, seed: int) -> Encode
 
 
 def encoder_tensors(encoder: Encoder) -> dict[str, Tensor]:
-    """All that `encoder_from_tensors` needs besides the config."""
+    """The weights and the scaler by name: all that `encoder_from_tensors` needs besides the config."""
     scaler = {f"scaler.{name}": torch.tensor(np.array(value)) for name, value in vars(encoder.scaler).items()}
     return {**{name: value.detach().cpu() for name, value in encoder.state_dict().items()}, **scaler}
 
 
 def encoder_from_tensors(config: ModelConfig, tensors: dict[str, Tensor]) -> Encoder:
+    """Rebuilds the encoder that `encoder_tensors` was given."""
     weights = dict(tensors)
     shift, scale, unit_rows = (weights.pop(f"scaler.{name}") for name in ("shift", "scale", "unit_rows"))
     encoder = new_encoder(config, FeatureScaler(shift.numpy(), scale.numpy(), bool(unit_rows)), seed=0)

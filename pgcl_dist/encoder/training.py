@@ -1,4 +1,4 @@
-"""Pre-training: one step, and the loop that serves local, distributed and resumed runs."""
+"""Pre-training: one optimiser step, and the loop that serves local, distributed and resumed runs."""
 
 import signal
 import threading
@@ -24,23 +24,20 @@ from pgcl_dist.config.settings import Scaling
 from pgcl_dist.console import progress, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint, save_checkpoint
 from pgcl_dist.encoder.compiled import CompiledOrEager
-from pgcl_dist.encoder.loss import Scale, contrastive_losses, share_of
+from pgcl_dist.encoder.loss import ChannelGroup, contrastive_losses, share_of
 from pgcl_dist.encoder.model import Encoder, new_encoder
 from pgcl_dist.encoder.sampled import SamplingEncoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.buffers import release_buffers
-from pgcl_dist.ops.devices import explain_out_of_memory
+from pgcl_dist.ops.devices import explain_out_of_memory, release_buffers
 from pgcl_dist.ops.randomness import centres_of_step, step_keys, walk_key
 from pgcl_dist.ops.rows import FIT_ROWS, sample_ids
 from pgcl_dist.ops.scaling import FeatureScaler
-from pgcl_dist.sampling.batch import Augmentation, Request, upload
-from pgcl_dist.sampling.walk_pairs import with_walk_ends
-
-# One optimiser step of pre-training (eq. 16), alone or as one rank of several.
+from pgcl_dist.sampling.batch import Augmentation, Request, add_walk_partners, upload
 
 # Compiling takes in the order of a minute. An estimate: it has not been measured on a GPU.
 COMPILE_ABOVE_SEEDS = 4_000_000
+READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
 
 
 def _dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -50,22 +47,34 @@ def _dtype(precision: str, device: torch.device) -> torch.dtype:
     return getattr(torch, precision)
 
 
-def scales_of(config: Config, width: int) -> list[Scale]:
-    """Soft and walk positives draw a community together. The fine channels have little of either."""
+def channel_groups(config: Config, width: int) -> list[ChannelGroup]:
+    """Splits `width` channels into the coarse group and, if there is one, the fine group.
+
+    Soft and walk positives draw a community together. The fine channels have little of either.
+    """
     settings, walks = config.pretrain, walk_share(config)
     coarse, *fine = channels_by_scale(width, fine_share(config))
     return [
-        Scale(settings.temperature, settings.soft_positives, walks, coarse),
-        *(Scale(settings.fine_temperature, 0.0, walks / 2, channels) for channels in fine),
+        ChannelGroup(settings.temperature, settings.soft_positives, walks, coarse),
+        *(ChannelGroup(settings.fine_temperature, 0.0, walks / 2, channels) for channels in fine),
     ]
 
 
 class StepInput(NamedTuple):
+    """What one step reads: an item of `SamplingEncoder.inputs`, and each centre's walk partner, `[n]`."""
+
     batch: Any
     partners: Tensor | None = None
 
 
 class Stepper:
+    """Takes optimiser steps on `encoder` (eq. 16), alone or as one rank of `group`.
+
+    Example:
+        >>> stepper = Stepper(encoder, store, config, torch.device("cpu"))
+        >>> losses = [stepper(item) for item in stepper.inputs(range(100))]
+    """
+
     def __init__(
         self,
         encoder: Encoder,
@@ -81,7 +90,7 @@ class Stepper:
         self.batch_size = min(settings.batch_size, store.num_instances)
         self.share = share_of(self.rank, self.world_size, self.batch_size)
 
-        self.scales = scales_of(config, encoder.out_channels)
+        self.channel_groups = channel_groups(config, encoder.out_channels)
 
         augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
         dtype = _dtype(settings.precision, device)
@@ -103,15 +112,16 @@ class Stepper:
         )
 
     def draw(self, step: int) -> tuple[Request, np.ndarray | None]:
-        """This rank's share of a step's batch, and the columns of its rows' partners, if they have any."""
+        """This rank's centres and keys for `step`, and their walk partners' positions in the batch."""
         seed, own = self.config.seed, slice(self.share.start, self.share.stop)
         centres, partners = centres_of_step(seed, step, self.store.num_instances, self.batch_size), None
-        if self.scales[0].walk_share:
-            centres, of_all = with_walk_ends(self.store, centres, walk_key(seed, step))
+        if self.channel_groups[0].walk_share:
+            centres, of_all = add_walk_partners(self.store, centres, walk_key(seed, step))
             partners = of_all[own]
         return Request(centres[own], step_keys(seed, step)), partners
 
     def inputs(self, steps: range) -> Iterator[StepInput]:
+        """The input of each of `steps`, sampled ahead of its use."""
         ahead, behind = tee(map(self.draw, steps))
         for batch, (_, partners) in zip(
             self.encoder.inputs(request for request, _ in ahead), behind, strict=True
@@ -121,14 +131,17 @@ class Stepper:
             )
 
     def forward(self, item: StepInput) -> Tensor:
-        """Begins a step. Returns this rank's part of the figures of a `StepRecord`, the total loss first."""
+        """Clears the gradients, and returns this rank's share of four figures.
+
+        They are the total, semantic and contextual loss, and the effective rank.
+        """
         self.optimizer.zero_grad()  # first, since a captured step writes over the last one's gradients
         settings = self.config.pretrain
         losses, rank = contrastive_losses(
             self.model(item.batch),
             self.share.start,
             self.batch_size,
-            self.scales,
+            self.channel_groups,
             settings.cross_view,
             self.group,
             item.partners,
@@ -137,6 +150,7 @@ class Stepper:
         return torch.stack([total, *losses, rank / self.world_size])
 
     def backward(self, losses: Tensor) -> None:
+        """Computes the gradients of the total loss in what `forward` returned."""
         (losses[0] * self.world_size).backward()  # DDP averages the ranks' gradients, and we need their sum
 
     def __call__(self, item: StepInput) -> Tensor:
@@ -146,13 +160,10 @@ class Stepper:
         return losses.detach()
 
 
-# The pre-training loop. The same one serves local, distributed and resumed runs.
-
-READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
-
-
 @dataclass(frozen=True)
 class TrainResult:
+    """The encoder after `steps` steps in all, and how this call went."""
+
     encoder: Encoder
     steps: int
     loss: float | None
@@ -170,9 +181,15 @@ def train(
     observer: Observer | None = None,
     group: dist.ProcessGroup | None = None,
 ) -> TrainResult:
-    """Train up to `pretrain.steps`, from the checkpoint in `folder` if there is one.
+    """Pre-trains an encoder on `store` up to `pretrain.steps`.
 
-    The ranks of `group` share each batch. Without one it trains alone, whatever groups this process is in.
+    Args:
+        store: The graph, or the set of graphs.
+        config: The settings, with the graph's defaults filled in.
+        folder: Where the checkpoint is kept. If it holds one, training resumes from there.
+        device: Where the steps run.
+        observer: Is told of losses and checkpoints.
+        group: The ranks that share each batch. Unset: this process trains alone, whatever its groups.
     """
     settings, observer = config.pretrain, observer or Observer()
     if settings.steps and store.num_instances < 2:
@@ -227,6 +244,7 @@ def train(
 
 
 def untrained_encoder(store: GraphStore, config: Config) -> Encoder:
+    """The encoder at step 0: its initial weights, and a scaler fitted to the features of `store`."""
     return new_encoder(config.model, _scaler_of(store, config.model.feature_scaling), config.seed)
 
 

@@ -1,32 +1,37 @@
-"""Which GPUs torch can use, how much memory they have free, and what to say when it runs out."""
+"""Devices and their memory: which GPUs torch can use, what they have free, and the CPU's reused buffers."""
 
 import shutil
+import weakref
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import takewhile
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 
-# Which of this machine's cards torch can run on, why none, and what to do when memory runs out.
+_MIN_VALUES, _LINE = 1 << 16, 16  # floats in a block worth keeping, and in a cache line
+_free: dict[int, list[np.ndarray]] = defaultdict(list)
 
 
 def usable_gpus() -> int:
-    """The cards from `cuda:0` on that torch runs on. `device_count` also counts those that it only sees."""
+    """How many GPUs from `cuda:0` on torch can run on. `device_count` also counts those that it only sees."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return len(list(takewhile(_has_kernels_for, range(count))))
 
 
 def has_gpu() -> bool:
-    """Usable or not. A build without CUDA counts none, but the driver's own tool gives them away."""
+    """Whether there is a GPU, usable or not. A torch without CUDA counts none, but `nvidia-smi` tells."""
     return torch.cuda.device_count() > 0 or shutil.which("nvidia-smi") is not None
 
 
 def why_no_gpu() -> str | None:
-    """None if a card is usable."""
+    """The reason that torch can use no GPU, as part of a sentence; None if it can use one."""
     if usable_gpus():
         return None
     build = f"torch {torch.__version__}"
@@ -44,17 +49,17 @@ def why_no_gpu() -> str | None:
 
 @cache  # so that it is said once
 def fall_back_to_cpu(setting: str, reason: str) -> None:
-    """`device=auto` says why it takes the CPU, and `device=cuda` is refused."""
+    """Says why the CPU is used if the device `setting` is `auto`, and raises an error if it is `cuda`."""
     if setting == "cuda":
         raise PGCLError(f"device=cuda, but {reason}. Set device=cpu or auto to go without.")
     say(f"Running on the CPU: {reason}.")
 
 
-def _has_kernels_for(card: int) -> bool:
-    """Machine code serves its own generation of cards, and PTX all later ones too."""
+def _has_kernels_for(gpu: int) -> bool:
+    """Machine code serves its own generation of GPUs, and PTX all later ones too."""
     if torch.version.hip:
         return True
-    generation = torch.cuda.get_device_capability(card)[0]
+    generation = torch.cuda.get_device_capability(gpu)[0]
     targets = (name.rstrip("af").split("_") for name in torch.cuda.get_arch_list())  # sm_90a, compute_120
     return any(
         int(version[:-1]) == generation or (kind == "compute" and int(version[:-1]) < generation)
@@ -64,6 +69,7 @@ def _has_kernels_for(card: int) -> bool:
 
 @contextmanager
 def explain_out_of_memory(settings: str) -> Iterator[None]:
+    """Turns running out of memory in the block into an error that names the `settings` to lower."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -73,10 +79,32 @@ def explain_out_of_memory(settings: str) -> Iterator[None]:
         raise
 
 
-# How much of a card's memory this process can still use.
-
-
 def free_bytes(device: torch.device) -> int:
-    """The driver counts the blocks that torch has freed, but keeps for reuse, as taken."""
+    """The GPU memory that this process can still use, with the blocks that torch keeps for reuse."""
     kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + kept
+
+
+def empty_rows(num_rows: int, width: int) -> Tensor:
+    """An uninitialised float32 `[num_rows, width]` on the CPU, whose memory is reused once no tensor has it.
+
+    The C allocator would hand so large a block back to the system, and each step would fault it in again.
+    """
+    size = num_rows * width
+    if size < _MIN_VALUES:
+        return torch.empty(num_rows, width, dtype=torch.float32)
+    capacity = 1 << (size - 1).bit_length()
+    blocks = _free[capacity]
+    try:
+        block = blocks.pop()
+    except IndexError:
+        block = np.empty(capacity + _LINE, np.float32)
+    start = -(block.ctypes.data // block.itemsize) % _LINE
+    rows = block[start : start + size].reshape(num_rows, width)
+    weakref.finalize(rows, blocks.append, block)
+    return torch.from_numpy(rows)
+
+
+def release_buffers() -> None:
+    """Frees the memory that `empty_rows` keeps for reuse."""
+    _free.clear()

@@ -1,4 +1,4 @@
-"""The CPU kernels as differentiable functions, and the sparse product that other devices use instead."""
+"""The kernels of `ops.kernels` as differentiable functions, and the sparse product of every device."""
 
 from typing import Any, NamedTuple
 
@@ -9,22 +9,28 @@ from torch import Tensor
 from torch.autograd import Function
 
 from pgcl_dist.ops import kernels
-from pgcl_dist.ops.buffers import empty_rows
+from pgcl_dist.ops.devices import empty_rows
 
 
 class Csr(NamedTuple):
+    """A sparse matrix in compressed rows: int64 `indptr` and `indices`, and float32 `weights`."""
+
     indptr: Tensor
     indices: Tensor
     weights: Tensor
 
 
-def has_kernels(h: Tensor) -> bool:
+def uses_cpu_kernels(h: Tensor) -> bool:
+    """Whether our kernels can take `h`: it is float32, on the CPU, and outside autocast."""
     return h.device.type == "cpu" and h.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def multiply(matrix: Csr, h: Tensor, transpose: Csr | None = None) -> Tensor:
-    """`matrix @ h`. The CPU kernel needs the transpose for its gradient."""
-    if transpose is not None and has_kernels(h):
+    """`matrix @ h`, for `[m, n]` and `[n, channels]`, with gradients for `h`.
+
+    The CPU's kernel needs the `transpose` for those. Without it, and on a GPU, torch does the work.
+    """
+    if transpose is not None and uses_cpu_kernels(h):
         return _Multiply.apply(h, matrix, transpose)
     indptr, indices, weights = matrix
     return F.embedding_bag(
@@ -33,6 +39,7 @@ def multiply(matrix: Csr, h: Tensor, transpose: Csr | None = None) -> Tensor:
 
 
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
+    """The tensors as contiguous NumPy arrays, for a kernel. Those that are contiguous share their memory."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
@@ -61,18 +68,21 @@ class _Multiply(Function):
 
 
 class Subgraphs(NamedTuple):
-    """What `Convolve` runs on."""
+    """What `FusedGCN` runs on."""
 
     ptr: Tensor
     adjacency: Csr
     pool_weights: Tensor
     slot_node: Tensor | None
-    """In the first layer `z` has a row per distinct node: this finds it; `collect` sums gradients back."""
-    collect: Csr | None
+    """In the first layer `z` has a row per distinct node: this finds it; `node_slots` sums gradients back."""
+    node_slots: Csr | None
 
 
-class Convolve(Function):
-    """`h = activation(Â z + bias)` and its weighted sum over each subgraph."""
+class FusedGCN(Function):
+    """Returns `h = activation(Â z + bias)`, `[slots, channels]`, and its weighted sum over each subgraph.
+
+    Without `keep_rows`, `h` is not stored and comes back empty.
+    """
 
     @staticmethod
     def forward(
@@ -92,15 +102,21 @@ class Convolve(Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
-        ptr, adjacency, pool_weights, _, collect = ctx.subgraphs
+        ptr, adjacency, pool_weights, _, node_slots = ctx.subgraphs
         grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(grad_pooled.shape)
         outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
         kernels.convolve_backward(*arrays(ptr, *adjacency, pool_weights, h), ctx.code, *outputs)
-        return grad_z if collect is None else _product(collect, grad_z), grad_bias.sum(0), None, None, None
+        return (
+            grad_z if node_slots is None else _product(node_slots, grad_z),
+            grad_bias.sum(0),
+            None,
+            None,
+            None,
+        )
 
 
-class Activate(Function):
-    """`Convolve` without edges, on distinct nodes: `h = activation(z + bias)`, and `pool @ h`."""
+class FusedActivation(Function):
+    """`FusedGCN` without edges, on distinct nodes: `h = activation(z + bias)`, and `pool @ h`."""
 
     @staticmethod
     def forward(
@@ -122,7 +138,7 @@ class Activate(Function):
         return grad_z, grad_bias.sum(0), None, None, None
 
 
-class Project(Function):
+class SparseLinear(Function):
     """Sparse `x @ weight`, and the same for the first `masked_rows` with only the `kept` columns."""
 
     @staticmethod

@@ -1,23 +1,21 @@
-"""CPU kernels of the fused pass. Each output is summed by one thread in a fixed order, so results repeat."""
+"""The CPU's kernels for a sparse batch, which `ops.fused` calls. They write into their last arguments.
+
+Each output is summed by one thread in a fixed order, so results repeat. `code` is one of `ACTIVATION_CODES`.
+"""
 
 from typing import Any
 
 import numpy as np
 from numba import prange
-from numba.extending import register_jitable
 
 from pgcl_dist.ops.jit import parallel_kernel
-from pgcl_dist.ops.simd import LANES, add_scaled, load, store, where_above, zeros
+from pgcl_dist.ops.simd import LANES, add_scaled, at, inline, load, signed, store, where_above, zeros
 
 Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR
 
 ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
 _RELU, _TANH, _ELU = 1, 2, 3
 _BLOCK = 64  # rows whose bias gradients one thread sums
-at = np.uint64  # an unsigned index spares numba its check for negative ones
-signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
-
-inline = register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
 
 
 @inline
@@ -29,7 +27,7 @@ def _tanh_fraction(y: Any) -> tuple[Any, Any]:
 
 
 @inline
-def activated(x: Any, code: int) -> Any:
+def apply_activation(x: Any, code: int) -> Any:
     """Within float32 rounding, in arithmetic that stays in vector registers, as a call to libm would not."""
     if code == _RELU:
         return where_above(0, x, 0, x)
@@ -43,7 +41,7 @@ def activated(x: Any, code: int) -> Any:
 
 
 @inline
-def chained(grad: Any, h: Any, code: int) -> Any:
+def activation_gradient(grad: Any, h: Any, code: int) -> Any:
     """`grad` times the activation's slope, which its output `h` gives."""
     if code == _RELU:
         return grad * where_above(h, 0, 1, 0)
@@ -77,6 +75,7 @@ def _load_if_any(source: np.ndarray, row: Any, c: int) -> Any:
 def multiply(
     indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
 ) -> None:
+    """`out = matrix @ h`."""
     for row in prange(len(out)):
         for c in range(0, out.shape[1], LANES):
             store(out, row, c, sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
@@ -86,6 +85,7 @@ def multiply(
 def multiply_vector(
     indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, vector: np.ndarray, out: np.ndarray
 ) -> None:
+    """`out = matrix @ vector`."""
     for row in prange(len(out)):
         total, entry = np.float32(0), at(indptr[row])
         while entry < at(indptr[row + 1]):
@@ -111,7 +111,9 @@ def convolve(
     for subgraph in prange(len(pooled)):
         for slot in range(ptr[subgraph], ptr[subgraph + 1]):
             for c in range(0, h.shape[1], LANES):
-                lanes = activated(sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0), code)
+                lanes = apply_activation(
+                    sum_rows(load(bias, 0, c), (indptr, z_rows, weights), slot, z, c, 0), code
+                )
                 add_to(pooled, subgraph, c, pool_weights[slot] * lanes)
                 if len(h):
                     store(h, slot, c, lanes)
@@ -140,7 +142,7 @@ def convolve_backward(
             for c in range(0, h.shape[1], LANES):
                 from_pool = load(grad_pooled, subgraph, c)
                 grad = add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool)
-                grad = chained(grad, load(h, slot, c), code)
+                grad = activation_gradient(grad, load(h, slot, c), code)
                 store(inner, row, c, grad)
                 add_to(grad_bias, subgraph, c, grad)
         for slot in range(first, last):
@@ -150,9 +152,10 @@ def convolve_backward(
 
 @parallel_kernel
 def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
+    """`h = activation(z + bias)`."""
     for row in prange(len(z)):
         for c in range(0, z.shape[1], LANES):
-            store(h, row, c, activated(load(z, row, c) + load(bias, 0, c), code))
+            store(h, row, c, apply_activation(load(z, row, c) + load(bias, 0, c), code))
 
 
 def num_blocks(num_rows: int) -> int:
@@ -177,7 +180,7 @@ def activate_backward(
             for c in range(0, h.shape[1], LANES):
                 own = _load_if_any(grad_h, node, c)
                 grad = sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0)
-                grad = chained(grad, load(h, node, c), code)
+                grad = activation_gradient(grad, load(h, node, c), code)
                 store(grad_z, node, c, grad)
                 add_to(grad_bias, block, c, grad)
 

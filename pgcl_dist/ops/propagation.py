@@ -6,26 +6,27 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-import torch.nn.functional as F
-from llvmlite import ir
-from numba import prange, types
-from numba.extending import register_jitable
+from numba import prange
 from torch import Tensor
 
 from pgcl_dist.console import progress
 from pgcl_dist.ops.devices import free_bytes
+from pgcl_dist.ops.fused import Csr, multiply
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, RowMapper, Rows, as_ids, mapped
-from pgcl_dist.ops.simd import intrinsic, prefetch
+from pgcl_dist.ops.simd import add_row, prefetch
 from pgcl_dist.storage.arrays import row_chunks
 
 MEMORY_SHARE = 0.5  # of a GPU's free memory, for the matrix that a product reads
-_LANES, _SIGN_AND_VALUE = 16, -0x70002000  # the bits 0x8FFFE000, where a float16's lie in a float32
 _AHEAD, _BLOCK = 16, 64  # neighbours whose rows are on their way to the cache; rows that a thread takes
 
 
 class Adjacency:
-    """Symmetric CSR without self-loops. What a product reads is collected first; its result is lazy."""
+    """A graph's symmetric CSR without self-loops, and its products with `h`, `[nodes, channels]`.
+
+    A product first has `mapper` compute all of `h`. Its result has the shape and type of `h`, and its rows
+    are computed when they are read.
+    """
 
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, mapper: RowMapper | None = None) -> None:
         self.indptr, self.indices, self.mapper = indptr, indices, mapper or RowMapper()
@@ -36,6 +37,7 @@ class Adjacency:
         return (1 / np.sqrt(np.diff(self.indptr) + 1)).astype(np.float32)
 
     def degrees(self, nodes: Index) -> np.ndarray:
+        """How many neighbours each of `nodes` has."""
         return self.indptr[1:][nodes] - self.indptr[:-1][nodes]
 
     def propagate(self, h: Rows) -> LazyRows:
@@ -76,25 +78,21 @@ class Adjacency:
         return out
 
     def _upload(self, h: np.ndarray, is_weighted: bool, device: torch.device) -> tuple[Tensor, Tensor] | None:
-        """The weights as a column, and `h` times them."""
+        """Each node's weight, and `h`. None if the product is left to the CPU."""
         if not multiplies_on(device, 4 * h.size):
             return None
-        scale = torch.tensor(self.scale if is_weighted else np.ones_like(self.scale), device=device)[:, None]
-        scaled = torch.empty(h.shape, device=device)
+        uploaded = torch.empty(h.shape, device=device)
         for part in row_chunks(*h.shape):
-            scaled[part] = torch.tensor(h[part], device=device) * scale[part]
-        return scale, scaled
+            uploaded[part] = torch.tensor(h[part], device=device)
+        return torch.tensor(self.scale if is_weighted else np.ones_like(self.scale), device=device), uploaded
 
-    def _on_device(self, scale: Tensor, scaled: Tensor, nodes: slice, with_self: bool) -> Tensor:
+    def _on_device(self, scale: Tensor, h: Tensor, nodes: slice, with_self: bool) -> Tensor:
         bounds = self.indptr[nodes.start : nodes.stop + 1]
-        neighbors, offsets = (
-            torch.tensor(self.indices[bounds[0] : bounds[-1]]).long(),
-            torch.tensor(bounds - bounds[0]),
-        )
-        sums = partial(F.embedding_bag, neighbors, offsets=offsets, mode="sum", include_last_offset=True)
+        neighbors = torch.tensor(self.indices[bounds[0] : bounds[-1]]).long()
+        rows, own = Csr(torch.tensor(bounds - bounds[0]), neighbors, scale[neighbors]), scale[nodes, None]
         if with_self:
-            return scale[nodes] * (sums(scaled) + scaled[nodes])
-        return sums(scaled) / sums(scale).clamp_min(1e-30)
+            return own * (multiply(rows, h) + own * h[nodes])
+        return multiply(rows, h) / multiply(rows, h.new_ones(len(h), 1)).clamp_min(1e-30)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Adjacency, (self.indptr, self.indices)
@@ -120,50 +118,6 @@ def _for_kernel(h: np.ndarray) -> np.ndarray:
     return view
 
 
-def _adding(lanes: int) -> Any:
-    """An instruction for kernels: `sums[column:][:lanes] += weight * values[start + column:][:lanes]`.
-
-    `values` are float32, or the bits of finite float16. LLVM would not vectorise so short a loop.
-    """
-    floats, words = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(ir.IntType(32), lanes)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, values = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1)
-        )
-        start, column, weight = arguments[2:]
-        target = builder.bitcast(builder.gep(sums, [column]), floats.as_pointer())
-        source = builder.gep(values, [builder.add(start, column)])
-        term = builder.load(
-            builder.bitcast(source, ir.VectorType(values.type.pointee, lanes).as_pointer()), align=2
-        )
-        if term.type != floats:
-            bits = builder.and_(builder.shl(builder.sext(term, words), words(13)), words(_SIGN_AND_VALUE))
-            term = builder.fmul(
-                builder.bitcast(bits, floats), floats(2.0**112)
-            )  # the exponents' biases differ
-        weights = builder.insert_element(floats(None), weight, ir.IntType(32)(0))
-        term = builder.fmul(builder.shuffle_vector(weights, weights, words(None)), term, flags=["contract"])
-        builder.store(builder.fadd(builder.load(target, align=4), term, flags=["contract"]), target, align=4)
-
-    def typed(typing_context: Any, sums: Any, values: Any, start: Any, column: Any, weight: Any) -> Any:
-        return types.void(sums, values, types.intp, types.intp, types.float32), generate
-
-    return intrinsic(typed)
-
-
-_add_many, _add_one = _adding(_LANES), _adding(1)
-
-
-@register_jitable(forceinline=True, _nrt=False)
-def _add_row(sums: np.ndarray, values: np.ndarray, node: Any, weight: Any) -> None:
-    width = len(sums)
-    for column in range(0, width - _LANES + 1, _LANES):
-        _add_many(sums, values, node * width, column, weight)
-    for column in range(width - width % _LANES, width):
-        _add_one(sums, values, node * width, column, weight)
-
-
 @parallel_kernel
 def _weighted_sums(
     indptr: np.ndarray,
@@ -182,7 +136,7 @@ def _weighted_sums(
             node, total, sums = nodes[row], np.float32(0), out[row]
             own = scale[node] if with_self else np.float32(0)
             sums[:] = 0
-            _add_row(sums, values, node, own)
+            add_row(sums, values, node, own)
             for entry in range(indptr[node], indptr[node + 1]):
                 later = np.int64(indices[min(entry + _AHEAD, len(indices) - 1)])
                 prefetch(scale, later)
@@ -191,7 +145,7 @@ def _weighted_sums(
                 neighbor = np.int64(indices[entry])
                 weight = scale[neighbor] if len(scale) else np.float32(1)
                 total += weight
-                _add_row(sums, values, neighbor, weight)
+                add_row(sums, values, neighbor, weight)
             factor = own if with_self else np.float32(1) / max(total, np.float32(1e-30))
             for column in range(width):
                 sums[column] *= factor
@@ -204,4 +158,4 @@ def _add_rows(
     values = h.reshape(-1)
     for row in prange(len(out)):
         for entry in range(indptr[row], indptr[row + 1]):
-            _add_row(out[row], values, indices[entry], weights[entry])
+            add_row(out[row], values, indices[entry], weights[entry])

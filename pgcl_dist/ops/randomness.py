@@ -41,10 +41,12 @@ def survives(key: Any, threshold: int) -> Any:
 
 @register_jitable
 def edge_key(centre_key: Any, smaller: Any, larger: Any) -> Any:
+    """The key of the edge between two nodes, within the subgraph of one centre."""
     return mix(centre_key, (smaller << 32) | larger)
 
 
 def to_threshold(chance: float) -> int:
+    """A probability as the integer that `survives` takes."""
     return int(chance * 2**_CHANCE_BITS)
 
 
@@ -54,6 +56,8 @@ def _derive(seed: int, counter: int, purpose: int) -> int:
 
 
 class StepKeys(NamedTuple):
+    """The keys of one step's three kinds of draws: neighbours, dropped edges and masked columns."""
+
     neighbors: int
     edges: int
     columns: int
@@ -64,6 +68,7 @@ def step_keys(seed: int, step: int) -> StepKeys:
 
 
 def walk_key(seed: int, step: int) -> int:
+    """The key of one step's random walks."""
     return _derive(seed, step, 4)
 
 
@@ -74,7 +79,7 @@ def embedding_keys() -> StepKeys:
 
 @kernel
 def kept_columns(key: int, num_features: int, threshold: int) -> np.ndarray:
-    """The feature mask of eq. 9: one for the whole batch."""
+    """The feature mask of eq. 9 for a whole batch: `[num_features]`, true where a column is kept."""
     kept = np.empty(num_features, np.bool_)
     for column in range(num_features):
         kept[column] = survives(mix(key, column), threshold)
@@ -82,7 +87,10 @@ def kept_columns(key: int, num_features: int, threshold: int) -> np.ndarray:
 
 
 def centres_of_step(seed: int, step: int, num_instances: int, batch_size: int) -> np.ndarray:
-    """Each epoch walks a fresh permutation and skips its remainder, so no batch holds a centre twice."""
+    """The distinct centres of one step's global batch, `[batch_size]`.
+
+    Each epoch walks a fresh permutation and skips its remainder, so no batch holds a centre twice.
+    """
     epoch, position = divmod(step, num_instances // batch_size)
     return _permute(_derive(seed, epoch, 0), position * batch_size, batch_size, num_instances)
 

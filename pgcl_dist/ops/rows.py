@@ -1,4 +1,7 @@
-"""Work over all rows as a function of a row range, and the plain loop over those ranges."""
+"""Work over all rows as a function of a row range, and the plain loop over those ranges.
+
+`cluster/mapper.py` divides the same ranges over Ray's workers.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -13,9 +16,9 @@ from torch import Tensor
 from pgcl_dist.storage.arrays import create_array, row_chunks, scratch_array
 from pgcl_dist.storage.cache import cache_dir
 
-# Work over all rows as a function of a row range.
-
 FIT_ROWS = 50_000  # enough to fit a mean or a basis on
+ON_DISK_FROM = 50_000  # nodes
+
 
 T = TypeVar("T")
 Index: TypeAlias = slice | np.ndarray
@@ -47,14 +50,14 @@ Rows: TypeAlias = np.ndarray | LazyRows
 
 
 def read(source: Rows, index: Index) -> Tensor:
-    """Float32, on torch's default device, and the caller's to change."""
+    """The rows `index` of `source` as float32 on torch's default device. The caller may change them."""
     if isinstance(source, LazyRows):
         return torch.as_tensor(source.compute(index)).float()
     return torch.as_tensor(source[index].copy() if isinstance(index, slice) else source[index]).float()
 
 
 def mapped(function: Callable[..., Tensor], *sources: Rows) -> LazyRows:
-    """`function` of the same rows of each source. It is as narrow as they all are."""
+    """Lazy rows that are `function` of the same rows of each source: float16 if all sources are."""
     costs = (source.cost if isinstance(source, LazyRows) else source.shape[1] for source in sources)
     is_narrow = all(source.dtype == np.float16 for source in sources)
     return LazyRows(
@@ -66,6 +69,7 @@ def mapped(function: Callable[..., Tensor], *sources: Rows) -> LazyRows:
 
 
 def as_ids(index: Index, count: int) -> np.ndarray:
+    """A slice of `count` rows, or an array of ids, as an int64 array."""
     return np.arange(*index.indices(count)) if isinstance(index, slice) else np.asarray(index, np.int64)
 
 
@@ -77,6 +81,7 @@ def sample_ids(count: int, limit: int = FIT_ROWS) -> np.ndarray:
 
 
 def sample_rows(source: Rows) -> np.ndarray:
+    """The rows of `sample_ids`, as float32: enough to fit a statistic on."""
     return read(source, sample_ids(len(source))).numpy()
 
 
@@ -97,13 +102,9 @@ class PerDevice(Generic[T]):
         return PerDevice, (self._make,)
 
 
-# The plain loop over ranges of rows. `cluster/mapper.py` divides the same ranges over Ray's workers.
-
-
-ON_DISK_FROM = 50_000  # nodes
-
-
 class RowMapper:
+    """Runs a function over ranges of rows, one after another in this process."""
+
     def __init__(self, scratch: Path | None = None, device: torch.device | str = "cpu") -> None:
         """Results spill to the folder `scratch`. Without one they stay in memory."""
         self.scratch, self.device = scratch, torch.device(device)
@@ -138,18 +139,21 @@ class RowMapper:
 
 
 def is_large(num_nodes: int) -> bool:
+    """Whether arrays with a row for each node belong in files."""
     return num_nodes >= ON_DISK_FROM
 
 
 def local_mapper(num_nodes: int, device: torch.device | str = "cpu") -> RowMapper:
-    """A large graph's arrays live in files, so that private memory does not follow its size."""
+    """The mapper for a graph of this size. A large graph's arrays live in files, and not in memory."""
     return RowMapper(cache_dir("views") if is_large(num_nodes) else None, device)
 
 
 def ranges_of(rows: LazyRows) -> list[slice]:
+    """Consecutive ranges that cover `rows`, each small enough to compute at once."""
     return list(row_chunks(len(rows), rows.cost))
 
 
 def call_on(device: torch.device | None, function: Callable[[slice], T], part: slice) -> T:
+    """`function(part)`, with `device` as torch's default device if it is a GPU."""
     with nullcontext() if device is None or device.type == "cpu" else device:
         return function(part)

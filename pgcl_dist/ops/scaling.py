@@ -27,7 +27,7 @@ class FeatureScaler:
 
     @classmethod
     def fit(cls, x: Matrix, scaling: Scaling, has_idf: np.ndarray | bool = False) -> "FeatureScaler":
-        """`tfidf` leaves the weights of the columns in the mask `has_idf` as they are."""
+        """Fits `scaling` to `x`, `[nodes, features]`. `tfidf` leaves the columns in `has_idf` unweighted."""
         is_sparse = isinstance(x, SparseFeatures)
         if scaling == "auto":
             scaling = "unit" if is_sparse else "standard"
@@ -42,7 +42,7 @@ class FeatureScaler:
         return cls(shift.astype(np.float32), scale.astype(np.float32), scaling in ("unit", "tfidf"))
 
     def rows(self, x: Matrix, n_id: np.ndarray) -> np.ndarray | sp.csr_array:
-        """The scaled rows of these nodes; sparse if `x` is, unless a shift fills them."""
+        """The scaled rows `n_id` of `x`, `[n, features]`; sparse if `x` is, unless a shift fills them."""
         n_id, shape = np.ascontiguousarray(n_id, np.int64), (len(n_id), x.shape[1])
         if isinstance(x, SparseFeatures) and not self.shift.any():
             parts = _gather_sparse(x.indptr, x.indices, x.values, n_id, self.scale, self.unit_rows)
@@ -54,6 +54,7 @@ class FeatureScaler:
         return out
 
     def dense_rows(self, x: Matrix, n_id: np.ndarray) -> np.ndarray:
+        """`rows`, always as a dense array."""
         rows = self.rows(x, n_id)
         return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
@@ -112,6 +113,7 @@ def _add_moments(
 
 @kernel
 def to_unit_length(row: np.ndarray) -> None:
+    """Scales `row` in place to length 1. A row of zeros stays as it is."""
     squares = 0.0
     for column in range(len(row)):
         squares += np.float64(row[column]) ** 2

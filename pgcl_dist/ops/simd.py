@@ -1,19 +1,25 @@
-"""CPU instructions that numba lacks: prefetching, and a value that holds 64 floats in vector registers.
+"""Building blocks of the kernels that numba lacks: prefetching, and vectors of floats in registers.
 
-Left to itself the compiler stores a running sum of rows back to memory after every term. LLVM splits this
-vector into whatever registers the CPU has.
+Left to itself the compiler stores a running sum of rows back to memory after every term. So `load`, `store`
+and the operators work on a value of `LANES` floats, which LLVM splits into whatever registers the CPU has.
 """
 
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, types
 
 intrinsic: Any = extending.intrinsic  # its own types ask callers for the typing context, which numba supplies
+at = np.uint64  # an unsigned index spares numba its check for negative ones
+signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
+inline = extending.register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
 
 LANES = 64
+_ROW_LANES = 16  # of `add_row`
+_SIGN_AND_VALUE = -0x70002000  # the bits 0x8FFFE000, where a float16's lie in a float32
 _VECTOR, _MASK = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
 _ZEROS, _ALIGNMENT = ir.Constant(_VECTOR, None), 4
 
@@ -170,3 +176,46 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, second_level, is_data])
 
     return types.void(array, types.intp), generate
+
+
+def _adding(lanes: int) -> Any:
+    """An instruction for kernels: `sums[column:][:lanes] += weight * values[start + column:][:lanes]`.
+
+    `values` are float32, or the bits of finite float16. LLVM would not vectorise so short a loop.
+    """
+    floats, words = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(ir.IntType(32), lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sums, values = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1)
+        )
+        start, column, weight = arguments[2:]
+        target = builder.bitcast(builder.gep(sums, [column]), floats.as_pointer())
+        source = builder.gep(values, [builder.add(start, column)])
+        term = builder.load(
+            builder.bitcast(source, ir.VectorType(values.type.pointee, lanes).as_pointer()), align=2
+        )
+        if term.type != floats:
+            bits = builder.and_(builder.shl(builder.sext(term, words), words(13)), words(_SIGN_AND_VALUE))
+            term = builder.fmul(builder.bitcast(bits, floats), floats(2.0**112))  # exponent biases differ
+        weights = builder.insert_element(floats(None), weight, ir.IntType(32)(0))
+        term = builder.fmul(builder.shuffle_vector(weights, weights, words(None)), term, flags=["contract"])
+        builder.store(builder.fadd(builder.load(target, align=4), term, flags=["contract"]), target, align=4)
+
+    def typed(typing_context: Any, sums: Any, values: Any, start: Any, column: Any, weight: Any) -> Any:
+        return types.void(sums, values, types.intp, types.intp, types.float32), generate
+
+    return intrinsic(typed)
+
+
+_add_many, _add_one = _adding(_ROW_LANES), _adding(1)
+
+
+@inline
+def add_row(sums: np.ndarray, values: np.ndarray, node: Any, weight: Any) -> None:
+    """`sums += weight * h[node]`, where `values` is the flattened `h`: float32, or the bits of float16."""
+    width = len(sums)
+    for column in range(0, width - _ROW_LANES + 1, _ROW_LANES):
+        _add_many(sums, values, node * width, column, weight)
+    for column in range(width - width % _ROW_LANES, width):
+        _add_one(sums, values, node * width, column, weight)

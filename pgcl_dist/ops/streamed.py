@@ -1,7 +1,7 @@
-"""A lone GCN layer from the store's rows to its readouts, one subgraph at a time in the core's own cache.
+"""A one-layer GCN from the store's rows to its readouts, one subgraph at a time in the core's own cache.
 
 On a large graph subgraphs share few nodes, and arrays with a row per node cost more to write and read back
-than to compute. Here the only one is the activation's slope, for the slots that a readout weighs. All passes
+than to compute. Here the only one is the activation's slope, for the slots that a readout weighs. Both passes
 (clean, edges dropped) share the projection, and the next subgraph's slopes are fetched while this one is
 multiplied.
 """
@@ -13,13 +13,13 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pgcl_dist.ops.buffers import empty_rows
+from pgcl_dist.ops.dense import column_panels
+from pgcl_dist.ops.devices import empty_rows
 from pgcl_dist.ops.fused import arrays
 from pgcl_dist.ops.jit import kernel, parallel_kernel
-from pgcl_dist.ops.kernels import ACTIVATION_CODES, activated, add_to, at, chained, inline, signed, sum_rows
-from pgcl_dist.ops.linear import panels_of
+from pgcl_dist.ops.kernels import ACTIVATION_CODES, activation_gradient, add_to, apply_activation, sum_rows
 from pgcl_dist.ops.scaling import FeatureScaler, Matrix, to_unit_length
-from pgcl_dist.ops.simd import LANES, add_scaled, load, prefetch, store, zeros
+from pgcl_dist.ops.simd import LANES, add_scaled, at, inline, load, prefetch, signed, store, zeros
 
 _LINE = 16  # floats in a cache line
 _AHEAD = 8  # slots between asking for a row and reading it
@@ -27,12 +27,14 @@ _PACE = 3  # floats of slopes fetched for each term of a product
 
 
 class StoredRows(NamedTuple):
+    """The whole graph's features, and the scaler to apply as they are read."""
+
     x: Matrix
     """Dense."""
     scaler: FeatureScaler
 
 
-class Stream(torch.autograd.Function):
+class StreamedGCN(torch.autograd.Function):
     """`[passes, subgraphs, channels]`. A pass is a CSR matrix over the slots, and their pool weights.
 
     The kernels take the channels in panels of `LANES`, and each thread a run of subgraphs.
@@ -53,9 +55,9 @@ class Stream(torch.autograd.Function):
         source = x, scaler.shift[None], scaler.scale[None], scaler.unit_rows
         ctx.batch = source, ptr.numpy(), nodes.numpy(), *(tuple(arrays(*parts)) for parts in passes)
         # Slots that no readout weighs are skipped, so the slopes of a subgraph start where this says.
-        weighed = _count_weighed(ptr.numpy(), ctx.batch[3:]) * (width // LANES)
-        ctx.slopes = weighed, empty_rows(int(weighed[-1]), LANES).numpy()
-        panels = arrays(panels_of(weight), bias[None])
+        slope_ptr = _count_pooled_slots(ptr.numpy(), ctx.batch[3:]) * (width // LANES)
+        ctx.slopes = slope_ptr, empty_rows(int(slope_ptr[-1]), LANES).numpy()
+        panels = arrays(column_panels(weight), bias[None])
         pooled, code = weight.new_empty(len(passes), len(ptr) - 1, width), ACTIVATION_CODES[activation]
         ctx.scratch = _scratch(int(np.diff(ptr.numpy()).max(initial=1)), num_features)
         _forward(*ctx.batch, *ctx.slopes, *ctx.scratch, *panels, code, pooled.numpy())
@@ -78,7 +80,7 @@ def _scratch(num_slots: int, num_features: int) -> list[np.ndarray]:
 
 
 @kernel
-def _count_weighed(ptr: np.ndarray, passes: Any) -> np.ndarray:
+def _count_pooled_slots(ptr: np.ndarray, passes: Any) -> np.ndarray:
     ends = np.zeros(len(ptr), np.int64)
     for subgraph in range(len(ptr) - 1):
         count = ends[subgraph]
@@ -149,9 +151,9 @@ def _forward_part(
                         h = sum_rows(
                             load(bias, 0, panel * LANES), (indptr, indices, weights), slot, z, 0, first
                         )
-                        h = activated(h, code)
+                        h = apply_activation(h, code)
                         total = add_scaled(total, share, h)
-                        store(slopes, slope, 0, chained(zeros() + share, h, code))
+                        store(slopes, slope, 0, activation_gradient(zeros() + share, h, code))
                         slope += 1
                 store(pooled[number], subgraph, panel * LANES, total)
 

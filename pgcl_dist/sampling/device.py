@@ -1,9 +1,15 @@
-"""Sampling, induction and augmentation as tensor code with static shapes, drawing what `native` draws.
+"""Sampling on a GPU: the same draws as the `native` back end, as tensor code with static shapes.
 
-Meant for GPUs and not yet run on one; the tests run the same code on the CPU.
+Each subgraph is padded to a *tile* of equal size, with a dense adjacency block, so propagation is a batched
+matrix product. A step therefore compiles, can be captured, and never waits for the host. Empty slots take no
+part in any edge or readout.
+
+This code has not been run on a GPU. The tests run it on the CPU.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from operator import mul
 
@@ -17,8 +23,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.randomness import below, edge_key, mix, survives, to_threshold
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.backends import rows_by_relation
-from pgcl_dist.sampling.batch import Augmentation, Request, upload
-from pgcl_dist.sampling.tiles import TileBatch
+from pgcl_dist.sampling.batch import Augmentation, Pooling, Request, Topology, Unconnected, upload
 from pgcl_dist.storage.arrays import row_chunks
 
 MAX_TILE = 256  # a block costs the square of this
@@ -26,13 +31,103 @@ TILE_ALIGNMENT = 16  # what tensor cores want
 MEMORY_SHARE = 0.5  # of the free memory, for the graph; the step needs the rest
 
 
+@dataclass(frozen=True)
+class TileBatch:
+    """A `Batch` of equal tiles. Its rows `h` are `[subgraphs, slots, channels]`."""
+
+    nodes: Tensor
+    """`[subgraphs, slots]`, the centre first, and -1 where a slot is empty."""
+    features: Tensor
+    """The whole graph's scaled features."""
+    adjacency: Tensor
+    """`[subgraphs, slots, slots]` booleans, without self-loops."""
+    dropped_adjacency: Tensor | None = None
+    kept_columns: Tensor | None = None
+
+    @property
+    def connected(self) -> Topology:
+        return _Blocks(self.nodes >= 0, self.adjacency)
+
+    @property
+    def dropped(self) -> Topology | None:
+        return None if self.dropped_adjacency is None else _Blocks(self.nodes >= 0, self.dropped_adjacency)
+
+    def isolated(self, seeds_only: bool) -> Topology:
+        return _Slots(self.nodes[:, :1] >= 0 if seeds_only else self.nodes >= 0)
+
+    def project(self, weight: Tensor, seeds_only: bool) -> tuple[Tensor, Tensor | None]:
+        nodes = self.nodes.clamp(min=0)
+        rows = partial(torch.nn.functional.embedding, nodes)
+        # A graph with fewer nodes than the batch has slots is cheaper to multiply whole.
+        is_small = len(self.features) < nodes.numel()
+        x = self.features if is_small else rows(self.features)
+        clean = rows(x @ weight) if is_small else x @ weight
+        if self.kept_columns is None:
+            return clean, None
+        masked_weight = weight * self.kept_columns[:, None]
+        if seeds_only:
+            return clean, self.features[nodes[:, :1]] @ masked_weight
+        return clean, rows(x @ masked_weight) if is_small else x @ masked_weight
+
+
+def _pool_weights(filled: Tensor, readout: str) -> Tensor:
+    """`[subgraphs, slots, 1]`, for any readout but `max`."""
+    if readout == "seed":
+        filled = filled & (torch.arange(filled.shape[1], device=filled.device) == 0)
+    weights = filled.float()[..., None]
+    return weights / weights.sum(1, keepdim=True) if readout == "mean" else weights
+
+
+def _maximum(h: Tensor, filled: Tensor) -> Tensor:
+    return h.masked_fill(~filled[..., None], -torch.inf).amax(1).float()
+
+
+@dataclass(frozen=True)
+class _Slots(Unconnected):
+    filled: Tensor
+
+    def expand(self, z: Tensor) -> Tensor:
+        return z[:, : self.filled.shape[1]]
+
+    def pool(self, h: Tensor, pooling: Pooling) -> Tensor:
+        if pooling.readout == "max":
+            return _maximum(h, self.filled)
+        return (h * _pool_weights(self.filled, pooling.readout)).sum(1)
+
+
+class _Blocks(Topology):
+    def __init__(self, filled: Tensor, adjacency: Tensor) -> None:
+        self.filled, self.adjacency = filled, adjacency
+        self.degree = adjacency.sum(2, keepdim=True, dtype=torch.float32)
+        scale = (self.degree + 1).rsqrt()
+        loops = torch.eye(filled.shape[1], dtype=torch.bool, device=filled.device)  # of one tile
+        self.normalised = (adjacency | loops) * scale * scale.mT
+
+    def expand(self, z: Tensor) -> Tensor:
+        return z
+
+    def propagate(self, h: Tensor) -> Tensor:
+        return self.normalised.to(h.dtype) @ h
+
+    def aggregate(self, h: Tensor, mean: bool) -> Tensor:
+        total = self.adjacency.to(h.dtype) @ h
+        return total / self.degree.clamp(min=1) if mean else total
+
+    def pool(self, h: Tensor, pooling: Pooling) -> Tensor:
+        is_max = pooling.readout == "max"
+        smoothed = h if is_max else _pool_weights(self.filled, pooling.readout)
+        for _ in range(pooling.smoothing):
+            smoothed = self.propagate(smoothed)
+        return _maximum(smoothed, self.filled) if is_max else (h * smoothed.float()).sum(1)
+
+
 def tile_size(num_neighbors: list[int]) -> int:
-    """Room for the largest subgraph that the fan-outs allow, so a tile can never overflow."""
+    """The slots of a tile: enough for the largest subgraph that the fan-outs allow."""
     return -(-sum(accumulate(num_neighbors, mul, initial=1)) // TILE_ALIGNMENT) * TILE_ALIGNMENT
 
 
 def fits_device(store: GraphStore, config: SamplerConfig, dtype: torch.dtype, free_bytes: int) -> bool:
-    """Whether tiles can serve. If not, the graph stays in host memory and batches are prefetched."""
+    """Whether the graph fits in `free_bytes` and its subgraphs in tiles. If not, the host samples."""
     if store.is_graph_set or config.backend != "native" or -1 in config.num_neighbors:
         return False
     needed = (
@@ -52,7 +147,10 @@ def _with_spare_entry(indices: np.ndarray, device: torch.device) -> Tensor:
 
 
 class DeviceSampler(torch.nn.Module):
-    """Holds the graph on the device. As buffers its tensors keep their addresses in a captured step."""
+    """Holds the graph on `device`, and samples, induces and augments a `TileBatch` there.
+
+    Its tensors are buffers, so that they keep their addresses in a captured step.
+    """
 
     indptr: Tensor
     indices: Tensor
@@ -99,12 +197,12 @@ class DeviceSampler(torch.nn.Module):
             self.register_buffer(name, tensor.to(device), persistent=False)
 
     def inputs(self, requests: Iterable[Request]) -> Iterator[tuple[Tensor, ...]]:
-        """The arguments of `forward`."""
+        """Each request as the arguments of `forward`, on the device."""
         for request in requests:
             yield tuple(upload(torch.tensor(part, dtype=torch.long), self.device) for part in request)
 
     def forward(self, centres: Tensor, keys: Tensor) -> TileBatch:
-        """`keys` holds the `StepKeys`."""
+        """The batch around `centres`, `[subgraphs]`. `keys` holds the three `StepKeys`."""
         nodes = self._sample(centres, mix(keys[0], centres))
         one, other = nodes[:, self.pairs[0]], nodes[:, self.pairs[1]]
         linked = self._linked(one, other)
@@ -141,7 +239,7 @@ class DeviceSampler(torch.nn.Module):
             start, degree = (part[..., None] for part in self._rows(nodes))
             last, exists = (degree - fan_out).clamp(min=0) + draws, draws < degree
         else:
-            start, last, exists = self._deal(nodes, draws, keys)
+            start, last, exists = self._share_among_relations(nodes, draws, keys)
         proposed, last = start + below(mix(keys[..., None], draws), last + 1), start + last
         picks = proposed[..., :1]
         for draw in range(1, fan_out):
@@ -152,7 +250,9 @@ class DeviceSampler(torch.nn.Module):
         listed = self.indices if self.relations == 1 else self.relation_indices
         return listed[picks * exists].long().masked_fill(~exists, -1)
 
-    def _deal(self, nodes: Tensor, draws: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _share_among_relations(
+        self, nodes: Tensor, draws: Tensor, keys: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """For each draw: where its relation's row starts, the last place it may take, and if it is made."""
         rows = nodes.clamp(min=0)[..., None] * self.relations + self.counters[: self.relations + 1]
         bounds = self.relation_indptr[rows]

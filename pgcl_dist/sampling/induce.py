@@ -1,25 +1,67 @@
-"""The one inducer (eq. 4): from any back end's node sets to edges, and from edges to normalised CSR.
+"""Kernels that find the edges among sampled nodes (eq. 4), and turn them into normalised CSR matrices.
 
-A *slot* is one node of one subgraph. A node that lies in several subgraphs has several slots.
+A *slot* is one node of one subgraph. Nodes are looked up in a hash table that is sized by the batch, since a
+marker for each node of the graph would make a step cost O(N).
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
 from pgcl_dist.ops.jit import kernel
-from pgcl_dist.ops.kernels import at, inline
 from pgcl_dist.ops.randomness import edge_key, mix, survives
-from pgcl_dist.ops.simd import prefetch
-from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
+from pgcl_dist.ops.simd import at, inline, prefetch
 
+EMPTY = -1  # a cell of the hash table that holds no node
 # A row this many times longer than the subgraph is a hub's: it is searched, never scanned.
 HUB_RATIO = 4
 _AHEAD = 12  # slots between asking for a row and reading it
-_SIFTED = 512  # possible edges that are checked together
+_CANDIDATES = 512  # possible edges that are checked together
+
+
+@register_jitable
+def new_table(num_nodes: int, slack: int) -> np.ndarray:
+    """An empty hash table with at least `slack` cells a node. A cell holds a position in a list of nodes."""
+    size = 64
+    while size < slack * num_nodes:
+        size *= 2
+    return np.full(size, EMPTY, np.int32)
+
+
+@inline
+def find_cell(table: np.ndarray, nodes: np.ndarray, node: int) -> int:
+    """The cell that holds the position of `node` in `nodes`, or the empty one where it would go."""
+    mask = np.uint64(len(table) - 1)
+    cell = (np.uint64(node) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+    while table[cell] != EMPTY and nodes[np.uint32(table[cell])] != node:
+        cell = (cell + np.uint64(1)) & mask
+    return cell  # type: ignore[return-value]
+
+
+@register_jitable
+def clear(table: np.ndarray, nodes: np.ndarray, start: int, stop: int) -> None:
+    """Remove `nodes[start:stop]`; last in, first out, so that no probe chain is cut before its end."""
+    for position in range(stop - 1, start - 1, -1):
+        table[find_cell(table, nodes, nodes[position])] = EMPTY
+
+
+@register_jitable
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """The array with room for `length` entries."""
+    if length <= len(array):
+        return array
+    larger = np.empty(2 * length, array.dtype)
+    for position in range(len(array)):
+        larger[position] = array[position]
+    return larger
 
 
 @kernel
 def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """`[E, 2]` slots: every edge between two nodes of one set, once."""
+    """Returns `[edges, 2]` slots: every edge between two nodes of one subgraph, once.
+
+    `indptr` and `indices` are the graph's sorted CSR, and subgraph `i` has `nodes[ptr[i]:ptr[i + 1]]`. A
+    Bloom filter with one hash spares most neighbours the look-up in the table.
+    """
     largest = 1
     for subgraph in range(len(ptr) - 1):
         largest = max(largest, ptr[subgraph + 1] - ptr[subgraph])
@@ -28,15 +70,15 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
         starts[slot], degrees[slot] = indptr[at(nodes[slot])], indptr[at(nodes[slot] + 1)]
         degrees[slot] -= starts[slot]
     table = new_table(largest, 16 if largest < 4096 else 4)
-    sieve = np.zeros(8 * len(table), np.uint8)
-    hubs, found = np.empty(largest, np.int64), np.empty(HUB_RATIO * largest + _SIFTED, np.int64)
+    bloom = np.zeros(8 * len(table), np.uint8)
+    hubs, found = np.empty(largest, np.int64), np.empty(HUB_RATIO * largest + _CANDIDATES, np.int64)
     pairs, count = np.empty(4 * len(nodes), np.int64), 0
     for subgraph in range(len(ptr) - 1):
         first, last = ptr[subgraph], ptr[subgraph + 1]
         hub_degree, num_hubs, num_found = HUB_RATIO * (last - first), 0, 0
         for slot in range(first, last):
             table[find_cell(table, nodes, nodes[slot])] = slot
-            sieve[nodes[slot] & (len(sieve) - 1)] = 1
+            bloom[nodes[slot] & (len(bloom) - 1)] = 1
         for slot in range(first, last):
             ahead = min(slot + _AHEAD, len(nodes) - 1)
             for entry in range(0, degrees[ahead] if degrees[ahead] <= hub_degree else 0, 16):
@@ -45,8 +87,10 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
                 hubs[num_hubs] = slot
                 num_hubs += 1
             else:
-                num_found = _sift(indices, starts[slot], degrees[slot], sieve, slot, found, num_found)
-            if num_found < _SIFTED and slot < last - 1:
+                num_found = _filter_neighbors(
+                    indices, starts[slot], degrees[slot], bloom, slot, found, num_found
+                )
+            if num_found < _CANDIDATES and slot < last - 1:
                 continue
             if count + 2 * num_found > len(pairs):
                 pairs = grown(pairs, count + 2 * num_found)
@@ -60,25 +104,25 @@ def induce(indptr: np.ndarray, indices: np.ndarray, ptr: np.ndarray, nodes: np.n
         # The scans above find a hub's edges to all but other hubs.
         done = 1
         while done < num_hubs:
-            stop = min(num_hubs, done + 1 + _SIFTED // num_hubs)
+            stop = min(num_hubs, done + 1 + _CANDIDATES // num_hubs)
             if count + 2 * stop * (stop - done) > len(pairs):
                 pairs = grown(pairs, count + 2 * stop * (stop - done))
             count, done = _join_hubs(indices, nodes, starts, degrees, hubs[:stop], done, pairs, count), stop
         clear(table, nodes, first, last)
         for slot in range(first, last):
-            sieve[nodes[slot] & (len(sieve) - 1)] = 0
+            bloom[nodes[slot] & (len(bloom) - 1)] = 0
     return pairs[:count].reshape(-1, 2)
 
 
 @inline
-def _sift(
-    indices: np.ndarray, start: int, degree: int, sieve: np.ndarray, slot: int, found: np.ndarray, count: int
+def _filter_neighbors(
+    indices: np.ndarray, start: int, degree: int, bloom: np.ndarray, slot: int, found: np.ndarray, count: int
 ) -> int:
     """Append the neighbours that may be in the set, each with `slot`. Few are, so there is no branch."""
     for entry in range(start, start + degree):
         node = np.int64(indices[at(entry)])
         found[at(count)] = slot << 32 | node
-        count += sieve[at(node & (len(sieve) - 1))]
+        count += bloom[at(node & (len(bloom) - 1))]
     return count
 
 
@@ -118,7 +162,7 @@ def _join_hubs(
 def drop_edges(
     pairs: np.ndarray, nodes: np.ndarray, slot_centre: np.ndarray, key: int, threshold: int
 ) -> np.ndarray:
-    """The edges that survive eq. 13. Each subgraph draws its own, and both directions go together."""
+    """The rows of `pairs` that survive eq. 13. Each subgraph draws its own."""
     kept, count = np.empty_like(pairs), 0
     for edge in range(len(pairs)):
         one, other = pairs[edge, 0], pairs[edge, 1]
@@ -130,7 +174,7 @@ def drop_edges(
 
 @kernel
 def normalised_csr(pairs: np.ndarray, num_slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`D^-1/2 (A + I) D^-1/2`, with the diagonal first in each row."""
+    """`D^-1/2 (A + I) D^-1/2` of the edges `pairs`, as indptr, indices and weights, diagonal first."""
     indptr = np.zeros(num_slots + 1, np.int64)
     for edge in range(len(pairs)):
         indptr[pairs[edge, 0] + 1] += 1

@@ -7,15 +7,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pgcl_dist.ops.fused import Activate, Convolve, Csr, Project, Subgraphs, has_kernels, multiply
-from pgcl_dist.ops.linear import linear
-from pgcl_dist.ops.streamed import StoredRows, Stream
+from pgcl_dist.ops.dense import linear
+from pgcl_dist.ops.fused import (
+    Csr,
+    FusedActivation,
+    FusedGCN,
+    SparseLinear,
+    Subgraphs,
+    multiply,
+    uses_cpu_kernels,
+)
+from pgcl_dist.ops.streamed import StoredRows, StreamedGCN
 from pgcl_dist.sampling.batch import Pooling, Topology, Unconnected, upload
 
 
 @dataclass(frozen=True)
 class SparseBatch:
-    """Subgraph `i` owns slots `ptr[i]:ptr[i + 1]`, its centre first."""
+    """A `Batch` of sparse matrices. Subgraph `i` owns slots `ptr[i]:ptr[i + 1]`, its centre first."""
 
     n_id: Tensor
     """The distinct nodes, centres first."""
@@ -31,8 +39,8 @@ class SparseBatch:
     # The rest is absent when embedding.
     dropped_adjacency: Csr | None = None
     kept_columns: Tensor | None = None
-    collect: Csr | None = None
-    """Sums slots into their nodes."""
+    node_slots: Csr | None = None
+    """`[nodes, slots]`: sums the gradients of slots into those of their nodes."""
     stored: StoredRows | None = None
     """If set, `n_id` and `x` hold the centres alone and `slot_node` points in here, for `stream` to read."""
 
@@ -59,21 +67,23 @@ class SparseBatch:
     def project(self, weight: Tensor, seeds_only: bool) -> tuple[Tensor, Tensor | None]:
         x, kept = self.x, self.kept_columns
         rows = self.num_subgraphs if seeds_only else len(self.n_id)
-        if isinstance(x, Csr) and has_kernels(weight):
+        if isinstance(x, Csr) and uses_cpu_kernels(weight):
             if kept is None:
-                return Project.apply(weight, x, weight.new_zeros(len(weight), dtype=torch.bool), 0)[0], None
-            return Project.apply(weight, x, kept, rows)
+                return SparseLinear.apply(weight, x, weight.new_zeros(len(weight), dtype=torch.bool), 0)[
+                    0
+                ], None
+            return SparseLinear.apply(weight, x, kept, rows)
         # Masking columns of X is masking rows of W, so X is never copied.
         if isinstance(x, Csr):
             return multiply(x, weight), None if kept is None else multiply(x, weight * kept[:, None])
         return linear(x, weight), None if kept is None else linear(x[:rows], weight * kept[:, None])
 
     def stream(self, weight: Tensor, bias: Tensor, activation: str, pooling: Pooling) -> Tensor:
-        """A lone GCN layer's readouts under `connected` and `dropped`, straight from the `stored` rows."""
+        """A one-layer GCN's readouts under `connected` and `dropped`, `[2, subgraphs, channels]`."""
         assert self.stored is not None and self.dropped_adjacency is not None
         matrices = self.adjacency, self.dropped_adjacency
         passes = [(*matrix, _Connected(self, matrix).pool_weights(pooling)) for matrix in matrices]
-        return Stream.apply(weight, bias, activation, self.stored, self.ptr, self.slot_node, passes)
+        return StreamedGCN.apply(weight, bias, activation, self.stored, self.ptr, self.slot_node, passes)
 
     def to(self, device: torch.device) -> "SparseBatch":
         def move(value: Any) -> Any:
@@ -84,7 +94,7 @@ class SparseBatch:
         return replace(self, **{field.name: move(getattr(self, field.name)) for field in fields(self)})
 
     def pool_weights(self, readout: str) -> Tensor:
-        """Every readout but `max` is a weighted sum of slots."""
+        """Each slot's weight, `[slots]`. Every readout but `max` is a weighted sum of slots."""
         weights = torch.ones(len(self.batch), device=self.batch.device)
         if readout == "seed":
             return weights.zero_().index_fill_(0, self.ptr[:-1], 1)
@@ -92,6 +102,7 @@ class SparseBatch:
 
 
 def edges_of(adjacency: Csr) -> Tensor:
+    """The `edge_index` of a matrix, `[2, edges]`, without self-loops."""
     edges = torch.stack([adjacency.indices, torch.repeat_interleave(adjacency.indptr.diff())])
     return edges[:, edges[0] != edges[1]]
 
@@ -113,7 +124,7 @@ class _Connected(Topology):
 
     def expand(self, z: Tensor) -> Tensor:
         gather = Csr(self._slots(), self.source.slot_node, self.source.pool_weights("sum"))
-        return multiply(gather, z, self.source.collect)
+        return multiply(gather, z, self.source.node_slots)
 
     def propagate(self, h: Tensor) -> Tensor:
         return multiply(self.adjacency, h, self.adjacency)
@@ -144,11 +155,11 @@ class _Connected(Topology):
         self, z: Tensor, bias: Tensor, activation: str, pooling: Pooling, is_first: bool, is_last: bool
     ) -> tuple[Tensor, Tensor]:
         source, is_training = self.source, torch.is_grad_enabled()
-        if not has_kernels(z) or pooling.readout == "max" or (is_training and source.collect is None):
+        if not uses_cpu_kernels(z) or pooling.readout == "max" or (is_training and source.node_slots is None):
             return super().convolve(z, bias, activation, pooling, is_first, is_last)
-        from_nodes = (source.slot_node, source.collect) if is_first else (None, None)
+        from_nodes = (source.slot_node, source.node_slots) if is_first else (None, None)
         subgraphs = Subgraphs(source.ptr, self.adjacency, self.pool_weights(pooling), *from_nodes)
-        return Convolve.apply(z, bias, activation, subgraphs, is_training or not is_last)
+        return FusedGCN.apply(z, bias, activation, subgraphs, is_training or not is_last)
 
 
 @dataclass(frozen=True)
@@ -160,9 +171,9 @@ class _DistinctNodes(Unconnected):
     def _pool_matrices(self, pooling: Pooling) -> tuple[Csr, Csr | None]:
         source, weights = self.source, self.source.pool_weights(pooling.readout)
         pool = Csr(source.ptr, source.slot_node, weights)
-        if source.collect is None:
+        if source.node_slots is None:
             return pool, None
-        indptr, slots, _ = source.collect
+        indptr, slots, _ = source.node_slots
         return pool, Csr(indptr, source.batch.index_select(0, slots), weights.index_select(0, slots))
 
     def pool(self, h: Tensor, pooling: Pooling) -> Tensor:
@@ -174,9 +185,9 @@ class _DistinctNodes(Unconnected):
     def convolve(
         self, z: Tensor, bias: Tensor, activation: str, pooling: Pooling, is_first: bool, is_last: bool
     ) -> tuple[Tensor, Tensor]:
-        if not has_kernels(z) or pooling.readout == "max" or self.source.collect is None:
+        if not uses_cpu_kernels(z) or pooling.readout == "max" or self.source.node_slots is None:
             return super().convolve(z, bias, activation, pooling, is_first, is_last)
-        return Activate.apply(z, bias, activation, *self._pool_matrices(pooling))
+        return FusedActivation.apply(z, bias, activation, *self._pool_matrices(pooling))
 
 
 @dataclass(frozen=True)
@@ -187,6 +198,3 @@ class _Seeds(Unconnected):
 
     def expand(self, z: Tensor) -> Tensor:
         return z[: self.num_seeds]
-
-    def pool(self, h: Tensor, pooling: Pooling) -> Tensor:
-        return h

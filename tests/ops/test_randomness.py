@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pgcl_dist.config import SamplerConfig
-from pgcl_dist.ops.buffers import empty_rows
 from pgcl_dist.ops.randomness import centres_of_step, kept_columns, step_keys, to_threshold
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request
@@ -53,14 +51,3 @@ def test_augmentations_have_their_rates(dense_store):
     assert len(kept) / len(edges) == pytest.approx(0.7, abs=0.04)
     assert kept_columns(1, 20_000, to_threshold(0.3)).mean() == pytest.approx(0.7, abs=0.02)
     assert kept_columns(1, 20_000, to_threshold(0)).all()
-
-
-def test_a_buffer_is_reused_only_when_nothing_shares_it():
-    rows = empty_rows(1000, 128).fill_(1)
-    address, view = rows.data_ptr(), rows[5:].numpy()
-    del rows
-    other = empty_rows(1000, 128).fill_(2)
-    assert (view == 1).all()
-    del view
-    assert empty_rows(990, 128).data_ptr() == address != other.data_ptr()
-    assert torch.all(other == 2)

@@ -9,7 +9,7 @@ from pgcl_dist import import_tables
 from pgcl_dist.config import SamplerConfig
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.device import DeviceSampler
-from pgcl_dist.sampling.sampler import EgoSampler
+from pgcl_dist.sampling.host import EgoSampler
 from tests.typed_graphs import films
 
 

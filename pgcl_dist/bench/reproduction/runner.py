@@ -13,7 +13,7 @@ from pgcl_dist.bench.reproduction.plan import PARTS, CellJob, Entry
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.console import say
 from pgcl_dist.evaluation.metrics import summarize
-from pgcl_dist.ops.buffers import release_buffers
+from pgcl_dist.ops.devices import release_buffers
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.staging import Ledger, StagedFolder
 from pgcl_dist.tracking import start_run

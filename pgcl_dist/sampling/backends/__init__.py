@@ -1,12 +1,14 @@
-"""Chooses what turns centres into node sets.
+"""The back ends that turn centres into sets of nodes (eq. 3), and what they share.
 
-A back end is a file here with a class `Sampler(graph, num_neighbors)` that is a `NodeSampler`, and the file's
-name among the choices of `SamplerConfig.backend`.
+A back end is a file here with a class `Sampler(graph, num_neighbors)` that is a `NodeSampler`. The file's
+name is among the choices of `SamplerConfig.backend`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from threading import Lock
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -33,11 +35,14 @@ WITH_EXTENSIONS = (
     "conda create -n pgcl -c conda-forge python=3.11 'pytorch=2.7.1=cpu_mkl*' pyg-lib pytorch_sparse "
     "numba pip"
 )
+_GENERATOR_LOCK = Lock()
 
 
 def rows_by_relation(graph: Graph) -> tuple[np.ndarray, np.ndarray, int]:
-    """CSR with some rows for each node, one for each relation, and how many. A node's fan-out is shared
-    evenly among its rows, so that a relation with many edges does not crowd out the others.
+    """Returns `indptr` and `indices` with a row for each node and relation, and the number of relations.
+
+    A node's fan-out is shared evenly among its rows, so that a relation with many edges does not crowd out
+    the others.
     """
     if isinstance(graph, Adjacency) or len(graph.relations.listed) == 1:
         return graph.indptr, graph.indices, 1
@@ -45,6 +50,7 @@ def rows_by_relation(graph: Graph) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 def load_backend(name: str) -> Callable[[Graph, list[int]], NodeSampler]:
+    """The back end's `Sampler` class. If its extension does not load, the error says how to install it."""
     try:
         return import_module(f"{__name__}.{name.replace('-', '_')}").Sampler
     except (ImportError, OSError, RuntimeError) as error:  # the last two: built for another torch
@@ -58,6 +64,7 @@ def load_backend(name: str) -> Callable[[Graph, list[int]], NodeSampler]:
 
 
 def usable_backends() -> dict[str, bool]:
+    """Whether each back end loads here, by name."""
     usable = dict.fromkeys(get_args(SamplerConfig.model_fields["backend"].annotation), True)
     for name in usable:
         try:
@@ -68,6 +75,7 @@ def usable_backends() -> dict[str, bool]:
 
 
 def node_sampler(graph: Graph, config: SamplerConfig) -> NodeSampler:
+    """The configured back end on `graph`. For a set of graphs, a sampler that takes each graph whole."""
     backend = load_backend(config.backend)
     if graph.graph_ptr is not None:
         return partial(_whole_graphs, graph.graph_ptr)
@@ -78,3 +86,24 @@ def _whole_graphs(graph_ptr: np.ndarray, graphs: np.ndarray, _key: int) -> tuple
     sizes = graph_ptr[graphs + 1] - graph_ptr[graphs]
     ptr = np.concatenate([[0], sizes.cumsum()])
     return ptr, np.repeat(graph_ptr[graphs] - ptr[:-1], sizes) + np.arange(ptr[-1])
+
+
+class ExtensionSampler:
+    """The base of the pyg-lib and torch-sparse back ends, which need the graph in memory."""
+
+    def __init__(self, graph: Graph, num_neighbors: list[int]) -> None:
+        self.rowptr, self.col = torch.tensor(graph.indptr), torch.tensor(graph.indices, dtype=torch.long)
+        self.num_neighbors = num_neighbors
+
+    @staticmethod
+    def grouped(subgraph: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`ptr` and nodes. The seeds come first, so a stable sort leaves each at the head of its set."""
+        return np.concatenate([[0], np.bincount(subgraph).cumsum()]), nodes[subgraph.argsort(kind="stable")]
+
+
+@contextmanager
+def seeded(key: int) -> Iterator[None]:
+    """The extensions take no generator. Seeding the global one for each batch keeps a resume exact."""
+    with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(key)
+        yield

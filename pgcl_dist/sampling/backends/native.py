@@ -5,7 +5,7 @@ import numpy as np
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import below, mix
 from pgcl_dist.sampling.backends import Graph, rows_by_relation
-from pgcl_dist.sampling.node_table import EMPTY, clear, find_cell, grown, new_table
+from pgcl_dist.sampling.induce import EMPTY, clear, find_cell, grown, new_table
 
 _SLACK = 4
 

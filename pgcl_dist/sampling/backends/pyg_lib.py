@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from pyg_lib.sampler import neighbor_sample
 
-from pgcl_dist.sampling.backends.extension import ExtensionSampler, seeded
+from pgcl_dist.sampling.backends import ExtensionSampler, seeded
 
 
 class Sampler(ExtensionSampler):

@@ -9,7 +9,7 @@ import torch
 import torch_sparse  # noqa: F401 (registers the operator)
 from torch import Tensor
 
-from pgcl_dist.sampling.backends.extension import ExtensionSampler, seeded
+from pgcl_dist.sampling.backends import ExtensionSampler, seeded
 
 
 class Sampler(ExtensionSampler):

@@ -9,7 +9,7 @@ from pgcl_dist.config import ModelConfig, SamplerConfig
 from pgcl_dist.encoder.model import new_encoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.synthetic import generate_graph
-from pgcl_dist.ops import fused, kernels, linear
+from pgcl_dist.ops import dense, fused, kernels
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import sparse_batch
@@ -51,7 +51,7 @@ def assert_matches_reference(store, encoder, centres, layout="kernels"):
         )
         batch = sampler(torch.tensor(centres), torch.tensor(KEYS))
     elif layout == "streamed":
-        sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, leaves_rows=True)
+        sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, streams_features=True)
         batch = sampler.build(Request(centres, KEYS))
     actual = encoder(batch)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
@@ -70,7 +70,7 @@ def assert_matches_reference(store, encoder, centres, layout="kernels"):
 def layout(request, monkeypatch):
     if request.param == "portable":  # the code that a GPU runs on batches from the host
         for module in (fused, sparse_batch):
-            monkeypatch.setattr(module, "has_kernels", lambda _: False)
+            monkeypatch.setattr(module, "uses_cpu_kernels", lambda _: False)
     return request.param
 
 
@@ -92,7 +92,7 @@ def test_whole_graphs(set_store, backbone):
 @pytest.mark.parametrize("width", [64, 70, 128])
 @pytest.mark.parametrize("features", ["dense_store", "sparse_store"])
 def test_widths_that_fill_the_vector_registers(request, features, width, monkeypatch):
-    monkeypatch.setattr(linear, "HAS_WIDE_REGISTERS", True)
+    monkeypatch.setattr(dense, "HAS_AVX512", True)
     store = request.getfixturevalue(features)
     assert_matches_reference(store, make_encoder(store, hidden_channels=width, **VARIANTS[0]), np.arange(37))
 
@@ -109,7 +109,7 @@ def test_streaming_from_the_store(tmp_path, num_features, width, scaling, varian
         encoder.scaler = FeatureScaler.fit(store.x, scaling)
         assert_matches_reference(store, encoder, centres, "streamed")
     encoder.zero_grad()
-    sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, leaves_rows=True)
+    sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, streams_features=True)
     encoder(sampler.build(Request(np.arange(0), KEYS))).sum().backward()
     assert all(not parameter.grad.any() for parameter in encoder.parameters())
 

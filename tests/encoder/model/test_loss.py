@@ -15,7 +15,7 @@ def equation_12(z, augmented, temperature):
 def test_blocks_give_the_papers_loss_and_its_gradient(monkeypatch, block_logits, size):
     monkeypatch.setattr(loss, "BLOCK_LOGITS", block_logits)
     views = torch.randn(4, size, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    actual, _ = loss.contrastive_losses(views, 0, size, [loss.Scale(0.4)])
+    actual, _ = loss.contrastive_losses(views, 0, size, [loss.ChannelGroup(0.4)])
     expected = torch.stack([equation_12(views[0], views[2], 0.4), equation_12(views[1], views[3], 0.4)])
     torch.testing.assert_close(actual, expected)
     weights = torch.tensor([1.0, 0.3])
@@ -37,7 +37,9 @@ def test_soft_positives_and_the_cross_view_anchor_equal_their_plain_form(monkeyp
     z = F.normalize(views, dim=-1)
     target = 0.7 * torch.eye(13) + 0.3 * (z[1] @ z[3].T / 0.2).softmax(1).detach()
     expected = torch.stack([F.cross_entropy(z[1] @ columns.T / 0.4, target) for columns in z[2:]])
-    actual, _ = loss.contrastive_losses(views, 0, 13, [loss.Scale(0.4, soft_share=0.3)], cross_view=True)
+    actual, _ = loss.contrastive_losses(
+        views, 0, 13, [loss.ChannelGroup(0.4, soft_share=0.3)], cross_view=True
+    )
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(value.sum(), views) for value in (actual, expected)))
     assert not loss.nt_xent(z[:2, :0], z[2:], 13, 0.4, soft_share=0.3).any()
@@ -47,14 +49,14 @@ def test_two_scales_with_partners_equal_their_plain_form():
     generator = torch.Generator().manual_seed(0)
     views = torch.randn(4, 13, 8, generator=generator, requires_grad=True)
     partners = torch.randint(13, (13,), generator=generator)
-    scales = [loss.Scale(0.5, 0.3, 0.5, slice(0, 3)), loss.Scale(0.2, 0.0, 0.25, slice(3, 8))]
+    parts = [loss.ChannelGroup(0.5, 0.3, 0.5, slice(0, 3)), loss.ChannelGroup(0.2, 0.0, 0.25, slice(3, 8))]
     expected = 0
-    for scale in scales:
-        z, own = F.normalize(views[..., scale.channels], dim=-1), torch.eye(13)
-        likeness = (z[1] @ z[3].T / 0.2).softmax(1).detach()
-        target = own.lerp(own[partners], scale.walk_share).lerp(likeness, scale.soft_share)
-        expected += torch.stack([F.cross_entropy(z[1] @ one.T / scale.temperature, target) for one in z[2:]])
-    actual, _ = loss.contrastive_losses(views, 0, 13, scales, cross_view=True, partners=partners)
+    for part in parts:
+        z, own = F.normalize(views[..., part.channels], dim=-1), torch.eye(13)
+        soft_targets = (z[1] @ z[3].T / 0.2).softmax(1).detach()
+        target = own.lerp(own[partners], part.walk_share).lerp(soft_targets, part.soft_share)
+        expected += torch.stack([F.cross_entropy(z[1] @ one.T / part.temperature, target) for one in z[2:]])
+    actual, _ = loss.contrastive_losses(views, 0, 13, parts, cross_view=True, partners=partners)
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(value.sum(), views) for value in (actual, expected)))
 

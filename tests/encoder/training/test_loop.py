@@ -6,11 +6,14 @@ import torch.distributed as dist
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch_geometric.data import Data
 
+from benchmarks.fast_paths import WITHOUT, ablate
 from pgcl_dist import PGCLError, load_config
 from pgcl_dist.config import with_defaults
+from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, load_checkpoint
-from pgcl_dist.encoder.training import Stepper, train
+from pgcl_dist.encoder.training import Stepper, train, untrained_encoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.ops import dense
 
 
 def configure(store, **pretrain):
@@ -110,3 +113,18 @@ def test_out_of_memory_names_the_setting(dense_store, monkeypatch):
     monkeypatch.setattr(Stepper, "backward", lambda *_: torch.empty(1 << 58))
     with pytest.raises(PGCLError, match=r"Out of memory\. Lower pretrain\.batch_size"):
         train(dense_store, configure(dense_store))
+
+
+def test_the_default_model_streams_a_large_graph_and_learns_the_same(dense_store, monkeypatch):
+    config = with_defaults(load_config("pretrain.steps=5"), dense_store.num_instances, False)
+    expected = train(dense_store, config).loss
+    monkeypatch.setattr(sampled, "STREAM_FROM_NODES", 1)
+    monkeypatch.setattr(dense, "HAS_AVX512", True)
+    stepper = Stepper(untrained_encoder(dense_store, config), dense_store, config, torch.device("cpu"))
+    assert all(item.batch.stored for item in stepper.inputs(range(1)))
+    assert train(dense_store, config).loss == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_benchmark_can_leave_out_each_fast_path(sparse_store):
+    _, ratios = ablate(sparse_store, configure(sparse_store, batch_size=8), rounds=1)
+    assert len(ratios) == len(WITHOUT)
