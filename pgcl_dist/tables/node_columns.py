@@ -256,10 +256,15 @@ class Roles:
         for column, survey in survey_texts(table, [column for column in unsettled if column not in self.of]):
             self.of[column] = _role_of_text(table.columns[column], survey)
         numbers = {column: surveys[column] for column in self.columns(NUMBER) if column not in dated}
+        # Commas part a vector's numbers, so those have a dot whatever the table's other numbers have.
+        items = {
+            c: "." for c in numbers if VECTOR_ITEM.fullmatch(table.columns[c]) and not numbers[c].misfits["."]
+        }
+        numbers = {column: survey for column, survey in numbers.items() if column not in items}
         remedy = "" if self.is_fitted else ", or name the column with --categories, --text or --ignore"
         usual = schema.decimal if schema else None
         decimal = options.decimal or (None if self.is_fitted else usual)
-        self.notations = settle_notations(table, numbers, decimal, remedy, usual) | dated
+        self.notations = settle_notations(table, numbers, decimal, remedy, usual) | dated | items
         self._decimal = decimal_of(numbers, self.notations) or usual
         if nodes.is_set:  # the columns describe nodes, and the answers are for graphs
             return

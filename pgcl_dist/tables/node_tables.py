@@ -268,7 +268,10 @@ class NodeTables:
         sql = f"SELECT {key_of('id')}, max(id) FROM ({edges.mentions()}) WHERE id NOT NULL GROUP BY 1"
         batches = list(edges.table.batches(sql))
         keys, ids = (pa.chunked_array([batch[i] for batch in batches], pa.string()) for i in range(2))
-        rows, name = self._find_old(ids.combine_chunks()), self.database.new_name()
+        as_given, as_key = self._find_old(
+            pa.concat_arrays([ids.combine_chunks(), keys.combine_chunks()])
+        ).reshape(2, -1)
+        rows, name = np.where(as_given == UNKNOWN, as_key, as_given), self.database.new_name()
         self.database.connection.register(name, pa.table({"key": keys, "idx": rows}).filter(rows != UNKNOWN))
         return name
 

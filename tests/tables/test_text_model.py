@@ -17,6 +17,7 @@ from pgcl_dist.answers.bundle import load_bundle, save_bundle
 from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.learner.described import embed_texts, text_scores
+from pgcl_dist.storage.manifests import write_manifest
 from pgcl_dist.tables import text_model
 from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.tables.text_model import TextModel
@@ -188,3 +189,25 @@ def test_mistakes_are_named(imported, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(PGCLError, match=r"not installed.*\[text\]"):
         imported(EDGES, NODES, text_model=MODEL)
+
+
+def test_a_model_s_prompts_are_used_and_a_store_keeps_the_way_it_was_embedded(imported, model_folder):
+    from sentence_transformers import SentenceTransformer
+
+    (settings := model_folder / "config_sentence_transformers.json").unlink()
+    settings.write_text(json.dumps({"prompts": {"query": "query: ", "document": "passage: "}}))
+    library, texts = SentenceTransformer(str(model_folder)), NEW["text"].tolist()
+    store = imported([("zebra", "accordion")], NEW, text_model=model_folder).store
+    np.testing.assert_allclose(rows_of(store), library.encode(texts, prompt="passage: "), atol=1e-3)
+    np.testing.assert_allclose(embed_texts(store, texts), library.encode(texts, prompt="query: "), atol=1e-3)
+
+    # As release 0.2.0 wrote it, which knew no prompts.
+    own = load_preparation(store.path).model_dump()
+    del own["text_model"]["uses_prompts"]
+    old = own["by_type"][""] | {"columns": {"id": "id"}, "details": [], "text_model": own["text_model"]}
+    write_manifest(model_folder.parent / "old" / "preparation.json", "feature preparation", 1, old)
+    for options in ({}, {"text_model": model_folder}):
+        later = imported([("zebra", "accordion")], NEW, like=model_folder.parent / "old", **options).store
+        np.testing.assert_allclose(rows_of(later), library.encode(texts), atol=1e-3)
+        np.testing.assert_allclose(embed_texts(later, texts), library.encode(texts), atol=1e-3)
+        assert later.vectors["text"].origin != store.vectors["text"].origin
