@@ -25,6 +25,7 @@ class Cell:
 
 
 def as_lists(per_task: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Each metric's scores as a flat list, rounded for the cell's file."""
     return {metric: np.round(np.ravel(scores), 4).tolist() for metric, scores in per_task.items()}
 
 
@@ -41,6 +42,7 @@ class MeanScore:
 
 
 def estimate(seeds: Sequence[Cell], metric: str) -> MeanScore:
+    """A metric's mean and standard error over the cells of several seeds."""
     return estimate_mean(np.array([cell.scores[metric] for cell in seeds]))
 
 
@@ -55,6 +57,8 @@ def estimate_mean(scores: np.ndarray) -> MeanScore:
 
 
 class CellFolder:
+    """Measured cells, one JSON file for each key."""
+
     def __init__(self, path: Path) -> None:
         self._folder = StagedFolder(str(path), path)
 

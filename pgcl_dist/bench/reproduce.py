@@ -1,37 +1,43 @@
-"""`reproduce`: PGCL and the baselines on the same tasks, written out as a page."""
+"""Runs `pgcl reproduce`: reads the configs, measures the cells that are missing, and writes the page."""
 
-import os
-import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
+import numpy as np
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.api.sources import Source, open_store, split_sources
-from pgcl_dist.bench.cells import CellFolder, estimate
-from pgcl_dist.bench.reproduction.columns import read_columns
-from pgcl_dist.bench.reproduction.page import check_page, write_page
-from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells
-from pgcl_dist.bench.reproduction.plan import PARTS, TITLES, Planner
-from pgcl_dist.bench.reproduction.results import Results
-from pgcl_dist.bench.reproduction.runner import Logbook, measure_missing
-from pgcl_dist.config import Config, flatten
+from pgcl_dist.api.sources import open_store
+from pgcl_dist.bench.benchmark import benchmark_of
+from pgcl_dist.bench.cells import Cell, CellFolder, estimate
+from pgcl_dist.bench.page import write_page
+from pgcl_dist.bench.plan import PARTS, TITLES, CellJob, ConfiguredBenchmark, Entry, PgclCells, Planner
+from pgcl_dist.bench.results import Results
+from pgcl_dist.config import Config, DataConfig, TrackingConfig, load_config, with_defaults
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
+from pgcl_dist.evaluation.metrics import summarize
+from pgcl_dist.evaluation.tasks import Task, task_of
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.devices import release_buffers
 from pgcl_dist.runs.devices import local_device
-from pgcl_dist.storage.jobs import lasting_path
+from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import is_remote
+from pgcl_dist.storage.staging import Ledger, StagedFolder
 from pgcl_dist.tracking import start_run
 
-DEFAULT_OUT, SEEDS, SPLITS = "runs/reproduce", 3, 5
+PAPER_FOLDER = "paper"
 
 
 @dataclass(frozen=True)
 class Reproduction:
+    """What `pgcl reproduce` returns: the results, and where their page is."""
+
     results: Results
     page: Path
     run_id: str | None
@@ -66,39 +72,22 @@ class Reproduction:
         return Group(*tables, Text(f"Measured {self.measured} new cells. The page is {self.page}"))
 
 
-def reproduce(
-    *sources: Source,
-    page: str | os.PathLike[str] | None = None,
-    only: Sequence[str] = (),
-    seeds: int = SEEDS,
-    splits: int = SPLITS,
-    **settings: Any,
+def measure_and_write(
+    columns: Sequence[ConfiguredBenchmark],
+    overrides: Config,
+    seeds: int,
+    only: Collection[str],
+    out: Path,
+    page: Path,
+    command: str,
 ) -> Reproduction:
-    """Score PGCL and the baselines on each config's dataset, and write the results page with its chart.
+    """Measure the cells of `columns` that `out` lacks, log them to MLflow, and write the page.
 
     Args:
-        *sources: Config files or folders of them, each the recipe for a dataset; or a labelled PyG graph.
-            `key=value` words and mappings among them apply to every PGCL row.
-        page: The Markdown file to write. By default, `results.md` in `out`.
-        only: The parts (`pgcl`, `baselines`, `ablation`, `shots`) or rows to measure. The page shows the
-            rest as not run.
-        seeds: Pre-training seeds of each PGCL row.
-        splits: Edge splits of each link task.
-        **settings: As for `run`. Cells are kept in `out`, so a second call measures only what is missing.
-
-    Example:
-        >>> result = reproduce("data.name=Cora", only=["default", "gcn"], seeds=1, out="comparison")
-        >>> result.page, result.to_dict()["rows"]
+        overrides: The settings that every PGCL row takes.
+        only: The parts or rows to measure; all if it is empty.
+        command: The shell command that the page shows as its source.
     """
-    paths = [Path(source).expanduser() for source in sources if _is_path(source)]
-    overrides, graph = split_sources((source for source in sources if not _is_path(source)), settings)
-    only = [only] if isinstance(only, str) else only
-    _check(overrides, only, seeds, splits)
-    out = lasting_path(overrides.out or DEFAULT_OUT)
-    page_path = lasting_path(page or out / "results.md")
-    check_page(page_path)
-
-    columns = read_columns(paths, overrides, splits, lambda data: open_store(data, graph)[1])
     planner = Planner(overrides, seeds, PgclCells(out / "encoders", local_device(overrides)))
     entries = [entry for column in columns for entry in planner.entries(column)]
     folder, logbook = CellFolder(out / "cells"), Logbook(out / "tracking.json", overrides.tracking)
@@ -113,19 +102,14 @@ def reproduce(
         try:
             measured = measure_missing(entries, only, folder, cells, logbook)
         finally:  # an interrupted run still shows what it has
-            chart = write_page(results, page_path, _command(paths, overrides, page, seeds, splits))
-        run.log_text(page_path.read_text(encoding="utf-8"), page_path.name)
-        run.log_figure(chart, page_path.with_suffix(".png").name)
-    return Reproduction(results, page_path, run.id, measured)
+            chart = write_page(results, page, command)
+        run.log_text(page.read_text(encoding="utf-8"), page.name)
+        run.log_figure(chart, page.with_suffix(".png").name)
+    return Reproduction(results, page, run.id, measured)
 
 
-def _is_path(source: Source) -> TypeGuard[str | os.PathLike[str]]:
-    if isinstance(source, str):
-        return "=" not in source or os.path.exists(source)  # noqa: PTH110 (false, not an error, if too long)
-    return isinstance(source, os.PathLike)
-
-
-def _check(overrides: Config, only: Sequence[str], seeds: int, splits: int) -> None:
+def check_request(overrides: Config, only: Sequence[str], seeds: int, splits: int) -> None:
+    """Refuse bad options before anything is read or written."""
     known = [*PARTS, *TITLES, "none"]
     for name in only:
         if name not in known:
@@ -138,12 +122,144 @@ def _check(overrides: Config, only: Sequence[str], seeds: int, splits: int) -> N
         raise PGCLError("`pgcl reproduce` runs in one process, on a disk: use workers=1 and a local out.")
 
 
-def _command(paths: list[Path], overrides: Config, page: object, seeds: int, splits: int) -> str:
-    """The command that gives these figures, without the settings that change none."""
-    chosen = overrides.model_dump(
-        mode="json", exclude_unset=True, exclude={"out": True, "tracking": True, "data": {"root"}}
+def read_columns(
+    paths: Sequence[Path], overrides: Config, num_splits: int, graph: Any | None
+) -> list[ConfiguredBenchmark]:
+    """One column for each dataset and kind of task. With no paths, that of `overrides` or `graph`."""
+    given = dict(pair for path in paths for pair in _configs(path))
+    stores: dict[DataConfig, GraphStore] = {}
+
+    def open_task(config: Config) -> Task[Any]:
+        config = load_config(config, overrides)
+        if config.data not in stores:
+            stores[config.data] = open_store(config.data, graph)[1]
+        store = stores[config.data]
+        return task_of(with_defaults(config, store.num_instances, store.is_graph_set), store)
+
+    if not paths:
+        return [ConfiguredBenchmark(benchmark_of(open_task(Config()), num_splits))]
+    columns: dict[tuple[Path, str], ConfiguredBenchmark] = {}
+    origins: dict[tuple[Path, str, str], Path] = {}
+    # Recipes come first, since the first config of a column fixes its tasks.
+    for path in sorted(given, key=_is_paper):
+        task, row = open_task(given[path]), "paper" if _is_paper(path) else "recipe"
+        kind = task.config.task.kind
+        place = task.store.path, kind
+        if (first := origins.setdefault((*place, row), path)) != path:
+            raise PGCLError(f"{first} and {path} are both for {kind} tasks on {task.given.name}. Give one.")
+        if place not in columns:
+            columns[place] = ConfiguredBenchmark(benchmark_of(task, num_splits))
+        columns[place].configs[row] = given[path]
+    return list(columns.values())
+
+
+def _is_paper(path: Path) -> bool:
+    return PAPER_FOLDER in (path.parent.name, path.parent.parent.name)
+
+
+def _is_sweep(config: Config) -> bool:
+    """A recipe has a `sweep` section too, which records the search that found it."""
+    return "sweep" in config.model_fields_set and config.sweep.labels_read is None
+
+
+def _configs(path: Path) -> Iterator[tuple[Path, Config]]:
+    if not path.is_dir():
+        yield path.resolve(), _read(path)
+        return
+    files = sorted(
+        file for file in path.rglob("*") if file.suffix.lower() in (".yaml", ".yml") and file.name[0] != "."
     )
-    words = [*map(str, paths), *(f"{key}={value}" for key, value in flatten(chosen).items())]
-    for option, value, default in (("seeds", seeds, SEEDS), ("splits", splits, SPLITS), ("page", page, None)):
-        words += [] if value == default else [f"--{option}", str(value)]
-    return shlex.join(["pgcl", "reproduce", *words])
+    found = [(file.resolve(), config) for file in files if not _is_sweep(config := _read(file))]
+    if not found:
+        raise PGCLError(f"{path} holds no YAML config of a dataset.")
+    yield from found
+
+
+def _read(path: Path) -> Config:
+    try:
+        return load_config(path)
+    except PGCLError as error:
+        raise PGCLError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+
+
+class Logbook:
+    """Remembers the parent run and what it holds, so that a resumed command logs nothing twice."""
+
+    def __init__(self, path: Path, config: TrackingConfig) -> None:
+        folder = StagedFolder(str(path.parent), path.parent)
+        self._ledger, self._config = Ledger(folder, path.name, "reproduction log"), config
+        saved: dict[str, Any] = self._ledger.read(dict) or {}
+        self.run_id: str | None = saved.get("run_id")
+        self._logged: set[str] = set(saved.get("logged", ()))
+
+    def continue_under(self, run_id: str | None) -> None:
+        if run_id != self.run_id:
+            self.run_id, self._logged = run_id, set()
+            self._save()
+
+    def log(self, entry: Entry, seeds: list[Cell]) -> None:
+        key = digest(entry.name, [job.key for job in entry.jobs])
+        if self.run_id is None or key in self._logged:
+            return
+        tags = {"dataset": entry.column.name, "reproduce.part": entry.part, "reproduce.method": entry.method}
+        with start_run(self._config, entry.name, parent=self.run_id, tags=tags) as run:
+            task = {"task.kind": entry.column.kind, "task.shots": entry.shots, "seeds": len(seeds)}
+            run.log_params({**task, **entry.settings, **seeds[0].chosen})
+            names = seeds[0].scores
+            metrics = summarize(
+                {name: np.mean([cell.scores[name] for cell in seeds], axis=0) for name in names}
+            )
+            metrics |= {f"{name}_standard_error": estimate(seeds, name).error for name in names}
+            run.log_metrics(metrics | {"tuned_parameters": seeds[0].tuned_parameters})
+        if run.id is not None:
+            self._logged.add(key)
+            self._save()
+
+    def _save(self) -> None:
+        if self.run_id is not None:
+            self._ledger.write({"run_id": self.run_id, "logged": sorted(self._logged)})
+
+
+def measure_missing(
+    entries: Sequence[Entry],
+    only: Collection[str],
+    folder: CellFolder,
+    cells: dict[str, Cell],
+    logbook: Logbook,
+) -> int:
+    """Run the chosen jobs that have no cell, the most important first, and return how many those were.
+
+    New cells go into `cells` and `folder`, and each figure is logged once it is whole.
+    """
+
+    def log_if_whole(entry: Entry) -> None:
+        if all(job.key in cells for job in entry.jobs):
+            logbook.log(entry, [cells[job.key] for job in entry.jobs])
+
+    chosen = [
+        entry
+        for entry in entries
+        if not only or entry.part in only or (entry.method in only and entry.part != "shots")
+    ]
+    missing = _in_order([(entry, job) for entry in chosen for job in entry.jobs if job.key not in cells])
+    count = 0
+    for position, (entry, job) in enumerate(missing, 1):
+        if job.key not in cells:  # two rows may be the same job, as a recipe that changes nothing is
+            say(f"[{position}/{len(missing)}] {entry.name}")
+            began = time.process_time()
+            cells[job.key] = replace(job.measure(), cpu_seconds=time.process_time() - began)
+            folder.put(job.key, cells[job.key], entry.name)
+            release_buffers()
+            count += 1
+        log_if_whole(entry)
+    for entry in entries:
+        log_if_whole(entry)
+    return count
+
+
+def _in_order(jobs: list[tuple[Entry, CellJob]]) -> list[tuple[Entry, CellJob]]:
+    """Part by part, and within a part as given, but with the jobs on one encoder together."""
+    together: dict[tuple[object, ...], list[tuple[Entry, CellJob]]] = {}
+    for entry, job in sorted(jobs, key=lambda pair: PARTS.index(pair[0].part)):
+        together.setdefault((entry.part, entry.column, job.encoder), []).append((entry, job))
+    return [pair for pairs in together.values() for pair in pairs]

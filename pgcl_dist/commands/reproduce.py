@@ -1,14 +1,19 @@
 """`reproduce`: PGCL and the baselines on the same tasks, written out as a page."""
 
+import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 from pgcl_dist.commands.shared_options import FilePath
 from pgcl_dist.options import Argument, Option, command
 
 if TYPE_CHECKING:
     from pgcl_dist.bench.reproduce import Reproduction
+    from pgcl_dist.config import Config
+
+DEFAULT_OUT, SEEDS, SPLITS = "runs/reproduce", 3, 5
 
 
 @command()
@@ -33,8 +38,8 @@ def reproduce(
             list[str],
         ),
     ] = (),
-    seeds: Annotated[int, Option("Pre-training seeds of each PGCL row.", "N")] = 3,
-    splits: Annotated[int, Option("Edge splits of each link task.", "N")] = 5,
+    seeds: Annotated[int, Option("Pre-training seeds of each PGCL row.", "N")] = SEEDS,
+    splits: Annotated[int, Option("Edge splits of each link task.", "N")] = SPLITS,
     **settings: Any,
 ) -> "Reproduction":
     """Score PGCL and the baselines on the same tasks, and write the results tables.
@@ -45,6 +50,38 @@ def reproduce(
         >>> result = reproduce("data.name=Cora", only=["default", "gcn"], seeds=1, out="comparison")
         >>> result.page, result.to_dict()["rows"]
     """
-    from pgcl_dist.bench.reproduce import reproduce
+    from pgcl_dist.api.sources import split_sources
+    from pgcl_dist.bench.page import check_page
+    from pgcl_dist.bench.reproduce import check_request, measure_and_write, read_columns
+    from pgcl_dist.storage.jobs import lasting_path
 
-    return reproduce(*sources, page=page, only=only, seeds=seeds, splits=splits, **settings)
+    paths = [Path(source).expanduser() for source in sources if _is_path(source)]
+    overrides, graph = split_sources((source for source in sources if not _is_path(source)), settings)
+    only = [only] if isinstance(only, str) else only
+    check_request(overrides, only, seeds, splits)
+    out = lasting_path(overrides.out or DEFAULT_OUT)
+    page_path = lasting_path(page or out / "results.md")
+    check_page(page_path)
+
+    columns = read_columns(paths, overrides, splits, graph)
+    shown = _shell_command(paths, overrides, page, seeds, splits)
+    return measure_and_write(columns, overrides, seeds, only, out, page_path, shown)
+
+
+def _is_path(source: Any) -> TypeGuard[str | os.PathLike[str]]:
+    if isinstance(source, str):
+        return "=" not in source or os.path.exists(source)  # noqa: PTH110 (false, not an error, if too long)
+    return isinstance(source, os.PathLike)
+
+
+def _shell_command(paths: list[Path], overrides: "Config", page: object, seeds: int, splits: int) -> str:
+    """The command that gives these figures, without the settings that change none."""
+    from pgcl_dist.config import flatten
+
+    chosen = overrides.model_dump(
+        mode="json", exclude_unset=True, exclude={"out": True, "tracking": True, "data": {"root"}}
+    )
+    words = [*map(str, paths), *(f"{key}={value}" for key, value in flatten(chosen).items())]
+    for option, value, default in (("seeds", seeds, SEEDS), ("splits", splits, SPLITS), ("page", page, None)):
+        words += [] if value == default else [f"--{option}", str(value)]
+    return shlex.join(["pgcl", "reproduce", *words])

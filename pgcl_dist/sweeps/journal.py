@@ -19,6 +19,8 @@ MANIFEST, TRIALS = "sweep.json", "trials"
 
 @dataclass(frozen=True)
 class Trial:
+    """One setting of the prompt on one encoder, and its scores. It is what `trials/<n>.json` holds."""
+
     number: int
     """0 is the untuned default."""
     encoder: int
@@ -30,12 +32,14 @@ class Trial:
     """An encoder's first trial is never stopped, so that each encoder has a full score."""
     state: Literal["running", "complete", "stopped", "failed"] = "running"
     curve: list[dict[str, float]] = field(default_factory=list)
+    """After each stage, every metric's mean over the tasks so far."""
     seconds: float = 0.0
     error: str | None = None
     resampled: list[float] = field(default_factory=list, repr=False)
     """Its full score under other weightings of the labels."""
 
     def scores(self, metric: str) -> list[float]:
+        """Its mean `metric` after each stage that it reached."""
         return [point[metric] for point in self.curve]
 
 
@@ -51,6 +55,8 @@ class SearchedEncoder:
 
 @dataclass
 class State:
+    """What `sweep.json` holds."""
+
     identity: Values
     """All that the trials' scores depend on."""
     row_order: RowOrder = "ids"
@@ -72,12 +78,14 @@ def _read_state(folder: StagedFolder) -> State | None:
 
 
 def stored_state(address: str) -> State | None:
-    """That of the sweep at `address`, if one was begun there. Writes nothing."""
+    """The state of the sweep at `address`, if one was begun there. Writes nothing."""
     with peeked_folder(address) as folder:
         return _read_state(folder)
 
 
 class Journal:
+    """A sweep's state and its finished trials, as they are in its folder."""
+
     def __init__(self, folder: StagedFolder, fresh: State, num_samples: int) -> None:
         """Take up the sweep in `folder`, or begin the `fresh` one. It is to have `num_samples` trials."""
         self._folder, self._ledger = folder, Ledger(folder, MANIFEST, FORMAT, VERSION)
@@ -100,7 +108,7 @@ class Journal:
         state.learner, state.trials_folder = LEARNER, f"{TRIALS}-{LEARNER}"
 
     def settings_of(self, trial: Trial) -> Values:
-        """All that it changes of the untuned default."""
+        """All that `trial` changes of the untuned default, its encoder's settings included."""
         return self.state.encoders[trial.encoder].values | trial.values
 
     def save(self) -> None:

@@ -31,6 +31,8 @@ from pgcl_dist.tables.label_tables import LabelRows
 
 @dataclass(frozen=True)
 class SweepPlan:
+    """One dataset's sweep: its settings, what it searches and scores, and the folder that it writes."""
+
     config: Config
     store: GraphStore
     space: Space
@@ -54,6 +56,7 @@ class SweepPlan:
 
 
 def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
+    """A plan for each dataset and edge split that `asked` names, or for `graph` if one is given."""
     if graph is not None or "name" in asked.data.model_fields_set or not asked.sweep.datasets:
         plans = _plan_splits(asked, graph)
         if asked.sweep.datasets:
@@ -72,15 +75,13 @@ def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
 
 
 def plan_on_labels(asked: Config, encoder: OpenedEncoder, labels: LabelRows) -> SweepPlan:
-    """Only the prompt is searched, by cross-validation."""
+    """The plan that searches a frozen encoder's prompt, by cross-validation on a user's `labels`."""
     if asked.sweep.datasets or asked.sweep.shared or asked.sweep.splits > 1:
         raise PGCLError(
             "--labels are for one graph. Leave sweep.datasets, sweep.shared and sweep.splits unset."
         )
-    config, store = (
-        load_config(encoder.config, {"sweep.searched_order": encoder.frozen.row_order}),
-        encoder.store,
-    )
+    store = encoder.store
+    config = load_config(encoder.config, {"sweep.searched_order": encoder.frozen.row_order})
     space = checked_space(asked, config, store)
     if space.encoder:
         raise PGCLError(
@@ -143,6 +144,7 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan
 def _identified(
     asked: Config, config: Config, store: GraphStore, space: Space, objective: Objective, more: Values
 ) -> SweepPlan:
+    """The plan, with its identity and the folder that follows from it. `more` joins the identity."""
     identity = {
         **more,
         "the graph's fingerprint": store.fingerprint,

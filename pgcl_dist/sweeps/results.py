@@ -21,8 +21,6 @@ from pgcl_dist.sweeps.scoring import Objective, SignificanceTest
 from pgcl_dist.sweeps.search import best_first
 from pgcl_dist.sweeps.space import Values
 
-# What a sweep hands back: the winner's config, the leaderboard and the report.
-
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
 SHARED_RECIPE = "shared.yaml"
 RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}
@@ -45,7 +43,7 @@ def recipe(config: Config, num_trials: int, labels_read: int) -> str:
 
 
 def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
-    """The whole prompt, so that it does not matter which settings the encoder brings."""
+    """The winner of a sweep on a user's labels, as YAML. It is the whole prompt, whatever the encoder's."""
     settings = {
         **({"task": {"type": config.task.type}} if config.task.type else {}),
         "prompt": config.prompt.model_dump(mode="json"),
@@ -56,7 +54,7 @@ def prompt_recipe(config: Config, num_trials: int, labels_read: int) -> str:
 
 
 def shared_recipe(config: Config, datasets: list[str]) -> str:
-    """Only what was set or found. The rest goes on following each graph."""
+    """A shared sweep's winner as YAML: only what was set or found. The rest goes on following each graph."""
     settings = config.model_dump(mode="json", exclude_unset=True, include=RECIPE_SECTIONS)
     header = f"# Found by `pgcl sweep` on {json.dumps(datasets)} together. Other keys keep their defaults.\n"
     return header + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
@@ -71,7 +69,7 @@ def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str,
             "tasks": [0, *objective.splits.tasks_seen][len(trial.curve)],
             **{name: round(score, 3) for name, score in (trial.curve or [{}])[-1].items()},
             "encoder": trial.encoder,
-            **{key: shown(value) for key, value in trial.searched.items()},
+            **{key: format_value(value) for key, value in trial.searched.items()},
         }
         for trial in best_first(trials, objective.metric)
     ]
@@ -79,17 +77,20 @@ def leaderboard(trials: Sequence[Trial], objective: Objective) -> list[dict[str,
     return [{name: row.get(name) for name in columns} for row in rows]
 
 
-def shown(value: Any) -> str:
-    """As one would write it after `key=`."""
+def format_value(value: Any) -> str:
+    """A setting's value as one would write it after `key=`."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def words(values: Values) -> str:
-    return " ".join(f"{key}={shown(value)}" for key, value in values.items())
+def format_settings(values: Values) -> str:
+    """Settings as `key=value` words."""
+    return " ".join(f"{key}={format_value(value)}" for key, value in values.items())
 
 
 @dataclass(frozen=True)
 class DatasetSweep:
+    """What a sweep found on one dataset."""
+
     dataset: str
     metric: str
     metrics: dict[str, float]
@@ -135,6 +136,8 @@ class DatasetSweep:
 
 @dataclass(frozen=True)
 class SharedSweep:
+    """The one setting that a shared sweep chose, and the address of its config."""
+
     verdict: SignificanceTest
     """Of all the datasets together."""
     config: str
@@ -142,6 +145,8 @@ class SharedSweep:
 
 @dataclass(frozen=True)
 class SweepResult:
+    """What `pgcl sweep` returns."""
+
     datasets: list[DatasetSweep]
     shared: SharedSweep | None = None
 
@@ -164,7 +169,7 @@ class SweepResult:
         if self.shared:
             verdict = self.shared.verdict
             total += " Each dataset's winner was chosen by the others."
-            lines += ["", f"All together: {words(verdict.settings) or 'the untuned default'}"]
+            lines += ["", f"All together: {format_settings(verdict.settings) or 'the untuned default'}"]
             lines += [f"  {verdict.sentence(noun)}", f"  Config: {self.shared.config}"]
         best = [_best_trials(self.datasets[0])] if len(self.datasets) == 1 else []
         # Never cut or wrapped, since they get copied.
@@ -201,7 +206,7 @@ def _fresh_cells(sweep: DatasetSweep) -> list[str | Text]:
     ]
 
 
-def description(sweep: DatasetSweep) -> str:
+def run_description(sweep: DatasetSweep) -> str:
     """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
     summary = (
         f"Trial {sweep.winner} won, of {len(sweep.trials)}. {sweep.verdict.sentence(sweep.noun)} "
@@ -209,7 +214,8 @@ def description(sweep: DatasetSweep) -> str:
         f"The best trials by `{sweep.metric}` on the {sweep.labels_read:,} {sweep.noun} that the search read:"
     )
     leaders = [
-        f"{rank}. **{trial.scores(sweep.metric)[-1]:.1f}** trial {trial.number}: `{words(trial.searched)}`"
+        f"{rank}. **{trial.scores(sweep.metric)[-1]:.1f}** trial {trial.number}: "
+        f"`{format_settings(trial.searched)}`"
         for rank, trial in enumerate(sweep.leaders, 1)
     ]
     return "\n".join([summary, "", *leaders])
@@ -219,12 +225,14 @@ def _best_trials(sweep: DatasetSweep) -> Table:
     table = Table("Trial", TITLES[sweep.metric], "Settings", title="Best trials", title_justify="left")
     for trial in sweep.leaders:
         number = str(trial.number) if trial.number else "0 (default)"
-        table.add_row(number, f"{trial.scores(sweep.metric)[-1]:.1f}", Text(words(trial.searched)))
+        table.add_row(number, f"{trial.scores(sweep.metric)[-1]:.1f}", Text(format_settings(trial.searched)))
     return table
 
 
 def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
-    found = f"trial {sweep.winner}, {words(sweep.settings)}" if sweep.winner else "the untuned default"
+    found = (
+        f"trial {sweep.winner}, {format_settings(sweep.settings)}" if sweep.winner else "the untuned default"
+    )
     return [
         "",
         f"{sweep.dataset}: {found}",
@@ -241,10 +249,8 @@ def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
     ]
 
 
-# Which settings mattered, as a bar chart. It is built without pyplot, so it needs no screen.
-
-
 def importance_plot(importances: Mapping[str, float], num_trials: int) -> Figure:
+    """Which settings mattered, as a bar chart. It is built without pyplot, so it needs no screen."""
     keys = sorted(importances, key=lambda key: importances[key])
     figure = Figure((7.5, 1.4 + 0.35 * len(keys)), layout="constrained")
     axes = figure.subplots()

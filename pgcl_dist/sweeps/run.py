@@ -34,30 +34,32 @@ from pgcl_dist.sweeps.results import (
     DatasetSweep,
     SharedSweep,
     SweepResult,
-    description,
+    format_settings,
+    format_value,
     importance_plot,
     leaderboard,
     prompt_recipe,
     recipe,
+    run_description,
     shared_recipe,
-    shown,
-    words,
 )
 from pgcl_dist.sweeps.scoring import (
     DEFAULT,
     REDUCTION,
     SignificanceTest,
-    judge,
-    key_of,
+    settings_key,
+    significance_test,
     trial_scorer,
-    trials_of,
+    trials_by_settings,
 )
 from pgcl_dist.sweeps.search import PromptSearch, best_first, importances, next_encoder
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tracking import Run, TrialRecord, start_run
 from pgcl_dist.tracking.run import DESCRIPTION
 
-# `sweep`: search the settings on each dataset, on all together, or on a user's own few labels.
+HELD_OUT = "held-out labels"
+MIN_ROUNDS = 8  # trials that start together learn nothing from each other
+SCORES_RECEIPT = "uploaded.scores"
 
 
 def run_sweeps(plans: Sequence[SweepPlan]) -> SweepResult:
@@ -65,46 +67,42 @@ def run_sweeps(plans: Sequence[SweepPlan]) -> SweepResult:
     # Ray is started by the first dataset that has trials left.
     with ExitStack() as ray_session, ExitStack() as folders:
         if plans[0].config.sweep.shared:
-            return _conclude_together([folders.enter_context(searched(plan, ray_session)) for plan in plans])
+            return _report_shared_winner(
+                [folders.enter_context(_finished_search(plan, ray_session)) for plan in plans]
+            )
         return SweepResult([_sweep_alone(plan, ray_session) for plan in plans])
 
 
 def _sweep_alone(plan: SweepPlan, ray_session: ExitStack) -> DatasetSweep:
-    with searched(plan, ray_session) as search:
-        return conclude(search, _verdict_of([search]))
+    with _finished_search(plan, ray_session) as search:
+        return _report_winner(search, _test_leads([search]))
 
 
-def _conclude_together(searches: list["DatasetSearch"]) -> SweepResult:
+def _report_shared_winner(searches: list["DatasetSearch"]) -> SweepResult:
     """Each dataset is scored under the setting that the others chose, as a graph never seen would be."""
     results = [
-        conclude(search, _verdict_of([other for other in searches if other is not search]))
+        _report_winner(search, _test_leads([other for other in searches if other is not search]))
         for search in searches
     ]
-    verdict = _verdict_of(searches)
+    verdict = _test_leads(searches)
     text = shared_recipe(
         load_config(searches[0].plan.asked, verdict.settings), [result.dataset for result in results]
     )
     for search in searches:
-        publish_text(search, SHARED_RECIPE, text)
+        _publish_text(search, SHARED_RECIPE, text)
     address = without_secrets(child(searches[0].folder.address, SHARED_RECIPE))
     return SweepResult(results, SharedSweep(verdict, address))
 
 
-def _verdict_of(searches: Sequence["DatasetSearch"]) -> SignificanceTest:
+def _test_leads(searches: Sequence["DatasetSearch"]) -> SignificanceTest:
     plan, labels = searches[0].plan, sum(search.plan.objective.splits.labels_read for search in searches)
-    trials = [trials_of(search.journal) for search in searches]
-    return judge(trials, plan.objective.metric, plan.config.sweep.margin, labels)
-
-
-# One dataset's trials: in its folder, on Ray Tune, and under its MLflow run.
-
-HELD_OUT = "held-out labels"
-MIN_ROUNDS = 8  # trials that start together learn nothing from each other
+    trials = [trials_by_settings(search.journal) for search in searches]
+    return significance_test(trials, plan.objective.metric, plan.config.sweep.margin, labels)
 
 
 @contextmanager
-def searched(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch"]:
-    """Runs the trials that are left. The folder and the run stay open."""
+def _finished_search(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch"]:
+    """Run the trials that are left of `plan`. Its folder and its MLflow run stay open in the block."""
     with staged_folder(plan.out) as folder:
         journal = Journal(folder, plan.fresh_state(), plan.config.sweep.num_samples)
         scored_on = HELD_OUT if plan.encoder else "fresh tasks"
@@ -121,7 +119,7 @@ def searched(plan: SweepPlan, ray_session: ExitStack) -> Iterator["DatasetSearch
 
 
 class DatasetSearch:
-    """Each encoder in turn is pre-trained and its prompts searched."""
+    """One dataset's sweep while it runs. Each encoder in turn is pre-trained, and its prompts searched."""
 
     def __init__(self, plan: SweepPlan, folder: StagedFolder, journal: Journal, run: Run) -> None:
         self.plan, self.folder, self.journal, self.run = plan, folder, journal, run
@@ -129,6 +127,7 @@ class DatasetSearch:
         self.notes = [*plan.space.notes, *plan.objective.splits.notes]
 
     def run_trials(self, ray_session: ExitStack) -> None:
+        """Run the trials that the journal lacks. If there are any, Ray joins `ray_session`."""
         plan, encoders = self.plan, self.journal.state.encoders
         kept = f", {self.resumed} of them already done" if self.resumed else ""
         say(f"{plan.name}: {plan.config.sweep.num_samples} trials{kept}.")
@@ -136,9 +135,8 @@ class DatasetSearch:
             self._log_trial(trial)  # the store may have been away when it ended
         for number in range(plan.space.num_encoders):
             if number == len(encoders):
-                if (
-                    values := next_encoder(plan.config, plan.space, self.journal, plan.objective.metric)
-                ) is None:
+                values = next_encoder(plan.config, plan.space, self.journal, plan.objective.metric)
+                if values is None:
                     break
                 encoders.append(SearchedEncoder(values))
                 self.journal.save()
@@ -163,7 +161,7 @@ class DatasetSearch:
             if number == 0 or plan_workers(config).capacity() < config.workers:
                 raise
             values = self.journal.state.encoders[number].values
-            self.notes.append(f"No trial ran on {words(values)}: {error}")
+            self.notes.append(f"No trial ran on {format_settings(values)}: {error}")
             return
         with progress(f"Searching {self.plan.name}", search.remaining) as advance:
             search.listeners += [self._log_trial, lambda _: advance(1)]
@@ -186,7 +184,7 @@ class DatasetSearch:
         tags |= self.journal.state.encoders[trial.encoder].tags
         if trial.error:
             tags["trial.error"] = trial.error
-        params = {key: shown(value) for key, value in trial.searched.items()}
+        params = {key: format_value(value) for key, value in trial.searched.items()}
         metrics = dict(zip(self.plan.objective.splits.tasks_seen, trial.curve, strict=False))
         has_failed, was_stopped = bool(trial.error), trial.state == "stopped"
         self.run.log_trial(
@@ -194,9 +192,11 @@ class DatasetSearch:
         )
 
     def config(self, encoder: int) -> Config:
+        """The settings of the encoder with this number."""
         return load_config(self.plan.config, self.journal.state.encoders[encoder].values)
 
     def encoder_out(self, encoder: int) -> str:
+        """The run folder of the encoder with this number."""
         return child(self.folder.address, f"pretrain-{encoder}")
 
 
@@ -214,21 +214,16 @@ def _run_on_ray(search: PromptSearch, frozen: FrozenEncoder, store: GraphStore) 
     run_trials(search, make_scorer, stopping, concurrency, config.cluster)
 
 
-# What follows a dataset's trials: the winner is scored once on fresh tasks, and written out.
-
-SCORES_RECEIPT = "uploaded.scores"
-
-
-def conclude(search: DatasetSearch, verdict: SignificanceTest) -> DatasetSweep:
-    plan, by_settings, metric = search.plan, trials_of(search.journal), search.plan.objective.metric
-    trials, default, notes = (
-        best_first(search.journal.trials, metric),
-        by_settings[DEFAULT],
-        list(search.notes),
-    )
-    winner = by_settings.get(key_of(verdict.settings))
+def _report_winner(search: DatasetSearch, verdict: SignificanceTest) -> DatasetSweep:
+    """Score the trial that `verdict` chose on fresh tasks, and write its config and the leaderboard."""
+    plan, metric = search.plan, search.plan.objective.metric
+    trials, by_settings = best_first(search.journal.trials, metric), trials_by_settings(search.journal)
+    default, notes = by_settings[DEFAULT], list(search.notes)
+    winner = by_settings.get(settings_key(verdict.settings))
     if winner is None or winner.state != "complete":
-        notes.append(f"The other datasets chose {words(verdict.settings)}, which failed on this one.")
+        notes.append(
+            f"The other datasets chose {format_settings(verdict.settings)}, which failed on this one."
+        )
         winner = default
     if winner.error:
         raise PGCLError(f"{plan.name}: {notes[-1]} So did the untuned default: {winner.error}")
@@ -279,13 +274,12 @@ def _encoder_of(search: DatasetSearch, trial: Trial) -> str:
 
 
 def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[str, Any]:
-    """The default is scored too, for the report alone: the winner is settled by now."""
-    state, store, run, config = (
-        search.journal.state,
-        search.plan.store,
-        search.run,
-        _config_of(search, winner),
-    )
+    """The winner's metrics and notes on fresh tasks, which the journal keeps so that it is scored once.
+
+    The default is scored too, for the report alone: the winner is settled by now.
+    """
+    state, store, run = search.journal.state, search.plan.store, search.run
+    config = _config_of(search, winner)
     folder = find_encoder(_encoder_of(search, winner), config.tracking)
     frozen = load_encoder(folder)
     # A store that was away, or is a new one, gets the same scores again.
@@ -309,7 +303,8 @@ def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[st
     return state.final
 
 
-def publish_text(search: DatasetSearch, name: str, text: str) -> None:
+def _publish_text(search: DatasetSearch, name: str, text: str) -> None:
+    """Write a file to the sweep's folder and to its MLflow run."""
     with atomic_file(search.folder.path / name) as draft:
         draft.write_text(text, encoding="utf-8")
     search.folder.publish(name)
@@ -319,7 +314,7 @@ def publish_text(search: DatasetSearch, name: str, text: str) -> None:
 def _publish(search: DatasetSearch, result: DatasetSweep, config: Config) -> None:
     folder, run, rows = search.folder, search.run, leaderboard(result.trials, search.plan.objective)
     write = prompt_recipe if search.plan.encoder else recipe
-    publish_text(search, RECIPE, write(config, len(rows), result.labels_read))
+    _publish_text(search, RECIPE, write(config, len(rows), result.labels_read))
     write_table(folder.path / LEADERBOARD, pa.Table.from_pylist(rows))
     folder.publish(LEADERBOARD)
     run.log_text((folder.path / LEADERBOARD).read_text(encoding="utf-8"), LEADERBOARD)
@@ -331,4 +326,4 @@ def _publish(search: DatasetSearch, result: DatasetSweep, config: Config) -> Non
         run.log_figure(figure, IMPORTANCE)
     facts = {"metric": result.metric, "num_samples": len(rows), "labels_read": result.labels_read}
     run.log_params(flatten(facts, "sweep."))
-    run.set_tags({DESCRIPTION: description(result)})
+    run.set_tags({DESCRIPTION: run_description(result)})

@@ -29,9 +29,12 @@ from pgcl_dist.sweeps.journal import Journal, Trial
 from pgcl_dist.sweeps.space import Values
 from pgcl_dist.tables.label_tables import LabelRows
 
-# What a trial is scored on. This is all that it receives of the labels and of the held-out edges.
-
 REDUCTION = 3  # each stage brings the tasks seen to this many times what they were
+SIGNIFICANCE_LEVEL = 0.1  # at most this share of sweeps picks a trial when none beats the default
+DEFAULT = "{}"
+
+Trials = Mapping[str, Trial]
+"""One dataset's trials, by their `settings_key`."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,13 @@ class Progress:
     seconds: float = 0.0
     error: str | None = None
     resampled: list[float] = field(default_factory=list)
-    """After the last stage: the score, had the labels been others (`tasks/resampling.py`)."""
+    """After the last stage: the score under each bootstrap reweighting of the labels."""
 
 
 @dataclass(frozen=True)
 class Objective:
+    """The metric that a sweep maximises, and the tasks that it is measured on, in stages."""
+
     metric: str
     splits: SearchSplits[Any]
 
@@ -100,7 +105,7 @@ def trial_scorer(
 
 
 def objective_of(task: Task[Any], labels: LabelRows | None = None) -> Objective:
-    """On a user's `labels`, or else on the search pool of the graph's own."""
+    """The objective on folds of a user's `labels`, or else on the search pool of the graph's own."""
     sweep, kind = task.config.sweep, task.config.task.kind
     if sweep.metric not in (None, *task.metrics):
         raise PGCLError(f"A {kind} task has no {sweep.metric}. sweep.metric takes {', '.join(task.metrics)}.")
@@ -115,18 +120,12 @@ def objective_of(task: Task[Any], labels: LabelRows | None = None) -> Objective:
     return Objective(sweep.metric or task.metrics[0], in_stages(folds, ends, fingerprint))
 
 
-# Which trial wins: the default, unless another leads it by more than chance explains.
-
-FALSE_WINS = 0.1  # at most this share of sweeps crowns a trial when none is better than the default
-DEFAULT = "{}"
-
-Trials = Mapping[str, Trial]
-"""One dataset's, by their settings as JSON."""
-
-
 @dataclass(frozen=True)
 class SignificanceTest:
-    """About the winner; or if the default stands, about the trial that came nearest to winning."""
+    """A trial's lead over the default, and whether that wins. A result has it as `verdict`.
+
+    It is the winner's; or if the default stands, that of the trial which came nearest to winning.
+    """
 
     settings: Values
     """What the winner changes of the default."""
@@ -140,6 +139,7 @@ class SignificanceTest:
     """If the default stands only for want of labels: about how many would show that lead to be real."""
 
     def sentence(self, noun: str) -> str:
+        """The outcome in words. `noun` is what the search read, such as `labels`."""
         if self.lead is None:
             return (
                 "The default failed."
@@ -160,16 +160,27 @@ class SignificanceTest:
         return f"The default stands: the nearest trial leads {lead}.{more}"
 
 
-def key_of(settings: Values) -> str:
+def settings_key(settings: Values) -> str:
+    """A trial's settings as JSON, by which the same trial is found on another dataset."""
     return json.dumps(settings, sort_keys=True)
 
 
-def trials_of(journal: Journal) -> Trials:
-    return {key_of(journal.settings_of(trial)): trial for trial in journal.trials}
+def trials_by_settings(journal: Journal) -> Trials:
+    return {settings_key(journal.settings_of(trial)): trial for trial in journal.trials}
 
 
-def judge(datasets: Sequence[Trials], metric: str, margin: float, labels: int) -> SignificanceTest:
-    """By the mean over `datasets`, whose searches read `labels` in all."""
+def significance_test(
+    datasets: Sequence[Trials], metric: str, margin: float, labels: int
+) -> SignificanceTest:
+    """Test each complete trial's mean lead over the default, and return the winner's test or the nearest.
+
+    It is a one-sided t-test, with a Bonferroni correction for the number of trials.
+
+    Args:
+        datasets: The trials of each dataset that has a say.
+        margin: The least lead that wins, in points of `metric`.
+        labels: How many labels the searches read in all.
+    """
 
     def score(key: str) -> float:
         return float(np.mean([trials[key].scores(metric)[-1] for trials in datasets]))
@@ -185,25 +196,25 @@ def judge(datasets: Sequence[Trials], metric: str, margin: float, labels: int) -
         return SignificanceTest(json.loads(max(complete, key=score)))
 
     # Stopped trials count too: each was a chance for luck to look like a lead.
-    errors_needed = stats.t.isf(FALSE_WINS / (len(in_order) - 1), max(labels // 2, 1))
-    verdicts = []
+    errors_needed = stats.t.isf(SIGNIFICANCE_LEVEL / (len(in_order) - 1), max(labels // 2, 1))
+    tests = []
     for key in (key for key in complete if key != DEFAULT):
-        lead, error = score(key) - score(DEFAULT), _error_of_lead(datasets, key, metric, labels)
+        lead, error = score(key) - score(DEFAULT), _standard_error(datasets, key, metric, labels)
         by_chance = float(errors_needed * (error or 0))
         wins = lead > by_chance and lead >= margin
         is_unproven = not wins and lead > 0 and lead >= margin
         wanted = _rounded_up(labels * (by_chance / lead) ** 2) if is_unproven else None
-        verdicts.append(
-            SignificanceTest(json.loads(key) if wins else {}, lead, error, max(by_chance, margin), wanted)
-        )
-    return max(verdicts, key=_rank)
+        needed = max(by_chance, margin)
+        tests.append(SignificanceTest(json.loads(key) if wins else {}, lead, error, needed, wanted))
+    return max(tests, key=_rank)
 
 
-def _rank(verdict: SignificanceTest) -> tuple[bool, float, float]:
-    return bool(verdict.settings), -(verdict.labels_needed or math.inf), verdict.lead or 0
+def _rank(test: SignificanceTest) -> tuple[bool, float, float]:
+    return bool(test.settings), -(test.labels_needed or math.inf), test.lead or 0
 
 
-def _error_of_lead(datasets: Sequence[Trials], key: str, metric: str, labels: int) -> float | None:
+def _standard_error(datasets: Sequence[Trials], key: str, metric: str, labels: int) -> float | None:
+    """That of a trial's mean lead, from the labels or the datasets' disagreement, whichever is larger."""
     if not all(trials[key].resampled and trials[DEFAULT].resampled for trials in datasets):
         return None
     variances = [np.var(np.subtract(trials[key].resampled, trials[DEFAULT].resampled)) for trials in datasets]

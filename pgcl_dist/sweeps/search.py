@@ -20,14 +20,16 @@ from pgcl_dist.sweeps.journal import Journal, Trial
 from pgcl_dist.sweeps.scoring import Objective, Progress
 from pgcl_dist.sweeps.space import PROMPT, Axis, Space, Values
 
-# Optuna: which settings to try next, and which of them mattered.
-
 RANDOM_STARTS = 6
 REDRAWS = 300  # with this many repeats in a row, the space counts as used up
+PROMPT_STREAM, ENCODER_STREAM = 0, 1
 
 
 class Proposer:
-    """A draw depends on the seed, its number and the scores told so far; so a resumed search draws alike."""
+    """Asks Optuna for settings: by TPE if it `learns`, and otherwise at random.
+
+    A draw depends on the seed, its number and the scores told so far, so a resumed search draws alike.
+    """
 
     def __init__(
         self, axes: Mapping[str, Axis], others: Mapping[str, Any], seed: Sequence[int], learns: bool = True
@@ -121,13 +123,11 @@ def _record(
     )
 
 
-# The inner level: hands out one encoder's trials, and takes their results back.
-
-PROMPT_STREAM, ENCODER_STREAM = 0, 1
-
-
 class PromptSearch:
-    """Trials of earlier encoders inform this one's, and it starts from the best prompt that they found."""
+    """Hands out one encoder's trials and records their results. It is the `Search` of `cluster.tuning`.
+
+    Trials of earlier encoders inform this one's, and it starts from the best prompt that they found.
+    """
 
     def __init__(
         self,
@@ -159,6 +159,7 @@ class PromptSearch:
         return self._upcoming is not None
 
     def next_trial(self) -> Trial | None:
+        """A trial to start, or None if none is left."""
         trial, self._upcoming = self._upcoming or self._draw(), None
         return trial
 
@@ -191,6 +192,7 @@ class PromptSearch:
         return not trial.is_anchor
 
     def finish(self, trial: Trial, progress: Progress) -> None:
+        """Write an ended trial to the journal, and tell Optuna and the listeners."""
         is_complete = len(progress.curve) == len(self.objective.splits.stages)
         trial = replace(
             trial,
@@ -219,7 +221,7 @@ class PromptSearch:
 
 
 def best_first(trials: Sequence[Trial], metric: str) -> list[Trial]:
-    """Scores compare only over the same tasks, so a trial that went further comes first."""
+    """The trials, ranked. Scores compare only over the same tasks, so one that went further comes first."""
 
     def rank(trial: Trial) -> tuple[bool, int, float, int]:
         return trial.state == "failed", -len(trial.curve), -[0.0, *trial.scores(metric)][-1], trial.number
@@ -228,11 +230,15 @@ def best_first(trials: Sequence[Trial], metric: str) -> list[Trial]:
 
 
 def best_complete(trials: Sequence[Trial], metric: str) -> Trial | None:
+    """The best of the trials that met every task, if there is one."""
     return next(iter(best_first([trial for trial in trials if trial.state == "complete"], metric)), None)
 
 
 def next_encoder(config: Config, space: Space, journal: Journal, metric: str) -> Values | None:
-    """The outer level. An encoder's score is that of its best prompt. `None` once the space is used up."""
+    """The pre-training settings to try next, or None once their space is used up.
+
+    An encoder's score is that of its best prompt.
+    """
     encoders, defaults = [encoder.values for encoder in journal.state.encoders], flatten(config)
     if not encoders:
         return {}

@@ -19,7 +19,12 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.store import GraphStore
 
-# What is searched when `sweep.space` names no prompt setting. Each entry reads as it would in YAML.
+Values = dict[str, Any]
+"""Dotted keys of the config, with values as JSON holds them."""
+
+PROMPT = "prompt."
+SEARCHABLE = (PROMPT, "model.", "pretrain.", "sampler.num_neighbors")
+DEFAULT_ENCODERS = 4
 
 _ADAPTIVE = {"prompt.kind": ["adaptive"]}
 _PAPER = {"prompt.kind": ["none", "linear", "vectors"]}
@@ -41,6 +46,7 @@ _COMMON: dict[str, Any] = {
     "prompt.epochs": {"choices": [10, 20, 40, 80], "when": _TUNED},
 }
 
+# What is searched when `sweep.space` names no prompt setting. Each entry reads as it would in YAML.
 DEFAULT_SPACES: dict[str, dict[str, Any]] = {
     "node": _COMMON
     | {
@@ -65,16 +71,6 @@ DEFAULT_SPACES: dict[str, dict[str, Any]] = {
 }
 
 
-# The search space, checked against the config before anything starts.
-
-Values = dict[str, Any]
-"""Dotted keys of the config, with values as JSON holds them."""
-
-PROMPT = "prompt."
-SEARCHABLE = (PROMPT, "model.", "pretrain.", "sampler.num_neighbors")
-DEFAULT_ENCODERS = 4
-
-
 @dataclass(frozen=True)
 class Axis:
     """One searched setting as Optuna sees it. A choice goes by its position, so it can be any value."""
@@ -84,12 +80,14 @@ class Axis:
     when: dict[str, list[Any]]
 
     def applies(self, values: Mapping[str, Any]) -> bool:
+        """Whether the setting has an effect, given the `values` of the others."""
         return all(values[key] in allowed for key, allowed in self.when.items())
 
     def as_json(self) -> list[Any]:
         return [self.choices or distribution_to_json(self.distribution), self.when]
 
     def decode(self, drawn: Any) -> Any:
+        """The setting's value, from what Optuna drew."""
         if self.choices is not None:
             return self.choices[drawn]
         if isinstance(self.distribution, FloatDistribution):  # a recipe should read well
@@ -97,7 +95,7 @@ class Axis:
         return drawn
 
     def encode(self, value: Any) -> Any:
-        """`None` for a value outside the axis."""
+        """What Optuna would have drawn for `value`, or None if that is outside the axis."""
         if self.choices is not None:
             return self.choices.index(value) if value in self.choices else None
         assert isinstance(self.distribution, FloatDistribution | IntDistribution)
@@ -109,6 +107,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Space:
+    """The searched settings by their dotted keys, on two levels."""
+
     encoder: dict[str, Axis]
     """The outer level: each draw costs a pre-training run."""
     prompt: dict[str, Axis]
@@ -121,7 +121,10 @@ class Space:
 
 
 def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
-    """`asked` is the user's config, whose own keys stay fixed; `config` is that with the graph's defaults."""
+    """The space of `config.sweep.space`, each of whose values is checked against the task on `store`.
+
+    `asked` is the user's config, whose own keys stay fixed; `config` is that with the graph's defaults.
+    """
     dimensions, fixed = dict(config.sweep.space), flatten(asked.model_dump(exclude_unset=True))
     notes = [f"{key} is set, so it is not searched." for key in dimensions if key in fixed]
     if not any(key.startswith(PROMPT) for key in dimensions):

@@ -8,12 +8,12 @@ from pgcl_dist.evaluation.episodes import Episodes
 from pgcl_dist.evaluation.metrics import label_weights, resampled_classes, resampled_links
 from pgcl_dist.learner.links import link_scores
 from pgcl_dist.sweeps.journal import Trial
-from pgcl_dist.sweeps.scoring import judge, key_of
+from pgcl_dist.sweeps.scoring import settings_key, significance_test
 
 
 def trial(number, score, resampled=(), state="complete"):
     found = Trial(number, 0, {}, {}, not number, state, [{"accuracy": score}], resampled=list(resampled))
-    return {key_of({"number": number} if number else {}): found}
+    return {settings_key({"number": number} if number else {}): found}
 
 
 def search(generator, qualities, labels):
@@ -27,7 +27,7 @@ def search(generator, qualities, labels):
 
 def test_luck_seldom_wins_though_it_nearly_always_leads():
     generator = np.random.default_rng(0)
-    verdicts = [judge([search(generator, [0.7] * 30, 40)], "accuracy", 0, 40) for _ in range(60)]
+    verdicts = [significance_test([search(generator, [0.7] * 30, 40)], "accuracy", 0, 40) for _ in range(60)]
     assert np.mean([verdict.lead > 0 for verdict in verdicts]) > 0.8
     assert np.mean([bool(verdict.settings) for verdict in verdicts]) <= 0.1
 
@@ -37,7 +37,9 @@ def test_a_real_gain_wins_with_about_as_many_labels_as_were_asked_for():
         hits = 100.0 * (np.arange(labels) % 20 < np.array([[12], [13]]))
         weights = np.array(list(label_weights(np.zeros(labels, int))))
         trials = [trial(number, own.mean(), weights @ own / labels) for number, own in enumerate(hits)]
-        return judge([trials[0] | trials[1] | trial(2, 0, state="stopped")], "accuracy", 0, labels)
+        return significance_test(
+            [trials[0] | trials[1] | trial(2, 0, state="stopped")], "accuracy", 0, labels
+        )
 
     few = verdict(20)
     assert not few.settings
@@ -48,34 +50,34 @@ def test_a_real_gain_wins_with_about_as_many_labels_as_were_asked_for():
 def test_datasets_together_show_what_none_does_alone():
     noise = 2 * np.random.default_rng(0).standard_normal(200)
     trials = trial(0, 50, noise * 0) | trial(1, 52, noise)
-    assert not judge([trials], "accuracy", 0, 60).settings
-    assert judge([trials] * 9, "accuracy", 0, 540).settings == {"number": 1}
-    assert not judge([trials] * 8 + [trial(0, 50, noise)], "accuracy", 0, 540).settings
+    assert not significance_test([trials], "accuracy", 0, 60).settings
+    assert significance_test([trials] * 9, "accuracy", 0, 540).settings == {"number": 1}
+    assert not significance_test([trials] * 8 + [trial(0, 50, noise)], "accuracy", 0, 540).settings
 
 
 def test_one_datasets_gain_does_not_carry_the_others():
     noise = np.random.default_rng(0).standard_normal(200)
     datasets = [trial(0, 50, noise * 0) | trial(1, score, noise) for score in (70, 48, 48, 48)]
-    assert not judge(datasets, "accuracy", 0, 4000).settings
+    assert not significance_test(datasets, "accuracy", 0, 4000).settings
 
 
 def test_four_labels_that_all_agree_prove_nothing():
     trials = trial(0, 50, [50] * 200) | trial(1, 100, [100] * 200) | trial(2, 0, state="stopped")
-    assert not judge([trials], "accuracy", 0, 4).settings
+    assert not significance_test([trials], "accuracy", 0, 4).settings
 
 
 def test_the_winner_saw_every_task_and_clears_the_margin():
     trials = trial(0, 50) | trial(1, 99, state="stopped") | trial(2, 51) | trial(3, 99, state="failed")
-    assert judge([trials], "accuracy", 0, 40).settings == {"number": 2}
-    assert not judge([trials], "accuracy", 1.5, 40).settings
-    assert not judge([trial(1, 50) | trial(0, 50)], "accuracy", 0, 40).settings
+    assert significance_test([trials], "accuracy", 0, 40).settings == {"number": 2}
+    assert not significance_test([trials], "accuracy", 1.5, 40).settings
+    assert not significance_test([trial(1, 50) | trial(0, 50)], "accuracy", 0, 40).settings
 
 
 def test_a_failed_default_loses_to_any_complete_trial():
-    failed = {key_of({}): Trial(0, 0, {}, {}, True, "failed", error="it diverged")}
-    assert judge([failed | trial(1, 5)], "accuracy", 1.5, 40).settings == {"number": 1}
+    failed = {settings_key({}): Trial(0, 0, {}, {}, True, "failed", error="it diverged")}
+    assert significance_test([failed | trial(1, 5)], "accuracy", 1.5, 40).settings == {"number": 1}
     with pytest.raises(PGCLError, match="failed with: it diverged"):
-        judge([failed], "accuracy", 0, 40)
+        significance_test([failed], "accuracy", 0, 40)
 
 
 def test_more_tasks_on_the_same_labels_leave_the_labels_error():

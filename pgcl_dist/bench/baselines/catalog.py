@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from pgcl_dist.bench.baselines import infomax, plain, self_supervised, training_free
-from pgcl_dist.bench.baselines.training_free import Variants
+from pgcl_dist.bench.baselines import classical, self_supervised
 
 Settings = dict[str, Any]
 
@@ -34,9 +33,9 @@ class Baseline:
     title: str
     grids: dict[str, SearchGrid]
     """By kind of task."""
-    embed: Callable[..., Variants] | None = None
+    embed: Callable[..., classical.Variants] | None = None
     """Makes label-free embeddings."""
-    classifiers: Callable[..., plain.Classifiers] | None = None
+    classifiers: Callable[..., classical.Classifiers] | None = None
     """Or whole classifiers. A baseline with neither is a supervised network, named for its architecture."""
     keeps_sparse: bool = False
     """Whether it never holds the features densely, so that their number is no limit."""
@@ -90,27 +89,27 @@ def _autoencoder(title: str, variational: bool) -> Baseline:
 
 
 BASELINES = {
-    "raw": Baseline("Raw features", _frozen("node graph link", {}, {}), training_free.raw_features),
+    "raw": Baseline("Raw features", _frozen("node graph link", {}, {}), classical.raw_features),
     "size": Baseline(
-        "Graph size alone", {"graph": SearchGrid(heads=("nearest mean",))}, training_free.graph_size
+        "Graph size alone", {"graph": SearchGrid(heads=("nearest mean",))}, classical.graph_size
     ),
     "pca": Baseline(
         "Smoothed PCA",
         _frozen("node graph", {"components": [8, 16, 32, 64]}, {"smoothing": [0, 2]})
         | _frozen("link", {"components": [32, 64, 128, 256]}, {"smoothing": [0, 2]}),
-        training_free.smoothed_pca,
+        classical.smoothed_pca,
         keeps_sparse=True,
     ),
     "propagation": Baseline(
         "Label propagation",
         {"node": SearchGrid({"rounds": 20, "restart": [0.02, 0.2]})},
-        classifiers=plain.label_propagation,
+        classifiers=classical.label_propagation,
         keeps_sparse=True,
     ),
     "logistic": Baseline(
         "Logistic regression on neighbour means",
         {"node": SearchGrid({"c": [0.1, 1.0, 10.0]}, {"components": [16, 64]})},
-        classifiers=plain.logistic_regression,
+        classifiers=classical.logistic_regression,
         keeps_sparse=True,
     ),
     "mlp": Baseline("MLP", _SUPERVISED),
@@ -121,10 +120,10 @@ BASELINES = {
     "h2gcn": Baseline("H2GCN", {"node": _H2GCN}),
     "gae": _autoencoder("GAE", variational=False),
     "vgae": _autoencoder("VGAE", variational=True),
-    "dgi": Baseline("DGI", _frozen("node", _DGI, {}), infomax.dgi),
-    "mvgrl": Baseline("MVGRL", _frozen("node link", _MVGRL, {}), infomax.mvgrl),
+    "dgi": Baseline("DGI", _frozen("node", _DGI, {}), self_supervised.dgi),
+    "mvgrl": Baseline("MVGRL", _frozen("node link", _MVGRL, {}), self_supervised.mvgrl),
     "infograph": Baseline(
-        "InfoGraph", _frozen("graph", _INFOGRAPH, {"learning_rate": [0.01, 0.001]}), infomax.infograph
+        "InfoGraph", _frozen("graph", _INFOGRAPH, {"learning_rate": [0.01, 0.001]}), self_supervised.infograph
     ),
     "grace": Baseline(
         "GRACE", _frozen("node link", _GRACE, {"temperature": [0.4, 1.0]}), self_supervised.grace

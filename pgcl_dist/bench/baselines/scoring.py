@@ -11,12 +11,9 @@ import torch
 from torch import Tensor
 
 from pgcl_dist.bench.baselines.catalog import BASELINES, Settings
-from pgcl_dist.bench.baselines.h2gcn import H2GCN
+from pgcl_dist.bench.baselines.classical import Predict, Variants
 from pgcl_dist.bench.baselines.heads import DECODERS, HEADS
-from pgcl_dist.bench.baselines.plain import Predict
-from pgcl_dist.bench.baselines.stacked import ARCHITECTURES
-from pgcl_dist.bench.baselines.supervised import Supervised
-from pgcl_dist.bench.baselines.training_free import Variants
+from pgcl_dist.bench.baselines.supervised import ARCHITECTURES, H2GCN, Supervised
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph
 from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.evaluation.episodes import Episodes
@@ -41,6 +38,7 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def num_search_tasks(name: str) -> int:
+    """How many tasks of the search pool choose a baseline's settings."""
     return SUPERVISED_SEARCH_TASKS if BASELINES[name].embed is None else SEARCH_TASKS
 
 

@@ -1,17 +1,108 @@
-"""Label-free baselines that predict edges, or contrast two augmentations."""
+"""Baselines that pre-train without labels: edge prediction, contrast between augmentations, and infomax.
+
+Each yields its embeddings at several checkpoints, which is its search over epochs.
+
+The layers are PyG's, with their products redone on a constant sparse operator. On Cora, PyG's own GCN layer
+takes 4 times as long, its GIN layer 10 times and its link decoder 1.4 times (`benchmarks/baselines.py`).
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import Module, ModuleList
-from torch_geometric.nn import GAE, MLP, VGAE
+from torch.nn import Linear, Module, ModuleList, PReLU, Sequential
+from torch_geometric.nn import GAE, MLP, VGAE, DeepGraphInfomax, GCNConv, GINConv
 
-from pgcl_dist.bench.baselines.layers import GINEncoder, SparseGCNConv
-from pgcl_dist.bench.baselines.pretext import Pretext, edges_of, some_of, trained
-from pgcl_dist.bench.baselines.sparse import SparseMatrix, as_operand, narrowed
-from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized, row_mean, with_self_loops
+from pgcl_dist.bench.baselines.classical import Variants
+from pgcl_dist.bench.baselines.whole_graph import (
+    SparseMatrix,
+    WholeGraph,
+    as_operand,
+    gcn_normalized,
+    narrowed,
+    row_mean,
+    with_self_loops,
+)
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.ops.propagation import Adjacency
+
+PAGERANK_ROUNDS, PAGERANK_RESTART = 10, 0.2
+
+
+class SparseGCNConv(GCNConv):
+    """`GCNConv` on an operator that is already normalised. `column_mask` drops input features."""
+
+    def forward(
+        self, x: Tensor | SparseMatrix, normalized: SparseMatrix, column_mask: Tensor | None = None
+    ) -> Tensor:
+        weight = self.lin.weight if column_mask is None else self.lin.weight * column_mask
+        return (normalized @ (x @ weight.T)).add_(self.bias)
+
+
+class SparseGINConv(GINConv):
+    """`GINConv` with batch normalisation, as in GraphCL and GraphPrompt. It projects before it sums."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(MLP([in_channels, out_channels, out_channels], plain_last=False))
+
+    def forward(self, x: Tensor | SparseMatrix, with_self_loops: SparseMatrix) -> Tensor:
+        (first, second), norms = self.nn.lins, self.nn.norms
+        h = norms[0](with_self_loops @ (x @ first.weight.T) + first.bias).relu()
+        return norms[1](second(h)).relu()
+
+
+class GINEncoder(torch.nn.Module):
+    """Its layers' outputs side by side."""
+
+    def __init__(self, in_channels: int, hidden_channels: int, num_layers: int) -> None:
+        super().__init__()
+        widths = [in_channels] + [hidden_channels] * (num_layers - 1)
+        self.convs = torch.nn.ModuleList(SparseGINConv(width, hidden_channels) for width in widths)
+
+    def forward(self, x: Tensor | SparseMatrix, with_self_loops: SparseMatrix) -> Tensor:
+        outputs = []
+        for conv in self.convs:
+            x = conv(x, with_self_loops)
+            outputs.append(x)
+        return torch.cat(outputs, dim=1)
+
+
+Pretext = tuple[Module, Callable[[], Tensor], Callable[[], Tensor]]
+"""A model, its loss on a fresh batch, and its embeddings of all instances."""
+
+
+def pretrained(method: Callable[..., Pretext]) -> Callable[..., Variants]:
+    """Turn a function that builds a `Pretext` into one that trains it, and yields its embeddings."""
+
+    def train(graph: WholeGraph, learning_rate: float, checkpoints: list[int], **settings: Any) -> Variants:
+        model, loss, embed = method(graph, **settings)
+        optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
+        for step in range(1, max(checkpoints) + 1):
+            optimizer.zero_grad()
+            loss().backward()
+            optimizer.step()
+            if step in checkpoints:
+                with torch.no_grad():
+                    z = embed()
+                yield {"steps": step}, z
+
+    return train
+
+
+def edges_of(graph: WholeGraph) -> Tensor:
+    """The `[2, edges]` pairs to predict. A graph with none is refused."""
+    if not graph.store.num_edges:
+        raise PGCLError(f"{graph.store.name} has no edges for this baseline to learn from.")
+    return torch.from_numpy(graph.store.edges())
+
+
+def random_subset(count: int, at_most: int) -> np.ndarray:
+    """Up to `at_most` of the numbers below `count`, in random order."""
+    return torch.randperm(count)[:at_most].numpy()
 
 
 class _AutoEncoder(Module):
@@ -28,19 +119,19 @@ class _AutoEncoder(Module):
         return z.chunk(2, dim=1) if self.variational else z
 
 
-class _InnerProduct(Module):
-    """PyG's decoder with `index_select`, whose backward pass is several times quicker than indexing's."""
+class InnerProductDecoder(Module):
+    """PyG's decoder with `index_select`, whose backward pass is quicker than indexing's."""
 
     def forward(self, z: Tensor, edge_index: Tensor, sigmoid: bool = True) -> Tensor:
         return (z.index_select(0, edge_index[0]) * z.index_select(0, edge_index[1])).sum(1).sigmoid()
 
 
-@trained
+@pretrained
 def autoencoder(graph: WholeGraph, variational: bool, hidden_channels: int) -> Pretext:
     """GAE and VGAE (Kipf and Welling 2016), with as many random pairs as edges for negatives."""
     inputs, edges = (as_operand(graph.x), SparseMatrix(gcn_normalized(graph.adjacency))), edges_of(graph)
     encoder = _AutoEncoder(graph.store.num_features, hidden_channels, variational)
-    model = (VGAE if variational else GAE)(encoder, _InnerProduct())
+    model = (VGAE if variational else GAE)(encoder, InnerProductDecoder())
 
     def loss() -> Tensor:
         error = model.recon_loss(
@@ -64,7 +155,7 @@ def grace_loss(first: Tensor, second: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(logits, torch.arange(len(z)).roll(len(first)))
 
 
-@trained
+@pretrained
 def grace(
     graph: WholeGraph, hidden_channels: int, temperature: float, drop: float, batch_size: int
 ) -> Pretext:
@@ -81,14 +172,14 @@ def grace(
         return (second.lin(outer @ h) + second.bias).relu_()
 
     def loss() -> Tensor:
-        nodes = some_of(graph.num_nodes, batch_size)
+        nodes = random_subset(graph.num_nodes, batch_size)
         return grace_loss(projection(encode(nodes, drop)), projection(encode(nodes, drop)), temperature)
 
     model = ModuleList([first, second, projection])
     return model, loss, lambda: encode(np.arange(graph.num_nodes), 0)
 
 
-@trained
+@pretrained
 def graphcl(
     graph: WholeGraph,
     hidden_channels: int,
@@ -113,7 +204,7 @@ def graphcl(
         return SparseMatrix(members[:, nodes]) @ h
 
     def loss() -> Tensor:
-        members = graph.membership[np.sort(some_of(graph.store.num_instances, batch_size))]
+        members = graph.membership[np.sort(random_subset(graph.store.num_instances, batch_size))]
         first, second = (F.normalize(projection(encode(members, drop))) for _ in range(2))
         return F.cross_entropy(first @ second.T / temperature, torch.arange(len(first)))
 
@@ -121,7 +212,7 @@ def graphcl(
     return model, loss, lambda: encode(graph.membership, 0)
 
 
-@trained
+@pretrained
 def graph_prompt(
     graph: WholeGraph, hidden_channels: int, num_layers: int, temperature: float, batch_size: int
 ) -> Pretext:
@@ -141,7 +232,7 @@ def graph_prompt(
     return encoder, loss, lambda: readout @ encoder(x, operator)
 
 
-@trained
+@pretrained
 def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
     """GPPT's pre-training (Sun et al. 2022): two GraphSAGE layers predict edges that they cannot see."""
     x, edges = as_operand(graph.x), edges_of(graph)
@@ -154,7 +245,7 @@ def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
         return own + mean @ around
 
     def loss() -> Tensor:
-        pairs = edges[:, some_of(edges.shape[1], min(batch_size, -(-edges.shape[1] // 2)))]
+        pairs = edges[:, random_subset(edges.shape[1], min(batch_size, -(-edges.shape[1] // 2)))]
         masked = sp.csr_array((np.ones(pairs.shape[1], np.float32), pairs.numpy()), graph.adjacency.shape)
         z = encode(SparseMatrix(row_mean(graph.adjacency - masked - masked.T)))
         anchor, linked, unlinked = (
@@ -168,3 +259,87 @@ def gppt(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
         return torch.hstack([z, mean @ z])
 
     return ModuleList([first, second]), loss, structure_tokens
+
+
+class _InfomaxEncoder(Module):
+    def __init__(self, x: np.ndarray | sp.csr_array, hidden_channels: int) -> None:
+        super().__init__()
+        self.x, self.conv, self.activation = x, SparseGCNConv(x.shape[1], hidden_channels), torch.nn.PReLU()
+
+    def forward(self, nodes: np.ndarray, normalized: SparseMatrix) -> Tensor:
+        return self.activation(self.conv(as_operand(self.x[nodes]), normalized))
+
+
+@pretrained
+def dgi(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
+    """Deep Graph Infomax (Veličković et al. 2018). Each step scores a batch of nodes."""
+    normalized, encoder = gcn_normalized(graph.adjacency), _InfomaxEncoder(graph.x, hidden_channels)
+
+    def shuffle_features(nodes: np.ndarray, rows: SparseMatrix) -> tuple[np.ndarray, SparseMatrix]:
+        return random_subset(graph.num_nodes, len(nodes)), rows
+
+    model = DeepGraphInfomax(hidden_channels, encoder, lambda z, *_: z.mean(0).sigmoid(), shuffle_features)
+
+    def loss() -> Tensor:
+        return model.loss(*model(*narrowed(normalized[random_subset(graph.num_nodes, batch_size)])))
+
+    return model, loss, lambda: encoder(*narrowed(normalized))
+
+
+@pretrained
+def mvgrl(graph: WholeGraph, hidden_channels: int, batch_size: int) -> Pretext:
+    """MVGRL (Hassani and Khasahmadi 2020): nodes of one view against the summary of the other."""
+    adjacency, x = Adjacency(graph.store.indptr, graph.store.indices), graph.x
+    layers: list[Any] = [Sequential(Linear(x.shape[1], hidden_channels), PReLU()) for _ in range(2)]
+    critic = Linear(hidden_channels, hidden_channels, bias=False)
+    columns = as_operand(x.T.tocsr() if isinstance(x, sp.csr_array) else x.T)
+
+    def both_views(near: np.ndarray, far: np.ndarray) -> list[np.ndarray]:
+        return [adjacency.propagate(near)[:], adjacency.diffuse(far, PAGERANK_ROUNDS, PAGERANK_RESTART)[:]]
+
+    def loss() -> Tensor:
+        nodes, shuffled = (
+            random_subset(graph.num_nodes, batch_size),
+            random_subset(graph.num_nodes, graph.num_nodes),
+        )
+        # Both operators are symmetric, so their columns for the batch are its rows.
+        picked = np.zeros((graph.num_nodes, len(nodes)), np.float32)
+        picked[nodes, np.arange(len(nodes))] = 1
+        views = list(zip(layers, both_views(picked, picked), strict=True))
+        real, fake = (
+            [layer((columns @ torch.from_numpy(weights[order])).T) for layer, weights in views]
+            for order in (slice(None), shuffled)
+        )
+        summaries = [critic(h.mean(0).sigmoid()) for h in reversed(real)]
+        scores = zip(real, fake, summaries, strict=True)
+        return torch.stack([F.softplus(-own @ s) + F.softplus(other @ s) for own, other, s in scores]).mean()
+
+    def embed() -> Tensor:
+        spread = both_views(*((as_operand(x) @ layer[0].weight.T).numpy() for layer in layers))
+        halves = [layer[1](torch.tensor(h) + layer[0].bias) for layer, h in zip(layers, spread, strict=True)]
+        return halves[0] + halves[1]
+
+    return ModuleList([*layers, critic]), loss, embed
+
+
+@pretrained
+def infograph(graph: WholeGraph, hidden_channels: int, num_layers: int, batch_size: int) -> Pretext:
+    """InfoGraph (Sun et al. 2020): a graph's readout tells its own nodes from those of other graphs."""
+    encoder = GINEncoder(graph.store.num_features, hidden_channels, num_layers)
+    of_node, of_graph = (MLP([hidden_channels * num_layers] * 3, norm=None) for _ in range(2))
+
+    def encode(members: sp.csr_array) -> tuple[Tensor, Tensor]:
+        nodes = members.indices
+        h = encoder(
+            as_operand(graph.x[nodes]), SparseMatrix(with_self_loops(graph.adjacency[nodes][:, nodes]))
+        )
+        return h, SparseMatrix(members[:, nodes]) @ h
+
+    def loss() -> Tensor:
+        members = graph.membership[np.sort(random_subset(graph.store.num_instances, batch_size))]
+        h, readout = encode(members)
+        scores = (readout + of_graph(readout)) @ (h + of_node(h)).T
+        is_own = torch.from_numpy(members[:, members.indices].toarray() > 0)
+        return F.softplus(-scores[is_own]).mean() + (F.softplus(scores) * ~is_own).sum() / (~is_own).sum()
+
+    return ModuleList([encoder, of_node, of_graph]), loss, lambda: encode(graph.membership)[1]

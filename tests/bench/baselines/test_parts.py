@@ -9,9 +9,9 @@ from sklearn.preprocessing import StandardScaler
 
 import pgcl_dist
 from pgcl_dist import GraphStore
+from pgcl_dist.bench.baselines.classical import smoothed_pca
 from pgcl_dist.bench.baselines.heads import HEADS, BestSoFar
 from pgcl_dist.bench.baselines.self_supervised import grace_loss
-from pgcl_dist.bench.baselines.training_free import smoothed_pca
 from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized
 
 

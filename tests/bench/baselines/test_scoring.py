@@ -3,13 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 
-from pgcl_dist.bench.baselines import scoring, whole_graph
+from pgcl_dist.bench.baselines import scoring
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.config import load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.edge_split import HeldOutEdges
+from pgcl_dist.graph.from_pyg import store_from_pyg
 
 CELLS = [(name, kind) for name, baseline in BASELINES.items() for kind in baseline.grids]
 
@@ -32,7 +34,6 @@ def short_budgets(monkeypatch):
             for kind, grid in baseline.grids.items()
         }
         monkeypatch.setitem(BASELINES, name, replace(baseline, grids=grids))
-    monkeypatch.setattr("pgcl_dist.bench.baselines.heads.EPOCHS", 10)
 
 
 def tasks_of(store):
@@ -100,7 +101,8 @@ def test_the_callers_random_state_is_left_alone(dense_store):
     assert torch.equal(torch.get_rng_state(), before)
 
 
-def test_a_graph_past_the_limit_is_refused(dense_store, monkeypatch):
-    monkeypatch.setattr(whole_graph, "MAX_NODES", 100)
-    with pytest.raises(PGCLError, match="up to 100 nodes"):
-        scoring.score_classification("raw", *tasks_of(dense_store))
+def test_a_graph_past_the_limit_is_refused():
+    nodes = torch.arange(250_001)
+    store = store_from_pyg(Data(nodes[:, None].float(), torch.tensor([[0], [1]]), y=nodes % 2), "large")
+    with pytest.raises(PGCLError, match="up to 250,000 nodes"):
+        scoring.score_classification("raw", *tasks_of(store))

@@ -1,19 +1,26 @@
-"""Every entry of the page, with the jobs that measure it."""
+"""Which figures the page has, and the jobs that measure each of them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import torch
+
+from pgcl_dist import __version__
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.baselines.whole_graph import check_size
-from pgcl_dist.bench.cells import Cell
-from pgcl_dist.bench.reproduction.ablation import ablations
-from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark, LinkBenchmark
-from pgcl_dist.bench.reproduction.pgcl_cells import PgclCells, encoder_key, pgcl_key
+from pgcl_dist.bench.benchmark import Benchmark, FewShotBenchmark, LinkBenchmark
+from pgcl_dist.bench.cells import Cell, as_lists, joined
 from pgcl_dist.config import Config, ConfigSource, load_config
+from pgcl_dist.config.defaults import walk_share
+from pgcl_dist.encoder.frozen import freeze
+from pgcl_dist.encoder.training import train
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.tasks import search_leak
+from pgcl_dist.evaluation.tasks import Task, search_leak, task_of
+from pgcl_dist.ops.rows import local_mapper
+from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.checksums import digest
 
 TITLES = {
@@ -30,10 +37,14 @@ PARTS = ("pgcl", "baselines", "ablation", "shots")
 ABLATION_SEEDS = 1  # there are many rows, and most need an encoder of their own
 CURVE_SHOTS = (1, 3, 5, 10)
 CURVE_ROWS = ("default", "untrained", "paper", "pca")
+ENCODER_VIEWS = ("semantic", "contextual", "diffused", "fine")
+NO_SHRINKAGE = 1e6
 
 
 @dataclass(frozen=True)
 class ConfiguredBenchmark:
+    """A column of the tables, with the configs that were given for it."""
+
     benchmark: Benchmark
     configs: dict[str, Config] = field(default_factory=dict)
     """The files that were given for its `recipe` and `paper` rows."""
@@ -72,8 +83,50 @@ class Entry:
         return f"{self.column.name} {self.column.kind}{self.scored_on.suffix}: {method}"
 
 
+def encoder_key(config: Config) -> str:
+    """A digest of all that pre-training depends on, but for the graph."""
+    settings = config.model_dump(include={"seed", "sampler", "model", "pretrain"})
+    del settings["pretrain"]["checkpoint_every"]
+    return digest(__version__, settings)
+
+
+def pgcl_key(task: Task[Any], benchmark: Benchmark) -> str:
+    """What one of PGCL's cells is kept under."""
+    return digest(encoder_key(task.config), vars(task.settings()), benchmark.key)
+
+
+class PgclCells:
+    """Measures PGCL's own cells. Rows that differ only in their prompt share one encoder and its views.
+
+    Checkpoints stay in `folder`, so no encoder is trained twice and an interrupted one goes on.
+    """
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._folder, self._device = folder, device
+        self._last: tuple[str, Pipeline] | None = None
+
+    def measure(self, config: Config, benchmark: Benchmark) -> Cell:
+        cells = []
+        for repeat in benchmark.repeats:
+            task = task_of(load_config(config, task=repeat.config.task), repeat.given, repeat.row_order)
+            result = self._pipeline(task).evaluate(task.test_split(), config.prompt, references=False)
+            cells.append(Cell(as_lists(result.per_task), result.tuned_parameters, result.transductive))
+        return joined(cells)
+
+    def _pipeline(self, task: Task[Any]) -> Pipeline:
+        config, graph = task.config, task.training_graph
+        key = digest(encoder_key(config), graph.fingerprint)
+        if self._last is None or self._last[0] != key:
+            encoder = train(graph, config, self._folder / key, self._device).encoder
+            frozen = freeze(encoder, config, graph, task.row_order)
+            self._last = key, Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, self._device))
+        return self._last[1]
+
+
 @dataclass(frozen=True)
 class Planner:
+    """Lists the entries of each column. Nothing is measured until a job is called."""
+
     overrides: Config
     """The `key=value` settings, which every PGCL row takes."""
     num_seeds: int
@@ -163,3 +216,35 @@ def _search_facts(recipe: Config) -> dict[str, int]:
     if recipe.sweep.labels_read is None:
         return {}
     return {"labels_read": recipe.sweep.labels_read, "num_samples": recipe.sweep.num_samples}
+
+
+def ablations(task: Task[Any]) -> dict[str, dict[str, Any]]:
+    """The default with one part taken away at a time: each part's name, and the settings that remove it.
+
+    Parts that the default lacks are left out.
+    """
+    pretrain, default = task.config.pretrain, task.settings()
+    if default.is_papers:
+        return {}
+    removals: dict[str, tuple[str, ...]] = {"the encoder, with all its views": ENCODER_VIEWS}
+    removals |= {f"the {view} view": (view,) for view in default.views}
+    variants: dict[str, dict[str, Any]] = {}
+    for part, removed in removals.items():
+        kept = [view for view in default.views if view not in removed]
+        if 0 < len(kept) < len(default.views):
+            variants[part] = {"prompt.views": kept}
+    # Unset, these two would go with the loss that they follow.
+    shares = {"pretrain.walk_positives": walk_share(task.config), "pretrain.fine_share": default.fine_share}
+    switches: list[tuple[str, object, dict[str, Any]]] = [
+        ("soft positives", pretrain.soft_positives, {"pretrain.soft_positives": 0, **shares}),
+        ("walk positives", walk_share(task.config), {"pretrain.walk_positives": 0}),
+        ("the fine channels", default.fine_share, {"pretrain.fine_share": 0}),
+        ("the cross-view loss", pretrain.cross_view, {"pretrain.cross_view": False, **shares}),
+        ("prompt tuning", default.epochs, {"prompt.epochs": 0}),
+        ("the measured homophily", default.task == "node", {"prompt.homophily": 0.5}),
+        ("centring", default.center, {"prompt.center": False}),
+        ("diffusion", default.diffusion, {"prompt.diffusion": 0}),
+        ("refinement", default.refinement, {"prompt.refinement": 0}),
+        ("the within-class metric", default.task == "graph", {"prompt.shrinkage": NO_SHRINKAGE}),
+    ]
+    return variants | {part: settings for part, is_on, settings in switches if is_on}

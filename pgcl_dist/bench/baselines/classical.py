@@ -1,21 +1,67 @@
-"""What a few lines of SciPy and scikit-learn give. Like every row, they are fitted on the training shots."""
+"""Baselines with no neural network: raw features, PCA, label propagation and logistic regression.
+
+Each function yields its variants, and the search chooses among them.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.decomposition import TruncatedSVD
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize, scale
+from torch import Tensor
 
-from pgcl_dist.bench.baselines.whole_graph import WholeGraph, row_mean
+from pgcl_dist.bench.baselines.whole_graph import SparseMatrix, WholeGraph, gcn_normalized, row_mean
+from pgcl_dist.ops.pca import centered, leading_axes
 from pgcl_dist.ops.propagation import Adjacency
 
+Variants = Iterator[tuple[dict[str, Any], Tensor]]
+"""Embeddings of all instances, each with the settings that made it."""
 Predict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """From `[tasks, classes, shots]` training and validation shots, and `n` ids, to `[tasks, n]` classes."""
 Classifiers = Iterator[tuple[dict[str, Any], Predict]]
+RESTART, POWER_ITERATIONS = 0.1, 6
+
+
+def raw_features(graph: WholeGraph) -> Variants:
+    """The features as given, and scaled."""
+    for scaling, x in {"none": graph.store.x[:], "scaled": graph.tfidf}.items():
+        dense = torch.tensor(x if isinstance(x, np.ndarray) else x.toarray())
+        yield from _pooled(graph, {"scaling": scaling}, dense)
+
+
+def graph_size(graph: WholeGraph) -> Variants:
+    """The log of each graph's number of nodes, and nothing else."""
+    yield {}, torch.from_numpy(np.log(np.diff(graph.membership.indptr))).float()[:, None]
+
+
+def smoothed_pca(graph: WholeGraph, smoothing: int, components: list[int]) -> Variants:
+    """Principal components of `Â^smoothing X`, optionally half-whitened and diffused."""
+    x, adjacency = graph.tfidf, Adjacency(graph.store.indptr, graph.store.indices)
+    smoothed = aslinearoperator(gcn_normalized(graph.adjacency)) ** smoothing @ centered(x, x.mean(0))
+    counts = sorted({min(count, *x.shape) for count in components})
+    scores = torch.from_numpy(smoothed @ leading_axes(smoothed, counts[-1], POWER_ITERATIONS)).float()
+    spread = scores.norm(dim=0).clamp(min=1e-12)
+    for count, whitening, diffusion in product(counts, (0.0, 0.5), (0, 10)):
+        z = (scores / spread**whitening)[:, :count]
+        if diffusion:
+            z = torch.from_numpy(adjacency.diffuse(F.normalize(z).numpy(), diffusion, RESTART)[:])
+        yield from _pooled(graph, {"components": count, "whitening": whitening, "diffusion": diffusion}, z)
+
+
+def _pooled(graph: WholeGraph, variant: dict[str, Any], z: Tensor) -> Variants:
+    if not graph.store.is_graph_set:
+        yield variant, z
+        return
+    for readout in ("sum", "mean"):
+        yield {**variant, "readout": readout}, SparseMatrix(graph.readout(readout)) @ z
 
 
 def label_propagation(graph: WholeGraph, rounds: int, restart: list[float]) -> Classifiers:
@@ -51,6 +97,7 @@ def neighbor_means(graph: WholeGraph, components: int) -> np.ndarray:
 
 
 def logistic_regression(graph: WholeGraph, components: int, c: list[float]) -> Classifiers:
+    """scikit-learn's, on `neighbor_means`, for each inverse penalty in `c`."""
     x = neighbor_means(graph, components)
 
     def predict(inverse_penalty: float, train: np.ndarray, _: np.ndarray, ids: np.ndarray) -> np.ndarray:

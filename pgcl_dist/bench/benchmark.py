@@ -22,7 +22,8 @@ from pgcl_dist.storage.checksums import digest
 
 
 class Benchmark(ABC):
-    protocol: str
+    """A dataset with fixed test tasks or edge splits, and how a baseline is measured on them."""
+
     suffix = unit = ""
     """What follows its name in a heading, and beside its `label_counts`."""
     notes: Sequence[str] = ()
@@ -41,10 +42,11 @@ class Benchmark(ABC):
         return task_of(config, store, self.task.row_order)
 
     def varied(self, **task_settings: int) -> Task[Any]:
+        """The column's task with other `task.*` settings, such as more shots."""
         return task_of(load_config(self.task.config, task=task_settings), self.task.given)
 
     def baseline_key(self, name: str) -> str:
-        """It holds nothing of PGCL's own settings."""
+        """What a baseline's cell is kept under. It holds nothing of PGCL's own settings."""
         grid = asdict(BASELINES[name].grids[self.kind])
         return digest(name, scoring.REVISION, grid, self.key, self.search_key(name))
 
@@ -66,12 +68,12 @@ class Benchmark(ABC):
 
 
 class FewShotBenchmark(Benchmark):
+    """Node or graph classification from a few shots a class."""
+
     def __init__(self, task: Task[Episodes]) -> None:
         super().__init__(task)
         self.suffix, self.final = f", {task.title}", task.test_split()
-        self.notes, config = self.final.notes, task.config.task
-        shots = f"Shots a class: {config.shots} for training and {config.val_shots} for validation."
-        self.protocol = f"{shots} Tasks: {config.num_tasks}."
+        self.notes = self.final.notes
 
     @cached_property
     def _search(self) -> Episodes:
@@ -100,13 +102,14 @@ class FewShotBenchmark(Benchmark):
 
 
 class LinkBenchmark(Benchmark):
+    """Link prediction, over `num_splits` edge splits."""
+
     unit = " (edges)"
 
     def __init__(self, task: Task[Any], num_splits: int) -> None:
         super().__init__(task)
         first = task.config.task.split_seed
         self.repeats = [self.varied(split_seed=seed) for seed in range(first, first + num_splits)]
-        self.protocol = f"Edges are split 85/5/10 before anything is trained. Splits: {num_splits}."
 
     @cached_property
     def key(self) -> str:

@@ -5,13 +5,16 @@ import torch.nn.functional as F
 from scipy.sparse.csgraph import shortest_path
 from torch_geometric.nn import GCNConv, GINConv, global_add_pool, global_mean_pool
 
-from pgcl_dist.bench.baselines.h2gcn import H2GCN
 from pgcl_dist.bench.baselines.heads import shot_losses
-from pgcl_dist.bench.baselines.layers import SparseGCNConv, SparseGINConv
-from pgcl_dist.bench.baselines.sparse import SparseMatrix, as_operand
-from pgcl_dist.bench.baselines.stacked import ARCHITECTURES, Stack
-from pgcl_dist.bench.baselines.supervised import Supervised
-from pgcl_dist.bench.baselines.whole_graph import WholeGraph, gcn_normalized, with_self_loops
+from pgcl_dist.bench.baselines.self_supervised import SparseGCNConv, SparseGINConv
+from pgcl_dist.bench.baselines.supervised import ARCHITECTURES, H2GCN, Stack, Supervised
+from pgcl_dist.bench.baselines.whole_graph import (
+    SparseMatrix,
+    WholeGraph,
+    as_operand,
+    gcn_normalized,
+    with_self_loops,
+)
 
 # Tasks overlap, and hold the isolated last node (119) and the one-node graph (0).
 NODE_SHOTS = np.array([[[0, 3], [1, 4], [119, 2]], [[3, 30], [7, 1], [2, 5]]])

@@ -1,4 +1,4 @@
-"""The page's one chart: scores per dataset above, the curve over shots below."""
+"""The results page's chart: scores per dataset above, and the curve over shots below."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from pgcl_dist.bench.baselines.catalog import BASELINES
 from pgcl_dist.bench.cells import MeanScore
-from pgcl_dist.bench.reproduction.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
-from pgcl_dist.bench.reproduction.results import METRICS, ColumnGroup, Results
+from pgcl_dist.bench.plan import CURVE_ROWS, CURVE_SHOTS, TITLES
+from pgcl_dist.bench.results import METRICS, ColumnGroup, Results
 from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 
 # Okabe and Ito's colours, each with a marker of its own.

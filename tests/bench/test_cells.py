@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import sem
 
 from pgcl_dist.bench.cells import estimate_mean
-from pgcl_dist.bench.reproduction.quoted import PGCL, TABLES, paper_table
+from pgcl_dist.bench.results import PGCL, TABLES, paper_table
 
 
 @given(arrays(float, st.integers(2, 30), elements=st.floats(0, 100)), st.integers(1, 4))

@@ -10,8 +10,8 @@ import yaml
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.bench.baselines import scoring
-from pgcl_dist.bench.reproduction.results import Results
-from pgcl_dist.bench.reproduction.tables import losses
+from pgcl_dist.bench.page import render_page
+from pgcl_dist.bench.results import Results
 from pgcl_dist.cli import main
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.graph.from_pyg import store_from_pyg
@@ -108,7 +108,9 @@ def test_a_loss_is_named_with_its_gap(first):
     ):
         for job in first.results.entry(column, method).jobs:
             cells[job.key] = replace(cells[job.key], scores=dict.fromkeys(cells[job.key].scores, [score] * 4))
-    assert "| Accuracy | Raw features | -3.0 ± 0.0 |" in losses(Results(first.results.entries, cells))
+    assert "| Accuracy | Raw features | -3.0 ± 0.0 |" in render_page(
+        Results(first.results.entries, cells), "chart.png", "pgcl"
+    )
 
 
 def test_an_interrupted_run_writes_its_page_and_resumes(first, configs, out, monkeypatch):

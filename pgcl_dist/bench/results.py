@@ -1,15 +1,42 @@
-"""What has been measured, looked up by column and method."""
+"""What has been measured, looked up by column and method, beside the paper's own figures."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.resources import files
 
 import numpy as np
+import yaml
 
+from pgcl_dist.bench.benchmark import Benchmark, FewShotBenchmark
 from pgcl_dist.bench.cells import Cell, MeanScore, estimate_mean
-from pgcl_dist.bench.reproduction.benchmark import Benchmark, FewShotBenchmark
-from pgcl_dist.bench.reproduction.plan import TITLES, Entry
-from pgcl_dist.bench.reproduction.quoted import PGCL, TABLES, PaperTable, paper_table
+from pgcl_dist.bench.plan import TITLES, Entry
+
+PGCL = "PGCL"
+
+
+@dataclass(frozen=True, eq=False)
+class PaperTable:
+    """One of the paper's tables, as `quoted.yaml` has it."""
+
+    title: str
+    kind: str
+    datasets: list[str]
+    figures: dict[str, dict[str, list[float]]]
+    """Metric, then method, then one figure per dataset."""
+    shots: int | None = None
+
+
+TABLES = [PaperTable(**table) for table in yaml.safe_load((files(__package__) / "quoted.yaml").read_bytes())]
+CREDITS: dict[str, str] = yaml.safe_load((files(__package__) / "credits.yaml").read_bytes())
+"""Whom each dataset is from, by its name."""
+
+
+def paper_table(kind: str, dataset: str, shots: int) -> PaperTable | None:
+    """The paper's table that has this dataset under this protocol, if one does."""
+    fitting = (table for table in TABLES if table.kind == kind and table.shots in (None, shots))
+    return next((table for table in fitting if dataset in table.datasets), None)
+
 
 METRICS = {"node": ("accuracy",), "graph": ("accuracy", "balanced_accuracy"), "link": ("auc", "ap")}
 RIVALS = [method for method in TITLES if method not in ("default", "recipe", "no-prompt")]
@@ -37,6 +64,7 @@ class ColumnGroup:
         return METRICS[self.kind][self.kind == "graph"]
 
     def quoted(self, metric: str) -> dict[str, list[float]]:
+        """The paper's figures by method, one for each column."""
         if self.paper is None:
             return {}
         positions = [self.paper.datasets.index(column.name) for column in self.columns]
@@ -50,6 +78,8 @@ class ColumnGroup:
 
 @dataclass(frozen=True)
 class Results:
+    """Every entry of the page, with the cells that have been measured."""
+
     entries: Sequence[Entry]
     cells: Mapping[str, Cell]
     """By the key of their job; one that was not run is absent."""
@@ -96,7 +126,7 @@ class Results:
     def scores(
         self, column: Benchmark, method: str, metric: str, shots: int | None = None
     ) -> np.ndarray | None:
-        """`[seeds, tasks]`."""
+        """`[seeds, tasks]` scores, or None unless every seed was run."""
         seeds = self.seeds(self.entry(column, method, shots))
         return np.array([cell.scores[metric] for cell in seeds]) if seeds else None
 
@@ -128,6 +158,11 @@ class Results:
         return any(
             self.seeds(one) for one in self.entries if one.part == part and one.column in group.columns
         )
+
+    @property
+    def num_missing(self) -> int:
+        """How many figures were not run."""
+        return sum(not self.seeds(entry) for entry in self.entries)
 
     def cpu_minutes(self, of_pgcl: bool) -> float:
         keys = {job.key for entry in self.entries for job in entry.jobs if bool(job.encoder) == of_pgcl}
