@@ -75,6 +75,30 @@ class PromptSettings:
     refinement_weight: float
     bandwidth: float
     components: int
+    folds: int
+    prototype_weight: float
+    ridge_weight: float
+    tree_weight: float
+    text_weight: float
+    weight_spread: float
+    offset_spread: float
+    pseudo_count: float
+    size_rounds: int
+    size_prior: float
+    size_dispersion: float
+    trees: int
+    trees_from: float
+    leaf_size: int
+    tree_axes: int
+    coverage: float
+    long_tail_skew: float
+    outlier_distance: float
+    enough_negatives: int
+    pseudo_negatives: int
+    suggest_sharpness: float
+    suggest_uncertainty: float
+    suggest_margin: float
+    suggest_candidates: int
     views: tuple[str, ...] = PAPER_VIEWS
     refinement: int = 0
     shrinkage: float = 3.0

@@ -190,6 +190,57 @@ class PromptConfig(Section):
     bandwidth: PositiveFloat = 1.0
     """The width of the Gaussian kernel that compares whole graphs, in median squared distances. That for
     the roles of nodes is three times as wide."""
+    folds: int = Field(5, ge=3, le=20)
+    """The folds of the cross-validation that weights a prompt's parts, and of that behind its estimate."""
+    prototype_weight: PositiveFloat = 4.0
+    """The weight in stacking of the head's cosines, before any label is read."""
+    ridge_weight: PositiveFloat = 0.7
+    """The same for ridge regression, which answers with several labels or a number."""
+    tree_weight: PositiveFloat = 0.5
+    """The same for the random forest."""
+    text_weight: PositiveFloat = 12.0
+    """The same for cosines with a class's description, which differ far less than those with a prototype."""
+    weight_spread: PositiveFloat = 0.8
+    """The standard deviation of the prior on the logarithm of each of those four weights."""
+    offset_spread: PositiveFloat = 0.5
+    """The standard deviation of the prior on each output's offset."""
+    pseudo_count: PositiveFloat = 2.0
+    """Added to each class's count of labels, for its share before the unlabelled instances are read."""
+    size_rounds: NonNegativeInt = 10
+    """Rounds of expectation maximisation that infer the classes' sizes; 0 keeps the labels' shares."""
+    size_prior: PositiveFloat = 4.0
+    """The number of labels at which the inferred sizes count as much as the labels' own shares."""
+    size_dispersion: PositiveFloat = 2.0
+    """How uneven the counts of labels are when the inferred sizes count half, as chi-squared per degree of
+    freedom. Very uneven counts are taken for a random sample, which shows the sizes."""
+    trees: NonNegativeInt = 128
+    """Trees in the random forest; 0 leaves it out."""
+    trees_from: PositiveFloat = 5.0
+    """The forest fades in between this many labels a class and twice as many. Several labels and numbers
+    count as two classes."""
+    leaf_size: PositiveInt = 2
+    """The fewest labels in a leaf of a tree."""
+    tree_axes: PositiveInt = 12
+    """Principal axes of the bank that the trees read, beside the plain columns."""
+    coverage: float = Field(0.8, gt=0, lt=1)
+    """The share of true numbers that should lie between an answer's `low` and `high`."""
+    long_tail_skew: PositiveFloat = 1.5
+    """Positive numbers with a larger skewness are fitted as logarithms."""
+    outlier_distance: PositiveFloat = 10.0
+    """A number this far outside the middle 80% of the labels, in widths of that range, is left out with a
+    warning. Nearer ones count as if they were at most a fifth as far."""
+    enough_negatives: PositiveInt = 20
+    """`rank` adds pseudo-negatives while it has fewer negatives than this, and fewer than positives."""
+    pseudo_negatives: PositiveInt = 300
+    """How many random unlabelled instances it then adds; or ten for each positive, if that is more."""
+    suggest_sharpness: PositiveFloat = 4.0
+    """How quickly the likeness of two instances falls with their cosine, when `suggest` spreads its picks."""
+    suggest_uncertainty: NonNegativeFloat = 4.0
+    """The power of its uncertainty by which `suggest` weights an instance; 0 ignores uncertainty."""
+    suggest_margin: PositiveFloat = 0.2
+    """`suggest` takes a small group for a rare class if its own cosines exceed all others by this much."""
+    suggest_candidates: PositiveInt = 4
+    """`suggest --class` chooses among this many of the likeliest instances for each pick."""
 
 
 class Dimension(Section):
