@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 T = TypeVar("T")
 
@@ -15,6 +16,11 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 def say(message: str) -> None:
     console.print(message, soft_wrap=True)
+
+
+def line(text: str) -> Text:
+    """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
+    return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)
 
 
 @contextmanager

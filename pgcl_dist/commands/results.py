@@ -9,6 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pgcl_dist.console import line
+
 if TYPE_CHECKING:
     import pyarrow as pa
     from pandas import DataFrame
@@ -81,11 +83,6 @@ class AnswersResult(TableResult):
 
     def _places(self) -> dict[str, object]:
         return {"Report": self.report, "MLflow run": self.run_id}
-
-
-def line(text: str) -> Text:
-    """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
-    return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)
 
 
 def _as_table(overview: list[list[str]]) -> Table:

@@ -110,7 +110,7 @@ class EdgeTables:
 
     def to_schema(self) -> EdgeSchema:
         """The columns, as the first table that has each calls it. `EdgeSchema.as_written` adds the rest."""
-        columns = {}
+        columns: dict[str, str] = {}
         for edges in self.tables[::-1]:
             own = edges.columns | {"relation_column": edges.table.relation_column}
             columns |= {role: edges.table.title(column) for role, column in own.items() if column is not None}

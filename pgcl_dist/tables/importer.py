@@ -1,11 +1,10 @@
-"""The one path of an import: read the tables, settle their schema, and write what they hold.
+"""Reads a graph's tables and settles their schema, for every kind of import.
 
 `Import` reads a graph's tables against a `Basis`, and gives an `Imported`, as `molecules` does for its
-table. `write_import` makes a store of that, and `read_additions` lays it over a store in memory.
+table. `import_job` makes a store of that, and `read_additions` lays it over a store in memory.
 """
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,7 @@ import pyarrow as pa
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.graph.labels import UNUSABLE, Labels, has_labels, join_labels, load_labels
+from pgcl_dist.graph.labels import Labels, has_labels, join_labels, load_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import GraphStore
@@ -34,7 +33,6 @@ from pgcl_dist.tables.features.preparation import (
     FittedFeatures,
     Preparation,
     load_preparation,
-    save_preparation,
 )
 from pgcl_dist.tables.joining import Join, edge_chunks
 from pgcl_dist.tables.named_columns import check_named
@@ -160,7 +158,7 @@ class Import:
         self.types = {
             name: NodeTables(
                 *(database, options, name, tables.nodes.get(name), tables.features.get(name)),
-                schema=schema and schema.of_type(name),
+                schema=schema.of_type(name) if schema else None,
                 fitted=preparation.by_type[name] if preparation else None,
                 old_ids=None if old_ids is None else old_ids.of_type(name),
                 may_be_set=may_be_set,
@@ -348,37 +346,6 @@ class Import:
             report.notes.append(f"The text columns were also embedded, by {preparation.text_model.name}.")
 
 
-def write_import(imported: Imported, basis: Basis, folder: Path, name: str, dry_run: bool = False) -> Schema:
-    """Writes a store into the empty `folder`, and returns its schema.
-
-    A `dry_run` stops once the edges have shown their direction, and leaves only scratch files.
-    """
-    from pgcl_dist.graph.growth import appended
-    from pgcl_dist.graph.writer import StoreWriter
-
-    old, report = None if basis.old_ids is None else basis.old_ids.store, imported.report
-    content = imported.content if old is None else appended(old, imported.content)
-    writer = StoreWriter(folder, name, content.num_nodes)
-    writer.write(replace(content, vectors={}) if dry_run else content)
-    schema, report.reasons = imported.schema, writer.reasons
-    if not schema.is_graph_set:
-        pairs = zip(schema.edges, writer.relations or [Relation()], strict=True)
-        edges = [own.as_written(relation, report.counts["zero_weights"] > 0) for own, relation in pairs]
-        schema = schema.model_copy(update={"edges": edges})
-    if dry_run:
-        return schema
-    if old is None:
-        save_preparation(folder, schema, imported.preparation)
-    else:
-        writer.copy_preparation(old)
-        if content.labels is None and (old.path / UNUSABLE).is_file():
-            shutil.copyfile(old.path / UNUSABLE, folder / UNUSABLE)
-    writer.finish()
-    if not schema.is_of_molecules:
-        report.count_edges(GraphStore(folder), old)
-    return schema
-
-
 def read_additions(
     ids: InstanceIds, edges: Source, nodes: Source, features: Source, options: ImportOptions
 ) -> tuple["GrownGraph", Counter[str]]:
@@ -406,8 +373,7 @@ def _as_stored(store: GraphStore, number: int) -> EdgeSchema:
     relation = store.relations.listed[number]
     if not (relation.is_weighted or relation.num_negative):
         return EdgeSchema(relation=relation.title, count_repeats=False)
-    weights = next(
-        own for chunk in store.relations.edge_chunks(number) if len(own := np.ravel(chunk.weights))
-    )
+    chunks = (chunk.weights for chunk in store.relations.edge_chunks(number))
+    weights = next(own for own in chunks if own is not None and len(own))
     are_repeats = not relation.num_negative and np.median(weights) == 1 and not (weights % 1).any()
     return EdgeSchema(relation=relation.title, weight=None if are_repeats else "weight")

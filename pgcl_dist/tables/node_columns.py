@@ -31,6 +31,7 @@ IGNORED, IDENTIFYING = "left out: ignored", "not a feature: identifies the node"
 UNREAD_DATES, UNLISTED = "left out: dates that could not be read", "left out: not in the schema"
 DATE_KINDS = {dates.SPELLED: "date"} | {notation: f"date {order}" for order, notation in dates.ORDERS.items()}
 MAX_SHOWN, MAX_ID_CANDIDATES = 5, 30
+NEARLY_ALL = 0.9  # a column of ids may have a mistake or two, which are reported once it is chosen
 MIN_MEAN_WORDS, FEW_VALUES = 3, 50
 MIN_COPY_ROWS = 8  # outside the largest class; with fewer, a feature may match the labels by chance
 
@@ -110,9 +111,9 @@ class Roles:
         table, notations = self.table, {kind: notation for notation, kind in DATE_KINDS.items()}
         for title, kind in schema.columns.items():
             if kind in ("identifying", "ignored"):
-                for column in vector_columns(table, title) or [column_as_before(table, title)]:
-                    if column is not None:
-                        self.of.setdefault(column, IGNORED if kind == "ignored" else IDENTIFYING)
+                found = [*vector_columns(table, title), column_as_before(table, title)]
+                role = IGNORED if kind == "ignored" else IDENTIFYING
+                self.of = {column: role for column in found if column is not None} | self.of
                 continue
             for column in vector_columns(table, title) or [self._required(title, kind)]:
                 if self.is_fitted and column in self.of:
@@ -195,7 +196,8 @@ class Roles:
         if not counters or not others:
             return first
         samples = {column: [row[column] for row in table.sample] for column in (*counters, *others)}
-        unique = [c for c in others if len(set(samples[c]) - {""}) == len(samples[c])][:MAX_ID_CANDIDATES]
+        unique = [c for c in others if len(set(samples[c]) - {""}) >= NEARLY_ALL * len(samples[c])]
+        unique = unique[:MAX_ID_CANDIDATES]
         if not unique:
             return counters[0]
         held = dict(zip([*counters, *unique], table.count_held([*counters, *unique], edge_ids), strict=True))
@@ -203,17 +205,24 @@ class Roles:
         if not most:  # nothing tells, as with new nodes that have no edges
             was_counter = self.schema is not None and table.titled(self.schema.id or "") == counter
             return counter if was_counter or first not in unique else first
-        holders = [column for column in unique if held[column] >= 0.9 * most]
-        if named is not None and held[named] == most:
-            # Both fit. Only a column that is named like ids too leaves a doubt.
-            rivals = (c for c in holders if names.ENDS_IN_ID.search(table.columns[c]) and held[c] == most)
-            holders = [named, *(column for column in rivals if samples[column] != samples[named])]
-        if len(holders) > 1 and (named is not None or first not in holders):
+        holders = [column for column in held if held[column] >= NEARLY_ALL * most]
+        rivals = [c for c in holders if c in unique and samples[c] != samples[counter]]
+        # A rank holds the same numbers as row numbers do, so it takes a name or the first place to be the id.
+        likely = [
+            c for c in holders if c in unique and held[c] == most and (c == first or _is_named_id(table, c))
+        ]
+        if named in holders:
+            holders = [counter, *(column for column in likely if column in rivals)]
+        elif likely:
+            holders = [first] if first in likely else likely
+        else:
+            holders = [counter, *rivals] if counter in holders else holders
+        if len(holders) > 1:
             raise PGCLError(
                 f"{table.where(0)}: the columns are ambiguous; each of {table.listing(holders)} holds the "
                 "ids of the edges. Name the right one with --id-column."
             )
-        return holders[0] if holders else counter
+        return holders[0]
 
     def _ends_in_class_names(self) -> bool:
         """With no header, words after nothing but numbers are the class, as in many published sets."""
@@ -350,6 +359,10 @@ def _with_vectors(kinds: dict[str, str]) -> dict[str, str]:
     }
     entries = ((vector_of.get(title, title), title) for title in kinds)
     return dict((name, whole[name]) if name in whole else (title, kinds[title]) for name, title in entries)
+
+
+def _is_named_id(table: Table, column: int) -> bool:
+    return bool(names.ENDS_IN_ID.search(table.columns[column]))
 
 
 def _is_named_like_text(title: str) -> bool:

@@ -213,9 +213,7 @@ class NodeTables:
         vectors = {title: 0 for title, kind in schema.columns.items() if kind == "vector"}
         vectors |= {item[1]: int(item[2]) * (self.fitted is not None) for item in items if item}
         tables = [open_table(self.database, *each, hints, with_index=True) for each in sources]
-        return stack_alike(
-            [with_vector_columns(t, options, vectors if self.schema else None) for t in tables]
-        )
+        return with_vector_columns(stack_alike(tables), options, vectors if self.schema else None)
 
     def _fit_to_table(self, roles: Roles, fitted: FittedFeatures) -> None:
         """Checks that the table has the fitted columns. A store that was not imported takes any numbers."""

@@ -23,11 +23,20 @@ def csv(frame):
 
 
 @pytest.mark.parametrize("counter", ["", "Unnamed: 0", "index", "X"])
-@pytest.mark.parametrize("order", [["account", "size"], ["size", "account"]])
+@pytest.mark.parametrize("order", [["account", "size"], ["size", "account_id"]])
 def test_a_row_counter_never_beats_the_column_that_holds_the_ids(imported, counter, order):
-    nodes = pd.DataFrame({counter: range(COUNT), "account": ACCOUNTS, "size": SIZES})[[counter, *order]]
+    nodes = pd.DataFrame({counter: range(COUNT)} | {c: SIZES if c == "size" else ACCOUNTS for c in order})
     result = imported(EDGES, csv(nodes))
     assert ids_of(result) == list(map(str, ACCOUNTS)) and result.store.num_features == 1
+
+
+def test_a_column_that_may_be_the_ids_or_a_rank_is_not_guessed_at(imported):
+    nodes = pd.DataFrame({"size": SIZES, "place": ACCOUNTS})
+    with pytest.raises(PGCLError, match="each of 'the index', 'place' holds the ids"):
+        imported(EDGES, nodes)
+    assert imported(EDGES + 100, nodes.assign(place=ACCOUNTS + 100)).schema.nodes[0].id == "place"
+    with pytest.raises(PGCLError, match="in 'place' is repeated"):
+        imported(EDGES, pd.concat([nodes, nodes[:1]], ignore_index=True)[["place", "size"]])
 
 
 def test_a_counter_is_the_id_where_only_it_holds_the_ids(imported):
@@ -126,6 +135,7 @@ def test_vectors_in_a_cell_are_the_numbers_that_a_frame_gives(imported, title, s
     assert imported(EDGES, text).store.fingerprint == frame.store.fingerprint
     assert imported(EDGES, text, like=frame).store.fingerprint == frame.store.fingerprint
     assert imported(EDGES, text, ignore="v").store.num_features == 1
+    assert roles_of(imported(EDGES, text, ignore="3"))["size"] == "left out: ignored"
 
 
 def test_a_vector_that_numpy_cut_short_is_refused(imported):

@@ -18,6 +18,22 @@ _NEO4J_ARRAY = re.compile(r":(float|double)\[\]$", re.IGNORECASE)
 _MISSING = frozenset({"", "[]", values.NULL.lower(), *values.NO_NUMBER})
 
 
+class _Widened(DerivedTable):
+    """`places` says where each column of the `narrow` table begins."""
+
+    def __init__(self, narrow: Table, titles: list[str], stored: str, places: dict[int, int]) -> None:
+        super().__init__(narrow.database, narrow.name, titles, stored, narrow)
+        self._narrow, self._places, self.separator = narrow, places, narrow.separator
+        self.added_columns = tuple(places[column] for column in narrow.added_columns)
+        self.stated = {places[column]: role for column, role in narrow.stated.items()}
+
+    def named(self, wanted: str | int, option: str) -> int:
+        """A position counts the columns as the user sees them."""
+        if re.fullmatch(r"-?\d+", str(wanted).strip()):
+            return self._places[self._narrow.named(wanted, option)]
+        return super().named(wanted, option)
+
+
 def with_vector_columns(table: Table, options: ImportOptions, known: Mapping[str, int] | None) -> Table:
     """`known` are a schema's vectors with their lengths, or 0 for any. Without it, they are inferred."""
     if known is None:
@@ -41,7 +57,7 @@ def with_vector_columns(table: Table, options: ImportOptions, known: Mapping[str
         items = range(1, 1 + _length(table, column, lengths[column])) if column in lengths else ()
         titles += [f"{names.bare(title) or table.title(column)}[{item}]" for item in items] or [title]
         cells += [f"v{column}[{item}]" for item in items] or [table.text(column)]
-    wide = DerivedTable(table.database, table.name, titles, stored := table.database.new_name(), table)
+    stored = table.database.new_name()
     lists = ", ".join(f"{_items(table, column)} AS v{column}" for column in lengths)
     with table.reading():
         table.database.run(
@@ -49,9 +65,7 @@ def with_vector_columns(table: Table, options: ImportOptions, known: Mapping[str
             f"{', '.join(f'{cell} AS c{column}' for column, cell in enumerate(cells))} "
             f"FROM (SELECT *, {lists} FROM {table.numbered_rows})"
         )
-    wide.separator, wide.added_columns = table.separator, tuple(map(places.__getitem__, table.added_columns))
-    wide.stated = {places[column]: role for column, role in table.stated.items()}
-    return wide
+    return _Widened(table, titles, stored, places)
 
 
 def _holds_vectors(table: Table, column: int) -> bool:

@@ -48,7 +48,7 @@ def read_molecules(
     report, is_fitted = Report(), basis.preparation is not None
     with rdBase.BlockLogs():
         given = open_molecules(database, source, options, report.counts)
-        roles = find_roles(given, options, basis.schema and basis.schema.of_type(""), is_fitted)
+        roles = find_roles(given, options, basis.schema.of_type("") if basis.schema else None, is_fitted)
         key, smiles = roles.column("id"), roles.columns("molecule")[0]
         table = numbered(given) if key is None else given
         keys = NodeColumns(len(given.columns) if key is None else key, roles.column("label"))

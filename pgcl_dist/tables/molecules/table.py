@@ -101,12 +101,9 @@ def _named_lines(database: ScratchDatabase, source: Source, options: ImportOptio
 
     def chunks() -> Iterator[list[pa.Array]]:
         with open_text(first_file(source), options.encoding) as file:
-            lines = (
-                (number, *line.split(None, 1), "") for number, line in enumerate(file, 1) if line.strip()
-            )
-            while batch := [
-                (n, cell, rest.strip() or None) for n, cell, rest, *_ in islice(lines, CELLS_AT_ONCE)
-            ]:
+            lines = ((number, line.split(None, 1)) for number, line in enumerate(file, 1) if line.strip())
+            rows = ((number, first, "".join(rest).strip() or None) for number, (first, *rest) in lines)
+            while batch := list(islice(rows, CELLS_AT_ONCE)):
                 yield list(map(pa.array, zip(*batch, strict=True)))
 
     return DerivedTable.of_chunks(database, str(source), [SMILES, "name"], chunks())
