@@ -5,9 +5,10 @@ import unicodedata
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import MAX_RELATIONS
+from pgcl_dist.tables.classes import spelling_key
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names
-from pgcl_dist.tables.reading.conventions import holds_directions
+from pgcl_dist.tables.reading.conventions import drop_totals_row, holds_directions
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.table import Table, shown
 
@@ -84,25 +85,22 @@ def _are_triples(table: Table, columns: list[int]) -> bool:
 def relation_names(table: Table) -> dict[str | None, str] | None:
     """For each value of the relation column, a name that a relation may have. None if there are too many."""
     assert table.relation_column is not None
+    drop_totals_row(table, [table.relation_column], is_node=all)  # totals have no relation
     sql = f"SELECT DISTINCT {table.text(table.relation_column)} FROM {table.rows} LIMIT {MAX_RELATIONS + 1}"
     with table.reading():
         found = [value for (value,) in table.database.run(sql)]
     if len(found) > MAX_RELATIONS:
         return None
     first: dict[str, str] = {}
-    for value in sorted(filter(None, found), reverse=True):
-        other = first.setdefault(_folded(_as_name(value)), value)
-        if _folded(other) != _folded(value):
+    # `knows` and `KNOWS` are one relation, as they would be one class.
+    for value in sorted(filter(None, found), key=lambda value: (-len(value), value), reverse=True):
+        other = first.setdefault(spelling_key(_as_name(value)), value)
+        if spelling_key(other) != spelling_key(value):
             raise PGCLError(
                 f"{table.name}: the relations {shown(value)} and {shown(other)} would both be named "
                 f"{shown(_as_name(value))}, since no name has ':', '/' or '='. Rename one."
             )
-    return {value: _as_name(first[_folded(_as_name(value))]) if value else "" for value in found}
-
-
-def _folded(value: str) -> str:
-    """`knows` and `KNOWS` are one relation, as they would be one category."""
-    return unicodedata.normalize("NFKC", value).casefold()
+    return {value: _as_name(first[spelling_key(_as_name(value))]) if value else "" for value in found}
 
 
 def _as_name(value: str) -> str:
