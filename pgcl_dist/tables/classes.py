@@ -31,7 +31,7 @@ def class_of_labels(table: Table, counts: Mapping[str, int], kept: Collection[st
     Labels that differ only in spelling, as `TRUE` and `true` do, are one class under the commonest spelling.
     One that is `kept` is a class of its own, whatever it looks like.
     """
-    classes: dict[str, str | None] = dict.fromkeys(missing_signs(table, counts, kept))
+    classes: dict[str, str | None] = dict.fromkeys(_missing_signs(table, counts, kept))
     spellings: dict[str, list[str]] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         if label in kept:
@@ -67,7 +67,7 @@ def _marks_no_label(table: Table, others: set[str]) -> bool:
     return len(others) > 1 and not any(re.fullmatch(r"-\d.*|\d*[.,]\d+", label) for label in others)
 
 
-def missing_signs(table: Table, counts: Mapping[str, int], kept: Collection[str]) -> list[str]:
+def _missing_signs(table: Table, counts: Mapping[str, int], kept: Collection[str]) -> list[str]:
     """Which of these labels mean that there is none. It says what it took each doubtful one for.
 
     Only text files need such signs: Parquet and DataFrames have a missing value of their own.

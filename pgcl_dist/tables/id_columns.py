@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
-from pgcl_dist.tables.ids import find_ids
+from pgcl_dist.tables.ids import find_ids, is_row_counter
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.layout import NUMBER
@@ -182,9 +182,8 @@ class IdColumnSearch:
         return all(map(NUMBER.fullmatch, self._cells(column)))
 
     def _is_counter(self, column: int) -> bool:
-        table = self.table
-        is_nameless = any(table.columns) and names.is_row_counter(table.columns[column])
-        return (is_nameless or column in table.added_columns) and self._is_numbers(column)
+        is_nameless = is_row_counter(self.table, column) or column in self.table.added_columns
+        return is_nameless and self._is_numbers(column)
 
     def _holds_ids(self, column: int) -> bool:
         """Labels such as 0 and 1 may be ids too, but they are few."""

@@ -12,7 +12,7 @@ from pgcl_dist.console import say
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
 from pgcl_dist.tables.edges import find_ends
 from pgcl_dist.tables.id_columns import IdColumnSearch, StoredIds, find_rows
-from pgcl_dist.tables.ids import unknown_id
+from pgcl_dist.tables.ids import is_row_counter, unknown_id
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.conventions import drop_totals_row
@@ -106,7 +106,7 @@ class Listing:
         is_known = (self.index != UNKNOWN).all(axis=0)
         known, unknown = np.flatnonzero(is_wanted & is_known), np.flatnonzero(is_wanted & ~is_known)
         if len(unknown) and not (drop_unknown and len(known)):
-            row, column = unknown[0], self.index[:, unknown[0]].argmin()
+            row, column = unknown[0], int(self.index[:, unknown[0]].argmin())
             value, ids = self.columns[column][row].as_py(), self.ids[column]
             hint = _other_type(ids, value) or self.choices[self.table_numbers[row]].hint
             if not hint and len(unknown) == 1 and self.ordinals[row] % PART_SPAN == 1 and len(known):
@@ -215,9 +215,7 @@ def _choose_ends(
         }
         if all(title and title in table.columns for title in titles.get(types, [None])):
             source, target = titles[types]
-    counters = [
-        c for c, title in enumerate(table.columns) if any(table.columns) and names.is_row_counter(title)
-    ]
+    counters = [column for column in range(len(table.columns)) if is_row_counter(table, column)]
     taken = counters if len(set(table.used_columns) - set(counters)) > 1 else table.added_columns
     ends = find_ends(table, source, target, taken, types)
     for end, type_name, given in zip(ends, types, named, strict=True):

@@ -152,7 +152,7 @@ def _decimal_mark(listing: Listing, table: Table, rows: np.ndarray, given: str |
     (disputed,) = np.nonzero(np.abs(with_dot - with_comma) > 0)
     if dot_misfits.sum() != comma_misfits.sum() or not len(disputed):
         return "," if comma_misfits.sum() < dot_misfits.sum() else "."
-    shown_marks = set()
+    shown_marks = set[str]()
     for column in zip(*table.sample, strict=False) if table.separator else ():
         fitting = [mark for mark in ".," if not values.as_numbers(pa.array(column), mark)[1].any()]
         shown_marks.update(fitting if len(fitting) == 1 else ())

@@ -122,7 +122,8 @@ class StackedTable(Table):
             )
         }
         self.has_header = first.has_header
-        self.stated = {c: first.stated[own] for c, own in enumerate(parts[0][1]) if own in first.stated}
+        stated = ((c, own) for c, own in enumerate(parts[0][1]) if own is not None and own in first.stated)
+        self.stated = {column: first.stated[own] for column, own in stated}
         self._sample: list[list[str]] = []
         self.separator = next((part.separator for part in self.parts if part.separator), None)
 
@@ -178,12 +179,6 @@ class StackedTable(Table):
             with part.reading():
                 self.database.run(f"SELECT max(COLUMNS(*)) FROM {part.rows}")
         return super().explain(error)
-
-
-def stack_columns(parts: Sequence[tuple[Table, Sequence[int]]]) -> StackedTable:
-    """The chosen columns of each table, under the titles that they have in the first."""
-    first, columns = parts[0]
-    return StackedTable(parts, [first.title(column) for column in columns])
 
 
 def stack_alike(tables: Sequence[Table]) -> Table:

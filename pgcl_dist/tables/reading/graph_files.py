@@ -77,7 +77,7 @@ def _read_gexf(file: IO[bytes]) -> Any:
     """NetworkX knows only some of GEXF's namespaces, and passes over an edge's `kind`."""
     import networkx as nx
 
-    root, kinds = parse(file).getroot(), []
+    root, kinds = parse(file).getroot(), list[str | None]()
     own = root.tag.removesuffix("gexf")
     for element in (element for element in root.iter() if element.tag.rpartition("}")[0] == own[:-1]):
         element.tag = f"{{{_GEXF_1_3}}}{element.tag.removeprefix(own)}"

@@ -31,7 +31,9 @@ class Quoting:
         self.separator, self.is_strict = separator, is_strict
         self.has_quotes = self.has_line_breaks = self._has_backslashes = False
         ends, padding = f"{separator}\n", "" if separator == " " else " *+"
-        self._standard = f'^(?:(?:"(?:[^"\n]|"")*"|[^"{ends}]*)[{ends}])*$'
+        line = '(?:[^"\n]|"")*'
+        cells = [line] if separator == "\t" else [line, f"{line}(?:\n{line}){{0,{MIN_SWALLOWED_ROWS - 2}}}"]
+        self._standard = [f'^(?:(?:"{cell}"|[^"{ends}]*)[{ends}])*$' for cell in cells]
         self._opening = re.compile(f'(?<![^{ends}]){padding}"')
         self._cells = [re.compile(f"{cell}{padding}(?=[{ends}])") for cell in (_DOUBLED, _ESCAPED)]
         self._bare_cell = re.compile(f"[^{ends}]*")
@@ -43,7 +45,7 @@ class Quoting:
         for block in chain(blocks, [""]):
             text = rest + block + "\n" * (block[-1:] not in "\n")
             self.has_quotes |= (has_quotes := '"' in text)
-            if has_quotes and not pc.match_substring_regex(pa.scalar(text), self._standard).as_py():
+            if has_quotes and not self._is_standard(text):
                 text, rest, is_stray = self._rewrite(text, may_go_on=bool(block))
                 yield text
                 if is_stray:
@@ -51,6 +53,14 @@ class Quoting:
             else:
                 rest = ""
                 yield text
+
+    def _is_standard(self, text: str) -> bool:
+        """The quick test, which most files pass: each cell is bare, or properly quoted and of few lines."""
+        for has_line_breaks, pattern in enumerate(self._standard):
+            if pc.match_substring_regex(pa.scalar(text), pattern).as_py():
+                self.has_line_breaks |= bool(has_line_breaks)
+                return True
+        return False
 
     def _rewrite(self, text: str, may_go_on: bool) -> tuple[str, str, bool]:
         """The rows that could be rewritten, the text after them, and whether a stray quote stopped it."""

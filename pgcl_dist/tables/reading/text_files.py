@@ -15,7 +15,14 @@ from typing import IO, NamedTuple
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.layout import SEPARATORS, Hints, find_layout
-from pgcl_dist.tables.reading.quoting import MAX_ROW_LENGTH, Quoting, Row, StrayQuoteError, records
+from pgcl_dist.tables.reading.quoting import (
+    MAX_ROW_LENGTH,
+    MIN_SWALLOWED_ROWS,
+    Quoting,
+    Row,
+    StrayQuoteError,
+    records,
+)
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, SPACES, Table, shown, trimmed
 
 SAMPLE_CHARACTERS = 300_000
@@ -88,8 +95,13 @@ def _first_lines(path: Path, encoding: str, name: str) -> list[str]:
 
 
 def _blocks(file: IO[str]) -> Iterator[str]:
-    """Of whole lines."""
-    return iter(lambda: file.read(1 << 20) + file.readline(), "")
+    """Of whole lines. They are read quicker if they do not end inside a quoted cell."""
+    while block := file.read(1 << 20) + file.readline():
+        lines, quotes = [block], '"' in block and block.count('"')
+        while quotes % 2 and len(lines) < MIN_SWALLOWED_ROWS:
+            lines.append(file.readline())
+            quotes += lines[-1].count('"')
+        yield "".join(lines)
 
 
 class TextTable(Table):
