@@ -60,6 +60,8 @@ def test_an_apoc_export_holds_nodes_and_edges(imported, file):
     [
         "#BioGRID Interaction ID\tEntrez Gene Interactor A\tEntrez Gene Interactor B\t"
         "BioGRID ID Interactor A\tBioGRID ID Interactor B\tScore\n1\t51\t-\t7\t8\t-\n2\t-\t53\t8\t9\t-\n",
+        "# Interaction ID\tGene Interactor A\tGene Interactor B\tScore\n1\t7\t8\t-\n2\t8\t9\t-\n",
+        "###\n# Notes, on the columns\n\nINTERACTOR_A\tINTERACTOR_B\tSYSTEM\n7\t8\tx\n8\t9\tx\n",
         "protein1 protein2 combined_score\n7 8 900\n8 9 400\n",
     ],
 )

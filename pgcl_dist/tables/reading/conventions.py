@@ -50,7 +50,9 @@ def _twin_columns(table: Table) -> tuple[int, int] | None:
         sources, targets = ({row[end] for row in table.sample} for end in (column, column + 1))
         has_gaps = not {"", "-"}.isdisjoint(sources | targets)
         is_only = not any(title[:-1] == one[:-1] for title in titles[column + 2 :])  # not V1, V2, V3
-        if not has_gaps and ("interactor" in one or (column == first and is_only and sources & targets)):
+        if not has_gaps and (
+            one.endswith(names.INTERACTORS) or (column == first and is_only and sources & targets)
+        ):
             return column, column + 1
     return None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.tables.reading.names import HEADER_WORDS, ID, plain
+from pgcl_dist.tables.reading.names import HEADER_WORDS, ID, INTERACTORS, plain
 from pgcl_dist.tables.reading.quoting import Row, records
 from pgcl_dist.tables.reading.table import shown
 
@@ -75,7 +75,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _count_names(row: Row, words: frozenset[str]) -> int:
-    return len(words.intersection(map(plain, row)))
+    return sum(title in words or title.endswith(INTERACTORS) for title in set(map(plain, row)))
 
 
 def _find_separator(lines: list[str], words: frozenset[str], min_columns: int) -> str:

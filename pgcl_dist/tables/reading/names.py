@@ -49,6 +49,7 @@ TARGET |= _names("end_id node2 id2 v tail")
 LABEL = _names("label labels class class_label class_name class_id node_label graph_label ground_truth")
 LABEL |= _names("target y")
 GRAPH = _names("graph graph_id graph_index graph_idx graph_indicator")
+INTERACTORS = ("interactora", "interactorb")  # how the ends' titles end in BioGRID and PSI-MI files
 WEIGHT = _names("weight weights edge_weight")
 STRENGTH = _names("rating score amount count value sign strength stars trust")
 TRIPLE_ENDS = _names("subject object")
