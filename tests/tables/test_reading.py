@@ -17,6 +17,7 @@ from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.quoting import records
 from pgcl_dist.tables.reading.sources import open_table
+from tests.tables.graphs import ids_of
 
 PAIRS = [[f"a{i}", f"b{i}"] for i in range(800)]
 
@@ -119,6 +120,10 @@ def test_a_header_one_cell_short_is_above_row_names(read, file, header):
     rows = [["1", "11", "12"], ["2", "11", "13"], ["3", "12", "13"]]
     found = read(file(f"{header}\n" + joined(rows, "\t" if "\t" in header else " ")), min_columns=2)
     assert found == [["", *header.replace('"', "").split()], *rows]
+
+
+def test_row_names_are_known_among_blank_lines_and_trailing_spaces(imported):
+    assert ids_of(imported('\n"V1" "V2" \n"1" 11 12 \n"2" 11 13 \n')) == ["11", "12", "13"]
 
 
 def test_a_title_is_not_taken_for_a_short_header(read, file):

@@ -51,8 +51,11 @@ def find_layout(lines: list[str], hints: Hints, name: str) -> Layout:
     words = HEADER_WORDS | {plain(given) for given in hints.names if not NUMBER.fullmatch(given)}
     separator = hints.separator or _find_separator(lines, words, hints.min_columns)
     rows = _split(lines, separator)
-    has_row_names = hints.header is not False and _has_row_names(lines[0], rows, separator, hints, name)
-    start = 0 if has_row_names else _find_start(rows, words, hints)
+    top = next((position for position, row in enumerate(rows) if any(row)), 0)
+    has_row_names = hints.header is not False and _has_row_names(
+        lines[top], rows[top:], separator, hints, name
+    )
+    start = top if has_row_names else _find_start(rows, words, hints)
     first, below = rows[start], [row for row in rows[start + 1 :] if any(row)]
     has_header = hints.header
     if has_header is None:
@@ -125,23 +128,25 @@ def _find_start(rows: list[Row], words: frozenset[str], hints: Hints) -> int:
 
 def _is_one_short(header: Row, below: list[Row]) -> bool:
     """R leaves the column of row names out of its header."""
-    return len(below) > 1 and all(len(row) == len(header) + 1 and row[-1] for row in below)
+    last = max((column for column, cell in enumerate(header, 1) if cell), default=len(header))
+    return len(below) > 1 and all(len(row) == len(header) + 1 and row[last] for row in below)
 
 
 def _has_row_names(line: str, rows: list[Row], separator: str, hints: Hints, name: str) -> bool:
     """Whether the first line is a header of R's, and not a title that happens to be one word short."""
     first, below = rows[0], [row for row in rows[1:] if any(row)]
-    are_names = len(first) > 1 and all(re.fullmatch(r"[^\W\d][\w.]*", cell) for cell in first)
+    titles = list(filter(None, first))
+    are_names = len(titles) > 1 and all(re.fullmatch(r"[^\W\d][\w.]*", title) for title in titles)
     row_names = [row[0] for row in below]
     if not (are_names and _is_one_short(first, below) and len(set(row_names)) == len(below)):
         return False
-    if hints.header or line.startswith('"') or " " not in line or first[0] == "V1":
-        return not any(cell in row for cell in first for row in below)
+    if hints.header or line.startswith('"') or " " not in line.strip() or first[0] == "V1":
+        return not any(cell in row for cell in titles for row in below)
     is_counted = row_names == [str(number + 1) for number in range(len(below))]
     if separator == " " and is_counted and not _count_names(first, HEADER_WORDS):
         raise PGCLError(
-            f"{name}, row 1: {shown(line.strip())} is ambiguous. It may be a header above row numbers, as R "
-            "writes it, or a title. Pass --edges-header or --nodes-header for a header; delete a title."
+            f"{name}: the row {shown(line.strip())} is ambiguous. It may be a header above row numbers, "
+            "as R writes it, or a title. Pass --edges-header or --nodes-header for a header; delete a title."
         )
     return False
 
