@@ -16,10 +16,10 @@ by AUC for two classes. A plain method has a small grid of settings (plain.py). 
 family of graphs is scored under the setting with the best mean over the other families. "Best plain" picks a
 method for each graph on its test nodes, so it is optimistic.
 
-FOLDER keeps the stores (graphs/), the encoders (encoders/) and each cell of results (results/NAME/), and
-$PGCL_CACHE keeps the views, so the same command resumes. A cell of ours is scored again once the code or the
-settings have changed; give a run a --name to keep it. After a change to the code that imports, pre-trains or
-runs a plain method, delete the folder that it wrote.
+FOLDER keeps the stores (graphs/), the encoders (encoders/), the views (view-caches/) and each cell of results
+(results/NAME/), so the same command resumes. A cell of ours is scored again once the code or the settings
+have changed; give a run a --name to keep it. After a change to the code that imports, pre-trains or runs a
+plain method, delete the folder that it wrote.
 """
 
 import argparse
@@ -33,6 +33,7 @@ from benchmarks.suite.plain import METHODS
 from benchmarks.suite.results import report, score_cells
 from pgcl_dist.config import DataConfig
 from pgcl_dist.graph.datasets import data_root
+from pgcl_dist.process import environment
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -46,6 +47,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         "--methods", nargs="*", choices=["ours", "release", *METHODS], metavar="NAME", help="none: only print"
     )
     add("--settings", nargs="+", default=[], metavar="KEY=VALUE", help="or config files, for ours")
+    add("--sweep", type=Path, metavar="OUT", help="ours takes what the other families chose in this sweep")
     add("--name", default="ours", help="under which the results of ours are kept")
     add("--against", default="release", metavar="NAME", help="the earlier run that leads are taken over")
     add("--times", type=int, default=1, metavar="N", help="draw N times as often as 10, 4, 2 and 1")
@@ -66,9 +68,10 @@ def main(arguments: list[str] | None = None) -> None:
     names, methods = list(dict.fromkeys(names)), options.methods
     methods = ["ours", *METHODS] if methods is None else methods
     with ExitStack() as stack:
+        stack.enter_context(environment({"PGCL_CACHE": str(contenders.cache_in(folder / "view-caches"))}))
         entered = contenders.plain_methods([name for name in methods if name in METHODS])
         if "ours" in methods:
-            entered.append(contenders.ours(options.name, options.settings))
+            entered.append(contenders.ours(options.name, options.settings, options.sweep))
         if "release" in methods:
             entered.append(stack.enter_context(contenders.release(options.release, folder / "release")))
         for number, name in enumerate(names, 1):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,6 @@ import numpy as np
 import pandas as pd
 
 import pgcl_dist
-from benchmarks.job import unpacked
-from benchmarks.job_contenders import REPOSITORY
 from benchmarks.suite.graphs import NAMED, Graph
 from benchmarks.suite.plain import Answers, PlainMethods
 from pgcl_dist.api.applying import given_labels
@@ -25,9 +24,15 @@ from pgcl_dist.config import Config, load_config
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, load_encoder
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.runs.folder import folder_name
+from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.checksums import digest, digest_files
+from pgcl_dist.sweeps.results import RECIPE
 
+REPOSITORY, PACKAGE = Path(__file__).parents[2], Path(pgcl_dist.__file__).parent
+KEPT_CACHES = 3
 Method = Callable[[np.ndarray], Answers]
 
 
@@ -41,15 +46,19 @@ class Contender:
     """Does the work that needs no labels."""
 
 
-def ours(name: str, settings: Sequence[str]) -> Contender:
-    """The calls that `predict` makes, under `settings`: config files and `key=value` words."""
-    asked = load_config(*settings)
-    code = digest_files(*sorted(Path(pgcl_dist.__file__).parent.rglob("*.py")))
+def ours(name: str, settings: Sequence[str], sweep: Path | None = None) -> Contender:
+    """The calls that `predict` makes, under `settings`: config files and `key=value` words.
+
+    With the folder of a `sweep` across families, each graph starts from what the other families chose.
+    """
+    asked, recipes = load_config(*settings), sorted(sweep.glob(f"*/{RECIPE}")) if sweep else []
 
     def prepare(graph: Graph) -> Method:
-        config, store = open_graph(load_config(asked, {"data.name": graph.address}))
+        chosen = sweep and sweep / folder_name(graph.task.given) / RECIPE
+        config, store = open_graph(load_config(chosen, asked, {"data.name": graph.address}))
         frozen, task = _encoder(graph, config), task_of(config, store)
-        pipeline = Pipeline(frozen, task, task.store)
+        # With a scratch folder, the views of a small graph are cached too.
+        pipeline = Pipeline(frozen, task, task.store, RowMapper(cache_dir("views")))
 
         def method(given: np.ndarray) -> Answers:
             prompt = pipeline.fit(given_labels(pipeline, [pd.DataFrame(_label_table(graph, given))]))
@@ -58,7 +67,22 @@ def ours(name: str, settings: Sequence[str]) -> Contender:
 
         return method
 
-    return Contender(name, digest(code, asked.model_dump(mode="json")), prepare)
+    key = digest(_code_in(PACKAGE), asked.model_dump(mode="json"), digest_files(*recipes))
+    return Contender(name, key, prepare)
+
+
+def cache_in(folder: Path) -> Path:
+    """A cache for this code's views, so that an edited view is built again. The oldest caches are deleted."""
+    cache = folder / _code_in(PACKAGE / "views", PACKAGE / "ops")[:8]
+    cache.mkdir(parents=True, exist_ok=True)
+    cache.touch()
+    for old in sorted(folder.iterdir(), key=lambda path: -path.stat().st_mtime)[KEPT_CACHES:]:
+        shutil.rmtree(old)
+    return cache
+
+
+def _code_in(*folders: Path) -> str:
+    return digest_files(*(path for folder in folders for path in sorted(folder.rglob("*.py"))))
 
 
 def _encoder(graph: Graph, config: Config) -> FrozenEncoder:
@@ -87,9 +111,12 @@ def release(version: str, folder: Path) -> Iterator[Contender]:
     """`version` is a git ref, or a folder that holds pgcl_dist. It works in `folder`, with its own cache."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
-        code = Path(scratch)
-        if (source := unpacked(version, code)) != code:  # only its package: its benchmarks would hide these
-            (code / "pgcl_dist").symlink_to(source / "pgcl_dist")
+        code = Path(scratch)  # gets only the package, since the release's benchmarks would hide these
+        if (package := Path(version, "pgcl_dist")).is_dir():
+            (code / "pgcl_dist").symlink_to(package.resolve())
+        else:
+            archive = subprocess.check_output(["git", "archive", version, "pgcl_dist"], cwd=REPOSITORY)
+            subprocess.run(["tar", "-x"], input=archive, cwd=code, check=True)
         places = {"PYTHONPATH": f"{code}{os.pathsep}{REPOSITORY}", "PGCL_CACHE": str(folder / "cache")}
         command, pipe = [sys.executable, "-m", "benchmarks.suite.release"], subprocess.PIPE
         with subprocess.Popen(
@@ -108,8 +135,7 @@ def release(version: str, folder: Path) -> Iterator[Contender]:
                     sys.exit(f"The release failed on {graph.name}.")
                 yield "", np.load(reply)
 
-            key = digest_files(*sorted((code / "pgcl_dist").rglob("*.py")))
-            yield Contender("release", key, lambda graph: partial(method, graph))
+            yield Contender("release", _code_in(code / "pgcl_dist"), lambda graph: partial(method, graph))
 
 
 def plain_methods(names: Sequence[str]) -> list[Contender]:
