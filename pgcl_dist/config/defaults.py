@@ -75,6 +75,18 @@ class PromptSettings:
     refinement_weight: float
     bandwidth: float
     components: int
+    semantic_weight: float
+    walks_weight: float
+    communities_weight: float
+    roles_gain: float
+    min_structure: float
+    max_structure: float
+    assumed_homophily: float
+    homophily_threshold: float
+    weight_penalty: float
+    refinement_sharpness: float
+    refinement_locality: float
+    refinement_fade: float
     folds: int
     prototype_weight: float
     ridge_weight: float
@@ -105,6 +117,8 @@ class PromptSettings:
     homophily: float | None = None
     type: str = ""
     structure: float | None = None
+    roles_weight: float | None = None
+    follows: str | None = None
     fine_share: float = 0.0
     """The encoder's."""
     half_precision: bool = True
@@ -115,7 +129,8 @@ class PromptSettings:
         """From a prompt's manifest. A field that it lacks has its default, and an extra one is ignored."""
         config = load_config({"task.kind": saved["task"], "prompt.kind": saved["kind"]})
         known = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
-        return replace(prompt_settings(config, 0), **known | {"views": tuple(saved["views"])})
+        known["views"] = tuple(saved["views"])
+        return replace(prompt_settings(config, 0), **known)
 
     @property
     def is_papers(self) -> bool:

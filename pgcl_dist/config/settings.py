@@ -125,6 +125,7 @@ class PretrainConfig(Section):
     """Whether GPU steps are compiled and captured. `auto`: only in runs long enough to repay it."""
 
 
+Share = Annotated[float, Field(ge=0, le=1)]
 TaskKind = Literal["node", "graph", "link"]
 Alpha = NonNegativeFloat | Literal["lambda", "attention"]
 
@@ -178,12 +179,42 @@ class PromptConfig(Section):
     """The adaptive head's bank. Unset: the task's usual views."""
     components: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Principal components kept of each adaptive view. Unset: grows with the graph."""
-    homophily: Annotated[float, Field(ge=0, le=1)] | None = None
+    homophily: Share | None = None
     """The adaptive head's starting weight on the views that smooth over edges. Unset: measured on the
     graph, without labels."""
-    structure: Annotated[float, Field(ge=0, le=1)] | None = None
+    structure: Share | None = None
     """Its starting weight on the views that read the edges alone. Unset: the more, the more the features
     look like noise."""
+    roles_weight: PositiveFloat | None = None
+    """The starting weight of `roles` among the views of structure; `balance` has half of it. Unset: measured
+    on the graph, and high where its communities differ mainly in how well connected they are."""
+    follows: Literal["content", "community", "role"] | None = None
+    """What the classes follow, if you know: a node's own features, the part of the graph that it lies in, or
+    how it is connected. The views of that kind then start with at least half of the weight."""
+    semantic_weight: PositiveFloat = 1.0
+    """The starting weight of `semantic` among the views that follow the edges. `diffused` has 1."""
+    walks_weight: PositiveFloat = 0.5
+    """The same for each `walks` view."""
+    communities_weight: PositiveFloat = 1.5
+    """The starting weight of `communities` among the views of structure. `ties` has 1."""
+    roles_gain: PositiveFloat = 2.5
+    """An unset `roles_weight` is the square of this times the agreement of roles with communities."""
+    min_structure: Share = 0.05
+    """The share of the views of structure where the features are clearly informative."""
+    max_structure: Share = 0.85
+    """Their share where the features are noise or absent."""
+    assumed_homophily: Share = 0.75
+    """Stands in for `homophily` where types or a lack of features leave it unmeasured."""
+    homophily_threshold: Share = 0.35
+    """The correlation of nodes with their neighbours at which `homophily` is measured as one half."""
+    weight_penalty: PositiveFloat = 1.0
+    """How firmly the views' weights are held to their start while labels tune them."""
+    refinement_sharpness: PositiveFloat = 20.0
+    """The inverse temperature with which refinement assigns unlabelled instances to classes."""
+    refinement_locality: NonNegativeFloat = 2.0
+    """How much more an unlabelled instance counts in refinement for being near the shots."""
+    refinement_fade: PositiveFloat = 0.5
+    """Refinement is undone as the prototypes end closer together, and wholly at this mean cosine."""
     shrinkage: PositiveFloat | None = None
     """With several shots the adaptive head discounts directions in which a class varies. Larger values
     discount less, and tend to plain prototypes."""
@@ -301,8 +332,8 @@ class SweepConfig(Section):
     """The batches in which those tasks come in. After each, ASHA lets a third of the trials go on. With
     `--labels` the default is 1."""
     concurrency: PositiveInt | None = None
-    """Trials at a time; with 1 a sweep repeats exactly. Unset: as many as the cluster holds, up to an
-    eighth of the trials."""
+    """Trials at a time; with 1 a sweep repeats exactly. Unset: an eighth of the trials, or fewer if
+    a private Ray holds no more."""
     labels_read: NonNegativeInt | None = None
     """A record in a winner's config: how many labels its search read. It changes nothing."""
     searched_split: NonNegativeInt | None = None

@@ -72,7 +72,7 @@ def _fit_view_weights(bank: Bank, shots: Shots, weighs_classes_alike: bool) -> t
         loss = classification_loss(mixed, classes, settings.temperature, weighs_classes_alike)
         losses[:, epoch] = loss.detach()
         optimizer.zero_grad()
-        (len(classes) * loss.sum() + shifts.square().sum() / 2).backward()
+        (len(classes) * loss.sum() + settings.weight_penalty * shifts.square().sum() / 2).backward()
         optimizer.step()
     return (start + shifts.detach()[:, :-1]).softmax(1), losses
 

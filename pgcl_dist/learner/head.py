@@ -18,10 +18,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import HeldOutEdges, count_edges
 from pgcl_dist.views.bank import Bank
 
-# Inverse temperatures in `refine`: of the assignment to classes, and of closeness to the shots.
-SHARPNESS, LOCALITY = 20.0, 2.0
-# Refinement fades out as the mean cosine of each prototype with its nearest other rises over this range.
-FADE_FROM, FADE_TO = 0.15, 0.5
+FADE_START = 0.3  # as a share of `refinement_fade`, the cosine at which refinement begins to be undone
 # More classes get fewer rounds, in proportion: each wins so few sampled instances that rounds add noise.
 FULLY_REFINED_CLASSES = 256
 BATCH_VALUES = 1 << 24
@@ -180,16 +177,20 @@ def refine(
     rounds = settings.refinement * FULLY_REFINED_CLASSES // max(len(counts), FULLY_REFINED_CLASSES)
     if not rounds:
         return start
-    closeness_to_shots = (LOCALITY * start * metric @ unlabelled.mT).exp()
+    closeness_to_shots = (settings.refinement_locality * start * metric @ unlabelled.mT).exp()
     kept = (counts / (counts + settings.refinement_weight))[:, None]
     for _ in range(rounds):
-        shares = (SHARPNESS * prototypes * metric @ unlabelled.mT).softmax(1).mul_(closeness_to_shots)
+        shares = (
+            (settings.refinement_sharpness * prototypes * metric @ unlabelled.mT)
+            .softmax(1)
+            .mul_(closeness_to_shots)
+        )
         prototypes = unit(kept * start + (1 - kept) * unit(shares @ unlabelled))
     if not settings.center:  # without centring, all cosines are high
         return prototypes
     # Prototypes that end close together have split one large class among them, and lost their own.
     nearest = (prototypes * metric @ prototypes.mT - 2 * torch.eye(len(counts))).amax(2, keepdim=True)
-    trust = (FADE_TO - nearest.mean(1, keepdim=True)) / (FADE_TO - FADE_FROM)
+    trust = (1 - nearest.mean(1, keepdim=True) / settings.refinement_fade) / (1 - FADE_START)
     return unit(start.lerp(prototypes, trust.clamp(0, 1)))
 
 

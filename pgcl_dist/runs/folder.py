@@ -169,7 +169,7 @@ class RunRecord:
             changes.append(f"data.name was {graph['name']}, now {name}")
         if config.sweep.searched_order not in (None, row_order):
             changes.append(f"the order of nodes was by {row_order}, now by {config.sweep.searched_order}")
-        for key, before, now in changed_settings(settings, fixed_settings(config)):
+        for key, before, now in changed_settings(settings, fixed_settings(config), self._left_to_defaults):
             if key != STEPS:
                 changes.append(f"{key} was {before}, now {now}")
             elif now < before:

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -128,8 +128,15 @@ class Ledger:
         )
 
 
-def changed_settings(stored: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-    """Each dotted key that differs, with its stored value and its present one."""
+def changed_settings(
+    stored: Mapping[str, Any], now: Mapping[str, Any], left_to_defaults: Collection[str] = ()
+) -> list[tuple[str, Any, Any]]:
+    """Each dotted key that differs, with its stored value and its present one.
+
+    A key that is newer than the stored work is no change while it is `left_to_defaults`. Where its default
+    would change that work, a migration gives the work another value.
+    """
+    stored = {key: now[key] for key in left_to_defaults} | dict(stored)
     return [
         (key, stored.get(key), now.get(key)) for key in {**stored, **now} if stored.get(key) != now.get(key)
     ]

@@ -12,7 +12,7 @@ from pgcl_dist.sweeps.space import Values
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 VERSION, TRIAL_VERSION = 2, 2
-LEARNER = 3
+LEARNER = 4
 """Raise it with any change that moves the score of a trial: scores of two learners cannot be compared."""
 MANIFEST, TRIALS = "sweep.json", "trials"
 
@@ -92,7 +92,7 @@ class Journal:
         stored = _read_state(folder)
         if stored is None and any(not path.name.startswith(".") for path in folder.path.iterdir()):
             raise PGCLError(f"{self._ledger.where} holds other files than a sweep's. Choose another out.")
-        if stored and (changes := changed_settings(stored.identity, fresh.identity)):
+        if stored and (changes := changed_settings(stored.identity, fresh.identity, fresh.left_to_defaults)):
             raise self._ledger.refusal(f"{key} was {before} and is {now}" for key, before, now in changes[:5])
         self.state = stored or fresh
         names = sorted(path.name for path in (folder.path / self.state.trials_folder).glob("[0-9]*.json"))

@@ -125,7 +125,10 @@ def _resumed(plan: SweepPlan, plan_under: Callable[[State], SweepPlan]) -> Sweep
     for out in [] if plan.config.out else similar_folders(plan.out):
         with suppress(PGCLError):  # it is damaged, or was for another graph
             state = stored_state(out)
-            if state and not changed_settings(state.identity, (stored := plan_under(state)).identity):
+            if state is None:
+                continue
+            stored = plan_under(state)
+            if not changed_settings(state.identity, stored.identity, stored.fresh_state().left_to_defaults):
                 return replace(stored, out=out)
     return plan
 

@@ -53,7 +53,7 @@ def _source(store: MlflowClient, address: str) -> tuple[str, str]:
     if address.startswith("models:"):
         # MLflow would look the name up in its global registry, not in ours.
         version = get_model_name_and_version(store, address)
-        return store.get_model_version_download_uri(*version), store.get_model_version(*version).run_id
+        return store.get_model_version_download_uri(*version), str(store.get_model_version(*version).run_id)
     run_id, _, artifact = address.removeprefix("runs:").lstrip("/").partition("/")
     artifact = artifact or ENCODER_ARTIFACT
     if artifact == ENCODER_ARTIFACT and store.get_run(run_id).data.tags.get(ENCODER_RECEIPT) == INCOMPLETE:

@@ -22,7 +22,7 @@ from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs, sample
 from pgcl_dist.views.prior import prior_weights, with_measured_shares
 from pgcl_dist.views.registry import views_of
 
-KIND, CACHE_VERSION = "views", 6
+KIND, CACHE_VERSION = "views", 7
 ROWS, STATISTICS = "rows.npy", "statistics.safetensors"
 MAX_VIEWS_IN_MEMORY = 64  # a sweep may ask for a new view in every trial
 

@@ -96,6 +96,10 @@ class View(ABC):
     """Whether its prior weight falls as homophily rises, where its smoothed twin is better."""
     weight: ClassVar[float] = 1.0
     """Relative to the other views, before any label is read."""
+    weight_setting: ClassVar[str | None] = None
+    """The field of `PromptSettings` that `weight` is multiplied by, in a bank for node classes."""
+    describes: ClassVar[str | None] = None
+    """`content`, `community` or `role`, if it is one of the views that `prompt.follows` favours."""
     argument: ClassVar[str] = ""
     """What follows the colon of a name such as `ties:out`."""
     own_type: ClassVar[str | None] = None

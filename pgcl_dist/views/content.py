@@ -22,7 +22,7 @@ SMOOTHING_ROUNDS, POWER_ITERATIONS = 2, 2
 class Input(View):
     """The principal components of a node's features. Those of dense features count for less if noisy."""
 
-    name = "input"
+    name, describes = "input", "content"
 
     @classmethod
     def of(cls, argument: str) -> type[Self]:
@@ -137,7 +137,7 @@ class Smoothed(View):
 class Walks(View):
     """`walks:PATH`: the mean `input` of the nodes at the end of a path, taken one step at a time."""
 
-    name, follows_edges, weight = "walks", True, 0.5
+    name, follows_edges, weight_setting = "walks", True, "walks_weight"
 
     @classmethod
     def of(cls, argument: str) -> type[Self]:

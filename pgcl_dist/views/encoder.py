@@ -28,7 +28,8 @@ class Semantic(_Output):
     Pre-training teaches that embedding to predict a node's neighbourhood, so it follows the edges too.
     """
 
-    name, follows_edges, weight = "semantic", True, LOW_WEIGHT
+    name, follows_edges, describes = "semantic", True, "content"
+    weight_setting = "semantic_weight"
     settings_read = ("components", "center", "fine_share")
 
     def scales(self, z: np.ndarray) -> list[LazyRows]:
@@ -68,6 +69,12 @@ class FineContextual(Semantic):
         return self.scales(self.embeddings.contextual)[-1]
 
 
+class LinkSemantic(Semantic):
+    """The same rows, at a lower starting weight."""
+
+    weight = LOW_WEIGHT
+
+
 class GraphSemantic(_Output, GraphView):
     name, weight = "semantic", LOW_WEIGHT
 
@@ -104,7 +111,7 @@ class PaperContextual(_Output):
 class Diffused(View):
     """Its source view after personalised PageRank."""
 
-    name, follows_edges = "diffused", True
+    name, follows_edges, describes = "diffused", True, "community"
     settings_read = ("components", "center", "diffusion", "restart")
     sources: ClassVar[tuple[type[View], ...]] = (Contextual,)
 

@@ -1,24 +1,31 @@
 """The weight of each view before any label is read, and the measures of the graph that set it."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
+import scipy.linalg
 from scipy.special import expit
 
 from pgcl_dist.config import PromptSettings
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.rows import Rows
+from pgcl_dist.ops.rows import Rows, sample_ids
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.views.base import RowFunction, View, unchanged
+from pgcl_dist.views.base import TINY, RowFunction, View, sample_of, unchanged
+from pgcl_dist.views.content import Input
 from pgcl_dist.views.features import Features
+from pgcl_dist.views.structure import Communities, Roles
 
-# of the logistic curve from the shared variance to `homophily`
-NUM_AXES, NOISE_MARGIN, STEEPNESS = 8, 3.0, 8
+NUM_AXES, NOISE_MARGIN = 8, 3.0
+STEEPNESS = 8  # of the logistic curves that turn a measure into a share
 FEW_COLUMNS = 16  # the number of correlated columns at which features are half informative
 NUM_PAIRS, PAIR_VALUES, STANDARD_ERRORS, SMALL_COVARIANCE = 200_000, 1 << 25, 3, 0.05
-MIN_STRUCTURE_SHARE, MAX_STRUCTURE_SHARE = 0.05, 0.85
-DEFAULT_HOMOPHILY = 0.75  # where types or a lack of features leave it unmeasured
+SAMPLED_NODES, SAMPLED_NEIGHBORS, CANONICAL_AXES, RIDGE = 4096, 48, 4, 0.3
+ROLES_WEIGHT_RANGE = (0.05, 1.2)
+FOLLOWED_SHARE = 0.5
 
 
 def with_measured_shares(
@@ -27,28 +34,43 @@ def with_measured_shares(
     views: list[type[View]],
     measure: Callable[[type[View]], float],
 ) -> PromptSettings:
-    """`settings` with `homophily` and `structure` measured on the graph, where they are unset.
+    """`settings` with `homophily`, `structure` and `roles_weight` measured, where they are unset.
 
     `measure` builds a view that is one number, and returns it.
     """
     is_featureless = store.type_named(settings.type).is_structural
-    homophily, structure = settings.homophily, settings.structure
-    if homophily is None:
-        homophily = DEFAULT_HOMOPHILY if settings.type or is_featureless else measure(Homophily)
+    homophily, structure, roles_weight = settings.homophily, settings.structure, settings.roles_weight
+    if settings.follows and not any(view.describes == settings.follows for view in views):
+        raise PGCLError(f"prompt.follows={settings.follows}, but prompt.views has no view of that kind.")
+    if settings.follows == "content" and is_featureless:
+        raise PGCLError(f"prompt.follows=content, but these nodes of {store.name} have no features.")
+    if homophily is None and (settings.type or is_featureless):
+        homophily = settings.assumed_homophily
+    elif homophily is None:
+        # Either measure can miss what the other sees, and neither is high by chance.
+        margins = measure(SharedVariance) - 0.5, measure(NeighborCorrelation) - settings.homophily_threshold
+        homophily = float(expit(STEEPNESS * max(margins)))
     if structure is None and any(view.is_structure for view in views):
         has_others = not all(kind.is_structural for kind in store.types)
         informativeness = 0.5 * has_others if is_featureless else measure(FeatureInformativeness)
-        structure = MAX_STRUCTURE_SHARE - (MAX_STRUCTURE_SHARE - MIN_STRUCTURE_SHARE) * informativeness
-    return replace(settings, homophily=homophily, structure=structure)
+        structure = (
+            settings.max_structure - (settings.max_structure - settings.min_structure) * informativeness
+        )
+    if roles_weight is None:
+        agreement = measure(RoleAgreement) if set(RoleAgreement.sources) <= set(views) else 1.0
+        roles_weight = float(np.clip((settings.roles_gain * agreement) ** 2, *ROLES_WEIGHT_RANGE))
+    return replace(settings, homophily=homophily, structure=structure, roles_weight=roles_weight)
 
 
 def prior_weights(views: list[type[View]], settings: PromptSettings) -> np.ndarray:
     """The `[views]` weights of a node bank before any label is read.
 
     The views of structure get the share `settings.structure`. Of the rest, the views that follow the edges
-    get the share `settings.homophily`, and the others get what is left.
+    get the share `settings.homophily`, and the others get what is left. With `settings.follows`, all of
+    that makes up half of the weight, and the views of the named kind share the other half.
     """
-    weights = np.array([view.weight for view in views])
+    factors = [getattr(settings, view.weight_setting) if view.weight_setting else 1 for view in views]
+    weights = np.array([view.weight for view in views]) * factors
     flags = [(view.is_structure, view.follows_edges, view.suits_heterophily) for view in views]
     is_structure, follows, suits_heterophily = np.array(flags).T
     # No share is 0 or 1, so that labels can still overrule it.
@@ -60,26 +82,39 @@ def prior_weights(views: list[type[View]], settings: PromptSettings) -> np.ndarr
 
     without_edges = np.where(suits_heterophily, 1, weights * ~(follows | is_structure))
     rest = homophily * shares(weights * (follows & ~is_structure)) + (1 - homophily) * shares(without_edges)
-    return structure * shares(weights * is_structure) + (1 - structure) * shares(rest)
+    measured = structure * shares(weights * is_structure) + (1 - structure) * shares(rest)
+    if settings.follows is None:
+        return measured
+    followed = shares(weights * [view.describes == settings.follows for view in views])
+    return FOLLOWED_SHARE * followed + (1 - FOLLOWED_SHARE) * shares(measured)
 
 
-class Homophily(View):
-    """How alike neighbours are, from 0 to 1. It is built as a view so that it is cached as one.
+class Measure(View):
+    """One number about the whole graph. It is built as a view so that it is cached as one."""
 
-    It rises with the covariance of a node and its neighbours along the features' leading axes, divided by the
-    variance along them. The variance of single columns is subtracted first. No neighbour could share that
-    noise, and it would make a graph with short texts look heterophilous.
-    """
+    settings_read: ClassVar[tuple[str, ...]] = ()
 
-    name, settings_read = "homophily", ()
+    @abstractmethod
+    def value(self) -> float: ...
 
     def describe(self) -> Rows:
-        return expit(STEEPNESS * (np.full((1, 1), self._shared_variance(Features(self)), np.float32) - 0.5))
+        return np.full((1, 1), self.value(), np.float32)
 
     def normalizer(self, z: Rows) -> RowFunction:
         return unchanged
 
-    def _shared_variance(self, features: Features) -> float:
+
+class SharedVariance(Measure):
+    """The covariance of a node with its neighbours along the features' leading axes, over their variance.
+
+    The variance of single columns is subtracted first. No neighbour could share that noise, and it would make
+    a graph with short texts or weak features look heterophilous.
+    """
+
+    name = "shared_variance"
+
+    def value(self) -> float:
+        features = Features(self)
         axes, ids = features.axes(min(NUM_AXES, max(1, features.width // 2))), features.sample_ids
         z, x = features.sample @ axes, features.scaled_sample
         is_linked, variance = self.adjacency.degrees(ids) > 0, np.square(z).sum(1).mean()
@@ -95,28 +130,90 @@ class Homophily(View):
         return 0.5 + (share - 0.5) * signal / (signal + NOISE_MARGIN * (features.width / len(ids)) ** 0.5)
 
 
-class FeatureInformativeness(View):
-    """How likely the features are to be more than noise, from 0 to 1. It is cached as a view is.
+class NeighborCorrelation(Measure):
+    """The mean of the leading canonical correlations of nodes with their neighbours, less its chance error.
+
+    It finds what neighbours share even if the features vary most in something else, such as a text's length.
+    The axes are fitted within one half of the nodes and scored within the other, so that no hub is in both.
+    """
+
+    name, sources = "neighbor_correlation", (Input,)
+
+    def value(self) -> float:
+        store, x, generator = self.store, self.source_rows(Input), np.random.default_rng(0)
+        nodes = sample_ids(store.num_nodes, SAMPLED_NODES)
+        nodes = nodes[store.indptr[nodes + 1] > store.indptr[nodes]]
+        in_first_half = generator.integers(2, size=store.num_nodes, dtype=bool)
+        starts = np.repeat(nodes, SAMPLED_NEIGHBORS)
+        pairs = np.unique([starts, _random_neighbors(store, starts, generator)], axis=1)
+        halves = [
+            _with_neighbors(x, pairs[:, (in_first_half[pairs] == side).all(0)]) for side in (False, True)
+        ]
+        count = min(len(own) for own, _ in halves)
+        if count <= STANDARD_ERRORS**2:
+            return 0.0
+        found = [_held_out_correlation(*halves), _held_out_correlation(*halves[::-1])]
+        return float(np.mean(found)) - STANDARD_ERRORS / count**0.5
+
+
+def _with_neighbors(x: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the sorted nodes `pairs[0]`, and the mean direction of their neighbours `pairs[1]`."""
+    nodes, firsts = np.unique(pairs[0], return_index=True)
+    sums = np.add.reduceat(x[pairs[1]], firsts, dtype=np.float32) if len(nodes) else x[nodes]
+    return x[nodes].astype(np.float32), sums / (np.linalg.norm(sums, axis=1, keepdims=True) + TINY)
+
+
+def _held_out_correlation(fitted_on: Sequence[np.ndarray], scored_on: Sequence[np.ndarray]) -> float:
+    """Each holds `[n, channels]` rows of nodes and of their neighbours."""
+    own, around, scored_own, scored_around = (z - z.mean(0) for z in (*fitted_on, *scored_on))
+    covariance, shared = own.T @ own, own.T @ around
+    ridge = (RIDGE * np.trace(covariance) / len(covariance) + TINY) * np.eye(len(covariance))
+    count = min(CANONICAL_AXES, max(1, len(covariance) // 2))
+    axes = scipy.linalg.eigh(shared + shared.T, covariance + ridge)[1][:, -count:]
+    one, other = scored_own @ axes, scored_around @ axes
+    lengths = np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0)
+    return float(((one * other).sum(0) / (lengths + TINY)).mean())
+
+
+class RoleAgreement(Measure):
+    """How far a node's role tells its community, from 0 to 1: the centred kernel alignment of the two views.
+
+    It is high in a graph with a core and a periphery, whose classes tend to be roles.
+    """
+
+    name, sources = "role_agreement", (Roles, Communities)
+
+    def value(self) -> float:
+        nodes = sample_of(self.store, self.node_type, SAMPLED_NODES)
+        roles, communities = (self.source_rows(view)[nodes].astype(np.float32) for view in self.sources)
+        roles, communities = roles - roles.mean(0), communities - communities.mean(0)
+        by_chance = np.square(roles).sum() * np.square(communities).sum() / len(nodes)
+        scale = np.linalg.norm(roles.T @ roles) * np.linalg.norm(communities.T @ communities)
+        return float(max(np.square(roles.T @ communities).sum() - by_chance, 0) / (scale + TINY))
+
+
+class FeatureInformativeness(Measure):
+    """How likely the features are to be more than noise, from 0 to 1.
 
     It is high if many columns are correlated, or if linked nodes are more alike, or less, than by chance.
     """
 
-    name, settings_read = "feature_informativeness", ()
+    name = "feature_informativeness"
 
-    def describe(self) -> Rows:
+    def value(self) -> float:
         features = Features(self)
         correlated = features.width / (features.width + FEW_COLUMNS)
         if features.is_text:
-            return np.full((1, 1), correlated, np.float32)
+            return correlated
         signal = features.signal_variances(features.axes(NUM_AXES))[0].sum()
         correlated *= signal / (signal + NOISE_MARGIN * (features.width / len(features.sample_ids)) ** 0.5)
         shared = _pair_covariance(features, _linked_pairs(self.store, self.node_type, features))
-        return np.full(
-            (1, 1), 1 - (1 - correlated) * SMALL_COVARIANCE / (SMALL_COVARIANCE + shared), np.float32
-        )
+        return 1 - (1 - correlated) * SMALL_COVARIANCE / (SMALL_COVARIANCE + shared)
 
-    def normalizer(self, z: Rows) -> RowFunction:
-        return unchanged
+
+def _random_neighbors(store: GraphStore, nodes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """One for each of `nodes`, which must all have one."""
+    return store.indices[generator.integers(store.indptr[nodes], store.indptr[nodes + 1])]
 
 
 def _linked_pairs(store: GraphStore, node_type: str, features: Features) -> np.ndarray:
@@ -125,14 +222,10 @@ def _linked_pairs(store: GraphStore, node_type: str, features: Features) -> np.n
     They are one random step apart, or two if the first step leaves the type.
     """
     generator, count = np.random.default_rng(0), min(NUM_PAIRS, PAIR_VALUES // features.row_cost * 2)
-
-    def step(nodes: np.ndarray) -> np.ndarray:
-        return store.indices[generator.integers(store.indptr[nodes], store.indptr[nodes + 1])]
-
     starts = features.sample_ids[store.indptr[features.sample_ids + 1] > store.indptr[features.sample_ids]]
     starts = np.repeat(starts, min(count // max(len(starts), 1), 16))
-    ends = step(starts)
-    ends = np.where(store.is_of(node_type, ends), ends, step(ends))
+    ends = _random_neighbors(store, starts, generator)
+    ends = np.where(store.is_of(node_type, ends), ends, _random_neighbors(store, ends, generator))
     pairs = np.sort([starts, ends], axis=0)[:, (starts != ends) & store.is_of(node_type, ends)]
     return np.unique(pairs, axis=1)
 

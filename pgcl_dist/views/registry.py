@@ -43,7 +43,7 @@ VIEWS: dict[str, list[type[View]]] = {
         vectors.Descriptors,
     ],
     "link": [
-        encoder.Semantic,
+        encoder.LinkSemantic,
         encoder.LinkDiffused,
         content.Input,
         encoder.LinkSmoothed,

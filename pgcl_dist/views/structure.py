@@ -32,7 +32,7 @@ class Roles(View):
     """How many edges of each kind a node and its neighbours have: log counts, under a Gaussian kernel."""
 
     name, is_structure, settings_read = "roles", True, ("center", "bandwidth")
-    weight = 0.5  # with so few channels its cosines spread twice as far as the others'
+    describes, weight_setting = "role", "roles_weight"
 
     def describe(self) -> Rows:
         store, mapper = self.store, self.adjacency.mapper
@@ -81,7 +81,7 @@ class Roles(View):
 class Balance(Roles):
     """How a node's edges divide among the directions, and how heavy they are, whatever their number."""
 
-    name = "balance"
+    name, weight = "balance", 0.5
 
     def describe(self) -> Rows:
         def relative(*totals: torch.Tensor) -> torch.Tensor:
@@ -205,7 +205,7 @@ def _with_columns_at(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp
 class Communities(Diffused):
     """The part of the graph that a node lies in: `ties` after personalised PageRank."""
 
-    name, is_structure, sources, weight = "communities", True, (Ties,), 1.5
+    name, is_structure, sources, weight_setting = "communities", True, (Ties,), "communities_weight"
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.centering_nonzero(z)

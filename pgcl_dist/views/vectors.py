@@ -88,6 +88,7 @@ class Text(_TextView):
     """A text model's embedding of the node's own text."""
 
     name, weight, downweight_if_homophilous = "text", TEXT_WEIGHT, True
+    describes = "content"
 
     @classmethod
     def suits(cls, store: GraphStore, node_type: str) -> bool:

@@ -10,27 +10,11 @@ from tests.released.questions import HALF_SWEEP, UNTRACKED, V0_1, V0_2
 from tests.runs import files_in
 
 
-@pytest.mark.parametrize("release", [V0_2], ids=str)
-def test_it_resumes_to_the_same_result(release, ray_cluster, released_project):  # noqa: F811
-    expected = release.recorded("resumed_sweep")
-    folder = released_project / "runs" / expected["folder"]
-    sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED).datasets[0]
-    assert Path(sweep.config).parent == folder
-    assert sweep.resumed_trials == expected["resumed_trials"]
-    trials = sorted(sweep.trials, key=lambda trial: trial.number)
-    for trial, before in zip(trials, expected["trials"], strict=True):
-        assert (trial.state, trial.values) == (before["state"], before["values"])
-        assert trial.scores("accuracy") == pytest.approx(before["accuracy"], abs=0.5)
-    assert (sweep.winner, sweep.settings) == (expected["winner"], expected["settings"])
-    metrics = {name: sweep.metrics[name] for name in expected["metrics"]}
-    assert metrics == pytest.approx(expected["metrics"], abs=0.5)
-
-
-@pytest.mark.parametrize("release", [V0_1], ids=str)
+@pytest.mark.parametrize("release", [V0_1, V0_2], ids=str)
 def test_a_changed_learner_scores_again_on_the_encoder(release, ray_cluster, released_project):  # noqa: F811
     folder = released_project / "runs" / release.recorded("resumed_sweep")["folder"]
     kept = files_in(folder / "trials") | files_in(folder / "pretrain-0/encoder")
     sweep = pgcl_dist.sweep(*HALF_SWEEP, UNTRACKED).datasets[0]
     assert (Path(sweep.config).parent, sweep.resumed_trials, len(sweep.trials)) == (folder, 0, 12)
     assert all(path.read_bytes() == content for path, content in kept.items() if path.name != "origin.json")
-    assert pgcl_dist.load_config(sweep.config).sweep.searched_order == "rows"
+    assert pgcl_dist.load_config(sweep.config).sweep.searched_order == ("rows" if release is V0_1 else "ids")

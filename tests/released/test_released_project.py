@@ -28,6 +28,16 @@ def assert_same_table(found, expected):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-4, atol=1.5e-4)
 
 
+def assert_same_scores(found, expected):
+    """`evaluate` tunes a new prompt with today's learner. The other scores pin the encoder and the tasks."""
+    if "accuracy" in expected:
+        assert found["accuracy"] > expected["largest_class_accuracy"]
+        expected = {
+            name: value for name, value in expected.items() if name.startswith(("no_prompt", "largest"))
+        }
+    assert expected and {name: found[name] for name in expected} == pytest.approx(expected, abs=0.5)
+
+
 def assert_resumed(run, release, folder):
     expected = release.recorded("resumed_run")
     assert Path(run.encoder).parent == folder
@@ -46,12 +56,7 @@ def test_encoders_and_prompts_give_the_same_tables(release, name, capsys):
 
 @pytest.mark.parametrize(("release", "run"), every("runs"))
 def test_encoders_get_the_same_scores(release, run):
-    found, expected = questions.scores(run), release.recorded("scores")[run]
-    if release is V0_1 and run != "link":  # `evaluate` tunes a new prompt, and that has today's views
-        expected = {
-            name: value for name, value in expected.items() if name.startswith(("no_prompt", "largest"))
-        }
-    assert expected and {name: found[name] for name in expected} == pytest.approx(expected, abs=0.5)
+    assert_same_scores(questions.scores(run), release.recorded("scores")[run])
 
 
 @pytest.mark.parametrize(("release", "run"), every("runs"))
@@ -88,7 +93,7 @@ def test_a_prompt_outlives_further_training(release, released_project):
 def test_the_winner_of_a_sweep_gets_the_same_scores(release):
     sweep = release.recorded("resumed_sweep")
     found = pgcl_dist.evaluate(f"runs/{sweep['folder']}/pretrain-0/encoder", "best.yaml", UNTRACKED).metrics
-    assert {name: found[name] for name in sweep["metrics"]} == pytest.approx(sweep["metrics"], abs=0.5)
+    assert_same_scores(found, sweep["metrics"])
 
 
 @every_release

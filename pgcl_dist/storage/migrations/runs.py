@@ -32,4 +32,6 @@ def _changed_defaults(settings: Mapping[str, Any]) -> list[str]:
         and settings["pretrain.batch_size"] == BATCH_OF_0_1
         and settings["pretrain.steps"] in STEPS_ON_LARGE_GRAPHS
     )
+    if settings["task.val_shots"] == (5 if settings["task.kind"] == "graph" else 1):
+        unknown.append("task.val_shots")
     return unknown + ["pretrain.batch_size", "pretrain.steps"] * had_large_defaults
