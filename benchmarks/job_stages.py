@@ -14,7 +14,7 @@ from pgcl_dist.cli import main
 
 
 def _clock_pretrain(phases: Phases) -> None:
-    from pgcl_dist.runs.pretraining import pretraining
+    from pgcl_dist.runs import pretraining
 
     pretraining.train_somewhere = phases("pre-training")(pretraining.train_somewhere)
 

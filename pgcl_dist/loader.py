@@ -19,7 +19,7 @@ from torch_geometric.utils import cumsum
 from pgcl_dist.config import load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.from_hetero import store_from_hetero
+from pgcl_dist.graph.from_pyg import store_from_hetero
 from pgcl_dist.graph.labels import has_labels, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.sampling.backends import Adjacency

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder, save_encoder
-from pgcl_dist.graph import vectors
+from pgcl_dist.graph import feature_files
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
 from pgcl_dist.graph.store import MANIFEST, NODE_TYPES, PREPARATION, GraphStore
 from pgcl_dist.learner.prompt import FittedPrompt, load_prompt
@@ -20,7 +20,7 @@ GRAPH_FILES = (
     "x*.npy",
     "relation_*.npy",
     NODE_TYPES,
-    vectors.PATTERN,
+    feature_files.VECTOR_PATTERN,
 )
 
 

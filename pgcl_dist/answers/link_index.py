@@ -18,7 +18,7 @@ from torch import Tensor
 
 from pgcl_dist.answers.link_ranking import NONE, CachedLinkPrompt, best_of, rank
 from pgcl_dist.console import track
-from pgcl_dist.graph.link_ends import LinkEnds
+from pgcl_dist.graph.edge_split import LinkEnds
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.ops.rows import RowMapper, sample_ids
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks

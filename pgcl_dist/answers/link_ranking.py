@@ -11,7 +11,7 @@ import torch
 from numba import prange
 from safetensors.torch import load_file, save
 
-from pgcl_dist.graph.link_ends import LinkEnds
+from pgcl_dist.graph.edge_split import LinkEnds
 from pgcl_dist.learner.fitting import head_of
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.ops.jit import parallel_kernel

@@ -9,7 +9,7 @@ import numpy as np
 from pgcl_dist.answers.link_index import Cells, Shortlists, num_cells, open_cells, open_shortlists
 from pgcl_dist.answers.link_ranking import NONE, SOURCE_COST, CachedLinkPrompt, TopTargets, rank
 from pgcl_dist.console import track
-from pgcl_dist.graph.link_ends import LinkEnds
+from pgcl_dist.graph.edge_split import LinkEnds
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import row_chunks, scratch_array

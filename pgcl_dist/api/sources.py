@@ -53,8 +53,7 @@ def as_store(graph: Any, like: Path | None = None) -> GraphStore:
         return imported.store
     from torch_geometric.data import Dataset, HeteroData  # PyG takes seconds to import
 
-    from pgcl_dist.graph.from_hetero import store_from_hetero
-    from pgcl_dist.graph.from_pyg import store_from_pyg
+    from pgcl_dist.graph.from_pyg import store_from_hetero, store_from_pyg
 
     name = getattr(graph, "name", None)
     name = name if isinstance(name, str) and name else "graph"

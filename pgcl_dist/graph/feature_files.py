@@ -1,6 +1,7 @@
-"""A store's features on disk: one dense array, or the three of CSR."""
+"""A store's features on disk, dense or CSR, and its vectors: further rows that only views read."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -69,3 +70,33 @@ def _not_finite(name: str, node: int, column: int, value: float) -> PGCLError:
         f"Feature {column} of node {node} in {name} is {value}. "
         "Features must be finite float32 numbers: fill in or drop NaN and infinite values."
     )
+
+
+VECTOR_PATTERN = "vectors_*.npy"
+TEXT, FINGERPRINT, DESCRIPTORS = "text", "fingerprint", "descriptors"
+
+
+@dataclass(frozen=True)
+class Vectors:
+    origin: str
+    """What made them, such as a text model's revision. Only rows of one origin can be compared."""
+    rows: np.ndarray
+
+
+def vectors_file(folder: Path, name: str) -> Path:
+    return folder / VECTOR_PATTERN.replace("*", name)
+
+
+def open_vectors(folder: Path, name: str, origin: str, num_instances: int) -> Vectors:
+    rows = open_array(path := vectors_file(folder, name))
+    if rows.ndim != 2 or len(rows) != num_instances:
+        raise PGCLError(f"{path} is damaged: it does not hold {num_instances:,} rows.")
+    return Vectors(origin, rows)
+
+
+def write_vectors(folder: Path, name: str, chunks: Iterable[np.ndarray]) -> None:
+    """They keep the type of the first chunk."""
+    first = next(chunks := iter(chunks))
+    with ArrayAppender(vectors_file(folder, name), first.dtype, first.shape[1:]) as file:
+        for chunk in chain([first], chunks):
+            file.append(chunk)

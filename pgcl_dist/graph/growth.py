@@ -14,14 +14,13 @@ import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_files import CANCELLED
-from pgcl_dist.graph.ids import ExtendedIds, InstanceIds, Texts, has_id_codes, id_order
+from pgcl_dist.graph.feature_files import Vectors
+from pgcl_dist.graph.ids import ExtendedIds, InstanceIds, Texts, has_id_codes, id_order, node_keys
 from pgcl_dist.graph.labels import has_labels, join_labels, load_labels
-from pgcl_dist.graph.node_keys import node_keys
 from pgcl_dist.graph.node_types import stored_as, widened
 from pgcl_dist.graph.relations import DirectedRelation, EdgeChunk, Relation, Relations, undirected_weights
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes, late_features, position_codes
-from pgcl_dist.graph.vectors import Vectors
 from pgcl_dist.graph.writer import GraphContent
 from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.checksums import digest

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from pgcl_dist.graph.ids import has_id_codes, id_chunks
-from pgcl_dist.graph.node_keys import node_keys
+from pgcl_dist.graph.ids import has_id_codes, id_chunks, node_keys
 from pgcl_dist.graph.node_types import POSITION_CHANNELS, NodeType, stored_as
 from pgcl_dist.graph.store import NODE_TYPES, GraphStore
 from pgcl_dist.ops.jit import kernel

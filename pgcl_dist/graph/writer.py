@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import edge_files, feature_files, vectors
-from pgcl_dist.graph.direction import tell_direction
+from pgcl_dist.graph import edge_files, feature_files
+from pgcl_dist.graph.edge_files import tell_direction
 from pgcl_dist.graph.ids import Texts, id_ranks, save_ids
 from pgcl_dist.graph.labels import Labels, save_labels
 from pgcl_dist.graph.node_types import NodeType, stored_as, widened
@@ -148,7 +148,7 @@ class StoreWriter:
 
     def write_vectors(self, name: str, origin: str, chunks: Iterable[np.ndarray]) -> None:
         """A row for each instance."""
-        vectors.write_vectors(self.folder, name, chunks)
+        feature_files.write_vectors(self.folder, name, chunks)
         self._origins[name] = origin
 
     def share_features(self, store: GraphStore) -> None:
@@ -187,7 +187,7 @@ class StoreWriter:
         if self.relations:
             manifest |= self._related(manifest["fingerprint"])
         if self._origins:
-            files = digest_files(*sorted(self.folder.glob(vectors.PATTERN)))
+            files = digest_files(*sorted(self.folder.glob(feature_files.VECTOR_PATTERN)))
             key = digest(manifest.get("content_key", manifest["fingerprint"]), self._origins, files)
             manifest |= {"vectors": self._origins, "content_key": key}
         write_manifest(

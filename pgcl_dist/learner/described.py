@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.learner.blend import LinearPart
 from pgcl_dist.ops.rows import read, sample_ids
 from pgcl_dist.tables.features.preparation import load_preparation

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from pgcl_dist.console import track
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import MIN_EDGES, count_edges, split_edges
-from pgcl_dist.graph.link_ends import LinkEnds, has_edges
+from pgcl_dist.graph.edge_split import MIN_EDGES, LinkEnds, count_edges, has_edges, split_edges
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.optimizers import Adam

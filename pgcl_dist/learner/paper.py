@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.console import track
-from pgcl_dist.graph.edge_split import HeldOutEdges, edges_between
-from pgcl_dist.graph.link_ends import LinkEnds
+from pgcl_dist.graph.edge_split import HeldOutEdges, LinkEnds, edges_between
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.head import Classifier, Head, LinkScorer, Shots, classification_loss, refine
 from pgcl_dist.learner.links import link_scores, score_pairs, triplet_loss, with_negatives

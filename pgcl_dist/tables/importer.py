@@ -17,12 +17,12 @@ import pyarrow as pa
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import Labels, has_labels, join_labels, load_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.vectors import TEXT
 from pgcl_dist.tables.arguments import GraphTables
 from pgcl_dist.tables.classes import spelling_key
 from pgcl_dist.tables.edge_tables import EdgeTables

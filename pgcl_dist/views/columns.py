@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from pgcl_dist.config import PromptSettings
+from pgcl_dist.graph.feature_files import DESCRIPTORS, FINGERPRINT
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT
 from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids, is_large
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import BuiltView, RowFunction, View, unchanged

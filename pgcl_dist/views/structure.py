@@ -9,9 +9,8 @@ import scipy.sparse as sp
 import torch
 
 from pgcl_dist.console import say
-from pgcl_dist.graph.ids import ids_of
-from pgcl_dist.graph.link_ends import has_edges
-from pgcl_dist.graph.node_keys import find_keys, keys_of
+from pgcl_dist.graph.edge_split import has_edges
+from pgcl_dist.graph.ids import find_keys, ids_of, keys_of
 from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import leading_axes

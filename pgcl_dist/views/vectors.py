@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.feature_files import DESCRIPTORS, FINGERPRINT, TEXT, Vectors
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.graph.vectors import DESCRIPTORS, FINGERPRINT, TEXT, Vectors
 from pgcl_dist.ops.pca import principal_axes
 from pgcl_dist.ops.rows import FIT_ROWS, Rows, mapped, sample_rows
 from pgcl_dist.tables.features.preparation import load_preparation

@@ -7,9 +7,8 @@ from torch_geometric.data import Data
 
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.edge_split import HeldOutEdges
+from pgcl_dist.graph.edge_split import HeldOutEdges, LinkEnds, has_edges
 from pgcl_dist.graph.from_pyg import store_from_pyg
-from pgcl_dist.graph.link_ends import LinkEnds, has_edges
 from pgcl_dist.learner.fitting import head_of
 from pgcl_dist.learner.links import score_pairs, triplet_loss, with_negatives
 from tests.graphs import community_graph

@@ -7,8 +7,7 @@ import pytest
 import torch
 from torch_geometric.data import HeteroData
 
-from pgcl_dist.graph.from_hetero import store_from_hetero
-from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.from_pyg import store_from_hetero, store_from_pyg
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops import propagation

@@ -12,7 +12,7 @@ from rdkit import Chem, rdBase
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph import vectors
+from pgcl_dist.graph import feature_files
 from pgcl_dist.graph.labels import Labels, labels_among
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
@@ -76,8 +76,8 @@ def read_molecules(
         labels=Labels(labels.y[is_kept], labels.class_names) if labels and labels.class_names else None,
         graph_ptr=np.append(0, spooled["sizes"].cumsum()),
         vectors={
-            vectors.FINGERPRINT: (chemistry.FINGERPRINT_ORIGIN, chunks("fingerprints")),
-            vectors.DESCRIPTORS: (chemistry.DESCRIPTORS_ORIGIN, chunks("descriptors")),
+            feature_files.FINGERPRINT: (chemistry.FINGERPRINT_ORIGIN, chunks("fingerprints")),
+            feature_files.DESCRIPTORS: (chemistry.DESCRIPTORS_ORIGIN, chunks("descriptors")),
         },
     )
     return Imported(content, Schema(nodes=[roles.to_schema("")]), Preparation(by_type={"": ATOMS}), report)
