@@ -191,11 +191,14 @@ def _write(imported: Imported, basis: Basis, folder: Path, name: str, dry_run: b
 
     A `dry_run` stops once the edges have shown their direction, and leaves only scratch files.
     """
-    from pgcl_dist.graph.growth import appended  # these load torch
     from pgcl_dist.graph.writer import StoreWriter
 
     old, report = None if basis.old_ids is None else basis.old_ids.store, imported.report
-    content = imported.content if old is None else appended(old, imported.content)
+    content = imported.content
+    if old is not None:
+        from pgcl_dist.graph.growth import appended  # it loads torch
+
+        content = appended(old, content)
     writer = StoreWriter(folder, name, content.num_nodes)
     writer.write(replace(content, vectors={}) if dry_run else content)
     schema, report.reasons = imported.schema, writer.reasons
