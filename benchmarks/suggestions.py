@@ -19,7 +19,6 @@ import pandas as pd
 
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
 from pgcl_dist.answers.suggestion import suggest_rows
-from pgcl_dist.evaluation.estimates import estimate_accuracy
 from pgcl_dist.pipeline import Pipeline
 
 BUDGETS, METHODS = (20, 40, 80), ("random", "suggested", "two rounds")
@@ -43,7 +42,7 @@ def outcome(
     if len(classes) == 1:
         return {"accuracy": 100 * np.mean(truth[test] == classes[0])}
     predictions = pipeline.predict(pipeline.fit(labels), test)
-    estimate = estimate_accuracy(predictions.scorer, labels, None)
+    estimate = pipeline.estimate(predictions.prompt, labels)
     is_right, is_sure = classes[predictions.classes] == truth[test], predictions.confidence >= SURE
     return {
         "accuracy": 100 * is_right.mean(),

@@ -1,4 +1,4 @@
-"""The one way from a graph to its answers: graph -> encoder -> embeddings -> views -> head.
+"""The one way from a graph to its answers: graph -> encoder -> embeddings -> views -> learner.
 
 Every command, the estimator, sweeps and the served model go through it. Each stage is computed when it is
 first needed and then kept, so bad input is refused before any long work.
@@ -11,25 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.answers.predictions import ANSWERS, estimate_of
+from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.answers.ranking import Ranking, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
+from pgcl_dist.console import say
 from pgcl_dist.encoder.embedding import Embeddings, embed
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.estimates import estimate_of, estimate_ranking
 from pgcl_dist.evaluation.metrics import Evaluation
 from pgcl_dist.evaluation.tasks import Task, was_trained_on
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
 from pgcl_dist.learner.described import Described, embed_texts
-from pgcl_dist.learner.fitting import FITS, fit_positive_unlabelled, head_of
+from pgcl_dist.learner.fitting import Learner, PositiveUnlabelled, head_of
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.prompt import FittedPrompt, was_fitted_on
+from pgcl_dist.learner.targets import TARGETS, OneClass
 from pgcl_dist.ops.rows import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.views.bank import Bank, Views
+
+NAMED_OUTLIERS = 5
 
 
 class Pipeline:
@@ -77,16 +83,16 @@ class Pipeline:
 
     def fit(self, labels: LabelRows, texts: Sequence[str] = ()) -> FittedPrompt:
         """Fit a prompt on `labels`. `texts` describe their classes, which then need no labelled rows."""
-        options = {"described": self._described(texts)} if texts else {}
-        prompt = FITS[labels.target](self.bank, labels.rows, labels.y, labels.class_names, **options)
+        prompt = self._learner(labels, texts).fit(labels.rows, labels.y)
+        self._name_outliers(prompt, labels)
         embedding = self.frozen.config.model.embedding
         return replace(
             prompt, encoder_key=self.frozen.key, row_order=self.task.row_order, embedding=embedding
         )
 
-    def estimate(self, prompt: FittedPrompt, labels: LabelRows, is_described: bool = False) -> Any:
-        """The `Estimate` of `prompt`, which `fit` gave for `labels`. None if they are too few."""
-        return estimate_of(prompt, self.bank, labels, is_described)
+    def estimate(self, prompt: FittedPrompt, labels: LabelRows, texts: Sequence[str] = ()) -> Any:
+        """The `Estimate` of `prompt`, which `fit` gave for `labels` and `texts`. None if they are too few."""
+        return estimate_of(self._learner(labels, texts), prompt.target, labels)
 
     def rank(
         self, labels: LabelRows, candidates: np.ndarray, top: int | None = None, query: str | None = None
@@ -97,8 +103,9 @@ class Pipeline:
                 f"All {len(candidates):,} {self.task.noun} have labels, so there is nothing to rank."
             )
         described = self._described([query]) if query else None
-        scorer = fit_positive_unlabelled(self.bank, labels, described)
-        return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top)
+        search = PositiveUnlabelled.of(self.bank, labels, described)
+        scorer, estimate = search.fit(), estimate_ranking(search, top)
+        return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top, estimate)
 
     def fit_links(self) -> LinkScorer:
         """Tune a link prompt on the graph's own edges."""
@@ -112,8 +119,8 @@ class Pipeline:
         min_confidence: float = 0.0,
         estimate: Any = None,
     ) -> Any:
-        """The `Answers` for `rows`, of the kind for the prompt's target. Rows in `labels` keep theirs."""
-        kind = ANSWERS[prompt.target.name]
+        """The `Answers` for `rows`. Rows in `labels` keep theirs."""
+        kind = Predictions if isinstance(prompt.target, OneClass) else Answers
         return kind(prompt.scorer(self.bank_of(prompt)), self.ids, rows, labels, min_confidence, estimate)
 
     def bank_of(self, prompt: FittedPrompt) -> Bank:
@@ -131,6 +138,21 @@ class Pipeline:
             )
         views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
         return views.bank(prompt.settings)
+
+    def _learner(self, labels: LabelRows, texts: Sequence[str]) -> Learner:
+        described = self._described(texts) if texts else None
+        return Learner(self.bank, labels.class_names, TARGETS[labels.target], described)
+
+    def _name_outliers(self, prompt: FittedPrompt, labels: LabelRows) -> None:
+        if len(far := np.flatnonzero(prompt.target.outliers(labels.y, prompt.settings))):
+            ids = self.ids.take(labels.rows[far[:NAMED_OUTLIERS]]).to_pylist()
+            values = prompt.target.texts(labels.y[far[:NAMED_OUTLIERS]], labels.class_names)
+            named = ", ".join(f"{shown(str(own))} ({value})" for own, value in zip(ids, values, strict=True))
+            more = f" and {len(far) - len(ids):,} more" if len(far) > len(ids) else ""
+            say(
+                f"Warning: left out of the fit, as far from all other labels: {named}{more}. "
+                "If such values are real, raise prompt.outlier_distance."
+            )
 
     def _described(self, texts: Sequence[str]) -> Described:
         embeddings = embed_texts(self.graph, texts)  # first, since it refuses a graph without a text model

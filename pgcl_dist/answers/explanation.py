@@ -12,6 +12,7 @@ from torch import Tensor
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.calibration import scoring_rows
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
+from pgcl_dist.learner.targets import TARGETS
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
@@ -72,10 +73,7 @@ def with_tuned_weights(bank: Bank, prompt: FittedPrompt) -> Bank:
 
 def label_texts(labels: LabelRows, positions: np.ndarray | slice = slice(None)) -> list[str]:
     """The labels at these positions, as a person would write them."""
-    y, names = labels.y[positions], np.array(labels.class_names, object)
-    if labels.target == "number":
-        return [f"{value:.15g}" for value in y[:, 0]]
-    return names[y].tolist() if y.ndim == 1 else ["|".join(names[row == 1]) for row in y]
+    return TARGETS[labels.target]().texts(labels.y[positions], labels.class_names)
 
 
 def _joined(texts: pa.Array, is_kept: np.ndarray) -> pa.Array:

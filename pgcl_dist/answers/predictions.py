@@ -1,54 +1,34 @@
 """The rows that `predict` gives: a class, several labels or a number for each instance."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import torch
 from torch import Tensor
 
 from pgcl_dist.answers import explanation
 from pgcl_dist.answers.explanation import Explainer
 from pgcl_dist.console import progress
-from pgcl_dist.evaluation.estimates import (
-    MIN_HELD_OUT,
-    Estimate,
-    estimate_accuracy,
-    estimate_label_sets,
-    estimate_values,
-)
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import COVERAGE, FITS
-from pgcl_dist.learner.prompt import FittedPrompt, Scorer
-from pgcl_dist.learner.targets import Number, SeveralLabels
+from pgcl_dist.learner.prompt import Scorer
+from pgcl_dist.learner.targets import Cells, OneClass, rounded, with_given
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
-from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.columns import EDGE_FREE, default_columns
 
-PROBABILITY_PREFIX, DECIMALS = "p_", 4
+PROBABILITY_PREFIX = "p_"
 SCORE_TITLES = ["Recall", "Precision"]
-JOINER = "|"
-DIGITS = 4  # a value is written to this many digits of the labels' spread
-ESTIMATES: dict[str, Callable[[Scorer, LabelRows, Scorer | None], Estimate | None]] = {
-    "class": estimate_accuracy,
-    "multi-label": estimate_label_sets,
-    "number": estimate_values,
-}
-OWN_FEATURES = ("input", "text")
 
 
-class Answers(ABC):
-    """The answers for the instances `rows`, in that order. An instance in `labels` keeps its label."""
+class Answers:
+    """The answers for the instances `rows`, in that order, in the columns of the prompt's target.
 
-    columns: ClassVar[tuple[str, ...]]
+    An instance in `labels` keeps its label.
+    """
+
     noun: ClassVar[str] = "predictions"
-    estimate_needs: ClassVar[str] = f"{MIN_HELD_OUT} labels"
 
     def __init__(
         self,
@@ -73,23 +53,35 @@ class Answers(ABC):
     def __len__(self) -> int:
         return len(self.rows)
 
-    @abstractmethod
-    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
-        """The `columns` after the id, for some of `rows`."""
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return "id", *(column.name for column in self.prompt.target.columns)
 
-    @abstractmethod
+    @property
+    def estimate_needs(self) -> str:
+        return self.prompt.target.estimate_needs
+
+    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> Cells:
+        """The `columns` after the id, for some of `rows`."""
+        scores, given = self._scores_and_labels(positions)
+        return self.prompt.target.cells(scores, given, self.class_names, min_confidence)
+
     def deciding_signs(self, scores: Tensor) -> Tensor:
-        """From `[n, outputs]` scores, a weight for each: positive for the answer, and negative for rivals."""
+        return self.prompt.target.deciding_signs(scores)
 
     def overview(self) -> list[list[str]]:
-        """A header and a row for each class, if there are classes."""
-        return []
+        """A header and a row for each label, if the target has labels to count."""
+        if not self.labels or (counts := self.prompt.target.label_counts(self.labels.y)) is None:
+            return []
+        order = np.argsort(-counts, kind="stable")
+        rows = [[self.class_names[i], f"{counts[i]:,}", *self.class_scores(i)] for i in order]
+        return [["Label", "Given to", *SCORE_TITLES * bool(self.estimate)], *rows]
 
     def notes(self) -> list[str]:
         """What a person should know before using the answers."""
-        if self.estimate:
-            return self.estimate.sentences()
-        return [f"No estimate: it needs {self.estimate_needs}."] if self.labels else []
+        missing = [f"No estimate: it needs {self.estimate_needs}."] if self.labels else []
+        quality = self.estimate.sentences() if self.estimate else missing
+        return quality + self.prompt.target.notes(self.prompt.settings, self.min_confidence)
 
     def facts(self) -> dict[str, Any]:
         """For `--json`."""
@@ -102,28 +94,17 @@ class Answers(ABC):
         }
 
     def class_scores(self, index: int) -> list[str]:
-        """Recall and precision, if there is an estimate."""
-        if not self.estimate:
-            return []
-        scores = self.estimate.classes[index]
-        return ["-" if value is None else f"{value:.0f}%" for value in (scores.recall, scores.precision)]
+        """Recall and precision with their intervals, if there is an estimate."""
+        return self.estimate.classes[index].texts() if self.estimate else []
 
     def probabilities(self, positions: slice | np.ndarray) -> np.ndarray:
         """`[n, outputs]` for some of `rows`. They are computed anew, as all together can be large."""
-        answers = self.prompt.target.finish(self.scorer(self.rows[positions])).numpy()
-        is_given, given = self.given(positions)
-        answers[is_given] = np.where(np.isnan(given), answers[is_given], given)
-        return answers
+        scores, given = self._scores_and_labels(positions)
+        return with_given(self.prompt.target.finish(scores).numpy(), given)
 
-    def given(self, positions: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of some `rows` are labelled, and their labels as `[labelled, outputs]`."""
-        is_given = self.is_given[positions]
-        if not self.labels:
-            return is_given, np.zeros((0, len(self.class_names)))
-        y = self.labels.y[np.searchsorted(self.labels.rows, self.rows[positions][is_given])]
-        return is_given, y if y.ndim == 2 else (y[:, None] == np.arange(len(self.class_names))).astype(
-            np.float32
-        )
+    def _scores_and_labels(self, positions: slice | np.ndarray) -> tuple[Tensor, np.ndarray]:
+        rows = self.rows[positions]
+        return self.scorer(rows), _given(self.labels, rows, len(self.class_names))
 
     def table(self, positions: slice | np.ndarray, min_confidence: float | None = None) -> pa.Table:
         cells = self.cells(positions, self.min_confidence if min_confidence is None else min_confidence)
@@ -149,16 +130,18 @@ class Answers(ABC):
         return Explainer(self.scorer, self.ids, self.labels)
 
 
-def rounded(values: np.ndarray) -> np.ndarray:
-    """As written in a table. Abstention compares these, so that it agrees with the table."""
-    return values.astype(np.float64).round(DECIMALS)
+def _given(labels: LabelRows | None, rows: np.ndarray, num_outputs: int) -> np.ndarray:
+    """`[n, outputs]`: the labels of `rows`, and NaN where there is none."""
+    given = np.full((len(rows), num_outputs), np.nan)
+    if labels:
+        is_given = np.isin(rows, labels.rows)
+        y = labels.y[np.searchsorted(labels.rows, rows[is_given])]
+        given[is_given] = y if y.ndim == 2 else y[:, None] == np.arange(num_outputs)
+    return given
 
 
 class Predictions(Answers):
-    """A class and a confidence for each instance. A given label has confidence 1."""
-
-    columns = ("id", "label", "confidence")
-    estimate_needs = f"{MIN_HELD_OUT} labels, and half of all, in classes that have two or more"
+    """Answers that are one class each. They are small, so all are computed once, kept and counted."""
 
     @property
     def classes(self) -> np.ndarray:
@@ -181,14 +164,9 @@ class Predictions(Answers):
         given = self.labels.y if self.labels else self.classes[:0]
         return np.bincount(given, minlength=len(self.class_names))
 
-    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
-        confidence, names = self.confidence[positions], pa.array(self.class_names, pa.string())
-        return [names.take(pa.array(self.classes[positions], mask=confidence < min_confidence)), confidence]
-
-    def deciding_signs(self, scores: Tensor) -> Tensor:
-        """The class against the runner-up."""
-        signs = torch.tensor([1.0, -1.0]).expand(len(scores), 2)
-        return torch.zeros_like(scores).scatter_(1, scores.topk(2).indices, signs)
+    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> Cells:
+        classes, confidence = self.classes[positions], self.confidence[positions]
+        return OneClass().cells_of(classes, confidence, self.class_names, min_confidence)
 
     def overview(self) -> list[list[str]]:
         sizes, counts = self.class_sizes, self.label_counts
@@ -216,107 +194,16 @@ class Predictions(Answers):
     def _likeliest(self) -> tuple[np.ndarray, np.ndarray]:
         classes, confidence, parts = np.empty(len(self), np.int32), np.empty(len(self)), self.parts()
         with progress("Predicting", len(self)) as advance:
-            scored = self.bank.source.mapper.map(partial(_likeliest, self.scorer, self.rows), parts)
+            scored = self.bank.source.mapper.map(
+                partial(_likeliest, self.scorer, self.rows, self.labels), parts
+            )
             for part, found in zip(parts, scored, strict=True):
                 classes[part], confidence[part] = found
                 advance(len(found[0]))
-        if self.labels:
-            given = self.labels.y[np.searchsorted(self.labels.rows, self.rows[self.is_given])]
-            classes[self.is_given], confidence[self.is_given] = given, 1
         return classes, confidence
 
 
-def _likeliest(scorer: Scorer, rows: np.ndarray, part: slice) -> tuple[np.ndarray, np.ndarray]:
-    probabilities = scorer(rows[part]).softmax(1).numpy()
-    return probabilities.argmax(1), rounded(probabilities.max(1))
-
-
-class LabelSets(Answers):
-    """Several labels for each instance."""
-
-    columns = ("id", "labels")
-    estimate_needs = f"{MIN_HELD_OUT} labelled rows, and a label that two of them have"
-
-    def cutoff(self, min_confidence: float) -> float:
-        assert isinstance(self.prompt.target, SeveralLabels)
-        return min_confidence or self.prompt.target.cutoff
-
-    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
-        """The likeliest label comes first."""
-        probabilities = rounded(self.probabilities(positions))
-        order = np.argsort(-probabilities, axis=1, kind="stable")
-        is_kept = np.take_along_axis(probabilities, order, 1) >= self.cutoff(min_confidence)
-        names = pa.array(self.class_names, pa.string()).take(order[is_kept])
-        lists = pa.ListArray.from_arrays(np.append(0, is_kept.sum(1).cumsum()), names)
-        return [pc.binary_join(lists, JOINER)]
-
-    def deciding_signs(self, scores: Tensor) -> Tensor:
-        return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
-
-    def overview(self) -> list[list[str]]:
-        if not self.labels:
-            return []
-        counts = (self.labels.y == 1).sum(0)
-        order = np.argsort(-counts, kind="stable")
-        rows = [[self.class_names[i], f"{counts[i]:,}", *self.class_scores(i)] for i in order]
-        return [["Label", "Given to", *SCORE_TITLES * bool(self.estimate)], *rows]
-
-    def notes(self) -> list[str]:
-        cutoff = self.cutoff(self.min_confidence)
-        return [
-            *super().notes(),
-            f"A label is given from a probability of {cutoff:g}; --min-confidence moves that.",
-        ]
-
-
-class Values(Answers):
-    """A number and its interval for each instance. A given value is its own interval."""
-
-    columns = ("id", "value", "low", "high")
-
-    def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
-        target, scores = self.prompt.target, self.scorer(self.rows[positions])
-        assert isinstance(target, Number)
-        decimals = DIGITS - int(np.ceil(np.log10(target.log_unit or target.spread)))
-        is_given, given = self.given(positions)
-        cells = []
-        for side in (0, -1, 1):
-            cells.append(
-                target.finish(scores + side * target.interval_half_width).numpy()[:, 0].round(decimals)
-            )
-            cells[-1][is_given] = given[:, 0]
-        return list(cells)
-
-    def deciding_signs(self, scores: Tensor) -> Tensor:
-        """The side of the labels' mean that the value lies on."""
-        return scores.sign()
-
-    def notes(self) -> list[str]:
-        return [*super().notes(), f"About {COVERAGE:.0%} of the true values lie between low and high."]
-
-
-ANSWERS: dict[str, type[Answers]] = {"class": Predictions, "multi-label": LabelSets, "number": Values}
-
-
-def estimate_of(
-    prompt: FittedPrompt, bank: Bank, labels: LabelRows, is_described: bool = False
-) -> Estimate | None:
-    """Estimate the quality of `prompt`, which was fitted on `bank` and `labels`. None with too few labels.
-
-    Described classes are compared with smoothed text, so they get no figure for the features alone.
-    """
-    if len(labels.rows) < MIN_HELD_OUT:
-        return None
-    return ESTIMATES[labels.target](
-        prompt.scorer(bank), labels, None if is_described else _on_features_alone(bank, labels)
-    )
-
-
-def _on_features_alone(bank: Bank, labels: LabelRows) -> Scorer | None:
-    """The same head fitted without the edges. None if the instances have no features of their own."""
-    views = tuple(name for name in bank.settings.views if name in OWN_FEATURES)
-    if not views or bank.store.type_named(bank.settings.type).is_structural:
-        return None
-    own = bank.source.bank(replace(bank.settings, views=views))
-    columns = [view for view in default_columns(bank.store, bank.settings) if view in EDGE_FREE]
-    return FITS[labels.target](own, labels.rows, labels.y, labels.class_names, columns).scorer(own)
+def _likeliest(
+    scorer: Scorer, rows: np.ndarray, labels: LabelRows | None, part: slice
+) -> tuple[np.ndarray, np.ndarray]:
+    return OneClass().likeliest(scorer(rows[part]), _given(labels, rows[part], len(scorer.prompt.bias)))

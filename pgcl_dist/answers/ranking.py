@@ -11,24 +11,22 @@ from torch import Tensor
 from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, estimate_ranking
+from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, RankEstimate
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import (
-    lacks_negatives,
-)
+from pgcl_dist.learner.fitting import lacks_negatives
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.learner.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
 
-SCORE_DECIMALS = 6
+COLUMNS, SCORE_DECIMALS = ("id", "score", "rank"), 6
 
 
 class Ranking(Answers):
     """`rows` are in the order of their rank, and the prompt's first class is the one looked for."""
 
-    columns, noun = ("id", "score", "rank"), "ranked rows"
+    columns, noun = COLUMNS, "ranked rows"
     estimate_needs = (
         f"{MIN_EACH_SIDE} positives and as many negatives, which `pgcl suggest --check 50` helps to find"
     )
@@ -51,7 +49,8 @@ class Ranking(Answers):
         )
         negatives = ", ".join(others[:8]) + ", and more" * (len(others) > 8)
         given = f"Positives: {first}. Negatives: {negatives or 'none'}."
-        return [given, *super().notes(), *[relative] * lacks_negatives(self.labels)]
+        is_relative = lacks_negatives(self.labels, self.prompt.settings.enough_negatives)
+        return [given, *super().notes(), *[relative] * is_relative]
 
     def deciding_signs(self, scores: Tensor) -> Tensor:
         """The class against its strongest rival."""
@@ -59,10 +58,7 @@ class Ranking(Answers):
 
 
 def ranking_columns(ids: InstanceIds) -> list[str]:
-    return [
-        *Ranking.columns,
-        *(f"{name} (yours)" if name in Ranking.columns else name for name in ids.detail_names),
-    ]
+    return [*COLUMNS, *(f"{name} (yours)" if name in COLUMNS else name for name in ids.detail_names)]
 
 
 def with_class_first(labels: LabelRows, name: str) -> LabelRows:
@@ -129,10 +125,14 @@ def best_first(scorer: Scorer, candidates: np.ndarray) -> np.ndarray:
 
 
 def rank_rows(
-    scorer: Scorer, ids: InstanceIds, candidates: np.ndarray, labels: LabelRows | None, top: int | None
+    scorer: Scorer,
+    ids: InstanceIds,
+    candidates: np.ndarray,
+    labels: LabelRows | None,
+    top: int | None,
+    estimate: RankEstimate | None = None,
 ) -> Ranking:
-    """The `top` best `candidates`, with an estimate if there are labels."""
-    estimate = estimate_ranking(scorer.prompt, labels, top) if labels else None
+    """The `top` best `candidates`."""
     return Ranking(scorer, ids, best_first(scorer, candidates)[:top], labels, estimate=estimate)
 
 

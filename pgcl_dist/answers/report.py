@@ -11,7 +11,6 @@ from sklearn.manifold import TSNE
 
 from pgcl_dist.answers.explanation import with_tuned_weights
 from pgcl_dist.answers.predictions import Answers, Predictions
-from pgcl_dist.evaluation.estimates import HeldOut
 from pgcl_dist.ops.pca import plane
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.files import atomic_file
@@ -123,14 +122,13 @@ def _confusion(predictions: Predictions, classes: list[_Class]) -> list[tuple[_C
     """For the classes with most labels. If there are others, a last count stands for them."""
     if not (predictions.estimate and predictions.labels):
         return []
-    held = HeldOut.of(predictions.prompt, predictions.labels)
+    truth, answers, counts = np.array(predictions.estimate.confusion).T
     shown = np.argsort(-predictions.label_counts, kind="stable")[:CONFUSED_CLASSES]
     place = np.full(len(classes), len(shown))
     place[shown] = np.arange(len(shown))
-    answers, width = place[held.scores.argmax(1).numpy()], min(len(classes), len(shown) + 1)
-    return [
-        (classes[index], np.bincount(answers[held.y == index], minlength=width).tolist()) for index in shown
-    ]
+    table = np.zeros((len(shown) + 1, min(len(classes), len(shown) + 1)), int)
+    np.add.at(table, (place[truth], place[answers]), counts)
+    return [(classes[index], row) for index, row in zip(shown, table.tolist(), strict=False)]
 
 
 def _classes(predictions: Predictions, order: np.ndarray) -> list[_Class]:

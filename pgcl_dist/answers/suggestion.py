@@ -11,7 +11,7 @@ from torch import Tensor
 from pgcl_dist.answers.ranking import best_first
 from pgcl_dist.console import progress, track
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import fit_positive_unlabelled, fit_prompt
+from pgcl_dist.learner.fitting import PositiveUnlabelled, fit_prompt
 from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
@@ -20,14 +20,12 @@ from pgcl_dist.views.bank import Bank
 
 REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
 GROUP_NEIGHBORS = 4
-MIN_GROUP_MARGIN = 0.2  # by which a rare group's own cosines must exceed those with anything known
 MAX_BUDGET = 10_000
 SAMPLE_ROWS, PICKS_PER_SAMPLE = 4096, 512
-UNCERTAINTY_POWER, LEAST_WEIGHT = 4, 1e-6
-SHARPNESS = 4.0  # of the kernel, in cosines
+LEAST_WEIGHT = 1e-6
 # Earlier picks count as at most this many, or else all new ones would go to fill one gap.
 MAX_EARLIER_WEIGHT = 32
-RARE_EVERY, CANDIDATES_PER_PICK = 10, 4
+RARE_EVERY = 10
 # Ids that a spreadsheet rewrites: leading zeros or a sign, more digits than a double holds, an exponent, a
 # last zero decimal, or a date.
 _REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"
@@ -59,7 +57,8 @@ def suggest_likely_positives(
     """Up to `budget` varied instances among the unlabelled that are likeliest to have the first class."""
     free = np.setdiff1d(candidates, labels.rows)
     if len(free):
-        free = best_first(fit_positive_unlabelled(bank, labels), free)[: CANDIDATES_PER_PICK * budget]
+        free = best_first(PositiveUnlabelled.of(bank, labels).fit(), free)
+        free = free[: bank.settings.suggest_candidates * budget]
     return _representatives(bank, budget, np.sort(free), free[:0], None, seed)
 
 
@@ -74,20 +73,21 @@ def _representatives(
 ) -> np.ndarray:
     """`budget` of `free` that together are most like the rest, weighted by the uncertainty of `scorer`."""
     generator, budget, picks = np.random.default_rng(seed), min(budget, len(free)), labelled[:0]
+    sharpness, power = bank.settings.suggest_sharpness, bank.settings.suggest_uncertainty
     with progress("Choosing", budget) as advance:
         while len(picks) < budget:
             sample = np.sort(generator.choice(free, min(len(free), SAMPLE_ROWS), replace=False))
-            weights = _uncertainty(scorer(sample)) if scorer else torch.ones(len(sample))
+            weights = _uncertainty(scorer(sample), power) if scorer else torch.ones(len(sample))
             z, earlier = torch.from_numpy(bank.weighted_rows(sample)), np.concatenate([labelled, picks])
             covered, earlier_weight = torch.zeros(len(z)), min(len(earlier), MAX_EARLIER_WEIGHT)
             for part in row_chunks(len(earlier), max(z.shape)):
                 covered += (
-                    _kernel(z, torch.from_numpy(bank.weighted_rows(earlier[part]))).sum(1)
+                    _kernel(z, torch.from_numpy(bank.weighted_rows(earlier[part])), sharpness).sum(1)
                     * earlier_weight
                     / len(earlier)
                 )
             count = min(budget - len(picks), PICKS_PER_SAMPLE)
-            new = sample[kernel_herding(_kernel(z, z), weights, covered, earlier_weight, count)]
+            new = sample[kernel_herding(_kernel(z, z, sharpness), weights, covered, earlier_weight, count)]
             picks, free = np.concatenate([picks, new]), free[~np.isin(free, new)]
             advance(count)
     return picks
@@ -109,14 +109,14 @@ def kernel_herding(
     return picks
 
 
-def _kernel(z: Tensor, others: Tensor) -> Tensor:
-    return (z @ others.T).sub_(1).mul_(SHARPNESS).exp_()
+def _kernel(z: Tensor, others: Tensor, sharpness: float) -> Tensor:
+    return (z @ others.T).sub_(1).mul_(sharpness).exp_()
 
 
-def _uncertainty(scores: Tensor) -> Tensor:
+def _uncertainty(scores: Tensor, power: float) -> Tensor:
     """Near 1 where the two likeliest classes tie, and near 0 where one is clear."""
     first, second = scores.softmax(1).topk(2).values.T
-    return (1 - first + second) ** UNCERTAINTY_POWER + LEAST_WEIGHT
+    return (1 - first + second) ** power + LEAST_WEIGHT
 
 
 def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
@@ -137,7 +137,7 @@ def rare_groups(bank: Bank, free: np.ndarray, labelled: np.ndarray, count: int) 
         known = known.maximum((z @ torch.from_numpy(others).T).amax(1))
     similarity, picks = z @ z.T, list[int]()
     cohesion = similarity.topk(GROUP_NEIGHBORS + 1).values[:, 1:].mean(1)
-    while len(picks) < count and (cohesion - known).max() > MIN_GROUP_MARGIN:
+    while len(picks) < count and (cohesion - known).max() > bank.settings.suggest_margin:
         picks.append(int((cohesion - known).argmax()))
         known = known.maximum(similarity[picks[-1]])
     return free[outliers[picks]]

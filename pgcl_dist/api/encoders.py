@@ -80,6 +80,7 @@ def open_encoder(
     inherited = frozen.config.model_dump(include={"task", "prompt"}) if is_same_task else {}
     if "kind" in chosen.prompt.model_fields_set and chosen.prompt.kind != frozen.config.prompt.kind:
         inherited.pop("prompt", None)
+        inherited.get("task", {}).pop("val_shots", None)
     config = load_config(inherited, chosen, own, data=data)
     return OpenedEncoder(saved, with_defaults(config, store.num_instances, store.is_graph_set), store)
 

@@ -35,18 +35,18 @@ def fit_prompt(
         The labels, or None if there are none; the prompt; and its estimate, or None with too few labels.
     """
     if classes is None:
-        labels = given_labels(pipeline, tables, target, **reading)
-        prompt = pipeline.fit(labels)
+        labels, described = given_labels(pipeline, tables, target, **reading), []
     else:
         texts = read_class_texts(classes, reading["encoding"])
         labels = _labels_among(pipeline, tables, texts, reading)
-        prompt = pipeline.fit(labels, [texts.get(name, name) for name in labels.class_names])
+        described = [texts.get(name, name) for name in labels.class_names]
+    prompt = pipeline.fit(labels, described)
     if not len(labels.rows):
         say("Without labels there is no estimate, and a confidence only gives an order.")
         return None, prompt, None
     if pipeline.task.config.sweep.labels_read:
         say("A sweep chose these settings. If it read these labels, the estimate is optimistic.")
-    return labels, prompt, pipeline.estimate(prompt, labels, classes is not None)
+    return labels, prompt, pipeline.estimate(prompt, labels, described)
 
 
 def _labels_among(

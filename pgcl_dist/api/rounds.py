@@ -17,9 +17,9 @@ from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.estimates import Estimate
 from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.learner.prompt import FittedPrompt
+from pgcl_dist.learner.quality import Estimate
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.records import encoder_tags, graph_tags, log_config
 from pgcl_dist.storage.checksums import digest

@@ -14,7 +14,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
         "pretrain": {"learning_rate": 0.01, "temperature": 0.5, "soft_positives": 0.5, "cross_view": True},
     },
     "graph": {
-        "task": {"shots": 5, "val_shots": 5},
+        "task": {"shots": 5},
         "model": {
             "backbone": "gin",
             "hidden_channels": 32,
@@ -37,6 +37,7 @@ DOUBLE_BATCH_FROM, MAX_DOUBLE_STEPS = 200_000, 700
 
 PAPER_KINDS = ("none", "linear", "vectors")
 PAPER_VIEWS = ("semantic", "contextual")
+PAPER_VAL_SHOTS = {"node": 1, "graph": 5, "link": 0}
 NO_PROMPT = PromptConfig(kind="none", alpha=1.0)
 
 _PAPER = {"temperature": 0.2, "learning_rate": 0.01, "epochs": 50, "center": False, "diffusion": 0}
@@ -205,7 +206,8 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Con
     if (kind == "graph") != is_graph_set:
         found = "a set of graphs" if is_graph_set else "a single graph"
         raise PGCLError(f"task.kind={kind} does not fit {config.data.name}, which is {found}.")
-    config = load_config({"task.kind": kind}, TASK_DEFAULTS[kind], config)
+    val_shots = PAPER_VAL_SHOTS[kind] if config.prompt.kind in PAPER_KINDS else 0
+    config = load_config({"task.kind": kind, "task.val_shots": val_shots}, TASK_DEFAULTS[kind], config)
     if is_graph_set and "seed" in (config.model.semantic_readout, config.model.contextual_readout):
         raise PGCLError("A whole graph has no seed node: use the sum, mean or max readout.")
     if is_graph_set and config.pretrain.walk_positives:

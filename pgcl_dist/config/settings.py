@@ -138,8 +138,9 @@ class TaskConfig(Section):
     the only type with labels, else the only one with a table; for links, the only pair that has edges."""
     shots: PositiveInt = 1
     """Training labels per class; graphs default to 5."""
-    val_shots: NonNegativeInt = 1
-    """Validation labels per class; graphs default to 5."""
+    val_shots: NonNegativeInt = 0
+    """Further labels per class, which choose the epoch or the views' weights. The paper's prompts default to
+    1, and to 5 for graphs."""
     num_tasks: PositiveInt = 100
     """How many random k-shot tasks are scored."""
     seed: NonNegativeInt = 0
@@ -239,8 +240,8 @@ class PromptConfig(Section):
     """Added to each class's count of labels, for its share before the unlabelled instances are read."""
     size_rounds: NonNegativeInt = 10
     """Rounds of expectation maximisation that infer the classes' sizes; 0 keeps the labels' shares."""
-    size_prior: PositiveFloat = 4.0
-    """The number of labels at which the inferred sizes count as much as the labels' own shares."""
+    size_prior: PositiveFloat = 2.0
+    """The number of labels a class at which the inferred sizes count as much as the labels' own shares."""
     size_dispersion: PositiveFloat = 2.0
     """How uneven the counts of labels are when the inferred sizes count half, as chi-squared per degree of
     freedom. Very uneven counts are taken for a random sample, which shows the sizes."""

@@ -12,11 +12,11 @@ import torch
 from pgcl_dist.config import TaskConfig
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import UNLABELLED, Labels
-from pgcl_dist.learner.calibration import FOLDS
 from pgcl_dist.learner.head import Shots
 from pgcl_dist.tables.label_tables import LabelRows
 
 POOL_PER_CLASS, POOL_PERCENT = 20, 30
+FOLDS = 5
 _POOL, _SEARCH, _FINAL = 0x9001, 0x5EA, 0xF17A  # keep the three random streams apart
 
 

@@ -154,6 +154,9 @@ class Evaluation:
     loss_curve: list[float]
     """The prompt's loss at each epoch, as a mean over the tasks."""
     view_weights: dict[str, float]
+    labels_read: int = 0
+    """By each task, with its `validation_labels`. Links read none."""
+    validation_labels: int = 0
     confusion: np.ndarray | None = None
     """`[true class, predicted class]` counts over all tasks."""
     class_names: list[str] = field(default_factory=list)
@@ -171,7 +174,8 @@ class Evaluation:
         metrics = self._summary(self.per_task)
         for reference, scores in self.references.items():
             metrics |= {f"{reference}_{name}": float(np.mean(values)) for name, values in scores.items()}
-        return metrics | {"tuned_parameters": self.tuned_parameters}
+        labels = {"labels_per_task": self.labels_read} if self.labels_read else {}
+        return metrics | labels | {"tuned_parameters": self.tuned_parameters}
 
     def _summary(self, scores: dict[str, np.ndarray]) -> dict[str, float]:
         """One edge split has no spread."""
@@ -202,6 +206,9 @@ class Evaluation:
         if not self.settings.is_papers:
             weights = ", ".join(f"{name} {weight:.2f}" for name, weight in self.view_weights.items())
             lines.insert(0, f"View weights: {weights}.")
+        if self.labels_read:
+            among = f", {self.validation_labels:,} of them for validation" if self.validation_labels else ""
+            lines.append(f"Each task read {self.labels_read:,} labels{among}.")
         if self.transductive:
             lines.append("Transductive: prototypes were refined on the unlabelled instances.")
         return Group(table, *(Text(line) for line in lines))

@@ -10,6 +10,8 @@ from itertools import pairwise
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pgcl_dist.config import Config, PromptConfig, PromptSettings, RowOrder
 from pgcl_dist.config.defaults import NO_PROMPT, prompt_settings
@@ -28,8 +30,9 @@ from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.labels import Labels, has_labels, labels_among, load_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.learner.fitting import head_named, head_of
-from pgcl_dist.learner.head import Classifier, LinkScorer
+from pgcl_dist.learner.calibration import scoring_rows
+from pgcl_dist.learner.fitting import Learner, head_named, head_of
+from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.links import link_scores, score_pairs
 from pgcl_dist.views.bank import Bank, Views
 from pgcl_dist.views.registry import views_of, with_default_views
@@ -189,24 +192,26 @@ class Classification(Task[Episodes]):
         self, views: Views, split: Episodes, prompt: PromptConfig | None, references: bool
     ) -> Evaluation:
         bank, others = views.bank(self.settings(prompt)), {}
-        classifier, confusion = _fit_and_score(bank, split)
+        fitted = fit_episodes(bank, split)
+        confusion = confusion_matrices(split, fitted.predict, views.mapper)
         if references:
-            others["no_prompt"] = _fit_and_score(views.bank(self.settings(NO_PROMPT)), split)[1]
+            plain = fit_episodes(views.bank(self.settings(NO_PROMPT)), split)
+            others["no_prompt"] = confusion_matrices(split, plain.predict, views.mapper)
             others["largest_class"] = largest_class_confusion(split)
-        resampled = resampled_classes(split, _predictor(classifier, bank)) if split.is_resampled else {}
+        resampled = resampled_classes(split, fitted.predict) if split.is_resampled else {}
         return Evaluation(
             description=f"{views.store.name}: {len(split)} {split.title} {bank.settings.task} tasks",
             settings=bank.settings,
             per_task=classification_scores(confusion),
             references={name: classification_scores(counts) for name, counts in others.items()},
-            tuned_parameters=classifier.tuned_parameters,
-            loss_curve=classifier.losses.mean(0).tolist(),
-            view_weights=dict(
-                zip(bank.settings.views, classifier.view_weights.mean(0).tolist(), strict=True)
-            ),
+            labels_read=split.shots.count,
+            tuned_parameters=fitted.tuned_parameters,
+            loss_curve=fitted.losses.mean(0).tolist(),
+            view_weights=dict(zip(bank.settings.views, fitted.view_weights.mean(0).tolist(), strict=True)),
             confusion=confusion.sum(0),
             class_names=split.class_names,
             notes=split.notes,
+            validation_labels=split.shots.val.shape[1],
             resampled=resampled,
         )
 
@@ -217,13 +222,40 @@ def in_stages(episodes: Episodes, ends: list[int], fingerprint: str) -> SearchSp
     return SearchSplits(stages, ends, len(episodes.scored), fingerprint, episodes.notes, episodes.overlap)
 
 
-def _predictor(classifier: Classifier, bank: Bank) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda ids: classifier.predict(bank.rows(ids))
+@dataclass(frozen=True)
+class FittedEpisodes:
+    """The prompts of some tasks."""
+
+    predict: Callable[[np.ndarray], np.ndarray]
+    """From `n` instance ids to `[tasks, n]` classes."""
+    view_weights: Tensor
+    losses: Tensor
+    tuned_parameters: int
 
 
-def _fit_and_score(bank: Bank, episodes: Episodes) -> tuple[Classifier, np.ndarray]:
-    classifier = head_of(bank).fit(episodes.shots)
-    return classifier, confusion_matrices(episodes, _predictor(classifier, bank), bank.source.mapper)
+def fit_episodes(bank: Bank, episodes: Episodes) -> FittedEpisodes:
+    """For each task, the prompt that `predict` gives for its labels.
+
+    The paper's prompts are scored as the paper has them: by the nearest prototype, with nothing added.
+    """
+    shots = episodes.shots
+    if bank.settings.is_papers:
+        head = head_of(bank).fit(shots)
+        return FittedEpisodes(
+            lambda ids: head.predict(bank.rows(ids)), head.view_weights, head.losses, head.tuned_parameters
+        )
+    learner = Learner(bank, episodes.class_names)
+    prompts = learner.fit_tasks(shots.train, shots.train_classes.numpy(), episodes.val)
+    scorers = [prompt.scorer(bank) for prompt in prompts]
+    found = [prompt.calibration for prompt in prompts if prompt.calibration]
+
+    def predict(ids: np.ndarray) -> np.ndarray:
+        rows = scoring_rows(bank, ids)
+        return np.stack([scorer.of_rows(ids, rows).numpy().argmax(1) for scorer in scorers])
+
+    view_weights = torch.tensor([list(prompt.view_weights.values()) for prompt in prompts])
+    losses = torch.stack([each.losses for each in found])
+    return FittedEpisodes(predict, view_weights, losses, found[0].tuned_parameters)
 
 
 class NodeTask(Classification):

@@ -1,4 +1,4 @@
-"""Cross-validation of a head on the user's labels, and the correction for unknown class sizes."""
+"""Cross-validation of a head on the user's labels, and the inference of the classes' sizes."""
 
 from dataclasses import dataclass, replace
 
@@ -7,25 +7,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pgcl_dist.config import PromptSettings
 from pgcl_dist.learner.head import Classifier, Head, Shots
-from pgcl_dist.ops.rows import Index, sample_ids
+from pgcl_dist.ops.rows import Index
 from pgcl_dist.views.bank import Bank
 
-FOLDS = 5
 MAX_LOGITS = 1 << 21  # that the scales and the offsets are fitted on
-EM_ROUNDS, MIN_CLASS_RATIO = 10, 0.1
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The held-out scores of a prompt, from which its quality is estimated."""
+    """What fitting a prompt found besides the prompt itself."""
 
     held_out_positions: np.ndarray
-    """Which labels were held out."""
+    """Which labels the prompt's parts were cross-validated on."""
     held_out_scores: Tensor
-    """`[held out, outputs]`, as the prompt would give them had it not seen each."""
-    class_weights: np.ndarray | None = None
-    """The result of `estimate_class_ratios`, if every class has equally many labels."""
+    """`[held out, outputs]`. The parts' weights were fitted on these, so no estimate may use them."""
+    class_ratios: Tensor
+    """`[outputs]`: each class's inferred share of the instances, over its share of the labels."""
+    losses: Tensor
+    """`[epochs]`, of the head."""
+    tuned_parameters: int
 
 
 def scoring_rows(bank: Bank, ids: Index) -> Tensor:
@@ -33,47 +35,72 @@ def scoring_rows(bank: Bank, ids: Index) -> Tensor:
 
     The paper's views are normalised, so that their length does not pass for confidence.
     """
-    return F.normalize(bank.rows(ids), dim=1) if bank.settings.is_papers else bank.rows(ids)
+    return F.normalize(bank.rows(ids), dim=-1) if bank.settings.is_papers else bank.rows(ids)
 
 
-def fit_classes(head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int) -> Classifier:
-    """Fit one task on `ids` with classes `y`. A class without labels gets zero weights and the mean bias."""
-    present, own = np.unique(y, return_inverse=True)
-    fit = head.fit(Shots.of_labels(ids, own, len(present)))
-    weight, bias = torch.zeros(1, num_classes, fit.weight.shape[2]), fit.bias.mean().repeat(1, num_classes)
+def fit_classes(head: Head, shots: Shots) -> Classifier:
+    """As `Head.fit`, but a class may lack labels. It then gets zero weights and the mean bias."""
+    present, own = shots.train_classes.unique(return_inverse=True)
+    fit = head.fit(replace(shots, train_classes=own, num_classes=len(present)))
+    weight = torch.zeros(len(shots.train), shots.num_classes, fit.weight.shape[2])
+    bias = fit.bias.mean(1, keepdim=True).repeat(1, shots.num_classes)
     weight[:, present], bias[:, present] = fit.weight, fit.bias
     return replace(fit, weight=weight, bias=bias)
 
 
-def cross_validate(
-    head: Head, ids: np.ndarray, y: np.ndarray, num_classes: int, hold_out_singletons: bool
-) -> tuple[np.ndarray, Tensor]:
-    """Stratified cross-validation: the `[n]` positions of held-out labels, and their `[n, classes]` logits.
+def cross_validate(head: Head, shots: Shots) -> tuple[np.ndarray, Tensor]:
+    """The `[n]` positions of the training shots that were held out, and their `[tasks, n, classes]` logits.
 
-    A class's only label is held out only with `hold_out_singletons`, since the class then has no prototype.
+    Every fold leaves out equally many of a class, so that the folds of all tasks are tuned as one batch. A
+    class's only label is never held out, since the class would then have no prototype.
     """
-    shuffled = np.random.default_rng(0).permutation(len(y))
-    order = shuffled[np.argsort(y[shuffled], kind="stable")]
-    order = order if hold_out_singletons and len(y) > 1 else order[np.bincount(y)[y[order]] > 1]
-    positions, logits = [order[:0]], [torch.zeros(0, num_classes)]
-    for start in range(min(FOLDS, len(order))):
-        fold = order[start::FOLDS]  # dealt out in turn, a class's labels never all land in one fold
-        fit = fit_classes(head, np.delete(ids, fold), np.delete(y, fold), num_classes)
-        positions.append(fold[sample_ids(len(fold), MAX_LOGITS // (FOLDS * num_classes))])
-        logits.append(fit.logits(scoring_rows(head.bank, ids[positions[-1]]))[:, 0])
-    return np.concatenate(positions), torch.cat(logits)
+    y, num_tasks, sizes = shots.train_classes.numpy(), len(shots.train), shots.counts.numpy()
+    if sizes.max() < 2:
+        return y[:0], torch.zeros(num_tasks, 0, shots.num_classes)
+    count, generator = min(head.settings.folds, int(sizes.max())), np.random.default_rng(0)
+    order = np.lexsort((generator.random(len(y)), y))
+    size, place = sizes[y[order]], np.arange(len(y)) - np.searchsorted(y[order], y[order])
+    width = -(-size // count)
+    is_left_out = ((place - np.arange(count)[:, None] * width) % size < width) & (size > 1)
+    kept = np.stack([order[~row] for row in is_left_out])
+    train = shots.train[:, kept].reshape(num_tasks * count, -1)
+    classes = shots.train_classes[kept[0]]
+    fit = fit_classes(
+        head, replace(shots, train=train, train_classes=classes, val=shots.val.repeat(count, 0))
+    )
+    positions, logits = [], []
+    for fold in range(count):
+        own = generator.permutation(order[(place // width == fold) & (size > 1)])
+        positions.append(own[: MAX_LOGITS // (count * shots.num_classes)])
+        rows = [scoring_rows(head.bank, ids[positions[-1]]) for ids in shots.train]
+        logits.append(torch.stack(rows) @ fit.weight[fold::count].mT + fit.bias[fold::count, None])
+    return np.concatenate(positions), torch.cat(logits, 1)
 
 
-def estimate_class_ratios(unlabelled: Tensor, held_out: Tensor) -> Tensor:
-    """`[classes]`: each class's share among the unlabelled over that among the held-out, from their logits.
+def dispersion(y: np.ndarray) -> float:
+    """How uneven the counts of the classes `y` are, as chi-squared per degree of freedom.
 
-    This is the EM algorithm of Saerens et al. (2002), with a floor so that no class vanishes.
+    It is 0 for equal counts, about 1 for a random sample of equally large classes, and else larger.
     """
-    labelled = held_out.softmax(1).mean(0).clamp_min(1e-9)
-    weights = torch.ones_like(labelled)
-    for _ in range(EM_ROUNDS):
-        weights = (
-            MIN_CLASS_RATIO
-            + (1 - MIN_CLASS_RATIO) * (unlabelled + weights.log()).softmax(1).mean(0) / labelled
-        )
-    return weights
+    counts = np.unique(y, return_counts=True)[1]
+    return float(counts.var(ddof=1) / counts.mean()) if len(counts) > 1 else np.inf
+
+
+def infer_class_ratios(
+    unlabelled: Tensor, held_out: Tensor, y: np.ndarray, settings: PromptSettings
+) -> Tensor:
+    """`[classes]`: each class's share among the unlabelled over that among the labels `y`, from logits.
+
+    This is the EM algorithm of Saerens et al. (2002), with a pull toward the labels' own shares. The pull is
+    strong if a class has few labels or few unlabelled instances, and if the counts of labels are so uneven
+    that they look like a random sample.
+    """
+    per_class = np.array([len(held_out), len(unlabelled)]) / held_out.shape[1]
+    trust = float(np.prod(per_class / (per_class + settings.size_prior)))
+    trust /= 1 + (dispersion(y) / settings.size_dispersion) ** 2
+    labelled, probabilities = held_out.softmax(1).mean(0).clamp_min(1e-9), unlabelled.softmax(1)
+    ratios = torch.ones_like(labelled)
+    for _ in range(settings.size_rounds if trust else 0):
+        shares = ratios * (probabilities.T @ (probabilities @ ratios).reciprocal()) / len(unlabelled)
+        ratios = 1 - trust + trust * shares / labelled
+    return ratios

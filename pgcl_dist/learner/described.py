@@ -18,7 +18,6 @@ from pgcl_dist.views.vectors import SmoothedText, TextComponents
 
 MEASURED_ROWS = 8192
 DEFAULT_DISTANCE = 0.7  # for a type whose nodes have no text of their own to measure it by
-PRIOR_SCALE = 12.0  # of cosines with a text, which differ far less than those with a prototype
 
 
 def embed_texts(store: GraphStore, texts: Sequence[str]) -> np.ndarray:
@@ -72,4 +71,4 @@ class Described:
     def part(self, bank: Bank, held_out_ids: Sequence[int] | np.ndarray) -> LinearPart:
         """As a part for stacking. It has read no label, so its scores count as held out."""
         scores = torch.addmm(self.bias, bank.rows(np.asarray(held_out_ids)), self.weight.T)
-        return LinearPart(self.weight, self.bias, scores, PRIOR_SCALE)
+        return LinearPart(self.weight, self.bias, scores, bank.settings.text_weight)

@@ -1,32 +1,29 @@
-"""From a user's labels to a prompt, for each head and each target."""
+"""The one learner: from labels to a prompt, for every target, head and command."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pgcl_dist.console import track
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.learner.adaptive import AdaptiveHead, fit_ridge
-from pgcl_dist.learner.blend import MAX_TREE_OUTPUTS, HeldOutLabels, LinearPart, fit_trees, stack_parts
-from pgcl_dist.learner.calibration import (
-    MAX_LOGITS,
-    Calibration,
-    cross_validate,
-    estimate_class_ratios,
-    fit_classes,
-)
+from pgcl_dist.learner.adaptive import AdaptiveHead
+from pgcl_dist.learner.blend import LinearFit, LinearPart, Stack
+from pgcl_dist.learner.calibration import MAX_LOGITS, Calibration, infer_class_ratios, scoring_rows
 from pgcl_dist.learner.described import Described
+from pgcl_dist.learner.forest import Forest, grow_forest, tree_columns
 from pgcl_dist.learner.head import Head
 from pgcl_dist.learner.paper import PaperHead
-from pgcl_dist.learner.prompt import FittedPrompt, Scorer
-from pgcl_dist.learner.targets import Number, OneClass, SeveralLabels
+from pgcl_dist.learner.prompt import FittedPrompt, Landmarks, Scorer, landmarks_of
+from pgcl_dist.learner.targets import OneClass, Target, Training
+from pgcl_dist.ops.pca import leading_axes
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.base import View
-from pgcl_dist.views.columns import default_columns
+from pgcl_dist.views.base import BuiltView, View
+from pgcl_dist.views.columns import built_columns, default_columns
 
 # Every head, by its `prompt.kind`.
 HEADS: dict[str, type[Head]] = {
@@ -35,14 +32,8 @@ HEADS: dict[str, type[Head]] = {
     "linear": PaperHead,
     "vectors": PaperHead,
 }
-Columns = Sequence[type[View]] | None
-PSEUDO_COUNT = 2  # added to each class's count of labels, for its prior share
-# The forest needs this many labels a class on average, and this many in the second largest class.
-TREES_FROM_MEAN, TREES_FROM_SECOND = 8, 5
-MIN_FOR_CLASS_SIZES, UNLABELLED_ROWS = 10, 4096
-MIN_NUMBERS, COVERAGE, LONG_TAIL_SKEW = 5, 0.8, 1.5
-ENOUGH_NEGATIVES = 20
-PSEUDO_NEGATIVES_PER_POSITIVE, MIN_PSEUDO_NEGATIVES, MAX_PSEUDO_NEGATIVES = 10, 300, 2000
+# Limits on time and memory.
+UNLABELLED_ROWS, SKETCH_ROWS, MAX_TREE_OUTPUTS, MAX_PSEUDO_NEGATIVES = 4096, 2048, 200, 2000
 
 
 def head_named(kind: str) -> type[Head]:
@@ -57,129 +48,184 @@ def head_of(bank: Bank, weighs_classes_alike: bool = False) -> Head:
     return head_named(bank.settings.kind)(bank, weighs_classes_alike)
 
 
-def fit_prompt(
-    bank: Bank,
-    ids: np.ndarray,
-    y: np.ndarray,
-    class_names: Sequence[str],
-    columns: Columns = None,
-    described: Described | None = None,
-    weighs_classes_alike: bool = False,
-) -> FittedPrompt:
-    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal.
+@dataclass(frozen=True)
+class Learner:
+    """Fits prompts on one bank. What needs no labels is computed once, and serves every fit."""
 
-    Classes that are `described` need no labels: their texts are the start, which any labels move.
-    """
-    ids, y, count = np.asarray(ids, np.int64), np.asarray(y, np.int64), len(class_names)
-    _check_classes(len(bank), ids, y, count, needs_all=described is None)
-    sizes, linear, trees = np.bincount(y, minlength=count), [], None
-    positions, view_weights = y[:0], torch.tensor(bank.prior)
-    if len(y):
-        head = head_of(bank, weighs_classes_alike)
-        fit = fit_classes(head, ids, y, count)
-        positions, held_out = cross_validate(head, ids, y, count, hold_out_singletons=described is not None)
-        linear.append(LinearPart(fit.weight[0], fit.bias[0], held_out, OneClass.prior_scales[0]))
-        view_weights = fit.view_weights[0]
-    if described:
-        linear.append(described.part(bank, ids[positions]))
-    if (
-        count <= MAX_TREE_OUTPUTS
-        and sizes.mean() >= TREES_FROM_MEAN
-        and np.sort(sizes)[-2] >= TREES_FROM_SECOND
-    ):
-        trees = fit_trees(bank, ids, y[:, None] == np.arange(count), _columns_or_default(bank, columns))
-    # A class's only label has no prototype while held out, and would make prototypes look useless.
-    held = HeldOutLabels(positions, torch.tensor(y[positions]), torch.tensor(sizes[y[positions]] > 1))
-    offsets = torch.tensor(np.log(sizes + PSEUDO_COUNT), dtype=torch.float32)
-    prompt = stack_parts(bank, OneClass(), class_names, view_weights, linear, trees, held, offsets)
-    # Equally many labels in each class say nothing of the classes' sizes.
-    is_even = np.ptp(sizes) == 0 and held.is_used_for_stacking.sum() >= MIN_FOR_CLASS_SIZES
-    return _with_estimated_class_sizes(prompt, bank, ids) if is_even else prompt
+    bank: Bank
+    names: Sequence[str]
+    """Of the outputs: the classes, the labels, or the one number."""
+    target: type[Target] = OneClass
+    described: Described | None = None
+    """Classes that are described need no labels: their texts are the start, which any labels move."""
+    columns: Sequence[type[View]] | None = None
+    """The plain views that the forest reads, if not the usual ones."""
+    weighs_classes_alike: bool = False
+
+    def fit(self, ids: np.ndarray, y: np.ndarray) -> FittedPrompt:
+        """Check the labels `y` of the instances `ids`, and fit a prompt on them."""
+        ids, y, count = np.asarray(ids, np.int64), np.asarray(y), len(self.bank)
+        self.target.check(y, len(self.names), self.bank.settings, self.described is not None)
+        if len(ids) != len(y) or ((ids < 0) | (ids >= count)).any() or len(np.unique(ids)) < len(ids):
+            raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {count - 1}.")
+        return self.fit_tasks(ids[None], y)[0]
+
+    def fit_tasks(self, ids: np.ndarray, y: np.ndarray, val: np.ndarray | None = None) -> list[FittedPrompt]:
+        """A prompt for each row of the `[tasks, n]` `ids`. All have the labels `y`, in any order.
+
+        `val` is as in `Training`. Validation shots only help the head to weight its views.
+        """
+        settings, classes = self.bank.settings, self.target.classes(y)
+        kept = np.flatnonzero(~self.target.outliers(y, settings))
+        keys = () if classes is None else (classes[kept],)
+        orders = np.stack([kept[np.lexsort((own[kept], *keys))] for own in ids])
+        val = np.zeros((len(ids), len(self.names), 0), np.int64) if val is None else val
+        training = Training(np.take_along_axis(ids, orders, 1), y[orders[0]], len(self.names), val)
+        target = self.target.scaled_to(training.y, settings)
+        fits = target.fit_linear(self._head, training) if len(y) else [self._without_labels()] * len(ids)
+        tasks = list(zip(training.ids, orders, fits, strict=True))
+        return [
+            self._stacked(target, own, training.y, order, fit)
+            for own, order, fit in (track(tasks, "Stacking", len(tasks)) if tasks[1:] else tasks)
+        ]
+
+    def unlabelled_scores(self, prompt: FittedPrompt, labelled: np.ndarray) -> Tensor:
+        """The `[n, outputs]` scores of a fixed sample of the instances that are not `labelled`."""
+        ids, rows = self._sample
+        scorer = Scorer(prompt, self.bank, [view.rows for view in self._columns] if prompt.forest else [])
+        return scorer.of_rows(ids, rows)[~np.isin(ids, labelled)]
+
+    def _stacked(
+        self, target: Target, ids: np.ndarray, y: np.ndarray, order: np.ndarray, fit: LinearFit
+    ) -> FittedPrompt:
+        """Weight one task's parts by their held-out scores, and fold them into one prompt."""
+        bank, held, encoded = self.bank, fit.positions, target.encode(y, self.bank.settings)
+        linear = [fit.part, self.described.part(bank, ids[held])] if self.described else [fit.part]
+        scores, priors = [part.held_out for part in linear], [part.prior_scale for part in linear]
+        forest = None
+        if weight := self._tree_weight(target, y):
+            forest, out_of_bag = self._grow_forest(ids, target.tree_labels(encoded, len(self.names)))
+            base_score = target.leaf_scores(torch.tensor(forest.label_mean))
+            scores.append(target.leaf_scores(out_of_bag[held]) - base_score)
+            priors.append(weight)
+        part_scores, prior_scales = torch.stack(scores, 2), torch.tensor(priors)
+        stack = Stack(part_scores, encoded[held], target.loss, prior_scales, fit.prior_offsets, bank.settings)
+        scales, offsets = stack.fit()
+        own, held_out = scales[: len(linear)], part_scores @ scales + offsets
+        prompt = FittedPrompt(
+            settings=bank.settings,
+            class_names=list(self.names),
+            view_weights=dict(zip(bank.settings.views, fit.view_weights.tolist(), strict=True)),
+            num_features=bank.store.num_features,
+            embedding_channels=bank.source.embeddings.semantic.shape[1],
+            weight=(torch.stack([part.weight for part in linear], 2) @ own).contiguous().numpy(),
+            bias=(torch.stack([part.bias for part in linear], 1) @ own + offsets).numpy(),
+            statistics=bank.statistics | (self._column_statistics if forest else {}),
+            landmarks=self._landmarks,
+            target=target.calibrated(stack),
+            forest=forest and replace(forest, scale=scales[-1].item()),
+        )
+        ratios = torch.ones(len(offsets))
+        if len(held) and (classes := target.classes(y)) is not None:
+            ratios = infer_class_ratios(self.unlabelled_scores(prompt, ids), held_out, classes, bank.settings)
+        tuned = fit.tuned_parameters + (len(scales) + len(offsets) if len(held) else 0)
+        calibration = Calibration(order[held], held_out + ratios.log(), ratios, fit.losses, tuned)
+        return replace(prompt, bias=prompt.bias + ratios.log().numpy(), calibration=calibration)
+
+    def _without_labels(self) -> LinearFit:
+        count, weights = len(self.names), torch.tensor(self.bank.prior)
+        zeros = torch.zeros(count, sum(self.bank.widths)), torch.zeros(count), torch.zeros(0, count)
+        return LinearFit(LinearPart(*zeros, 1.0), np.zeros(0, np.int64), zeros[1], weights, torch.zeros(0), 0)
+
+    def _tree_weight(self, target: Target, y: np.ndarray) -> float:
+        """The forest's prior weight. It rises from zero, so that one more label never changes much."""
+        settings = self.bank.settings
+        if settings.is_papers or not settings.trees or len(self.names) > MAX_TREE_OUTPUTS:
+            return 0.0
+        rise = target.labels_per_class(y, len(self.names)) / settings.trees_from - 1
+        return settings.tree_weight * min(max(rise, 0.0), 1.0)
+
+    def _grow_forest(self, ids: np.ndarray, y: Tensor) -> tuple[Forest, Tensor]:
+        x = tree_columns([view.rows for view in self._columns], self._sketch, ids, self.bank.rows(ids))
+        names = [view.name for view in self._column_views]
+        return grow_forest(x, y.numpy(), names, self._sketch, self.bank.settings)
+
+    @cached_property
+    def _head(self) -> Head:
+        return head_of(self.bank, self.weighs_classes_alike)
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, Tensor]:
+        ids = self.bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // len(self.names)))
+        return ids, scoring_rows(self.bank, ids)
+
+    @cached_property
+    def _landmarks(self) -> Landmarks | None:
+        return landmarks_of(self.bank.store, self.bank.settings.type)
+
+    @property
+    def _column_views(self) -> Sequence[type[View]]:
+        return default_columns(self.bank.store, self.bank.settings) if self.columns is None else self.columns
+
+    @cached_property
+    def _columns(self) -> list[BuiltView]:
+        return built_columns(self.bank, self._column_views)
+
+    @property
+    def _column_statistics(self) -> dict[str, np.ndarray]:
+        return {key: value for view in self._columns for key, value in view.statistics.items()}
+
+    @cached_property
+    def _sketch(self) -> np.ndarray:
+        bank, sample = self.bank, self.bank.weighted_rows(self.bank.sample(SKETCH_ROWS))
+        lengths = np.repeat(np.sqrt(bank.prior), bank.widths).astype(np.float32)
+        return lengths[:, None] * leading_axes(sample - sample.mean(0), bank.settings.tree_axes, iterations=4)
 
 
-def fit_several_labels(
-    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
-) -> FittedPrompt:
-    """Fit on instances `ids`. `y` is `[n, labels]`, and holds 1, 0, or NaN where it is not known."""
-    _check_adaptive(bank, SeveralLabels.name)
-    target, known = SeveralLabels(), torch.tensor(y, dtype=torch.float32)
-    shares = (known.nansum(0) + 0.5) / ((~known.isnan()).sum(0) + 1)
-    spread = (shares * (1 - shares)).sqrt()
-    ridge = fit_ridge(bank, ids, (known - known.nanmean(0)) / spread)
-    # Dividing by the spread again turns a change in probability into one in the logit.
-    part = LinearPart(
-        ridge.weight / spread[:, None], 0 * shares, ridge.held_out / spread, target.prior_scales[0]
-    )
-    trees = fit_trees(
-        bank, ids, torch.where(known.isnan(), shares, known).numpy(), _columns_or_default(bank, columns)
-    )
-    prompt = stack_parts(
-        bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), shares.logit()
-    )
-    return replace(prompt, target=SeveralLabels(_best_cutoff(_held_out(prompt).sigmoid().numpy(), y)))
+def fit_prompt(bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str]) -> FittedPrompt:
+    """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal."""
+    return Learner(bank, class_names).fit(ids, y)
 
 
-def fit_number(
-    bank: Bank, ids: np.ndarray, y: np.ndarray, names: Sequence[str], columns: Columns = None
-) -> FittedPrompt:
-    """Fit on instances `ids` with `[n, 1]` values.
-
-    The interval is conformal: it covers the share `COVERAGE` of the held-out errors.
-    """
-    _check_adaptive(bank, Number.name)
-    if len(y) < MIN_NUMBERS:
-        raise PGCLError(f"A number and its interval need {MIN_NUMBERS} labels or more, not {len(y)}.")
-    target, zero = _number_target(y[:, 0]), torch.zeros(1)
-    known = target.scores_of(torch.tensor(y, dtype=torch.float64))
-    ridge, trees = (
-        fit_ridge(bank, ids, known),
-        fit_trees(bank, ids, known.numpy(), _columns_or_default(bank, columns)),
-    )
-    part = LinearPart(ridge.weight, zero, ridge.held_out, target.prior_scales[0] if trees else 1.0)
-    prompt = stack_parts(
-        bank, target, names, ridge.view_weights, [part], trees, HeldOutLabels.all(known), zero
-    )
-    errors = (_held_out(prompt) - known).abs().flatten().sort().values
-    return replace(
-        prompt,
-        target=replace(target, interval_half_width=errors[math.ceil(COVERAGE * (len(y) + 1)) - 1].item()),
-    )
-
-
-FITS: dict[str, Callable[..., FittedPrompt]] = {
-    OneClass.name: fit_prompt,
-    SeveralLabels.name: fit_several_labels,
-    Number.name: fit_number,
-}
-
-
-def fit_positive_unlabelled(bank: Bank, labels: LabelRows, described: Described | None = None) -> Scorer:
-    """A scorer for ranking by the first class of `labels`, which may have few negatives or none.
+@dataclass(frozen=True)
+class PositiveUnlabelled:
+    """How to rank by the first class of some labels, which may have few negatives or none.
 
     If they are few, random unlabelled instances are added as one more class, the pseudo-negatives. The
-    positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order. `described`
-    is the text of the first class, which then needs no positives.
+    positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
     """
-    positives, names, others = int((labels.y == 0).sum()), labels.class_names, labels.rows[:0]
-    if positives and lacks_negatives(labels):
-        count = np.clip(PSEUDO_NEGATIVES_PER_POSITIVE * positives, MIN_PSEUDO_NEGATIVES, MAX_PSEUDO_NEGATIVES)
-        others = np.random.default_rng(0).permutation(unlabelled_sample(bank, labels.rows, len(names)))[
-            :count
-        ]
-    rows, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
-    names = [*names, ""] if len(others) or not positives else names
-    # Pseudo-negatives are not labels, so they must not weaken the shrinkage.
-    shrinkage = bank.settings.shrinkage * max(len(rows), 1) / max(len(labels.rows), 1)
-    # Refinement would pull a rare class's prototype toward the common classes.
-    bank = replace(bank, settings=replace(bank.settings, shrinkage=shrinkage, refinement=0))
-    described = described and described.one_versus_rest(len(names))
-    prompt = fit_prompt(bank, rows, y, names, described=described, weighs_classes_alike=True)
-    assert prompt.calibration is not None
-    positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
-    (own,) = np.nonzero(positions >= len(labels.rows))
-    return _PositiveUnlabelledScorer(
-        prompt, bank, prompt.scorer(bank).columns, rows[positions[own]], scores[own]
-    )
+
+    learner: Learner
+    labels: LabelRows
+    ids: np.ndarray
+    y: np.ndarray
+    """The labels, and after them the pseudo-negatives."""
+
+    @classmethod
+    def of(cls, bank: Bank, labels: LabelRows, described: Described | None = None) -> "PositiveUnlabelled":
+        """`described` is the text of the first class, which then needs no positives."""
+        settings, names, others = bank.settings, labels.class_names, labels.rows[:0]
+        positives = int((labels.y == 0).sum())
+        if positives and lacks_negatives(labels, settings.enough_negatives):
+            count = max(settings.pseudo_negatives, min(10 * positives, MAX_PSEUDO_NEGATIVES))
+            free = np.setdiff1d(bank.sample(UNLABELLED_ROWS), labels.rows)
+            others = np.random.default_rng(0).permutation(free)[:count]
+        ids, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
+        names = [*names, ""] if len(others) or not positives else names
+        # Pseudo-negatives are not labels, so they must not weaken the shrinkage.
+        shrinkage = settings.shrinkage * max(len(ids), 1) / max(len(labels.rows), 1)
+        # Refinement would pull a rare class's prototype toward the common classes.
+        bank = replace(bank, settings=replace(settings, shrinkage=shrinkage, refinement=0))
+        described = described and described.one_versus_rest(len(names))
+        return cls(Learner(bank, names, described=described, weighs_classes_alike=True), labels, ids, y)
+
+    def fit(self) -> Scorer:
+        prompt, bank = self.learner.fit(self.ids, self.y), self.learner.bank
+        assert prompt.calibration is not None
+        positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
+        (own,) = np.nonzero(positions >= len(self.labels.rows))
+        columns = prompt.scorer(bank).columns
+        return _PositiveUnlabelledScorer(prompt, bank, columns, self.ids[positions[own]], scores[own])
 
 
 @dataclass(frozen=True)
@@ -196,73 +242,9 @@ class _PositiveUnlabelledScorer(Scorer):
         return scores
 
 
-def lacks_negatives(labels: LabelRows) -> bool:
+def lacks_negatives(labels: LabelRows, enough: int) -> bool:
     """Whether pseudo-negatives are needed.
 
     Negatives picked from the top of a list are not typical, so do not count.
     """
-    return bool(
-        ((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, ENOUGH_NEGATIVES)
-    )
-
-
-def unlabelled_sample(bank: Bank, labelled: np.ndarray, num_outputs: int) -> np.ndarray:
-    """The ids of a fixed sample of instances that are not `labelled`."""
-    return np.setdiff1d(bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // num_outputs)), labelled)
-
-
-def _columns_or_default(bank: Bank, columns: Columns) -> Sequence[type[View]]:
-    return default_columns(bank.store, bank.settings) if columns is None else columns
-
-
-def _held_out(prompt: FittedPrompt) -> torch.Tensor:
-    assert prompt.calibration is not None
-    return prompt.calibration.held_out_scores
-
-
-def _with_estimated_class_sizes(prompt: FittedPrompt, bank: Bank, ids: np.ndarray) -> FittedPrompt:
-    """`prompt` with its offsets moved to the classes' shares among the unlabelled instances."""
-    others, held_out = unlabelled_sample(bank, ids, len(prompt.bias)), _held_out(prompt)
-    if len(others) < len(ids) or prompt.calibration is None:
-        return prompt
-    weights = estimate_class_ratios(prompt.scorer(bank)(others), held_out)
-    calibration = Calibration(
-        prompt.calibration.held_out_positions, held_out + weights.log(), weights.numpy()
-    )
-    return replace(prompt, bias=prompt.bias + weights.log().numpy(), calibration=calibration)
-
-
-def _best_cutoff(probabilities: np.ndarray, y: np.ndarray) -> float:
-    """Half the best F1, which is where calibrated probabilities reach it (Lipton et al., 2014)."""
-    is_known = ~np.isnan(y)
-    hits = y[is_known][np.argsort(-probabilities[is_known], kind="stable")].cumsum()
-    return round(float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()), 2)
-
-
-def _number_target(values: np.ndarray) -> Number:
-    """The scale of these `[n]` values. Positive ones with a long tail are taken as logarithms."""
-
-    def skew(z: np.ndarray) -> float:
-        return float(np.mean(((z - z.mean()) / (z.std() or 1)) ** 3))
-
-    is_positive, unit = bool(values.min() >= 0), 0.0
-    if is_positive and skew(values) > LONG_TAIL_SKEW:
-        unit = float(np.quantile(values[values > 0], 0.1))
-        values = np.log1p(values / unit)
-    return Number(float(values.mean()), float(values.std()) or 1.0, unit, is_positive)
-
-
-def _check_adaptive(bank: Bank, target: str) -> None:
-    if bank.settings.is_papers:
-        raise PGCLError(f"The paper's heads give one class. --target {target} needs prompt.kind=adaptive.")
-
-
-def _check_classes(
-    num_instances: int, ids: np.ndarray, y: np.ndarray, num_classes: int, needs_all: bool
-) -> None:
-    if num_classes < 2:
-        raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
-    if ids.shape != y.shape or (needs_all and not np.array_equal(np.unique(y), np.arange(num_classes))):
-        raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
-    if ((ids < 0) | (ids >= num_instances)).any() or len(np.unique(ids)) < len(ids):
-        raise PGCLError(f"Labelled ids must be distinct, and run from 0 to {num_instances - 1}.")
+    return bool(((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, enough))

@@ -1,5 +1,6 @@
 """A random forest that scikit-learn grows. It is kept as plain arrays, so that it needs no pickle."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,10 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from pgcl_dist.config import PromptSettings
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.rows import read
 
-TREES, MIN_LEAF_SIZE = 128, 2
 MAX_ROWS_PER_TREE, MAX_LEAF_VALUES = 4096, 1 << 22
 ARRAYS = ("sketch", "roots", "splits", "thresholds", "leaves", "label_mean")
 _BLOCK = 256  # rows that go through one tree before the next is read
@@ -64,24 +65,39 @@ def tree_columns(columns: list[np.ndarray], sketch: np.ndarray, ids: np.ndarray,
 
 
 def grow_forest(
-    x: np.ndarray, y: np.ndarray, columns: list[str], sketch: np.ndarray
+    x: np.ndarray, y: np.ndarray, columns: list[str], sketch: np.ndarray, settings: PromptSettings
 ) -> tuple[Forest, Tensor]:
-    """Fit a forest from `[n, columns]` to `[n, outputs]`. Returns it with its out-of-bag predictions."""
-    from sklearn.ensemble import RandomForestRegressor
+    """Fit a forest from `[n, columns]` to `[n, outputs]`. Returns it with its out-of-bag predictions.
 
-    max_leaves = MAX_LEAF_VALUES // (TREES * y.shape[1])
-    grown = RandomForestRegressor(
-        TREES,
-        max_features="sqrt",
-        min_samples_leaf=MIN_LEAF_SIZE,
-        max_leaf_nodes=max_leaves if max_leaves < len(y) else None,
-        max_samples=min(len(y), MAX_ROWS_PER_TREE),
-        oob_score=lambda *_: 0.0,  # only the answers are wanted
-        n_jobs=torch.get_num_threads() if len(y) > 500 else None,
-        random_state=0,
-    ).fit(x, y if y.shape[1] > 1 else y[:, 0])
-    forest = Forest(columns, sketch, *_flattened([each.tree_ for each in grown.estimators_]), y.mean(0))
-    return forest, torch.tensor(grown.oob_prediction_.reshape(y.shape), dtype=torch.float32)
+    The trees are bagged here. With few labels `RandomForestRegressor` spends most of its time on checking and
+    cloning, and an estimate grows ten forests.
+    """
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    max_leaves = max(MAX_LEAF_VALUES // (settings.trees * y.shape[1]), 2)
+    x, targets = np.ascontiguousarray(x, np.float32), y.astype(np.float64)
+
+    def grow(seed: int) -> tuple[Any, np.ndarray]:
+        random = np.random.RandomState(np.random.PCG64(seed))
+        counts = np.bincount(random.randint(len(y), size=min(len(y), MAX_ROWS_PER_TREE)), minlength=len(y))
+        tree = DecisionTreeRegressor(
+            max_features="sqrt",
+            min_samples_leaf=settings.leaf_size,
+            max_leaf_nodes=max_leaves if max_leaves < len(y) else None,
+            random_state=random,
+        )
+        with config_context(skip_parameter_validation=True):
+            return tree.fit(x, targets, counts.astype(np.float64), check_input=False).tree_, counts == 0
+
+    with ThreadPoolExecutor(torch.get_num_threads() if len(y) > 500 else 1) as pool:
+        trees, left_out = zip(*pool.map(grow, range(settings.trees)), strict=True)
+    sums, counts = np.zeros(y.shape), np.sum(left_out, 0)[:, None]
+    for tree, is_left_out in zip(trees, left_out, strict=True):
+        sums[is_left_out] += tree.value[tree.apply(x[is_left_out]), :, 0]
+    out_of_bag = np.where(counts, sums / counts.clip(1), y.mean(0))
+    forest = Forest(columns, sketch, *_flattened(list(trees)), y.mean(0))
+    return forest, torch.tensor(out_of_bag, dtype=torch.float32)
 
 
 def _flattened(trees: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

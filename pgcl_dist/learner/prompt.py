@@ -152,7 +152,8 @@ class Scorer:
 
     def __call__(self, ids: np.ndarray) -> Tensor:
         """`[n, outputs]` scores, which the prompt's target finishes."""
-        return torch.cat([self._scores(ids[part]) for part in self.parts(len(ids)) or [slice(0)]])
+        chunks = [ids[part] for part in self.parts(len(ids)) or [slice(0)]]
+        return torch.cat([self.of_rows(chunk, scoring_rows(self.bank, chunk)) for chunk in chunks])
 
     def parts(self, count: int) -> list[slice]:
         return list(row_chunks(count, max(self.prompt.weight.shape)))
@@ -167,11 +168,10 @@ class Scorer:
             target.leaf_scores(means) - target.leaf_scores(torch.tensor(forest.label_mean))
         )
 
-    def _scores(self, ids: np.ndarray) -> Tensor:
-        rows, prompt = scoring_rows(self.bank, ids), self.prompt
-        return torch.addmm(torch.tensor(prompt.bias), rows, torch.tensor(prompt.weight).T) + self.tree_scores(
-            ids, rows
-        )
+    def of_rows(self, ids: np.ndarray, rows: Tensor) -> Tensor:
+        """The scores of `ids`, for a caller that has read their `scoring_rows`."""
+        scores = torch.addmm(torch.tensor(self.prompt.bias), rows, torch.tensor(self.prompt.weight).T)
+        return scores + self.tree_scores(ids, rows) if self.prompt.forest else scores
 
 
 def load_prompt(folder: Path) -> FittedPrompt:

@@ -6,12 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import pyarrow as pa
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 import pgcl_dist
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.learner.targets import TARGETS
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.library import (
     AnyType,
@@ -30,11 +32,7 @@ MODEL_ARTIFACT = "model"
 NOT_FOR_SERVING = ("ray", "optuna")
 # Not further input columns: with more than one, MLflow no longer takes a bare list of ids.
 NEW = Object([Property(name, AnyType(), required=False) for name in ("nodes", "edges", "features")])
-OUTPUTS = {
-    "class": [ColSpec("string", "label", required=False), ColSpec("double", "confidence")],
-    "multi-label": [ColSpec("string", "labels")],
-    "number": [ColSpec("double", name) for name in ("value", "low", "high")],
-}
+COLUMN_TYPES = {pa.string(): "string", pa.float64(): "double"}
 
 
 def log_model(
@@ -69,9 +67,13 @@ def log_model(
 
 
 def _signature(target: str) -> ModelSignature:
+    outputs = [
+        ColSpec(COLUMN_TYPES[column.type], column.name, required=not column.nullable)
+        for column in TARGETS[target].columns
+    ]
     return ModelSignature(
         inputs=Schema([ColSpec("string", "id")]),
-        outputs=Schema([ColSpec("string", "id"), *OUTPUTS[target]]),
+        outputs=Schema([ColSpec("string", "id"), *outputs]),
         params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {})]),
     )
 

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 
 import pgcl_dist
 from pgcl_dist.encoder import embedding
+from pgcl_dist.learner.quality import DESIGN_EFFECT, Z_95
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import record_checksums
 
@@ -24,7 +25,7 @@ def test_unequal_labels_with_blanks_give_every_node_a_label(site, shell):
     assert list(table) == ["id", "label", "confidence"] and list(table["id"]) == list(site.truth.index)
     assert np.mean(table["label"].to_numpy() == site.truth.to_numpy()) > 0.9
     assert table["confidence"].between(1 / 3, 1).all()
-    assert (result["num_rows"], result["num_labels"], result["estimate"]["num_held_out"]) == (120, 21, 20)
+    assert (result["num_rows"], result["num_labels"], result["estimate"]["num_held_out"]) == (120, 21, 21)
     assert result["class_sizes"] == table["label"].value_counts().to_dict()
 
 
@@ -46,7 +47,8 @@ def test_the_estimate_is_held_out_and_needs_labels_enough(site):
     assert estimate.low < 100 / 3 < estimate.high
     assert "do not help" in estimate.sentences()[2]
     estimate = pgcl_dist.predict(site.encoder, labels=noise.assign(drawn="at random")).predictions.estimate
-    wilson = binomtest(round(estimate.accuracy * 0.9), 90).proportion_ci(method="wilson")
+    level = 2 * norm.cdf(Z_95 * DESIGN_EFFECT**0.5) - 1
+    wilson = binomtest(round(estimate.accuracy * 0.9), 90).proportion_ci(level, method="wilson")
     assert (estimate.low, estimate.high) == pytest.approx((100 * wilson.low, 100 * wilson.high), abs=0.01)
 
 

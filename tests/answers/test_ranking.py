@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 import pgcl_dist
-from pgcl_dist.evaluation.estimates import average_precision, chance_precision
+from pgcl_dist.learner.quality import average_precision, chance_precision
 from tests.answers.conftest import CLASSES
 from tests.answers.test_report import Page
 

@@ -58,7 +58,7 @@ def test_an_evaluation_is_tied_to_its_encoder_and_has_the_same_metrics(first):
     assert evaluated.tags["encoder.run_id"] == evaluated.tags["mlflow.parentRunId"] == first.run_id
     assert evaluated.tags["encoder.key"] == trained.tags["encoder.key"]
     assert evaluated.params["task.shots"] == "3"
-    assert first.metrics.keys() <= evaluated.metrics.keys() <= trained.metrics.keys()
+    assert first.metrics.keys() <= evaluated.metrics.keys() <= {*trained.metrics, "prompt_loss"}
     assert json.loads(next(Path("scores").glob("*.json")).read_text())["metrics"] == scored.metrics
 
 

@@ -9,12 +9,14 @@ from torch_geometric.data import Data
 
 from pgcl_dist.config import PromptConfig, TaskConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.episodes import final_episodes
+from pgcl_dist.evaluation.episodes import final_episodes, folds_of
+from pgcl_dist.evaluation.tasks import fit_episodes
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.learner.fitting import head_of
+from pgcl_dist.learner.fitting import fit_prompt, head_of
+from pgcl_dist.tables.label_tables import LabelRows
 from tests.graphs import community_graph
-from tests.stand_in import bank_of, embeddings_of, evaluate
+from tests.stand_in import bank_of, embeddings_of, evaluate, task_on
 
 
 def tasks_of(store, shots=2, val_shots=2, num_tasks=4):
@@ -60,12 +62,50 @@ def test_a_result_shows_its_references(request, name, shots, val_shots):
 
     assert metrics["accuracy"] > metrics["largest_class_accuracy"] + 10
     assert {"accuracy_std", "balanced_accuracy", "macro_f1", "no_prompt_accuracy"} <= metrics.keys()
-    assert metrics["tuned_parameters"] == (len(result.view_weights) + 1 if val_shots else 0)
+    classes = len(result.class_names)
+    of_head, of_stacking = len(result.view_weights) + 1, 1 + classes
+    assert metrics["tuned_parameters"] == of_head * bool(val_shots) + of_stacking * (shots > 1)
+    assert metrics["labels_per_task"] == classes * (shots + val_shots)
     assert result.transductive != store.is_graph_set
     console = Console(width=120)
     with console.capture() as shown:
         console.print(result)
-    assert all(words in shown.get() for words in ("no prompt", "largest class", "±"))
+    assert all(words in shown.get() for words in ("no prompt", "largest class", "±", "Each task read"))
+
+
+@pytest.mark.parametrize("shots", [1, 3, 12, "folds"])
+def test_each_task_is_scored_by_the_prompt_that_predict_gives(shots):
+    data = community_graph(400)
+    data.y = ((data.x[:, 0] - data.x[:, 0].median()).abs() < 1).long()  # a band, which needs the trees
+    store, y, every = store_from_pyg(data, "band"), data.y.numpy(), np.arange(400)
+    if shots == "folds":
+        tasks = folds_of(LabelRows(every[:50], y[:50], ["0", "1"], every[:0], 0), 3, seed=0)
+    else:
+        tasks = task_on(store, {"task": {"shots": shots, "num_tasks": 3}}).test_split()
+    bank, accuracies = bank_of(store), []
+    for train, found, is_test in zip(
+        tasks.shots.train, fit_episodes(bank, tasks).predict(every), tasks.is_test(), strict=True
+    ):
+        prompt = fit_prompt(bank, np.sort(train), y[np.sort(train)], "01")
+        assert (prompt.forest is not None) == (shots in (12, "folds"))
+        np.testing.assert_array_equal(found, prompt.scorer(bank)(every).argmax(1))
+        accuracies.append(100 * np.mean((found == y)[tasks.scored[is_test]]))
+    result = task_on(store).evaluate(bank.source, tasks, None, references=False)
+    np.testing.assert_allclose(result.per_task["accuracy"], accuracies)
+    assert result.labels_read == len(train)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "expected"),
+    [
+        ("dense_store", "adaptive", 0),
+        ("set_store", "adaptive", 0),
+        ("dense_store", "vectors", 1),
+        ("set_store", "linear", 5),
+    ],
+)
+def test_only_the_papers_prompts_read_validation_shots_by_default(request, name, kind, expected):
+    assert task_on(request.getfixturevalue(name), f"prompt.kind={kind}").config.task.val_shots == expected
 
 
 def test_the_adaptive_head_follows_the_edges_only_where_they_help():

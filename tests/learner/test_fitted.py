@@ -10,9 +10,10 @@ from pgcl_dist.encoder.training import untrained_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.labels import load_labels
-from pgcl_dist.learner import adaptive, blend
+from pgcl_dist.learner import adaptive
 from pgcl_dist.learner.fitting import HEADS, fit_prompt
 from pgcl_dist.learner.prompt import FORMAT, VERSION, load_prompt
+from pgcl_dist.learner.targets import OneClass
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from tests.graphs import community_graph
 from tests.stand_in import bank_of, views_of
@@ -131,11 +132,10 @@ def test_the_work_of_tuning_and_calibrating_does_not_grow_with_the_square_of_the
         return lambda scores, *arguments: sizes.append(scores.numel()) or function(scores, *arguments)
 
     monkeypatch.setattr(adaptive, "classification_loss", noting_sizes(adaptive.classification_loss))
-    monkeypatch.setattr(blend, "fit_stacking_weights", noting_sizes(blend.fit_stacking_weights))
+    monkeypatch.setattr(OneClass, "loss", staticmethod(noting_sizes(OneClass().loss)))
     bank = bank_of(store_from_pyg(data, "many classes"), epochs=1, views=("input", "semantic"), refinement=0)
     fitted = fit_prompt(bank, np.arange(3000), data.y[:3000], [str(name) for name in range(num_classes)])
-    assert max(sizes[:-1]) <= 1 << 18
-    assert sizes[-1] <= 1 << 21
+    assert sizes[0] <= 1 << 18 and max(sizes) <= 1 << 21
     held_out = fitted.calibration
     assert len(held_out.held_out_positions) > 2000
     assert (

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.tree import DecisionTreeRegressor
 
+from pgcl_dist.config import load_config
+from pgcl_dist.config.defaults import prompt_settings
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.learner import adaptive, forest
@@ -21,12 +23,21 @@ def test_the_arrays_answer_as_the_library_does(seed, outputs, monkeypatch):
     x = generator.normal(size=(700, 5)).astype(np.float32)
     x[:, 0] = 1000 + np.spacing(np.float32(1000)) * generator.integers(8, size=700)  # neighbouring floats
     y = (x[:60, :outputs] > np.median(x[:, :outputs], 0)) if outputs else np.ones((60, 1))  # or bare leaves
-    grown = []
-    fit = RandomForestRegressor.fit
-    monkeypatch.setattr(RandomForestRegressor, "fit", lambda *given: grown.append(fit(*given)) or grown[0])
-    arrays, _ = forest.grow_forest(x[:60], y.astype(np.float32), {}, np.zeros((1, 0), np.float32))
+    grown, fit, settings = [], DecisionTreeRegressor.fit, prompt_settings(load_config(), 0)
+    monkeypatch.setattr(
+        DecisionTreeRegressor, "fit", lambda *given, **named: grown.append(fit(*given, **named)) or grown[-1]
+    )
+    arrays, _ = forest.grow_forest(x[:60], y.astype(np.float32), {}, np.zeros((1, 0), np.float32), settings)
     arrays.check(5)
-    np.testing.assert_allclose(arrays.means(x), grown[0].predict(x).reshape(700, -1), atol=1e-5)
+    expected = np.mean([tree.predict(x).reshape(700, -1) for tree in grown], 0)
+    np.testing.assert_allclose(arrays.means(x), expected, atol=1e-5)
+
+
+def test_an_out_of_bag_prediction_has_not_seen_its_label():
+    x, y = (np.random.default_rng(0).normal(size=(50, width)).astype(np.float32) for width in (4, 1))
+    settings, changed = prompt_settings(load_config(), 0), np.vstack([y[:1] + 9, y[1:]])
+    first, second = (forest.grow_forest(x, each, [], x[:1, :0], settings)[1] for each in (y, changed))
+    assert first[0] == second[0] and not torch.equal(first, second)
 
 
 def test_trees_learn_what_prototypes_cannot_and_are_saved(tmp_path):
@@ -34,7 +45,7 @@ def test_trees_learn_what_prototypes_cannot_and_are_saved(tmp_path):
     y = (data.x[:, 0] - data.x[:, 0].median()).abs() < 0.7
     store, y = store_from_pyg(data, "band"), y.numpy().astype(int)
     bank = bank_of(store, epochs=5)
-    assert fit_prompt(bank, np.arange(16), np.arange(16) % 2, "ab").forest is None
+    assert fit_prompt(bank, np.arange(10), np.arange(10) % 2, "ab").forest is None
     fitted = fit_prompt(bank, np.arange(200), y[:200], "ab")
     expected = probabilities(fitted, store)
     without = probabilities(replace(fitted, forest=None), store)

@@ -103,7 +103,7 @@ def test_more_samples_go_on_as_if_they_had_been_asked_for_at_once(dense_store, t
 
 def test_settings_that_diverge_fail_their_own_trial_only(dense_store, tmp_path):
     space = {"prompt.temperature": [1e-300, 0.5]}
-    plan = plan_of(dense_store, {"sweep.space": space})
+    plan = plan_of(dense_store, {"sweep.space": space}, "task.shots=2")  # one shot tunes nothing
     views, (search, journal) = views_of(plan), search_of(plan, tmp_path)
     while trial := search.next_trial():
         finish(search, trial, views)
