@@ -27,13 +27,16 @@ _EXACT = rf"{WHOLE_FLOAT}|-?\d(?:\.\d{{1,3}}|\.\d{{15,}})?e\+(?:0\d|1[0-4])"
 _FRACTION = r"-?\d+[.,]\d*[1-9]\d*"
 
 
-def key_of(node: str, graph: str | None = None) -> str:
+def key_of(node: str, graph: str | None = None, is_whole: bool = False) -> str:
     """SQL for what ids are matched on. With `graph`, an id need only be unique within its graph.
 
-    An accent may be stored apart from its letter, and a space may be one that does not break.
+    An accent may be stored apart from its letter, and a space may be one that does not break. With
+    `is_whole`, `2.0` is `2`.
     """
-    text = node if graph is None else f"{graph} || chr(31) || {node}"
-    return f"replace(replace(nfc_normalize({text}), chr(160), ' '), chr(8239), ' ')"
+    prefix = "" if graph is None else f"{graph} || chr(31) || "
+    given, spelled = prefix + node, prefix + (as_whole(node) if is_whole else node)
+    composed = f"replace(replace(nfc_normalize({spelled}), chr(160), ' '), chr(8239), ' ')"
+    return f"CASE WHEN strlen({given}) = length({given}) THEN {spelled} ELSE {composed} END"  # ASCII is quick
 
 
 def counts_rows(table: Table, column: int) -> bool:

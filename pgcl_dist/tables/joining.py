@@ -11,7 +11,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk
 from pgcl_dist.tables.edges import Edges
-from pgcl_dist.tables.ids import FLOAT_MARKS, as_whole, survey_floats, unknown_id
+from pgcl_dist.tables.ids import FLOAT_MARKS, survey_floats, unknown_id
 from pgcl_dist.tables.nodes import Nodes, key_of, matches_floats
 from pgcl_dist.tables.output import FORMULA, unescape
 from pgcl_dist.tables.reading.table import shown
@@ -43,7 +43,7 @@ class Ends:
         database.run(f"CREATE VIEW {self.keys} AS {own} UNION ALL FROM {escaped}")
 
     def key(self, node: str, may_be_float: bool, graph: str | None = None) -> str:
-        return key_of(as_whole(node) if may_be_float and self._matches_floats else node, graph)
+        return key_of(node, graph, may_be_float and self._matches_floats)
 
     def count_known(self, ids: list[str]) -> int:
         spellings = "FROM (SELECT unnest(?::VARCHAR[]) AS given, unnest(?::VARCHAR[]) AS unescaped)"

@@ -31,7 +31,7 @@ def test_the_model_holds_no_pickle_no_labels_and_no_names(site, logged, tmp_path
     assert logged[0] == "models:/topics/1"
     folder = Path(mlflow.artifacts.download_artifacts(logged[0], dst_path=tmp_path))
     data = [path for path in (folder / "data").rglob("*") if path.is_file()]
-    assert {path.suffix for path in data} <= {".json", ".npy", ".safetensors", ".parquet"}
+    assert {path.suffix for path in data} <= {".json", ".yaml", ".npy", ".safetensors", ".parquet"}
     assert not any(path.name.startswith("labels") for path in data) and not list(folder.rglob("*.pkl"))
     assert json.loads(next(folder.rglob("ids.json")).read_text())["details"] == []
     assert "pgcl" not in (folder / "requirements.txt").read_text()

@@ -29,17 +29,22 @@ class ColumnSurvey:
     """A cell that is a number under either decimal mark, but not the same one."""
 
     def add(self, ordinals: np.ndarray, cells: pa.Array) -> None:
-        numbers, is_misfit = values.as_numbers(cells, ".")
+        distinct, places = _distinct(cells)
+
+        def read(notation: str) -> list[np.ndarray]:
+            return [part[places] for part in values.as_numbers(distinct, notation)]
+
+        numbers, is_misfit = read(".")
         filled = int((~np.isnan(numbers) | is_misfit).sum())
         self.filled += filled
         self._count(".", ordinals, cells, is_misfit)
         is_plain = not is_misfit.any()
         is_no_date = ~np.isnan(numbers) | is_misfit
-        may_be_dates = not is_plain and dates.may_be_dates(values.as_texts(cells)).any()
+        may_be_dates = not is_plain and dates.may_be_dates(values.as_texts(distinct)).any()
         for notation in self.date_notations:
             # Each reads all that the first two read.
             if may_be_dates and (is_no_date.any() or notation == dates.MONTH_FIRST):
-                is_no_date = values.as_numbers(cells, notation)[1]
+                is_no_date = read(notation)[1]
             self._count(notation, ordinals, cells, is_no_date)
         if is_plain and (
             not values.is_text(cells) or not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
@@ -48,7 +53,7 @@ class ColumnSurvey:
         if is_plain and self.misfits[","]:
             self.misfits[","] += filled  # already settled, and the second reading is the slow one
             return
-        with_comma, is_comma_misfit = values.as_numbers(cells, ",")
+        with_comma, is_comma_misfit = read(",")
         self._count(",", ordinals, cells, is_comma_misfit)
         differs = np.isfinite(numbers) & np.isfinite(with_comma) & (numbers != with_comma)
         if self.disputed is None and differs.any():
@@ -81,6 +86,14 @@ class ColumnSurvey:
             if is_shown and self.misfits[dates.DAY_FIRST] != self.misfits[dates.MONTH_FIRST]
             else None
         )
+
+
+def _distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray | slice]:
+    """Values, and each cell's place among them. Text that repeats is then parsed only once."""
+    if not values.is_text(cells) or 4 * len(pc.unique(cells[:1000])) > len(cells[:1000]):
+        return cells, slice(None)
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def _first(ordinals: np.ndarray, cells: pa.Array, mask: np.ndarray) -> tuple[int, str]:
