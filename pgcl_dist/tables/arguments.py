@@ -57,9 +57,9 @@ class GraphTables:
         )
 
 
-def edges_by_name(edges: Source) -> dict[object, Source]:
+def edges_by_name(edges: Source, option: str) -> dict[object, Source]:
     """Under the names that the user gave them, or else under the empty one."""
-    return _by_name(edges, "--edges", _is_of_relations(edges))
+    return _by_name(edges, option, _is_of_relations(edges))
 
 
 def _types_of(relations: list[Relation]) -> list[str]:
@@ -141,7 +141,7 @@ def _by_type(source: Source, option: str, types: list[str], usual_type: str) -> 
         if not is_typed:
             raise PGCLError(
                 f"{option} names the type '{name}', and the edges have no types. Name those of their two "
-                f"ends, as in --edges {name}:{name}=FILE."
+                f"ends, as in {name}:{name}=FILE."
             )
         if name not in types:
             raise PGCLError(

@@ -51,7 +51,11 @@ class Unpacking:
     as_rows: Callable[[Source], Source] = lambda source: source
 
     def run(self, edges: Source, nodes: Source, features: Source, usual_type: str = "") -> GraphTables:
-        pieces = [piece for key, own in edges_by_name(edges).items() for piece in self._pieces(key, own)]
+        pieces = [
+            piece
+            for key, own in edges_by_name(edges, self.options.flag("edges")).items()
+            for piece in self._pieces(key, own)
+        ]
         pieces = self._within_limit(pieces)
         kinds = {name for piece in pieces for name in piece.types if name}
         relations = {name for piece in pieces for name in piece.relations.values()}
