@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import load_config
 from pgcl_dist.encoder.checkpoint import Observer, StepRecord
 from pgcl_dist.encoder.frozen import freeze
 from pgcl_dist.encoder.training import train
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.workflows.arguments import open_graph
 
 MULTIPLES = (0.3, 1, 3, 10)  # of the default steps
 POOL_TASKS, LAST_STEPS = 12, 10

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.labelling import mean_and_error
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.workflows.opening import open_pipeline
 
 # As arXiv names them.
 NAMES = {

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pgcl_dist
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import PICKED, LabelRows
+from pgcl_dist.workflows.opening import open_pipeline
 
 TUNING_SHARE, LEAST_TO_SPLIT = 0.3, 1500
 

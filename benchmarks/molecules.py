@@ -19,7 +19,6 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import pgcl_dist
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.config import TaskConfig
 from pgcl_dist.evaluation.episodes import final_episodes
 from pgcl_dist.graph.ids import InstanceIds
@@ -27,6 +26,7 @@ from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import read_labels
+from pgcl_dist.workflows.opening import open_pipeline
 
 SHOTS, TREES, QUIET = (10, 50), 500, "tracking.enabled=false"
 

@@ -15,7 +15,6 @@ from rich.table import Table
 
 from benchmarks.measure import PeakMemory, now
 from benchmarks.step import WORKLOAD
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.cluster.session import connect
 from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import Workers
@@ -23,6 +22,7 @@ from pgcl_dist.config import ClusterConfig, Config, load_config
 from pgcl_dist.encoder.checkpoint import Observer, StepRecord
 from pgcl_dist.encoder.training import train
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.workflows.arguments import open_graph
 
 MODELS = {"GCN 2 x 128, sum readouts": WORKLOAD, "default config": {}}
 BATCHES_PER_WORKER, STEPS = (128, 256, 512), 100

@@ -18,8 +18,6 @@ import pandas as pd
 import pgcl_dist
 from benchmarks.suite.graphs import NAMED, Graph
 from benchmarks.suite.plain import Answers, PlainMethods
-from pgcl_dist.api.applying import given_labels
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, load_encoder
 from pgcl_dist.evaluation.tasks import task_of
@@ -30,6 +28,8 @@ from pgcl_dist.runs.folder import folder_name
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.sweeps.results import RECIPE
+from pgcl_dist.workflows.arguments import open_graph
+from pgcl_dist.workflows.opening import given_labels
 
 REPOSITORY, PACKAGE = Path(__file__).parents[2], Path(pgcl_dist.__file__).parent
 KEPT_CACHES = 3

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.real_graphs import imported
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import load_config
 from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.labels import UNLABELLED
+from pgcl_dist.workflows.arguments import open_graph
 
 NAMED = ("Cora", "CiteSeer", "PubMed", "DBLP", "Chameleon", "Cornell", "Texas", "Wisconsin")
 FAMILIES = {

@@ -16,7 +16,7 @@ import pandas as pd
 
 import pgcl_dist
 from benchmarks.real_graphs import imported
-from pgcl_dist.api.applying import given_labels, open_pipeline
+from pgcl_dist.workflows.opening import given_labels, open_pipeline
 
 
 @lru_cache(1)

@@ -11,7 +11,6 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.api.sources import open_store
 from pgcl_dist.bench.benchmark import benchmark_of
 from pgcl_dist.bench.cells import Cell, CellFolder, estimate
 from pgcl_dist.bench.page import write_page
@@ -30,6 +29,7 @@ from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import is_remote
 from pgcl_dist.storage.staging import Ledger, StagedFolder
 from pgcl_dist.tracking import start_run
+from pgcl_dist.workflows.arguments import open_store
 
 PAPER_FOLDER = "paper"
 

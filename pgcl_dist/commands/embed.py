@@ -77,9 +77,9 @@ def embed(
         >>> vectors = embed("model", view="contextual").to_numpy()
     """
     from pgcl_dist.answers.vectors import ids_beside, is_matrix
-    from pgcl_dist.api.additions import Additions, vectors_for
-    from pgcl_dist.api.applying import chosen_rows, open_pipeline, outputs_of
     from pgcl_dist.runs.devices import keeping_workers
+    from pgcl_dist.workflows.additions import Additions, vectors_for
+    from pgcl_dist.workflows.opening import chosen_rows, open_pipeline, outputs_of
 
     if view not in VIEWS:
         raise PGCLError(f"--view is one of {', '.join(VIEWS)}, not {view!r}.")

@@ -6,7 +6,7 @@ from pgcl_dist.commands.shared_options import Encoder, Sources
 from pgcl_dist.options import command
 
 if TYPE_CHECKING:
-    from pgcl_dist.api.evaluation import EvaluateResult
+    from pgcl_dist.workflows.evaluation import EvaluateResult
 
 
 @command(summary_with_json=True)
@@ -18,6 +18,7 @@ def evaluate(encoder: Encoder, *sources: Sources, **settings: Any) -> "EvaluateR
     Example:
         >>> evaluate("models:/cora@best", "task.shots=5").metrics["accuracy"]
     """
-    from pgcl_dist.api.evaluation import evaluate
+    from pgcl_dist.workflows.evaluation import evaluate_encoder
+    from pgcl_dist.workflows.opening import open_encoder
 
-    return evaluate(encoder, *sources, **settings)
+    return evaluate_encoder(open_encoder(encoder, *sources, **settings))

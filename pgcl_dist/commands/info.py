@@ -49,6 +49,6 @@ def info(
         2708
         >>> info().facts["backends"]
     """
-    from pgcl_dist.api.summary import facts_about
+    from pgcl_dist.workflows.summary import facts_about
 
     return Summary(facts_about(subject, sources, settings))

@@ -72,9 +72,9 @@ def links(
         >>> links("model", top=5, ids=["P1000"]).to_pandas()
     """
     from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP
-    from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.api.linking import best_links, given_pairs, scored_pairs
     from pgcl_dist.runs.devices import keeping_workers
+    from pgcl_dist.workflows.linking import best_links, given_pairs, scored_pairs
+    from pgcl_dist.workflows.opening import check_count, chosen_rows, open_pipeline, outputs_of
 
     if pairs is not None and not (top is None and ids is None):
         raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")

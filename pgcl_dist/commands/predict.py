@@ -76,12 +76,18 @@ def predict(
     Example:
         >>> predict("model", labels={"P1000": "garden", "P1001": "office"}).to_pandas()
     """
-    from pgcl_dist.api.additions import Additions, predictions_for
-    from pgcl_dist.api.applying import checked_target, chosen_rows, label_tables, open_pipeline, outputs_of
-    from pgcl_dist.api.labelling import fit_prompt
-    from pgcl_dist.api.rounds import log_prompt, model_tracking, record_round
     from pgcl_dist.learner.prompt import load_prompt
     from pgcl_dist.runs.devices import keeping_workers
+    from pgcl_dist.workflows.additions import Additions, predictions_for
+    from pgcl_dist.workflows.labelling import fit_prompt
+    from pgcl_dist.workflows.opening import (
+        checked_target,
+        chosen_rows,
+        label_tables,
+        open_pipeline,
+        outputs_of,
+    )
+    from pgcl_dist.workflows.rounds import log_prompt, model_tracking, record_round
 
     tables = label_tables(labels)
     if (bool(tables) or classes is not None) == (prompt is not None):

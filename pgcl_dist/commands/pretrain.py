@@ -20,6 +20,8 @@ def pretrain(*sources: Sources, **settings: Any) -> "PretrainResult":
         >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
         >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
     """
-    from pgcl_dist.api.evaluation import pretrain
+    from pgcl_dist.runs.pretraining import pretraining
+    from pgcl_dist.workflows.arguments import named_graph, split_sources
 
-    return pretrain(*sources, **settings)
+    with pretraining(*named_graph(*split_sources(sources, settings))) as trained:
+        return trained.result

@@ -54,11 +54,11 @@ def rank(
         >>> rank("model", labels=["A17", "A230", "A551"], top=100).to_pandas()
     """
     from pgcl_dist.answers.ranking import rank_rows, saved_with_class_first
-    from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.api.labelling import as_label, ranking_labels, tables_or_ids
-    from pgcl_dist.api.rounds import record_round
     from pgcl_dist.learner.prompt import load_prompt
     from pgcl_dist.runs.devices import keeping_workers
+    from pgcl_dist.workflows.labelling import as_label, ranking_labels, tables_or_ids
+    from pgcl_dist.workflows.opening import check_count, chosen_rows, open_pipeline, outputs_of
+    from pgcl_dist.workflows.rounds import record_round
 
     if query is not None and not query.strip():
         raise PGCLError("--query is empty. Describe in words what to look for.")

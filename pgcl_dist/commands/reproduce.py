@@ -50,10 +50,10 @@ def reproduce(
         >>> result = reproduce("data.name=Cora", only=["default", "gcn"], seeds=1, out="comparison")
         >>> result.page, result.to_dict()["rows"]
     """
-    from pgcl_dist.api.sources import split_sources
     from pgcl_dist.bench.page import check_page
     from pgcl_dist.bench.reproduce import check_request, measure_and_write, read_columns
     from pgcl_dist.storage.jobs import lasting_path
+    from pgcl_dist.workflows.arguments import split_sources
 
     paths = [Path(source).expanduser() for source in sources if _is_path(source)]
     overrides, graph = split_sources((source for source in sources if not _is_path(source)), settings)

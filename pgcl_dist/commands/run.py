@@ -6,7 +6,7 @@ from pgcl_dist.commands.shared_options import Sources
 from pgcl_dist.options import command
 
 if TYPE_CHECKING:
-    from pgcl_dist.api.evaluation import RunResult
+    from pgcl_dist.workflows.evaluation import RunResult
 
 
 @command(summary_with_json=True)
@@ -16,6 +16,7 @@ def run(*sources: Sources, **settings: Any) -> "RunResult":
     Example:
         >>> run("data.name=Cora", task={"shots": 5}).metrics["accuracy"]
     """
-    from pgcl_dist.api.evaluation import run
+    from pgcl_dist.workflows.arguments import named_graph, split_sources
+    from pgcl_dist.workflows.evaluation import pretrain_and_score
 
-    return run(*sources, **settings)
+    return pretrain_and_score(*named_graph(*split_sources(sources, settings)))

@@ -68,10 +68,10 @@ def suggest(
         >>> suggest("model", budget=20, out="labels.csv")
     """
     from pgcl_dist.answers.suggestion import MAX_BUDGET, rewritten_id
-    from pgcl_dist.api.applying import check_count, chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.api.labelling import POSITIVE, labels_so_far, suggested_sheet, tables_or_ids
     from pgcl_dist.runs.devices import keeping_workers
     from pgcl_dist.tables.output import PARQUET_SUFFIXES
+    from pgcl_dist.workflows.labelling import POSITIVE, labels_so_far, suggested_sheet, tables_or_ids
+    from pgcl_dist.workflows.opening import check_count, chosen_rows, open_pipeline, outputs_of
 
     if check is not None and (budget is not None or class_name is not None):
         raise PGCLError("--check N draws N rows at random, so it takes neither --budget nor --class.")

@@ -39,10 +39,10 @@ def sweep(
         >>> (mine,) = sweep("model", labels="labels.csv").datasets
         >>> predict("model", mine.config, labels="labels.csv")
     """
-    from pgcl_dist.api.applying import given_labels, label_tables, open_pipeline
-    from pgcl_dist.api.sources import split_sources
     from pgcl_dist.sweeps.plan import plan_on_labels, plan_sweeps
     from pgcl_dist.sweeps.run import run_sweeps
+    from pgcl_dist.workflows.arguments import split_sources
+    from pgcl_dist.workflows.opening import given_labels, label_tables, open_pipeline
 
     tables = label_tables(labels)
     if bool(tables) != (bool(sources) and _names_encoder(sources[0], bool(tables))):

@@ -15,13 +15,8 @@ from torch import Tensor
 from pgcl_dist.answers import bundle
 from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.answers.suggestion import MAX_BUDGET, blank_sheet, uses_uncertainty
-from pgcl_dist.api.additions import Additions
-from pgcl_dist.api.applying import check_count, given_labels, label_tables, open_pipeline
-from pgcl_dist.api.encoders import Address, OpenedEncoder
-from pgcl_dist.api.evaluation import pretrain
-from pgcl_dist.api.rounds import log_prompt, model_tracking
-from pgcl_dist.api.sources import open_graph, split_sources
 from pgcl_dist.commands.import_tables import import_tables
+from pgcl_dist.commands.pretrain import pretrain
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.encoder.folder import Origin, is_encoder, write_origin
 from pgcl_dist.errors import PGCLError
@@ -42,6 +37,17 @@ from pgcl_dist.tables.reading.names import ENDS_IN_ID
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text
+from pgcl_dist.workflows.additions import Additions
+from pgcl_dist.workflows.arguments import open_graph, split_sources
+from pgcl_dist.workflows.opening import (
+    Address,
+    OpenedEncoder,
+    check_count,
+    given_labels,
+    label_tables,
+    open_pipeline,
+)
+from pgcl_dist.workflows.rounds import log_prompt, model_tracking
 
 _IN_FOLDER = (
     *("graph", "nodes", "encoder", "settings", "import_options"),

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from pgcl_dist.api.applying import given_labels
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.estimators.base import GraphEstimator, flat
 from pgcl_dist.learner.targets import Number, SeveralLabels
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.typed import as_text
+from pgcl_dist.workflows.opening import given_labels
 
 PUBLIC = "pgcl_dist"  # the module by which a pickle names these classes, wherever this file lies
 

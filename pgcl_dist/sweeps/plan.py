@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pgcl_dist.api.encoders import OpenedEncoder
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -27,6 +25,8 @@ from pgcl_dist.sweeps.journal import State, stored_state
 from pgcl_dist.sweeps.scoring import Objective, objective_of
 from pgcl_dist.sweeps.space import Space, Values, checked_space
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.workflows.arguments import open_graph
+from pgcl_dist.workflows.opening import OpenedEncoder
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from pgcl_dist.api.evaluation import score
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
 from pgcl_dist.encoder.embedding import embeddings_folder
@@ -56,6 +55,7 @@ from pgcl_dist.sweeps.search import PromptSearch, best_first, importances, next_
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tracking import Run, TrialRecord, start_run
 from pgcl_dist.tracking.run import DESCRIPTION
+from pgcl_dist.workflows.evaluation import score
 
 HELD_OUT = "held-out labels"
 MIN_ROUNDS = 8  # trials that start together learn nothing from each other

@@ -15,13 +15,13 @@ import pgcl_dist
 from pgcl_dist.answers import link_index, link_search
 from pgcl_dist.answers.link_ranking import CachedLinkPrompt, cached_link_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, open_index
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.edge_split import LinkEnds
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.learner.links import AdaptiveLinkScorer
 from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import digest
+from pgcl_dist.workflows.opening import open_pipeline
 
 LOOP = RowMapper()
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import pgcl_dist
-from tests.cards import simulated_gpu
+from tests.gpus import simulated_gpu
 from tests.released.conftest import released_project  # noqa: F401
 from tests.released.questions import LATE_ROADS, UNTRACKED, V0_2, film_tables
 

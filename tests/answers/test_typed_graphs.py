@@ -9,10 +9,10 @@ from torch_geometric.transforms import ToUndirected
 
 import pgcl_dist
 from pgcl_dist.answers.bundle import save_bundle
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.learner.prompt import load_prompt
 from pgcl_dist.tracking.served_model import _load_pyfunc
+from pgcl_dist.workflows.opening import open_pipeline
 from tests.runs import SMALL
 from tests.typed_graphs import accuracy, films, shots
 

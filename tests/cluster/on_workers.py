@@ -10,7 +10,7 @@ from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.model import new_encoder
 from pgcl_dist.encoder.training import Stepper, train
 from pgcl_dist.ops.scaling import FeatureScaler
-from tests.cards import failing_compiler
+from tests.gpus import failing_compiler
 
 
 def gradients_and_parameters(cases, device):

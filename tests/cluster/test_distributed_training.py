@@ -8,9 +8,9 @@ import torch
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import plan_workers
+from pgcl_dist.workflows.arguments import open_graph
 from tests.cluster.on_workers import both_ways, gradients_and_parameters
 from tests.cluster.processes import descendants_named
 from tests.runs import SMALL, logged_steps, relative_error, wait_until, weights

@@ -11,7 +11,7 @@ from pgcl_dist.ops import propagation
 from pgcl_dist.ops.rows import RowMapper, read
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.storage import arrays
-from tests.cards import OneDevice
+from tests.gpus import OneDevice
 
 each_model = pytest.mark.parametrize(
     "model",

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from pgcl_dist import import_tables
-from pgcl_dist.api.sources import as_store
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.relations import DirectedRelation
+from pgcl_dist.workflows.arguments import as_store
 from tests.typed_graphs import communities, cycle, edge_table
 
 

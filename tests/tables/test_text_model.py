@@ -14,13 +14,13 @@ from huggingface_hub import constants, try_to_load_from_cache
 import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.answers.bundle import load_bundle, save_bundle
-from pgcl_dist.api.applying import open_pipeline
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.learner.described import embed_texts, text_scores
 from pgcl_dist.storage.manifests import write_manifest
 from pgcl_dist.tables import text_model
 from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.tables.text_model import TextModel
+from pgcl_dist.workflows.opening import open_pipeline
 from tests.stand_in import bank_of
 
 MODEL, QUIET = "sentence-transformers/all-MiniLM-L6-v2", "tracking.enabled=false"

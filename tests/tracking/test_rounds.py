@@ -7,9 +7,9 @@ from mlflow import MlflowClient
 from mlflow.artifacts import load_text
 
 import pgcl_dist
-from pgcl_dist.api.applying import open_pipeline
-from pgcl_dist.api.rounds import log_round
 from pgcl_dist.tracking import address
+from pgcl_dist.workflows.opening import open_pipeline
+from pgcl_dist.workflows.rounds import log_round
 from tests.runs import SMALL, free_port
 
 LABELS = pa.table({"id": ["007", "7", "7"], "label": ["=1+1", "Zoë, 東京", "![x](y)"]})

@@ -17,7 +17,7 @@ from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.views.base import View
 from pgcl_dist.views.registry import VIEWS
 from pgcl_dist.views.vectors import VectorView
-from tests.cards import OneDevice
+from tests.gpus import OneDevice
 from tests.graphs import community_graph, graph_set
 from tests.stand_in import bank_of, views_of
 

@@ -19,7 +19,7 @@ from pgcl_dist.ops.randomness import embedding_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import host
 from pgcl_dist.sampling.batch import Request
-from tests.cards import CudaKernelsOnly, CudaOnMeta, OneDevice, failing_compiler
+from tests.gpus import CudaKernelsOnly, CudaOnMeta, OneDevice, failing_compiler
 
 CPU = torch.device("cpu")
 SMALL = load_config(

@@ -12,14 +12,14 @@ from mlflow import MlflowClient
 
 import pgcl_dist
 from pgcl_dist import PGCLError
-from pgcl_dist.api.encoders import open_encoder
-from pgcl_dist.api.sources import open_graph
 from pgcl_dist.config import load_config
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.runs.folder import keep_graph
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.staging import staged_folder
 from pgcl_dist.sweeps.results import recipe
+from pgcl_dist.workflows.arguments import open_graph
+from pgcl_dist.workflows.opening import open_encoder
 from tests.graphs import community_graph
 from tests.s3 import s3_server
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from pgcl_dist.answers.ranking import with_class_first
 from pgcl_dist.answers.suggestion import blank_sheet, random_rows, suggest_likely_positives, uses_uncertainty
-from pgcl_dist.api.applying import checked_target, given_labels, label_tables
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.learner.prompt import FittedPrompt
@@ -22,6 +21,7 @@ from pgcl_dist.tables.label_tables import AS_LIKELY, AT_RANDOM, IN_DOUBT, LabelR
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import as_text
+from pgcl_dist.workflows.opening import checked_target, given_labels, label_tables
 
 POSITIVE = "positive"  # the class of the ids in a plain list, unless the user names it
 

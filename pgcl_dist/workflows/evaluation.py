@@ -6,8 +6,6 @@ from typing import Any
 
 from rich.console import Group
 
-from pgcl_dist.api.encoders import Address, OpenedEncoder, open_encoder
-from pgcl_dist.api.sources import Source, named_graph, split_sources
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.console import say
 from pgcl_dist.encoder.frozen import FrozenEncoder
@@ -24,6 +22,7 @@ from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.manifests import write_manifest
 from pgcl_dist.storage.staging import StagedFolder, staged_folder
 from pgcl_dist.tracking import Run, start_run
+from pgcl_dist.workflows.opening import OpenedEncoder
 
 FORMAT, VERSION = "evaluation", 1
 
@@ -56,36 +55,8 @@ class RunResult(PretrainResult):
         return Group(self.evaluation, super().__rich__())
 
 
-def pretrain(*sources: Source, **settings: Any) -> PretrainResult:
-    """Pre-train an encoder without labels, or resume doing so, and freeze it.
-
-    Args:
-        *sources: What `load_config` takes, and at most one graph: a PyG `Data` or dataset, a NetworkX graph,
-            a DataFrame of edges or a `GraphStore`. Without one, `data.name` is used.
-        **settings: Top-level keys such as `out`, or sections as mappings. `data` may also be the graph.
-
-    Returns:
-        The `encoder`'s address, the MLflow `run_id` and a summary, `pretrain`. It serves as that address.
-
-    Example:
-        >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")
-        >>> pgcl_dist.evaluate(trained, "task.shots=5").metrics["accuracy"]
-    """
-    with pretraining(*named_graph(*split_sources(sources, settings))) as trained:
-        return trained.result
-
-
-def run(*sources: Source, **settings: Any) -> RunResult:
-    """Pre-train, then evaluate, as one MLflow run. With no arguments, on the embedded demo.
-
-    Args:
-        *sources, **settings: What `load_config` takes, and a PyG `Data`, a dataset or a `GraphStore`, by
-            position or as `data=`.
-
-    Example:
-        >>> run("data.name=Cora", task={"shots": 5}).metrics["accuracy"]
-    """
-    asked, store = named_graph(*split_sources(sources, settings))
+def pretrain_and_score(asked: Config, store: GraphStore) -> RunResult:
+    """Pre-train on `store` under the settings that the user `asked` for, and score, as one MLflow run."""
     config = with_defaults(asked, store.num_instances, store.is_graph_set)
     task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
     with pretraining(asked, store, stage="pretrain and evaluate") as trained:
@@ -95,17 +66,8 @@ def run(*sources: Source, **settings: Any) -> RunResult:
     return RunResult(done.encoder, done.run_id, done.pretrain, evaluation.metrics, evaluation)
 
 
-def evaluate(encoder: Address, *sources: Source, **settings: Any) -> EvaluateResult:
-    """Score a frozen encoder: on its own graph and task, unless the arguments name others.
-
-    Args:
-        encoder: Its folder, its run's, or an S3 or MLflow address.
-        *sources, **settings: As for `run`. The encoder keeps its `seed`, `sampler`, `model` and `pretrain`.
-
-    Example:
-        >>> evaluate("models:/cora@best", "task.shots=5").metrics["accuracy"]
-    """
-    opened = open_encoder(encoder, *sources, **settings)
+def evaluate_encoder(opened: OpenedEncoder) -> EvaluateResult:
+    """Score an encoder on its task, in an MLflow run under the one that trained it."""
     frozen, config, store = opened.frozen, opened.config, opened.store
     local_device(config)
     task = opened.task

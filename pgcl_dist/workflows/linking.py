@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from pgcl_dist.answers.link_ranking import cached_link_prompt
 from pgcl_dist.answers.link_search import ExactSearch, IndexSearch, Links, open_index, wants_index
-from pgcl_dist.api.applying import say_dropped
 from pgcl_dist.graph.edge_split import LinkEnds
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.links import score_pairs
@@ -18,6 +17,7 @@ from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.id_tables import read_pairs
 from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.workflows.opening import say_dropped
 
 COLUMNS = ["source", "target", "score"]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pgcl_dist.api.sources import Source, open_store, split_sources
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.encoder.folder import is_encoder, read_origin
 from pgcl_dist.graph.labels import UNLABELLED, has_labels, load_labels
@@ -15,6 +14,7 @@ from pgcl_dist.runs.saved_encoder import ENCODER, find_encoder, is_mlflow_addres
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.remote import fetch_folder, is_remote
+from pgcl_dist.workflows.arguments import Source, open_store, split_sources
 
 MAX_LISTED_CLASSES = 50
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.answers.vectors import Vectors
-from pgcl_dist.api.applying import listed_rows
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.growth import GrownGraph
@@ -18,6 +17,7 @@ from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS
+from pgcl_dist.workflows.opening import listed_rows
 
 REPORTED = [
     name for name in COUNTS if name not in ("repeated_edges", "isolated_nodes", "unparsed_molecules")

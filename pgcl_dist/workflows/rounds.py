@@ -13,7 +13,6 @@ from pgcl_dist.answers.bundle import save_bundle
 from pgcl_dist.answers.explanation import label_texts
 from pgcl_dist.answers.overwriting import Destination
 from pgcl_dist.answers.predictions import Answers
-from pgcl_dist.api.encoders import OpenedEncoder
 from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -29,6 +28,7 @@ from pgcl_dist.tables.output import write_table
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.address import is_away, named_uri, sqlite_file, tracking_uri
 from pgcl_dist.tracking.run import DESCRIPTION
+from pgcl_dist.workflows.opening import OpenedEncoder
 
 LABELS, REPORT, SUMMARY = "labels.csv", "report.html", "summary.txt"
 LOGGED_CLASSES = 20
