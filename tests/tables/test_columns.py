@@ -138,6 +138,11 @@ def test_vectors_in_a_cell_are_the_numbers_that_a_frame_gives(imported, title, s
     assert roles_of(imported(EDGES, text, ignore="3"))["size"] == "left out: ignored"
 
 
+def test_a_huge_number_in_a_vector_is_named(imported):
+    with pytest.raises(PGCLError, match=r"row 2: '1e308' in 'v\[2\]' is too large"):
+        imported(EDGES, csv(nodes_with(v="[0.5, 1e308]")))
+
+
 def test_a_vector_that_numpy_cut_short_is_refused(imported):
     with pytest.raises(PGCLError, match="row 2: the vector in 'v' was cut short"):
         imported(EDGES, csv(nodes_with(v=str(np.arange(2000) / 4))))

@@ -126,6 +126,14 @@ def test_a_cell_that_is_no_molecule_is_named_or_dropped(molecules, monkeypatch, 
     ]  # and nothing of RDKit
 
 
+@pytest.mark.parametrize("name", ["bare.csv", "named.smi"])
+def test_a_bad_molecule_is_named_in_a_long_table_without_an_id_column(molecules, name):
+    rows = [f"{'C1' if 2 <= row < 9 else 'CO'}{f' no {row}' * name.endswith('smi')}\n" for row in range(600)]
+    with pytest.raises(PGCLError, match=rf"{name}, row 3: the SMILES 'C1' is no molecule"):
+        molecules("".join(rows), name)
+    assert molecules("".join(rows), name, drop_unknown=True).report.counts["unparsed_molecules"] == 7
+
+
 def test_an_sdf_file_gives_the_molecules_of_its_smiles(molecules):
     broken = "wreck\n\n\nno counts here\nM  END\n$$$$\n"
     records = [

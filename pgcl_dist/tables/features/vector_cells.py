@@ -27,6 +27,10 @@ class _Widened(DerivedTable):
         self.added_columns = tuple(places[column] for column in narrow.added_columns)
         self.stated = {places[column]: role for column, role in narrow.stated.items()}
 
+    def origin(self, ordinal: int) -> tuple[Table, int]:
+        """Without a query, since a bad cell is found while the rows stream."""
+        return self._narrow.origin(ordinal)
+
     def named(self, wanted: str | int, option: str) -> int:
         """A position counts the columns as the user sees them."""
         if re.fullmatch(r"-?\d+", str(wanted).strip()):

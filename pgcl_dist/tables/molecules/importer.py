@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import fields
 from pathlib import Path
 
@@ -87,26 +87,32 @@ def _described(
     table: Table, column: int, is_kept: np.ndarray, dropped: Counter[str] | None
 ) -> Iterator[chemistry.Described]:
     """A row that is no molecule is an error, unless it is counted in `dropped` and marked in `is_kept`."""
+    start, unparsed = 0, list[tuple[int, str | None]]()
 
     def parsed(batch: pa.RecordBatch, start: int) -> Iterator[Chem.Mol]:
         for row, smiles in enumerate(batch[1].to_pylist()):
             if (molecule := chemistry.parse(smiles)) is not None:
                 yield molecule
-                continue
-            where = table.where(batch[0][row].as_py())
-            if dropped is None:
-                raise chemistry.no_molecule(
-                    where, f"the SMILES {shown(smiles)}", chemistry.why_unparsed(smiles)
-                )
-            is_kept[start + row] = False
-            chemistry.count_dropped(dropped, f"{where}: {shown(smiles)}")
+            else:
+                is_kept[start + row] = False
+                unparsed.append((batch[0][row].as_py(), smiles))
 
-    start, sql = 0, f"SELECT ordinal, {table.text(column)} FROM {table.numbered_rows}"
-    with progress("Reading molecules", len(is_kept)) as advance:
-        for batch in table.batches(sql, BATCH):
+    batches = table.batches(f"SELECT ordinal, {table.text(column)} FROM {table.numbered_rows}", BATCH)
+    with progress("Reading molecules", len(is_kept)) as advance, closing(batches):
+        for batch in batches:
             yield chemistry.describe(parsed(batch, start))
             start += batch.num_rows
             advance(batch.num_rows)
+            if unparsed and dropped is None:
+                break
+    # Only now, since finding a row's place may take a query of its own.
+    for ordinal, smiles in unparsed[: chemistry.NAMED_DROPS]:
+        where = table.where(ordinal)
+        if dropped is None:
+            raise chemistry.no_molecule(where, f"the SMILES {shown(smiles)}", chemistry.why_unparsed(smiles))
+        chemistry.count_dropped(dropped, f"{where}: {shown(smiles)}")
+    if dropped is not None:
+        dropped["unparsed_molecules"] += len(unparsed[chemistry.NAMED_DROPS :])
 
 
 def _spool(folder: Path, batches: Iterator[chemistry.Described]) -> dict[str, np.ndarray]:
