@@ -26,9 +26,10 @@ from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
 from pgcl_dist.learner.described import Described, embed_texts
-from pgcl_dist.learner.fitting import Learner, PositiveUnlabelled, head_of
+from pgcl_dist.learner.fitting import Learner, head_of
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.prompt import FittedPrompt, was_fitted_on
+from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.learner.targets import TARGETS, OneClass
 from pgcl_dist.ops.rows import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows

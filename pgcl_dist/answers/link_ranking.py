@@ -22,7 +22,7 @@ from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest, digest_files
 from pgcl_dist.views.bank import Bank
 
-VERSION, STATE, HASHED_ROWS = 2, "prompt.safetensors", 256
+VERSION, STATE, HASHED_ROWS = 3, "prompt.safetensors", 256
 NONE = -1
 _EMPTY = np.iinfo(np.int64).max  # the worst key, whose id reads as NONE
 SOURCE_COST = 2048  # so that a block of scores is about square

@@ -13,8 +13,8 @@ from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, RankEstimate
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import lacks_negatives
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
+from pgcl_dist.learner.ranking import lacks_negatives
 from pgcl_dist.learner.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows

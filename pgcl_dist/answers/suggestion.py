@@ -11,8 +11,9 @@ from torch import Tensor
 from pgcl_dist.answers.ranking import best_first
 from pgcl_dist.console import progress, track
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.learner.fitting import PositiveUnlabelled, fit_prompt
+from pgcl_dist.learner.fitting import fit_prompt
 from pgcl_dist.learner.prompt import Scorer
+from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import DRAWN, LabelRows

@@ -93,6 +93,7 @@ class PromptSettings:
     ridge_weight: float
     tree_weight: float
     text_weight: float
+    rank_weight: float
     weight_spread: float
     offset_spread: float
     pseudo_count: float

@@ -232,8 +232,10 @@ class PromptConfig(Section):
     """The same for the random forest."""
     text_weight: PositiveFloat = 12.0
     """The same for cosines with a class's description, which differ far less than those with a prototype."""
+    rank_weight: PositiveFloat = 0.5
+    """The same for the standardised scores of each of the two parts that `rank` adds."""
     weight_spread: PositiveFloat = 0.8
-    """The standard deviation of the prior on the logarithm of each of those four weights."""
+    """The standard deviation of the prior on the logarithm of each of those weights."""
     offset_spread: PositiveFloat = 0.5
     """The standard deviation of the prior on each output's offset."""
     pseudo_count: PositiveFloat = 2.0
@@ -242,7 +244,7 @@ class PromptConfig(Section):
     """Rounds of expectation maximisation that infer the classes' sizes; 0 keeps the labels' shares."""
     size_prior: PositiveFloat = 2.0
     """The number of labels a class at which the inferred sizes count as much as the labels' own shares."""
-    size_dispersion: PositiveFloat = 2.0
+    size_dispersion: PositiveFloat = 8.0
     """How uneven the counts of labels are when the inferred sizes count half, as chi-squared per degree of
     freedom. Very uneven counts are taken for a random sample, which shows the sizes."""
     trees: NonNegativeInt = 128

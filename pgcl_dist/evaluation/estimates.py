@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pgcl_dist.learner.calibration import MAX_LOGITS, dispersion
-from pgcl_dist.learner.fitting import Learner, PositiveUnlabelled
+from pgcl_dist.learner.fitting import OWN_FEATURES, Learner
 from pgcl_dist.learner.quality import (
     MIN_GAIN_RATIO,
     MIN_HELD_OUT,
@@ -21,6 +21,7 @@ from pgcl_dist.learner.quality import (
     chance_precision,
     source_of,
 )
+from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.learner.targets import Target, log_odds
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.tables.label_tables import PICKED, RANDOM, UNMARKED, LabelRows
@@ -28,7 +29,6 @@ from pgcl_dist.views.columns import EDGE_FREE, default_columns
 
 MIN_EACH_SIDE, DEFAULT_TOP = 3, 100
 ENOUGH_HELD_OUT = 1000  # with this many, the other folds are not worth their time
-OWN_FEATURES = ("input", "text")
 
 
 def estimate_of(

@@ -83,6 +83,11 @@ class Task(ABC, Generic[Split]):
         """The type of the instances that get a row of answers. For links it is that of the sources."""
         return self.type.partition(":")[0]
 
+    @property
+    def fitted_type(self) -> str:
+        """The type as the views and the prompt know it."""
+        return self.type
+
     def choose_type(self, chosen: str) -> str:
         types = self.given.types
         usual = (
@@ -130,7 +135,7 @@ class Task(ABC, Generic[Split]):
     def settings(self, prompt: PromptConfig | None = None) -> PromptSettings:
         """Of `prompt` or the config's own, with the task's defaults. Raises if they do not suit the task."""
         prompt, store = prompt or self.config.prompt, self.given
-        settings = replace(self._untyped_settings(prompt), type=self.type)
+        settings = replace(self._untyped_settings(prompt), type=self.fitted_type)
         return (
             settings
             if settings.is_papers
@@ -305,6 +310,13 @@ class LinkTask(Task[LinkSplit]):
                 f"{', '.join(pairs)}. Name one pair with --type or task.type, the sources first."
             )
         return ":".join(wanted)
+
+    @property
+    def fitted_type(self) -> str:
+        """Two types in the order of their first relation, so that a pair has one score from either end."""
+        pairs = ([each.source, each.target] for each in self.given.relations.listed)
+        wanted = sorted(self.type.split(":"))
+        return next(":".join(pair) for pair in pairs if sorted(pair) == wanted) if self.type else ""
 
     @cached_property
     def _split(self) -> EdgeSplit:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -20,7 +21,6 @@ from pgcl_dist.learner.paper import PaperHead
 from pgcl_dist.learner.prompt import FittedPrompt, Landmarks, Scorer, landmarks_of
 from pgcl_dist.learner.targets import OneClass, Target, Training
 from pgcl_dist.ops.pca import leading_axes
-from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import BuiltView, View
 from pgcl_dist.views.columns import built_columns, default_columns
@@ -32,8 +32,9 @@ HEADS: dict[str, type[Head]] = {
     "linear": PaperHead,
     "vectors": PaperHead,
 }
+OWN_FEATURES = ("input", "text")  # the views that read no edge
 # Limits on time and memory.
-UNLABELLED_ROWS, SKETCH_ROWS, MAX_TREE_OUTPUTS, MAX_PSEUDO_NEGATIVES = 4096, 2048, 200, 2000
+UNLABELLED_ROWS, SKETCH_ROWS, MAX_TREE_OUTPUTS = 4096, 2048, 200
 
 
 def head_named(kind: str) -> type[Head]:
@@ -60,7 +61,7 @@ class Learner:
     """Classes that are described need no labels: their texts are the start, which any labels move."""
     columns: Sequence[type[View]] | None = None
     """The plain views that the forest reads, if not the usual ones."""
-    weighs_classes_alike: bool = False
+    weighs_classes_alike: ClassVar[bool] = False
 
     def fit(self, ids: np.ndarray, y: np.ndarray) -> FittedPrompt:
         """Check the labels `y` of the instances `ids`, and fit a prompt on them."""
@@ -95,12 +96,16 @@ class Learner:
         scorer = Scorer(prompt, self.bank, [view.rows for view in self._columns] if prompt.forest else [])
         return scorer.of_rows(ids, rows)[~np.isin(ids, labelled)]
 
+    def other_parts(self, ids: np.ndarray, y: np.ndarray, held: np.ndarray) -> list[LinearPart]:
+        """The linear parts besides the target's own, with held-out scores for the positions `held`."""
+        return [self.described.part(self.bank, ids[held])] if self.described else []
+
     def _stacked(
         self, target: Target, ids: np.ndarray, y: np.ndarray, order: np.ndarray, fit: LinearFit
     ) -> FittedPrompt:
         """Weight one task's parts by their held-out scores, and fold them into one prompt."""
         bank, held, encoded = self.bank, fit.positions, target.encode(y, self.bank.settings)
-        linear = [fit.part, self.described.part(bank, ids[held])] if self.described else [fit.part]
+        linear = [fit.part, *self.other_parts(ids, y, held)]
         scores, priors = [part.held_out for part in linear], [part.prior_scale for part in linear]
         forest = None
         if weight := self._tree_weight(target, y):
@@ -185,66 +190,3 @@ class Learner:
 def fit_prompt(bank: Bank, ids: np.ndarray, y: np.ndarray, class_names: Sequence[str]) -> FittedPrompt:
     """Fit on instances `ids` of classes `y`, which index `class_names`. Counts may be unequal."""
     return Learner(bank, class_names).fit(ids, y)
-
-
-@dataclass(frozen=True)
-class PositiveUnlabelled:
-    """How to rank by the first class of some labels, which may have few negatives or none.
-
-    If they are few, random unlabelled instances are added as one more class, the pseudo-negatives. The
-    positives among those lower all scores alike (Elkan and Noto, 2008), which leaves the order.
-    """
-
-    learner: Learner
-    labels: LabelRows
-    ids: np.ndarray
-    y: np.ndarray
-    """The labels, and after them the pseudo-negatives."""
-
-    @classmethod
-    def of(cls, bank: Bank, labels: LabelRows, described: Described | None = None) -> "PositiveUnlabelled":
-        """`described` is the text of the first class, which then needs no positives."""
-        settings, names, others = bank.settings, labels.class_names, labels.rows[:0]
-        positives = int((labels.y == 0).sum())
-        if positives and lacks_negatives(labels, settings.enough_negatives):
-            count = max(settings.pseudo_negatives, min(10 * positives, MAX_PSEUDO_NEGATIVES))
-            free = np.setdiff1d(bank.sample(UNLABELLED_ROWS), labels.rows)
-            others = np.random.default_rng(0).permutation(free)[:count]
-        ids, y = np.append(labels.rows, others), np.append(labels.y, np.full(len(others), len(names)))
-        names = [*names, ""] if len(others) or not positives else names
-        # Pseudo-negatives are not labels, so they must not weaken the shrinkage.
-        shrinkage = settings.shrinkage * max(len(ids), 1) / max(len(labels.rows), 1)
-        # Refinement would pull a rare class's prototype toward the common classes.
-        bank = replace(bank, settings=replace(settings, shrinkage=shrinkage, refinement=0))
-        described = described and described.one_versus_rest(len(names))
-        return cls(Learner(bank, names, described=described, weighs_classes_alike=True), labels, ids, y)
-
-    def fit(self) -> Scorer:
-        prompt, bank = self.learner.fit(self.ids, self.y), self.learner.bank
-        assert prompt.calibration is not None
-        positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
-        (own,) = np.nonzero(positions >= len(self.labels.rows))
-        columns = prompt.scorer(bank).columns
-        return _PositiveUnlabelledScorer(prompt, bank, columns, self.ids[positions[own]], scores[own])
-
-
-@dataclass(frozen=True)
-class _PositiveUnlabelledScorer(Scorer):
-    """Gives pseudo-negatives their held-out scores, since fitted ones would hide positives among them."""
-
-    pseudo_negatives: np.ndarray
-    held_out_scores: Tensor
-
-    def __call__(self, ids: np.ndarray) -> Tensor:
-        scores = super().__call__(ids)
-        _, asked, own = np.intersect1d(ids, self.pseudo_negatives, return_indices=True)
-        scores[asked] = self.held_out_scores[own]
-        return scores
-
-
-def lacks_negatives(labels: LabelRows, enough: int) -> bool:
-    """Whether pseudo-negatives are needed.
-
-    Negatives picked from the top of a list are not typical, so do not count.
-    """
-    return bool(((labels.y != 0) & ~labels.is_picked).sum() < np.clip((labels.y == 0).sum(), 1, enough))

@@ -128,10 +128,11 @@ class AdaptiveLinkScorer(nn.Module):
         inner = split_edges(self.store, 0, settings.type)
         bank = self.bank.with_edges_of(inner.train)
         withheld = np.hstack([inner.val.positive, inner.test.positive])
-        ends = self.ends
-        edges = withheld[:, np.arange(NUM_TRIPLETS // (1 + ends.is_within_type)) % withheld.shape[1]]
-        triplets = with_negatives(
-            ends, np.hstack([edges, edges[::-1]]) if ends.is_within_type else edges, generator
+        edges = withheld[:, np.arange(NUM_TRIPLETS // 2) % withheld.shape[1]]
+        # One prompt answers from either end, so it learns from both.
+        back = LinkEnds(self.store, ":".join(settings.type.split(":")[::-1]))
+        triplets = np.hstack(
+            [with_negatives(self.ends, edges, generator), with_negatives(back, edges[::-1], generator)]
         )
         positive, negative = (self._pair_features(bank, triplets[[0, end]]) for end in (1, 2))
         parameters, losses = [self.band_shift, self.gate_shift, self.degree_term], []

@@ -69,6 +69,14 @@ def test_a_number(site, prices, tmp_path):
         pgcl_dist.predict(site.encoder, prompt=result.prompt, target="class")
 
 
+def test_a_number_far_from_the_rest_is_named_and_left_out(site, prices, capsys):
+    wrong = prices[:50].mask(np.arange(50) == 7, -9999)
+    found = pgcl_dist.predict(site.encoder, labels=wrong, target="number").to_pandas()
+    assert f"'{prices.index[7]}' (-9999)" in " ".join(capsys.readouterr().err.split())
+    clean = pgcl_dist.predict(site.encoder, labels=wrong.drop(prices.index[7]), target="number").to_pandas()
+    assert_frame_equal(found[50:], clean[50:])
+
+
 def test_a_long_tail_gets_intervals_in_proportion(site):
     values = site.truth.map(dict(zip(CLASSES, [1, 10, 1000], strict=True))) * np.random.default_rng(
         0

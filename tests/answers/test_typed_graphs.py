@@ -82,6 +82,15 @@ def test_links_are_new_pairs_of_the_two_types(encoder, options):
     np.testing.assert_allclose(scored["score"], found["score"], atol=1e-3)
 
 
+def test_a_pair_has_one_score_from_either_end(encoder):
+    pairs = pd.DataFrame({"user": np.arange(20), "movie": np.arange(20)[::-1]})
+    forth, back = (
+        pgcl_dist.links(encoder, type=kind, pairs=pairs).to_pandas() for kind in ("user:movie", "movie:user")
+    )
+    assert forth["source"].tolist() == back["target"].tolist()
+    np.testing.assert_allclose(forth["score"], back["score"], atol=1.5e-4)
+
+
 def test_a_link_task_holds_out_edges_of_its_types_alone(tmp_path):
     store = pgcl_dist.import_tables(EDGES, NODES).store
     result = pgcl_dist.run(store, *QUICK, "task.kind=link", "task.type=user:movie", out=tmp_path)
