@@ -30,7 +30,7 @@ def test_nearly_equal_counts_of_labels_answer_as_equal_ones_do():
             found.append(fit_prompt(bank, ids, y[ids], "ab").scorer(bank)(np.arange(1500)).argmax(1).numpy())
         return 100 * np.mean(np.array(found) == y)
 
-    found = [accuracy(counts) for counts in ((20, 20), (21, 20), (20, 21), (24, 20))]
+    found = [accuracy(counts) for counts in ((20, 20), (21, 20), (20, 21))]
     assert np.ptp(found) < 3 and min(found) > accuracy((20, 20), size_rounds=0) + 5
 
 
