@@ -20,6 +20,7 @@ from pgcl_dist.graph.relations import (
     Relations,
     StoredRelations,
     undirected_weights,
+    without_cancelling,
 )
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import mix
@@ -157,6 +158,16 @@ def write_adjacency(folder: Path, relations: Relations) -> int:
             indptr.append(degrees.cumsum() + indices.num_rows)
             indices.append(neighbors)
     return indices.num_rows // 2
+
+
+def keep_cancelling_edges(folder: Path, relations: StoredRelations, number: int) -> None:
+    """Apply `without_cancelling` to the stored weights of one relation, once it is known to be undirected."""
+    weights = np.load(folder / RELATION_FILES[2], mmap_mode="r+")
+    for part in row_chunks(len(weights)):
+        places = part.start + np.flatnonzero(weights[part].real == -weights[part].imag)
+        rows = relations.indptr.searchsorted(places, "right") - 1
+        places = places[rows % len(relations.listed) == number]
+        weights[places] = without_cancelling(weights[places])
 
 
 def measured(relations: Relations, number: int) -> Relation:

@@ -18,7 +18,14 @@ from pgcl_dist.graph.feature_files import Vectors
 from pgcl_dist.graph.ids import ExtendedIds, InstanceIds, Texts, has_id_codes, id_order, node_keys
 from pgcl_dist.graph.labels import has_labels, join_labels, load_labels
 from pgcl_dist.graph.node_types import stored_as, widened
-from pgcl_dist.graph.relations import DirectedRelation, EdgeChunk, Relation, Relations, undirected_weights
+from pgcl_dist.graph.relations import (
+    DirectedRelation,
+    EdgeChunk,
+    Relation,
+    Relations,
+    undirected_weights,
+    without_cancelling,
+)
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes, late_features, position_codes
 from pgcl_dist.graph.writer import GraphContent
@@ -112,9 +119,10 @@ class GrownRelations(Relations):
         old = self._old.entries(relation, nodes[nodes < self._old.num_nodes])
         old.resize((len(nodes), self.num_nodes))
         new = self._new[relation][nodes]
-        for rows in () if self.listed[relation].is_directed else (old, new):
+        if not self.listed[relation].is_directed:
             # Each file may have listed an edge once or twice, so they are added as edges, not as rows.
-            rows.data = undirected_weights(rows.data) * np.complex64(1 + 1j)
+            old.data = undirected_weights(old.data) * np.complex64(1 + 1j)
+            new.data = undirected_weights(without_cancelling(new.data)) * np.complex64(1 + 1j)
         if not any((rows.data.view(np.float32) < 0).any() for rows in (old, new)):
             return old + new
         cells = old.tocoo(), new.tocoo()

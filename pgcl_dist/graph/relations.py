@@ -161,6 +161,8 @@ class Relations(ABC):
             for nodes in self.node_chunks():
                 cells = self.entries(relation, nodes).tocoo()
                 is_out = cells.data.real != 0
+                if self.listed[relation].is_directed is False:
+                    is_out &= undirected_weights(cells.data) != 0
                 pairs = np.stack([nodes[cells.row[is_out]], cells.col[is_out]])
                 yield EdgeChunk(pairs, cells.data.real[is_out], relation)
 
@@ -227,9 +229,10 @@ def direction_weights(entries: np.ndarray, relation: Relation, direction: Direct
 
 
 def undirected_weights(entries: np.ndarray) -> np.ndarray:
-    """An edge that is listed from both ends with the same weight is one edge. Unequal ones add up.
+    """An edge that is listed from both ends with the same weight is one edge. Unequal ones add up."""
+    return np.where(entries.real == entries.imag, entries.real, entries.real + entries.imag)
 
-    Two that would cancel leave the positive one, since the nodes are still linked.
-    """
-    total = np.where(entries.real == entries.imag, entries.real, entries.real + entries.imag)
-    return np.where(total == 0, np.abs(entries.real), total)
+
+def without_cancelling(entries: np.ndarray) -> np.ndarray:
+    """New entries of an undirected relation. Of two sides that would cancel, the positive one is kept."""
+    return np.where(entries.real == -entries.imag, np.abs(entries.real) * np.complex64(1 + 1j), entries)

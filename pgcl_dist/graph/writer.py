@@ -106,6 +106,8 @@ class StoreWriter:
             if is_directed is None:
                 is_directed, self.reasons[relation.title] = tell_direction(relations, number, ranks)
             relations.listed[number] = replace(relation, is_directed=is_directed)
+            if not is_directed:
+                edge_files.keep_cancelling_edges(self.folder, relations, number)
             relations.listed[number] = edge_files.measured(relations, number)
         self.num_edges = self.num_pairs = edge_files.write_adjacency(self.folder, relations)
         if any(relation.num_negative for relation in relations.listed):

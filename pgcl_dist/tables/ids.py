@@ -124,6 +124,17 @@ def rounded_ids(where: str, value: str) -> PGCLError:
     )
 
 
+class UnknownIdError(PGCLError):
+    """Its `problem` is apart from the remedy, since a served model's caller has no options to set."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 def unknown_id(where: str, value: str | None, home: str, any_known: bool, hint: str = "") -> PGCLError:
     """`any_known` is whether some row would be left if those with an unknown id were dropped."""
     if value and re.fullmatch(SCIENTIFIC, value):
@@ -134,4 +145,4 @@ def unknown_id(where: str, value: str | None, home: str, any_known: bool, hint: 
     remedy = "--drop-unknown drops such rows and counts them."
     if not any_known:
         remedy = "Every row has an unknown id, so check that the file and its id columns are the right ones."
-    return PGCLError(f"{where}: {problem}.{hint} {remedy}")
+    return UnknownIdError(f"{where}: {problem}.{hint}", remedy)

@@ -1,6 +1,5 @@
 """An encoder with its prompt as an MLflow pyfunc model: ids in, the rows of `predict` out. No pickle."""
 
-import re
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -21,6 +20,7 @@ from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.ids import UnknownIdError
 from pgcl_dist.tables.importer import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
@@ -46,7 +46,7 @@ class ServedModel:
         try:
             answers, positions = self._with_new(ids, new) if new and ids else self._looked_up(ids)
         except PGCLError as error:
-            message = re.sub(r" --drop-unknown [^.]*\.", "", str(error))
+            message = error.problem if isinstance(error, UnknownIdError) else str(error)
             raise MlflowException.invalid_parameter_value(message) from None
         with (
             nullcontext() if answers is self.predictions and isinstance(answers, Predictions) else _COMPUTING
