@@ -20,6 +20,9 @@ from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import mix
+from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.checksums import CHECKSUMS, record_checksums
+from pgcl_dist.storage.files import link_or_copy
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 
 FORMAT, VERSION, MANIFEST, TABLE = "id table", 1, "ids.json", "ids.parquet"
@@ -248,3 +251,20 @@ def _hash(bounds: np.ndarray, text: np.ndarray) -> np.ndarray:
             key = mix(key, np.int64(byte))
         keys[node] = key
     return keys
+
+
+def copy_store(store: GraphStore, folder: Path, *, with_labels: bool, with_details: bool) -> None:
+    """Copy a store into `folder`, by hard links where the disk allows, and write its checksums last.
+
+    Its identifying columns, such as names and addresses, are left behind unless `with_details`.
+    """
+    ids = InstanceIds(store)
+    left_out = [CHECKSUMS, *([] if with_labels else ["labels"]), *([] if with_details else ["ids."])]
+    for file in store.files:
+        if not file.name.startswith(tuple(left_out)):
+            link_or_copy(store.path / file, folder / file)
+    if ids.is_given and not with_details:
+        save_ids(
+            folder, [], ([ids.take(part)] for part in row_chunks(len(ids), 16)), has_id_codes(store.path)
+        )
+    record_checksums(folder)

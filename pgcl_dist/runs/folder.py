@@ -16,11 +16,12 @@ from pgcl_dist.encoder.checkpoint import CHECKPOINT
 from pgcl_dist.encoder.folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
 from pgcl_dist.encoder.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.ids import copy_store
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.storage.cache_root import cache_root
-from pgcl_dist.storage.checksums import CHECKSUMS, digest, find_damage, record_checksums
-from pgcl_dist.storage.files import atomic_group, link_or_copy
+from pgcl_dist.storage.checksums import CHECKSUMS, digest, find_damage
+from pgcl_dist.storage.files import atomic_group
 from pgcl_dist.storage.jobs import is_temporary, lasting_path
 from pgcl_dist.storage.remote import child, is_remote
 from pgcl_dist.storage.staging import Ledger, StagedFolder, changed_settings, peeked_folder
@@ -193,10 +194,7 @@ def keep_graph(folder: StagedFolder, config: Config, store: GraphStore) -> Confi
     name = f"graph-{store.files_key[:HASH_IN_NAME]}"
     if find_damage(folder.path / name):  # or it is absent, or its upload was cut short
         with atomic_group(folder.path / name / CHECKSUMS) as draft:
-            for file in store.files:
-                link_or_copy(store.path / file, draft.parent / file)
-            if not draft.exists():
-                record_checksums(draft.parent)
+            copy_store(store, draft.parent, with_labels=True, with_details=True)
         folder.publish(name)
     return load_config(config, {"data.name": child(folder.address, name)})
 

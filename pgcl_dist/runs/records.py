@@ -4,6 +4,7 @@ import json
 import platform
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from pgcl_dist.encoder.checkpoint import Observer, StepRecord
 from pgcl_dist.encoder.folder import own_files
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.evaluation.metrics import Evaluation
+from pgcl_dist.graph.ids import copy_store
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.storage.cache import cached_folder
@@ -93,7 +95,9 @@ def log_graph(run: Run, config: Config, store: GraphStore) -> None:
             f"The graph ({decimal(size)}, with its ids and any labels) is kept in MLflow, so that the "
             "encoder answers on other machines. tracking.max_graph_mb=0 keeps it out."
         )
-        run.log_graph(store.path, store.files, store.files_key)
+        copy = partial(copy_store, store, with_labels=True, with_details=False)
+        sent = GraphStore(cached_folder("uploads", store.files_key, copy))
+        run.log_graph(sent.path, sent.files, store.files_key)
 
 
 def log_encoders(run: Run, frozen: FrozenEncoder, folder: Path, earlier: Sequence[str]) -> None:

@@ -82,14 +82,16 @@ class SavedEncoder:
         """The `data.name` of the graph that it was trained on.
 
         That is the store that came along with it in a copy or a move, or else the one that it names.
-        Where that is gone, or has changed since an encoder in MLflow was logged, it is the copy in MLflow.
+        Where that is gone, it is the copy in MLflow. An MLflow address also takes that copy if the store
+        now has other edges or features.
         """
         name = self._graph_nearby()
         if not Path(name).is_absolute():  # a named dataset or an S3 address
             return name
-        if is_store(name) and not is_mlflow_address(self.address):
+        if is_store(name) and (not is_mlflow_address(self.address) or self._is_own_graph(Path(name))):
             return name
-        if logged := self._logged_graph(unless=name):
+        if logged := self._logged_graph():
+            say(f"Reading the graph {self.frozen.graph_name} from MLflow, as {name} is gone or has changed.")
             return str(logged)
         if is_store(name):
             return name
@@ -98,9 +100,14 @@ class SavedEncoder:
             advice = "The cache has been cleared since. Pass the graph again, or import it and set data.name."
         raise PGCLError(f"The encoder's graph, {self.frozen.graph_name}, is no longer at {name}. {advice}")
 
-    def _graph_nearby(self) -> str:
+    def _is_own_graph(self, path: Path) -> bool:
         from pgcl_dist.evaluation.tasks import was_trained_on
 
+        with suppress(PGCLError):  # it is damaged
+            return was_trained_on(self.frozen, GraphStore(path))
+        return False
+
+    def _graph_nearby(self) -> str:
         name, way = self.frozen.config.data.name, self._origin.graph
         if is_mlflow_address(self.address):
             from pgcl_dist.tracking.store import sqlite_file, tracking_uri
@@ -111,25 +118,17 @@ class SavedEncoder:
             return self._resolve(way) if _holds_store(self._resolve(way)) else name
         if self.folder.is_relative_to(cache_root()):
             return name
-        return relocated(
-            name, self.folder / MANIFEST, lambda path: was_trained_on(self.frozen, GraphStore(path))
-        )
+        return relocated(name, self.folder / MANIFEST, self._is_own_graph)
 
-    def _logged_graph(self, unless: str) -> Path | None:
-        """A copy of the graph that went to MLflow with it. None if none did, or `unless` is the same."""
+    def _logged_graph(self) -> Path | None:
+        """A copy of the graph that went to MLflow with it. None if none did."""
         run_id = self._logged_by or self.run_id
         if not (self._logged_by or (run_id and self._tracking.enabled)):
             return None
         from pgcl_dist.tracking.artifacts import LoggedGraph
 
         logged = LoggedGraph.of_run(str(run_id), self._tracking)
-        if logged is None:
-            return None
-        with suppress(PGCLError):  # it is gone or damaged
-            if GraphStore(unless).files_key == logged.key:
-                return None
-        say(f"Reading the graph {self.frozen.graph_name} from MLflow, as {unless} is gone or has changed.")
-        return logged.download()
+        return logged.download() if logged else None
 
     def _resolve(self, way: str) -> str:
         """The address that the relative path `way` leads to from the encoder's, on disk or on S3."""

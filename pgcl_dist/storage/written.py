@@ -23,7 +23,7 @@ def checksum_of(path: Path) -> str:
 
 
 def note_written(path: Path, checksum: str) -> None:
-    """Call it just before a file with this checksum takes `path`.
+    """Record that we are about to move a file with this checksum to `path`.
 
     The checksum before it stays valid, since a kill may yet leave the old file in place.
     """

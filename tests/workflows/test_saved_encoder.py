@@ -14,6 +14,7 @@ import pgcl_dist
 from pgcl_dist import PGCLError
 from pgcl_dist.config import load_config
 from pgcl_dist.graph.from_pyg import store_from_pyg
+from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.runs.folder import keep_graph
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.storage.staging import staged_folder
@@ -150,8 +151,7 @@ def test_a_registered_encoder_answers_without_its_project_and_its_cache(dense_st
     tracked(experiment, "seed=1", "tracking.register_as=whole@best", data="a/mine", out="a/second")
     assert "is kept in MLflow" in said(capsys)
     location = MlflowClient().get_experiment_by_name("kept graphs").artifact_location
-    copies = [path.parent for path in Path(url2pathname(urlsplit(location).path)).rglob("store.json")]
-    (copy,) = [path for path in copies if pgcl_dist.GraphStore(path).files_key == dense_store.files_key]
+    (copy,) = Path(url2pathname(urlsplit(location).path)).rglob(f"{dense_store.files_key}*")
     assert not (copy / "notes.txt").exists()
 
     before = pgcl_dist.evaluate("models:/whole@best", "task.num_tasks=2").metrics
@@ -165,6 +165,22 @@ def test_a_registered_encoder_answers_without_its_project_and_its_cache(dense_st
     assert graph_of("alone").startswith("cache/fetched/")
 
 
+def test_identifying_columns_stay_out_of_mlflow_and_corrected_labels_are_read():
+    edges = pd.DataFrame({"source": range(40), "target": range(1, 41)})
+    nodes = pd.DataFrame(
+        {"id": range(41), "email": [f"u{n}@x.org" for n in range(41)], "label": [*"ab"] * 20 + ["a"]}
+    )
+    pgcl_dist.import_tables(edges, nodes, out="mine", show="email")
+    address = f"runs:/{tracked(data='mine', out='run').run_id}/encoder"
+    pgcl_dist.import_tables(
+        edges, nodes.assign(label=nodes.label.str.upper()), out="mine", show="email", overwrite=True
+    )
+    assert graph_of(address) == "mine"
+    shutil.rmtree("mine")
+    ids = InstanceIds(open_encoder(address).store)
+    assert (ids.detail_names, len(ids), ids.is_given) == ([], 41, True)
+
+
 def test_a_graph_over_the_limit_stays_out_and_evaluate_can_send_it_later(dense_store, capsys):
     shutil.copytree(dense_store.path, "mine")
     run_id = tracked("tracking.max_graph_mb=0.001", data="mine", out="run").run_id
@@ -173,7 +189,7 @@ def test_a_graph_over_the_limit_stays_out_and_evaluate_can_send_it_later(dense_s
     shutil.rmtree("mine")
     with pytest.raises(PGCLError, match="is no longer at"):
         open_encoder(f"runs:/{run_id}/encoder")
-    assert open_encoder("models:/later@best").store.files_key == dense_store.files_key
+    assert open_encoder("models:/later@best").store.fingerprint == dense_store.fingerprint
 
 
 def test_a_run_on_s3_holds_its_graph_and_a_copy_reads_its_own():
