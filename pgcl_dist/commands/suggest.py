@@ -1,5 +1,6 @@
 """`suggest`: the nodes or graphs most worth labelling, as a table to fill in."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -103,4 +104,6 @@ def suggest(
     if table and table.path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
         say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")
     next_command = "rank" if for_ranking or (given and POSITIVE in given.class_names) else "predict"
+    if pipeline.task.type:
+        next_command += f" --type {shlex.quote(pipeline.task.type)}"
     return SuggestResult(output, sheet.column(0).to_pylist(), len(given.rows) if given else 0, next_command)

@@ -91,7 +91,8 @@ class SavedEncoder:
         if is_store(name) and (not is_mlflow_address(self.address) or self._is_own_graph(Path(name))):
             return name
         if logged := self._logged_graph():
-            say(f"Reading the graph {self.frozen.graph_name} from MLflow, as {name} is gone or has changed.")
+            trained_at = self.frozen.config.data.name
+            say(f"Reading the graph from MLflow, as {trained_at} is gone or has changed.")
             return str(logged)
         if is_store(name):
             return name
