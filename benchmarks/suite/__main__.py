@@ -47,6 +47,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         "--methods", nargs="*", choices=["ours", "release", *METHODS], metavar="NAME", help="none: only print"
     )
     add("--settings", nargs="+", default=[], metavar="KEY=VALUE", help="or config files, for ours")
+    add("--without", nargs="+", default=[], metavar="VIEW", help="kinds of view that ours leaves out")
     add("--sweep", type=Path, metavar="OUT", help="ours takes what the other families chose in this sweep")
     add("--name", default="ours", help="under which the results of ours are kept")
     add("--against", default="release", metavar="NAME", help="the earlier run that leads are taken over")
@@ -71,7 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
         stack.enter_context(environment({"PGCL_CACHE": str(contenders.cache_in(folder / "view-caches"))}))
         entered = contenders.plain_methods([name for name in methods if name in METHODS])
         if "ours" in methods:
-            entered.append(contenders.ours(options.name, options.settings, options.sweep))
+            entered.append(contenders.ours(options.name, options.settings, options.sweep, options.without))
         if "release" in methods:
             entered.append(stack.enter_context(contenders.release(options.release, folder / "release")))
         for number, name in enumerate(names, 1):

@@ -46,10 +46,13 @@ class Contender:
     """Does the work that needs no labels."""
 
 
-def ours(name: str, settings: Sequence[str], sweep: Path | None = None) -> Contender:
+def ours(
+    name: str, settings: Sequence[str], sweep: Path | None = None, without: Sequence[str] = ()
+) -> Contender:
     """The calls that `predict` makes, under `settings`: config files and `key=value` words.
 
     With the folder of a `sweep` across families, each graph starts from what the other families chose.
+    `without` names kinds of view to leave out of each graph's bank.
     """
     asked, recipes = load_config(*settings), sorted(sweep.glob(f"*/{RECIPE}")) if sweep else []
 
@@ -57,6 +60,9 @@ def ours(name: str, settings: Sequence[str], sweep: Path | None = None) -> Conte
         chosen = sweep and sweep / folder_name(graph.task.given) / RECIPE
         config, store = open_graph(load_config(chosen, asked, {"data.name": graph.address}))
         frozen, task = _encoder(graph, config), task_of(config, store)
+        if without:
+            kept = [view for view in task.settings().views if view.partition(":")[0] not in without]
+            task = task_of(load_config(config, {"prompt.views": kept}), store)
         # With a scratch folder, the views of a small graph are cached too.
         pipeline = Pipeline(frozen, task, task.store, RowMapper(cache_dir("views")))
 
@@ -67,7 +73,7 @@ def ours(name: str, settings: Sequence[str], sweep: Path | None = None) -> Conte
 
         return method
 
-    key = digest(_code_in(PACKAGE), asked.model_dump(mode="json"), digest_files(*recipes))
+    key = digest(_code_in(PACKAGE), asked.model_dump(mode="json"), digest_files(*recipes), *without)
     return Contender(name, key, prepare)
 
 
