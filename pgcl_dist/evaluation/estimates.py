@@ -28,7 +28,8 @@ from pgcl_dist.tables.label_tables import PICKED, RANDOM, UNMARKED, LabelRows
 from pgcl_dist.views.columns import EDGE_FREE, default_columns
 
 MIN_EACH_SIDE, DEFAULT_TOP = 3, 100
-ENOUGH_HELD_OUT = 1000  # with this many, the other folds are not worth their time
+# Limits on time: the labels that are scored, and what each fold's prompt may use.
+ENOUGH_HELD_OUT, MAX_TREES, MAX_INNER_FOLDS, UNLABELLED_PER_OUTPUT = 1000, 32, 3, 128
 
 
 def estimate_of(
@@ -85,6 +86,10 @@ def hold_out(
 ) -> tuple[np.ndarray, list[Fold]]:
     """Fit without each fold, and score its counted labels. Returns their positions, and the folds."""
     positions, fitted, numbers = list[np.ndarray](), [], np.unique(folds[is_counted])
+    settings = learner.bank.settings
+    lighter = replace(settings, trees=min(settings.trees, MAX_TREES), folds=MAX_INNER_FOLDS)
+    count = min(UNLABELLED_PER_OUTPUT * max(len(learner.names), 8), learner.num_unlabelled)
+    learner = replace(learner, bank=replace(learner.bank, settings=lighter), num_unlabelled=count)
     for number in numbers:
         (prompt,) = learner.fit_tasks(ids[None, folds != number], y[folds != number])
         own = np.flatnonzero(is_counted & (folds == number))

@@ -45,8 +45,8 @@ def head_named(kind: str) -> type[Head]:
     return HEADS[kind]
 
 
-def head_of(bank: Bank, weighs_classes_alike: bool = False) -> Head:
-    return head_named(bank.settings.kind)(bank, weighs_classes_alike)
+def head_of(bank: Bank) -> Head:
+    return head_named(bank.settings.kind)(bank)
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Learner:
     """Classes that are described need no labels: their texts are the start, which any labels move."""
     columns: Sequence[type[View]] | None = None
     """The plain views that the forest reads, if not the usual ones."""
+    num_unlabelled: int = UNLABELLED_ROWS
+    """How many instances refine the prototypes and show the classes' sizes."""
     weighs_classes_alike: ClassVar[bool] = False
 
     def fit(self, ids: np.ndarray, y: np.ndarray) -> FittedPrompt:
@@ -157,11 +159,11 @@ class Learner:
 
     @cached_property
     def _head(self) -> Head:
-        return head_of(self.bank, self.weighs_classes_alike)
+        return head_named(self.bank.settings.kind)(self.bank, self.weighs_classes_alike, self.num_unlabelled)
 
     @cached_property
     def _sample(self) -> tuple[np.ndarray, Tensor]:
-        ids = self.bank.sample(min(UNLABELLED_ROWS, MAX_LOGITS // len(self.names)))
+        ids = self.bank.sample(min(self.num_unlabelled, MAX_LOGITS // len(self.names)))
         return ids, scoring_rows(self.bank, ids)
 
     @cached_property

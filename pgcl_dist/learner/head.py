@@ -122,10 +122,12 @@ class LinkScorer(Protocol):
 class Head(ABC):
     """Tunes a prompt on a bank. A subclass implements `tune`, and `tune_links` if it scores links."""
 
-    def __init__(self, bank: Bank, weighs_classes_alike: bool = False) -> None:
+    def __init__(
+        self, bank: Bank, weighs_classes_alike: bool = False, num_unlabelled: int = REFINEMENT_ROWS
+    ) -> None:
         """`weighs_classes_alike` suits a search for a rare class, whose few labels then count as much."""
         self.bank, self.settings, self.weighs_classes_alike = bank, bank.settings, weighs_classes_alike
-        self.unlabelled = bank.rows(bank.sample(REFINEMENT_ROWS if bank.settings.refinement else 0))
+        self.unlabelled = bank.rows(bank.sample(num_unlabelled if bank.settings.refinement else 0))
 
     @abstractmethod
     def tune(self, shots: Shots) -> Classifier:
