@@ -98,7 +98,10 @@ def infer_class_ratios(
     per_class = np.array([len(held_out), len(unlabelled)]) / held_out.shape[1]
     trust = float(np.prod(per_class / (per_class + settings.size_prior)))
     trust /= 1 + (dispersion(y) / settings.size_dispersion) ** 2
-    labelled, probabilities = held_out.softmax(1).mean(0).clamp_min(1e-9), unlabelled.softmax(1)
+    # A class's only label is never held out. Without it the class would look far too rare among the labels.
+    is_lone = torch.from_numpy(np.bincount(y, minlength=held_out.shape[1]) == 1)
+    labelled = held_out.softmax(1).mean(0) * (len(y) - is_lone.sum()) + is_lone
+    labelled, probabilities = (labelled / len(y)).clamp_min(1e-9), unlabelled.softmax(1)
     ratios = torch.ones_like(labelled)
     for _ in range(settings.size_rounds if trust else 0):
         shares = ratios * (probabilities.T @ (probabilities @ ratios).reciprocal()) / len(unlabelled)
