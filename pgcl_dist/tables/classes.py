@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -21,35 +22,52 @@ MAX_CLASSES = 10_000
 MAX_WARNINGS = 5
 # What programs write for a missing value. `Na`, `none` and `-` are more often classes.
 MISSING_SIGNS = frozenset({"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NULL", "null", "?"})
+TRUTH_VALUES = ("true", "false", "yes", "no")  # each program has its own letter case for them
 CLASS_TABLE, HEADER = "the class table", ("label", "description")
 _CLASS_TITLES = ({"label"}, names.LABEL, {"id"}, {"name", "category", "topic"})
 
 
-def class_of_labels(table: Table, counts: Mapping[str, int], kept: Collection[str]) -> dict[str, str | None]:
+def class_of_labels(
+    table: Table, counts: Mapping[str, int], kept: Collection[str], stored: Sequence[str] = ()
+) -> dict[str, str | None]:
     """The class of each label, or None if it means that there is none. `counts` has the rows of each.
 
     Labels that differ only in spelling, as `TRUE` and `true` do, are one class under the commonest spelling.
-    One that is `kept` is a class of its own, whatever it looks like.
+    One that is `kept` is a class of its own, whatever it looks like. The labels are judged together with
+    the classes that are `stored` already, whose spelling they take.
     """
-    classes: dict[str, str | None] = dict.fromkeys(_missing_signs(table, counts, kept))
+    settled = {*stored, *set(kept).intersection(counts)}
+    classes: dict[str, str | None] = {label: label for label in settled}
+    classes |= dict.fromkeys(_missing_signs(table, counts, settled))
     spellings: dict[str, list[str]] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        if label in kept:
-            classes[label] = label
-        elif label not in classes:
-            spellings.setdefault(spelling_key(label), []).append(label)
-    if "-1" in spellings and _marks_no_label(table, {*spellings, *set(kept).intersection(counts)} - {"-1"}):
+    for label in sorted(counts.keys() - classes.keys(), key=lambda label: (-counts[label], label)):
+        spellings.setdefault(spelling_key(label), []).append(label)
+    for name in reversed(stored):
+        spellings.get(spelling_key(name), []).insert(0, name)
+    others = {*spellings, *map(spelling_key, settled)} - {"-1"}
+    if "-1" in spellings and spellings["-1"][0] not in stored and _marks_no_label(table, others):
         for label in spellings.pop("-1"):
             _warn_of_sign(table, label, counts[label], is_missing=True)
             classes[label] = None
-    for first, *others in spellings.values():
-        classes |= dict.fromkeys([first, *others], first)
-    for first, other, *_ in [own for own in spellings.values() if len(own) > 1][:MAX_WARNINGS]:
+    merged = [own for own in spellings.values() if len(own) > 1]
+    for own in merged:
+        _check_case_is_idle(table, own, settled, is_alone=len(spellings) == 1 and not settled)
+    for first, other, *_ in merged[:MAX_WARNINGS]:
         say(
             f"{table.name} has the labels {shown(first)} and {shown(other)}, taken for one class. "
             f"To keep them apart, pass --keep-label {shown(other)}."
         )
-    return classes
+    return {label: own[0] for own in spellings.values() for label in own} | classes
+
+
+def doubtful_classes(class_names: Sequence[str]) -> list[str]:
+    """Those that `class_of_labels` might merge, refuse or take for no label, unless they are kept."""
+    uses = Counter(map(spelling_key, class_names))
+    return [
+        name
+        for name in class_names
+        if uses[key := spelling_key(name)] > 1 or key == "-1" or name.lower() in values.NO_NUMBER
+    ]
 
 
 def spelling_key(label: str) -> str:
@@ -57,12 +75,25 @@ def spelling_key(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$|([^\W\d_])\.$", r"\1\2", unicodedata.normalize("NFKC", label).lower())
 
 
+def _check_case_is_idle(table: Table, merged: list[str], settled: set[str], is_alone: bool) -> None:
+    """Letter case may be what tells classes apart, as in the genotypes `AA`, `Aa` and `aa`."""
+    key = spelling_key(merged[0])
+    alike = {*merged, *(name for name in settled if spelling_key(name) == key)}
+    cases = {"".join(filter(str.isalpha, unicodedata.normalize("NFKC", label))) for label in alike}
+    if key not in TRUTH_VALUES and len(cases) > (1 if is_alone else 2):
+        options = " ".join(f"--keep-label {shown(label)}" for label in sorted(alike - settled))
+        raise PGCLError(
+            f"{table.name}: the labels {', '.join(map(shown, sorted(alike)))} are ambiguous, as they differ "
+            f"only in letter case. If each is a class, pass {options}. If they are one, spell them alike."
+        )
+
+
 def _marks_no_label(table: Table, others: set[str]) -> bool:
     """Whether -1 means "unlabelled", as in scikit-learn, beside these other classes. It may end a scale."""
-    if others == {"0", "1"}:
+    if len(others) > 1 and others == set(map(str, range(len(others)))):
         raise PGCLError(
-            f"{table.name} has the labels '-1', '0' and '1', which is ambiguous. If '-1' is a class, pass "
-            "--keep-label=-1. If it means no label, empty those cells."
+            f"{table.name} has the label '-1' beside the classes 0 to {len(others) - 1}, which is ambiguous. "
+            "If '-1' is a class, pass --keep-label=-1. If it means no label, empty those cells."
         )
     return len(others) > 1 and not any(re.fullmatch(r"-\d.*|\d*[.,]\d+", label) for label in others)
 
@@ -104,13 +135,6 @@ def check_classes(
         )
     if advice:
         say(f"Warning: the labels of {table.name} became {len(class_names):,} classes.{advice}{remedy}")
-    spellings: dict[str, str] = {}
-    for name in class_names:
-        spelling = unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(".")
-        if (other := spellings.setdefault(spelling, name)) != name:
-            say(
-                f"Warning: {table.name} has the labels {shown(other)} and {shown(name)}, kept as two classes."
-            )
 
 
 def _advice_on_measurements(class_names: Sequence[str]) -> str:

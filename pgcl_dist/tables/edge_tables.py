@@ -77,7 +77,7 @@ class EdgeTables:
         options, schema = self.options, self.schema or EdgeSchema()
         if is_set and (options.weight_column is not None or options.directed):
             raise PGCLError("A set of graphs keeps neither direction nor weights. Leave the option out.")
-        decimal = options.decimal or (None if self.is_fitted else schema.decimal)
+        marks = set[str | None]()
         for position, edges in enumerate(self.tables):
             if edges.weight is None:
                 if self.is_fitted and schema.weight and edges.table.sample and not options.no_weights:
@@ -89,9 +89,12 @@ class EdgeTables:
                 self.tables[position] = replace(edges, weight=None)
                 continue
             remedy = ", or pass --no-weights" * options.is_import
-            notations = settle_notations(edges.table, surveys, decimal, remedy, schema.decimal)
+            notations = settle_notations(
+                edges.table, surveys, options, schema.decimal, self.is_fitted, remedy
+            )
             self.tables[position] = replace(edges, notation=notations[edges.weight])
-            self._decimal = decimal_of(surveys, notations) if len(self.tables) == 1 else None
+            marks.add(decimal_of(surveys, notations) or options.decimal or schema.decimal)
+        self._decimal = marks.pop() if len(marks := marks - {None}) == 1 else None
 
     @property
     def has_weights(self) -> bool:

@@ -24,10 +24,11 @@ from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files
 from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import is_remote
+from pgcl_dist.tables.classes import doubtful_classes
 from pgcl_dist.tables.extras import needing_extra
 from pgcl_dist.tables.features.preparation import save_preparation
 from pgcl_dist.tables.importer import Basis, Import, Imported
-from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.graph_files import is_networkx, tables_of
 from pgcl_dist.tables.reading.sources import Source
@@ -167,6 +168,8 @@ def run_import(
             options = replace(options, directed=edges.is_directed(), undirected=not edges.is_directed())
         weight = basis.schema.of_relation("").weight if basis.schema else None
         edges, nodes = tables_of(edges, options.label_column, options.weight_column or weight)
+    if basis.schema:
+        options = replace(options, keep_label=[*basis.schema.keep_label, *as_list(options.keep_label)])
     if dry_run:
         options = replace(options, text_model=None)  # it changes no schema, and would be downloaded
 
@@ -179,6 +182,9 @@ def run_import(
             with needing_extra("molecules", "--molecules"):
                 from pgcl_dist.tables.molecules.importer import read_molecules
             imported = read_molecules(database, options, basis, molecules)
+        classes = imported.content.labels.class_names if imported.content.labels else []
+        kept = [*as_list(options.keep_label), *doubtful_classes(classes)]
+        imported = replace(imported, schema=imported.schema.keeping(kept))
         (draft := database.folder / "store").mkdir()
         schema = _write(imported, basis, draft, "graph" if out is None else out.name, dry_run)
         if dry_run:

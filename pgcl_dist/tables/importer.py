@@ -19,12 +19,11 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.graph.ids import InstanceIds
-from pgcl_dist.graph.labels import Labels, has_labels, join_labels, load_labels
+from pgcl_dist.graph.labels import Labels, join_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
 from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.arguments import GraphTables
-from pgcl_dist.tables.classes import spelling_key
 from pgcl_dist.tables.edge_tables import EdgeTables
 from pgcl_dist.tables.edges import Edges, check_one_kind, stack_edges
 from pgcl_dist.tables.features.block import LARGEST_FEATURE, Matrix
@@ -37,11 +36,11 @@ from pgcl_dist.tables.features.preparation import (
 from pgcl_dist.tables.joining import Join, edge_chunks
 from pgcl_dist.tables.named_columns import check_named
 from pgcl_dist.tables.node_tables import NodeTables
-from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions, as_list
+from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import Report
-from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder
+from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder, stored_classes
 from pgcl_dist.tables.text_model import TextModel, Texts, embedded
 from pgcl_dist.tables.unpacking import Unpacking
 
@@ -62,12 +61,14 @@ class Basis:
     """Of an earlier import, whose features are made again."""
     old_ids: InstanceIds | None = None
     """Of the store to which the tables add. New nodes that name no type are of theirs."""
+    classes: Sequence[str] = ()
+    """Of the earlier store. New labels are judged together with them."""
 
     @classmethod
     def like(cls, folder: Path) -> Self:
         """For another graph with the features of this store or encoder."""
         preparation = load_preparation(folder)
-        return cls(load_schema(folder), preparation)
+        return cls(load_schema(folder), preparation, classes=stored_classes(folder))
 
     @classmethod
     def growing(cls, ids: InstanceIds) -> Self:
@@ -89,7 +90,7 @@ class Basis:
             )
             for kind in store.types
         }
-        return cls(Schema(edges=edges), Preparation(by_type=by_type), ids)
+        return cls(Schema(edges=edges), Preparation(by_type=by_type), ids, stored_classes(store.path))
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,7 @@ class Import:
                 fitted=preparation.by_type[name] if preparation else None,
                 old_ids=None if old_ids is None else old_ids.of_type(name),
                 may_be_set=may_be_set,
+                classes=self.basis.classes,
             )
             for name in tables.types
         }
@@ -303,16 +305,9 @@ class Import:
         parts = [(slice(starts[k.name], starts[k.name] + k.nodes.count), k.labels) for k in kinds if k.labels]
         if not parts:
             return None
-        labels = (
+        return (
             parts[0][1] if "" in self.types else join_labels(parts, sum(kind.nodes.count for kind in kinds))
         )
-        if self.basis.old_ids is None or not has_labels(store := self.basis.old_ids.store):
-            return labels
-        # New labels take the store's spelling, as they would if all had come in one table.
-        stored, kept = load_labels(store).class_names, as_list(self.options.keep_label)
-        spelled, exact = {spelling_key(name): name for name in stored}, {*stored, *kept}
-        class_names = [n if n in exact else spelled.get(spelling_key(n), n) for n in labels.class_names]
-        return Labels(labels.y, class_names)
 
     def _features(self, types: Sequence[NodeType], by_type: dict[str, FittedFeatures]) -> Iterator[Matrix]:
         for kind in types:

@@ -15,8 +15,10 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.tables.classes import check_classes, class_of_labels, two_labels
+from pgcl_dist.tables.features.survey import ColumnSurvey, decimal_mark
 from pgcl_dist.tables.id_tables import Choice, Listing
 from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.reading.derived import PART_SPAN
 from pgcl_dist.tables.reading.table import Table, shown
 
 ID, LABEL, MARK = range(3)
@@ -132,8 +134,7 @@ def parse_numbers(listing: Listing, options: LabelOptions) -> Parsed:
     cells, numbers = listing.texts(LABEL), np.full(len(listing.ordinals), np.nan)
     is_misfit = np.zeros(len(numbers), bool)
     for choice, rows in listing.by_table():
-        mark = options.decimal if choice.table.separator else None
-        mark = mark or _decimal_mark(listing, choice.table, rows, options.decimal)
+        mark = _decimal_mark(listing, choice, rows, options.decimal)
         numbers[rows], is_misfit[rows] = values.as_numbers(cells.take(rows), mark)
     is_labelled = is_misfit | ~np.isnan(numbers)
     known = listing.known_rows(is_labelled, options.drop_unknown)
@@ -145,24 +146,17 @@ def parse_numbers(listing: Listing, options: LabelOptions) -> Parsed:
     return Parsed(known, y[:, None], ["value"], int(is_labelled.sum()))
 
 
-def _decimal_mark(listing: Listing, table: Table, rows: np.ndarray, given: str | None) -> str:
-    """The one under which more labels are numbers; or else the one that the table's other columns show."""
-    cells = listing.columns[LABEL].take(rows)
-    (with_dot, dot_misfits), (with_comma, comma_misfits) = (values.as_numbers(cells, mark) for mark in ".,")
-    (disputed,) = np.nonzero(np.abs(with_dot - with_comma) > 0)
-    if dot_misfits.sum() != comma_misfits.sum() or not len(disputed):
-        return "," if comma_misfits.sum() < dot_misfits.sum() else "."
-    shown_marks = set[str]()
-    for column in zip(*table.sample, strict=False) if table.separator else ():
-        fitting = [mark for mark in ".," if not values.as_numbers(pa.array(column), mark)[1].any()]
-        shown_marks.update(fitting if len(fitting) == 1 else ())
-    cell = cells[disputed[0]].as_py()
-    if mark := values.decimal_mark(cell, table.separator, shown_marks) or given:
-        return mark
-    raise PGCLError(
-        f"{listing.where(rows[disputed[0]])}: {shown(cell)} is ambiguous; the mark could be for decimals or "
-        "for thousands. Name the decimal mark with --decimal . or --decimal ,"
-    )
+def _decimal_mark(listing: Listing, choice: Choice, rows: np.ndarray, given: str | None) -> str:
+    """As for a node table. The first rows of the table's other columns have a say."""
+    table, label = choice.table, choice.columns[LABEL] or 0
+    if given and table.separator:
+        return given
+    surveys = {column: ColumnSurvey() for column in range(len(table.columns))}
+    for column, cells in enumerate(zip(*table.sample, strict=False) if table.separator else ()):
+        if column != label:
+            surveys[column].add(np.arange(len(cells)), pa.array(cells, pa.string()))
+    surveys[label].add(listing.ordinals[rows] % PART_SPAN, listing.columns[LABEL].take(rows))
+    return decimal_mark(table, label, surveys, given)
 
 
 def parse_several(listing: Listing, options: LabelOptions) -> Parsed:

@@ -78,6 +78,7 @@ def read_labels(
         given: The fields of `LabelOptions`.
     """
     sources, stored, options = [source, *more], StoredIds(ids), LabelOptions(**given)
+    options = replace(options, keep_label=[*options.kept, *stored.schema.keep_label])
     min_columns = 2 if options.listed_class is None else 1
     with open_tables(sources, WHAT, stored, options.encoding, options.columns, min_columns) as tables:
         choices = [_choose_columns(table, stored, target, options) for table in tables]

@@ -143,12 +143,14 @@ class Roles:
             named_id = next((column for column in own if column in self.free), None)
         if self.may_infer_keys:
             self.take_usual("graph", names.GRAPH if may_be_set else frozenset())
-            self.take_usual("label", self._label_names - {names.plain(type_name)})
+            self._take_label(self._label_names - {names.plain(type_name)})
         if (key := self.column("id")) is None:
             self.of[key := self._id_by_values(named_id, edge_ids)] = "id"
         if self.may_infer_keys and not self.columns("label") and self._ends_in_class_names():
             self.of[self.free[-1]] = "label"
-        return NodeColumns(key, self.column("label"), self.column("graph"))
+        return NodeColumns(
+            key, self.column("label") if self.options.is_import else None, self.column("graph")
+        )
 
     def usual(self, key: str, titles: frozenset[str]) -> int | None:
         """The one free column that has one of these names."""
@@ -158,6 +160,13 @@ class Roles:
     def take_usual(self, key: str, titles: frozenset[str]) -> None:
         if not self.columns(key) and (column := self.usual(key, titles)) is not None:
             self.of[column] = key
+
+    def _take_label(self, titles: frozenset[str]) -> None:
+        """Only an import reads labels. Otherwise it is enough that none is taken for something else."""
+        if self.options.is_import:
+            self.take_usual("label", titles)
+        else:
+            self.of |= {c: IGNORED for c in self.free if names.plain(self.table.columns[c]) in titles}
 
     @property
     def _label_names(self) -> frozenset[str]:
@@ -272,9 +281,9 @@ class Roles:
         numbers = {column: survey for column, survey in numbers.items() if column not in items}
         remedy = "" if self.is_fitted else ", or name the column with --categories, --text or --ignore"
         usual = schema.decimal if schema else None
-        decimal = options.decimal or (None if self.is_fitted else usual)
-        self.notations = settle_notations(table, numbers, decimal, remedy, usual) | dated | items
-        self._decimal = decimal_of(numbers, self.notations) or usual
+        self.notations = settle_notations(table, numbers, options, usual, self.is_fitted, remedy)
+        self._decimal = decimal_of(numbers, self.notations) or options.decimal or usual
+        self.notations |= dated | items
         if nodes.is_set:  # the columns describe nodes, and the answers are for graphs
             return
         self.find_shown((self.columns(IDENTIFYING) + self.columns(TEXT))[:MAX_SHOWN])

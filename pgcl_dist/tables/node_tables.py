@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,6 +51,8 @@ class NodeTables:
     fitted: FittedFeatures | None
     old_ids: InstanceIds | None
     may_be_set: bool
+    classes: Sequence[str]
+    """Of the earlier store, if there is one."""
     nodes: Nodes = field(init=False)
     roles: Roles | None = field(init=False, default=None)
     labels: Labels | None = field(init=False, default=None)
@@ -195,7 +197,9 @@ class NodeTables:
                 f"{table.name} has none. Give each node its graph, or leave the column out with --ignore."
             )
         drop_totals_row(table, [keys.id], lambda ids: edges.first_mention(ids[0]) is not None)
-        nodes = nodes_from_table(table, keys, edges.graph is not None, as_list(options.keep_label))
+        nodes = nodes_from_table(
+            table, keys, edges.graph is not None, as_list(options.keep_label), self.classes
+        )
         self.labels = None if keys.label is None else nodes.labels(min_classes=1 if self.fitted else 2)
         if self.fitted is not None:
             self._fit_to_table(roles, self.fitted)

@@ -4,7 +4,7 @@
 The two differ only where the rows of one graph of a set were not together.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -120,8 +120,9 @@ class Nodes:
 
 
 def nodes_from_table(
-    table: Table, columns: NodeColumns, ids_within_graph: bool, kept_labels: Collection[str]
+    table: Table, columns: NodeColumns, ids_within_graph: bool, kept: Collection[str], stored: Sequence[str]
 ) -> Nodes:
+    """The `kept` labels and the `stored` classes are as `class_of_labels` takes them."""
     database, is_set, listed = table.database, columns.graph is not None, table.database.new_name()
     table.check_has_rows()
     label, graph = ("NULL::VARCHAR" if c is None else table.text(c) for c in (columns.label, columns.graph))
@@ -143,12 +144,12 @@ def nodes_from_table(
         raise rounded_ids(table.where(row), rounded)
     _check_distinct(table, listed, columns, ids_within_graph)
     if columns.label is not None:
-        _settle_classes(table, listed, kept_labels)
+        _settle_classes(table, listed, kept, stored)
     home = f"column {table.listing([columns.id])} of {table.name}"
     return Nodes(database, _in_order(database, listed, is_set), home, is_set, table)
 
 
-def _settle_classes(table: Table, listed: str, kept: Collection[str]) -> None:
+def _settle_classes(table: Table, listed: str, kept: Collection[str], stored: Sequence[str]) -> None:
     """Replaces each label by its class, or by NULL if it means that there is none."""
     database = table.database
     counts = dict(
@@ -156,7 +157,9 @@ def _settle_classes(table: Table, listed: str, kept: Collection[str]) -> None:
             f"SELECT label, count(*) FROM {listed} WHERE label NOT NULL GROUP BY 1 LIMIT {MAX_LABELS}"
         )
     )
-    changed = {label: name for label, name in class_of_labels(table, counts, kept).items() if name != label}
+    changed = {
+        label: name for label, name in class_of_labels(table, counts, kept, stored).items() if name != label
+    }
     if changed:
         pairs = "SELECT unnest(?::VARCHAR[]) AS typed, unnest(?::VARCHAR[]) AS settled"
         sql = f"UPDATE {listed} SET label = settled FROM ({pairs}) WHERE label = typed"

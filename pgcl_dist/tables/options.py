@@ -110,7 +110,7 @@ class ImportOptions:
 
     @property
     def is_import(self) -> bool:
-        """Whether the user can be advised to pass the options of `pgcl import`."""
+        """False for the new tables of a prediction: their labels are not read, and they take few options."""
         return self.option_prefix == "--"
 
     def first_given(self, *fields: str) -> str | None:

@@ -3,6 +3,7 @@
 An import decides it once, and every later table is read against it. Columns go by their titles.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,10 +11,12 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.labels import FORMAT as LABELS_FORMAT
+from pgcl_dist.graph.labels import VERSION as LABELS_VERSION
 from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import PREPARATION
 from pgcl_dist.storage.manifests import read_manifest
-from pgcl_dist.storage.migrations.schema import upgraded_schema
+from pgcl_dist.tables.classes import doubtful_classes
 from pgcl_dist.tables.ids import is_row_counter
 from pgcl_dist.tables.reading.table import Table
 
@@ -27,7 +30,8 @@ HEADING = """\
 Kind = Literal[
     "number", "date", "date dmy", "date mdy", "vector", "category", "tags", "text", "identifying", "ignored"
 ]
-DecimalMark = Literal[".", ","]
+DecimalMark = Literal[".", ",", "either"]
+"""With "either", the tables' mark is not known, and a dot that could be a decimal mark is one."""
 
 
 class _Section(BaseModel):
@@ -83,6 +87,8 @@ class Schema(_Section):
 
     nodes: list[NodeSchema] = []
     edges: list[EdgeSchema] = []
+    keep_label: list[str] = []
+    """Labels that are each a class of their own, though they look missing or like another's spelling."""
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -96,6 +102,9 @@ class Schema(_Section):
 
     def of_relation(self, title: str) -> EdgeSchema:
         return next((each for each in self.edges if each.relation == title), EdgeSchema(relation=title))
+
+    def keeping(self, labels: Iterable[str]) -> Self:
+        return self.model_copy(update={"keep_label": sorted({*self.keep_label, *labels})})
 
     @property
     def is_of_molecules(self) -> bool:
@@ -133,7 +142,10 @@ class Schema(_Section):
 
 
 def column_as_before(table: Table, title: str) -> int | None:
-    """The column of a later table that has a schema's `title`. Row numbers may mean anything there."""
+    """The column of a later table that has a schema's `title`.
+
+    A title such as `Unnamed: 0` finds none: the later table may have row numbers where the first had ids.
+    """
     column = table.titled(title)
     return None if column is None or is_row_counter(table, column) else column
 
@@ -143,9 +155,17 @@ def preparation_folder(folder: Path) -> Path | None:
     return next((own for own in (folder, folder / PREPARATION) if (own / PREPARATION_FILE).is_file()), None)
 
 
+def stored_classes(folder: Path) -> list[str]:
+    """The names of a store's classes. An encoder has none."""
+    path = folder / "labels.json"
+    return read_manifest(path, LABELS_FORMAT, LABELS_VERSION)["class_names"] if path.is_file() else []
+
+
 def load_schema(folder: Path) -> Schema:
-    """That of a store or an encoder. It is empty if the graph was not imported."""
-    if (own := preparation_folder(folder)) is None:
-        return Schema()
-    content = upgraded_schema(read_manifest(own / PREPARATION_FILE, PREPARATION_FORMAT, PREPARATION_VERSION))
-    return Schema.read(own / SCHEMA_FILE) if content is None else Schema.model_validate(content)
+    """That of a store or an encoder. It lists no table if the graph was not imported."""
+    schema = Schema()
+    if (own := preparation_folder(folder)) is not None:
+        content = read_manifest(own / PREPARATION_FILE, PREPARATION_FORMAT, PREPARATION_VERSION).get("schema")
+        schema = Schema.read(own / SCHEMA_FILE) if content is None else Schema.model_validate(content)
+    # Whatever is a class of the store stays one, however it got there.
+    return schema.keeping(doubtful_classes(stored_classes(folder)))

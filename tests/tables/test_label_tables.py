@@ -75,7 +75,10 @@ def test_a_labelling_tools_task_id_never_beats_the_ids(ids, file):
             r"'visits' is not the id column of store, whose ids were imported from 'account'",
         ),
         ("account,label\nnumber,text\n3,a\n8,b\n", r"row 2: the id 'number'.*holds units"),
-        ("account,label\n3,0\n4,1\n5,-1\n", r"'-1', '0' and '1', which is ambiguous.*--keep-label"),
+        (
+            "account,label\n3,0\n4,1\n5,-1\n",
+            r"'-1' beside the classes 0 to 1, which is ambiguous.*--keep-label",
+        ),
         ("account,label\n3,a\n4,\"['a', 'b']\"\n", r"row 3: .* lists 2 labels.*--target multi-label"),
     ],
 )
@@ -178,7 +181,7 @@ def test_numbers_need_evidence_of_their_decimal_mark(ids, file):
     def read(content, **options):
         return list(by_id(read_labels(file(content), ids, target="number", **options), ids).values())
 
-    with pytest.raises(PGCLError, match=r"row 2: '5\.821' is ambiguous.*--decimal"):
+    with pytest.raises(PGCLError, match=r"row 2: '5\.821' in 'value' is ambiguous.*--decimal"):
         read("account;value\n3;5.821\n4;7\n")
     assert sorted(read("account;value\n3;5.821\n4;7\n", decimal=",")) == [7, 5821]
     assert sorted(read("account;value\n3;5.821\n4;7.5\n")) == [5.821, 7.5]

@@ -156,7 +156,7 @@ def test_relations_follow_the_users_types_and_an_earlier_store(imported, file):
 
 def test_a_relation_column_is_found_anywhere_or_can_be_named(imported):
     table = "source,target,weight,{}\na,b,2,x'y\nb,c,3,rdf:type\n"
-    expected = {"node:rdf_type:node": {"b>c": 3}, "node:x'y:node": {"a>b": 2}}
+    expected = {"node:rdf_type:node": {"b-c": 3}, "node:x'y:node": {"a-b": 2}}
     assert edges_of(imported(table.format("Type"))) == expected
     assert edges_of(imported(table.format("kind") + "Total,,5,\n")) == expected
     assert edges_of(imported(table.format("how"), relation_column="how")) == expected

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pgcl_dist.storage.migrations import models, runs
+from pgcl_dist.storage.migrations import models, runs, schema
 
 Manifest = dict[str, Any]
 
 MIGRATIONS: dict[tuple[str, int], Callable[[Manifest, Path], Manifest]] = {
+    ("feature preparation", 1): schema.preparation_from_1,
     ("frozen encoder", 1): models.encoder_from_1,
     ("checkpoint", 1): models.checkpoint_from_1,
     ("prompt", 1): models.prompt_from_1,

@@ -4,20 +4,39 @@ That file held both the columns' roles and the fitted features. The migration wo
 memory, and writes nothing.
 """
 
+from pathlib import Path
 from typing import Any
 
 Content = dict[str, Any]
 
 _KINDS = {"numbers": "number", "categories": "category", "text": "text"}
 _DATE_KINDS = {"day first": "date dmy", "month first": "date mdy"}
+_DECIMAL = "either"  # no mark was recorded, and the dot of `2.107` was a decimal mark in any table
 _UNCHECKED = 1e38
 _USUAL_DEVIATIONS = 10
 
 
-def upgraded_schema(preparation: Content) -> Content | None:
-    """The schema that an old preparation implies. None for a new one, which has `schema.yaml` beside it."""
-    if "blocks" not in preparation:
-        return None
+def preparation_from_1(preparation: Content, path: Path) -> Content:
+    """The fitted features of each type. With no `schema.yaml` beside it, it carries its `schema` too."""
+    by_type = {
+        name: {
+            "blocks": list(map(_block, own["blocks"])),
+            "is_sparse": own["is_sparse"],
+            "ranges": _ranges(own),
+        }
+        for name, own in _by_type(preparation).items()
+    }
+    model = preparation.get("text_model")  # 0.2.0 embedded without a model's prompts
+    model = model and model | {"uses_prompts": False}
+    return {"by_type": by_type, "text_model": model, "schema": _schema(preparation)}
+
+
+def _block(old: Content) -> Content:
+    """Names and words were fitted with cells such as `#REF!` among them."""
+    return old | {"skips_errors": False} if old["kind"] in ("categories", "text") else old
+
+
+def _schema(preparation: Content) -> Content:
     nodes = [_node_schema(name, own) for name, own in _by_type(preparation).items()]
     if "smiles" in preparation["columns"]:
         return {"nodes": nodes}
@@ -27,18 +46,6 @@ def upgraded_schema(preparation: Content) -> Content | None:
         ends["graph"] = preparation["columns"].get("graph")
     relations = preparation.get("relations", {"": {"columns": ends}})
     return {"nodes": nodes, "edges": [_edge_schema(title, own, ends) for title, own in relations.items()]}
-
-
-def upgraded_preparation(preparation: Content) -> Content:
-    """The fitted features of each type. A preparation of today is returned as it is."""
-    if "blocks" not in preparation:
-        return preparation
-    by_type = {
-        name: {"blocks": own["blocks"], "is_sparse": own["is_sparse"], "ranges": _ranges(own)}
-        for name, own in _by_type(preparation).items()
-    }
-    model = preparation.get("text_model")  # 0.2.0 embedded without a model's prompts
-    return {"by_type": by_type, "text_model": model and model | {"uses_prompts": False}}
 
 
 def _by_type(preparation: Content) -> dict[str, Content]:
@@ -57,6 +64,7 @@ def _node_schema(name: str, old: Content) -> Content:
         "label": roles.get("label"),
         "graph": roles.get("graph") if "id" in roles else None,
         "molecule": roles.get("smiles"),
+        "decimal": _DECIMAL if "number" in kinds.values() else None,
         "columns": dict.fromkeys(shown, "identifying") | kinds,
         "show": shown,
     }
@@ -69,7 +77,7 @@ def _edge_schema(title: str, old: Content, ends: Content) -> Content:
         columns["count_repeats"] = old.get("is_weighted", False)
     elif not old["is_weighted"]:  # every weight was 1
         del columns["weight"]
-    return {"relation": title, **columns}
+    return {"relation": title, "decimal": _DECIMAL if "weight" in columns else None, **columns}
 
 
 def _ranges(old: Content) -> list[list[float]]:

@@ -202,24 +202,20 @@ class CategoryFitter(Fitter):
 
     def add(self, cells: Cells) -> None:
         for title, counts in self._counts.items():
-            counts.update(_value_counts(self._values(cells.columns[title])))
+            counts.update(_value_counts(self._block(title).items(cells)[1]))
 
     def finish(self, share: float) -> Iterator[Fitted]:
         for title, counts in self._counts.items():
-            yield Categories(column=title, names=_commonest(counts, MAX_CATEGORIES), scale=share**0.5), 1
+            fitted = {"names": _commonest(counts, MAX_CATEGORIES), "scale": share**0.5}
+            yield self._block(title).model_copy(update=fitted), max(1, counts.total() / self.num_rows)
 
-    def _values(self, cells: pa.Array) -> pa.Array:
-        return as_categories(cells).drop_null()
+    def _block(self, title: str) -> "Categories":
+        return Categories(column=title, names=[], scale=1)
 
 
 class TagFitter(CategoryFitter):
-    def finish(self, share: float) -> Iterator[Fitted]:
-        for title, counts in self._counts.items():
-            block = Tags(column=title, names=_commonest(counts, MAX_CATEGORIES), scale=share**0.5)
-            yield block, counts.total() / self.num_rows
-
-    def _values(self, cells: pa.Array) -> pa.Array:
-        return as_items(cells)[1]
+    def _block(self, title: str) -> "Categories":
+        return Tags(column=title, names=[], scale=1)
 
 
 def _value_counts(texts: pa.Array) -> dict[str, int]:
@@ -240,6 +236,8 @@ class Categories(ColumnBlock):
     column: str
     names: list[str]
     scale: float
+    skips_errors: bool = True
+    """Whether a cell such as `#REF!` is missing. If not, it may be among the names."""
 
     @property
     def titles(self) -> list[str]:
@@ -252,40 +250,28 @@ class Categories(ColumnBlock):
     def describe(self) -> list[str]:
         return [f", {self.width:,} values"]
 
-    def transform(self, cells: Cells, counts: Counter[str]) -> Matrix:
-        found = as_categories(cells.columns[self.column])
-        columns = look_up(found, self.names)
-        counts["missing_values"] += found.null_count
-        counts["unseen_categories"] += int((columns < 0).sum()) - found.null_count
-        return count_matrix(np.arange(len(cells)), columns, (len(cells), self.width)) * self.scale
-
-
-class Tags(ColumnBlock):
-    """Cells that list several categories, as `Action|War` does. Each has a column; rows are equally long."""
-
-    role, fitter, shares_length = "tags", TagFitter, True
-
-    kind: Literal["tags"] = "tags"
-    column: str
-    names: list[str]
-    scale: float
-
-    @property
-    def titles(self) -> list[str]:
-        return [self.column]
-
-    @property
-    def width(self) -> int:
-        return len(self.names)
-
-    def describe(self) -> list[str]:
-        return [f", {self.width:,} values"]
+    def items(self, cells: Cells) -> tuple[np.ndarray, pa.Array]:
+        """The row of each value in the column, and those values."""
+        found = as_categories(cells.columns[self.column], self.skips_errors)
+        return np.flatnonzero(found.is_valid()), found.drop_null()
 
     def transform(self, cells: Cells, counts: Counter[str]) -> Matrix:
-        rows, items = as_items(cells.columns[self.column])
+        rows, items = self.items(cells)
         columns = look_up(items, self.names)
+        counts["missing_values"] += len(cells) - len(np.unique(rows))
         counts["unseen_categories"] += int((columns < 0).sum())
         return unit_rows(count_matrix(rows, columns, (len(cells), self.width)).sign()) * self.scale
+
+
+class Tags(Categories):
+    """Cells that list several categories, as `Action|War` does. Each has a column; rows are equally long."""
+
+    role, fitter = "tags", TagFitter
+
+    kind: Literal["tags"] = "tags"  # type: ignore[assignment]
+
+    def items(self, cells: Cells) -> tuple[np.ndarray, pa.Array]:
+        return as_items(cells.columns[self.column])
 
 
 class TextFitter(Fitter):
@@ -328,6 +314,8 @@ class Text(ColumnBlock):
     column: str
     words: list[str] | None
     idf: list[float]
+    skips_errors: bool = True
+    """Whether a cell such as `#REF!` is missing. If not, it has words."""
 
     @property
     def titles(self) -> list[str]:
@@ -341,7 +329,7 @@ class Text(ColumnBlock):
         return [f", {self.width:,} {'hashed columns' if self.words is None else 'words'}"]
 
     def transform(self, cells: Cells, counts: Counter[str]) -> Matrix:
-        rows, words = as_words(cells.columns[self.column])
+        rows, words = as_words(cells.columns[self.column], self.skips_errors)
         columns = _hashed(words, self.width) if self.words is None else look_up(words, self.words)
         x = count_matrix(rows, columns, (len(cells), self.width))
         x.data = (1 + np.log(x.data)) * np.array(self.idf)[x.indices]

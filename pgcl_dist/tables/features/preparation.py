@@ -19,7 +19,6 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import PREPARATION, GraphStore, suits_sparse
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
-from pgcl_dist.storage.migrations.schema import upgraded_preparation
 from pgcl_dist.tables.features.block import (
     MIN_SHARERS,
     Block,
@@ -109,8 +108,8 @@ def load_preparation(folder: Path) -> Preparation:
         )
     content = read_manifest(own / PREPARATION_FILE, PREPARATION_FORMAT, PREPARATION_VERSION)
     try:
-        return Preparation.model_validate(upgraded_preparation(content))
-    except (ValidationError, KeyError) as error:
+        return Preparation.model_validate(content)
+    except ValidationError as error:
         raise PGCLError(f"{own / PREPARATION_FILE} is damaged: {' '.join(str(error).split())}") from error
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import dates, values
 from pgcl_dist.tables.reading.table import Table, shown
 
@@ -113,27 +114,61 @@ def survey_columns(
 
 
 def settle_notations(
-    table: Table, surveys: dict[int, ColumnSurvey], decimal: str | None, remedy: str, usual: str | None = None
+    table: Table,
+    surveys: dict[int, ColumnSurvey],
+    options: ImportOptions,
+    in_schema: str | None = None,
+    is_later: bool = False,
+    remedy: str = "",
 ) -> dict[int, str]:
     """How each of these columns writes its numbers. A cell that is not a number is an error.
 
-    `decimal` is the mark that the user named, and `usual` the one that earlier tables had.
+    The mark `in_schema` is taken at its word, except for a table that `is_later` and shows its own.
     """
-    # One table has one decimal mark, so a column that shows it speaks for those that do not.
-    shown_marks = {survey.best_notation for survey in surveys.values() if survey.shows_mark}
-    if not shown_marks and usual and table.separator not in ((None, ",") if usual == "," else (";",)):
-        shown_marks = {usual}  # the table is written as the earlier ones may have been
+    named = options.decimal or (in_schema if in_schema in MARKS and not is_later else None)
     notations = {}
     for column, survey in surveys.items():
         notation = survey.best_notation
-        if notation in MARKS and decimal is not None:
-            notation = decimal
-        elif survey.disputed and not survey.misfits["."] and not survey.misfits[","]:
-            notation = _disputed_mark(table, column, survey.disputed, shown_marks)
+        if notation in MARKS:
+            notation = named or decimal_mark(table, column, surveys, in_schema, options.is_import)
         if survey.misfits[notation]:
             raise PGCLError(f"{misfit(table, column, survey, notation)} Mend or empty the cell{remedy}.")
         notations[column] = notation
     return notations
+
+
+def decimal_mark(
+    table: Table,
+    column: int,
+    surveys: dict[int, ColumnSurvey],
+    in_schema: str | None,
+    has_option: bool = True,
+) -> str:
+    """That under which more of a column's cells are numbers. A cell such as `5.821` is one under both.
+
+    Then the table's other columns decide, or else the schema, or else the habit of such files: a semicolon
+    between cells goes with a decimal comma, and a dot may there group thousands.
+    """
+    survey = surveys[column]
+    if survey.disputed is None or survey.misfits["."] != survey.misfits[","]:
+        return min(MARKS, key=survey.misfits.__getitem__)
+    shown_marks = {own.best_notation for own in surveys.values() if own.shows_mark}
+    if len(shown_marks) == 1:
+        return shown_marks.pop()
+    ordinal, cell = survey.disputed
+    own = "," if "," in cell else "."
+    if table.separator in ((";",) if own == "," else (None, ",")) and (own == "," or not shown_marks):
+        return own
+    if not shown_marks and in_schema in MARKS:
+        return str(in_schema)
+    if not shown_marks and own == "." and (in_schema or table.separator != ";"):
+        return own
+    remedy = f"Write it as {shown(cell.replace(own, ''))}, or with one more decimal."
+    raise PGCLError(
+        f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is ambiguous; the mark could "
+        "be for decimals or for thousands. "
+        + ("Name the decimal mark with --decimal . or --decimal ," if has_option else remedy)
+    )
 
 
 def decimal_of(surveys: dict[int, ColumnSurvey], notations: dict[int, str]) -> str | None:
@@ -147,15 +182,6 @@ def misfit(table: Table, column: int, survey: ColumnSurvey, notation: str) -> st
     kind = "a finite number" if notation in MARKS else "a date such as 2024-01-31"
     kind = f"a date with the {notation}" if notation in dates.ORDERS.values() else kind
     return f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is not {kind}."
-
-
-def _disputed_mark(table: Table, column: int, cell: tuple[int, str], shown_marks: set[str]) -> str:
-    if mark := values.decimal_mark(cell[1], table.separator, shown_marks):
-        return mark
-    raise PGCLError(
-        f"{table.where(cell[0])}: {shown(cell[1])} in {table.listing([column])} is ambiguous; the mark could "
-        "be for decimals or for thousands. Name the decimal mark with --decimal . or --decimal ,"
-    )
 
 
 @dataclass(frozen=True)

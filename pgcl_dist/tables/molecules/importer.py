@@ -52,7 +52,7 @@ def read_molecules(
         key, smiles = roles.column("id"), roles.columns("molecule")[0]
         table = numbered(given) if key is None else given
         keys = NodeColumns(len(given.columns) if key is None else key, roles.column("label"))
-        listed = nodes_from_table(table, keys, False, as_list(options.keep_label))
+        listed = nodes_from_table(table, keys, False, as_list(options.keep_label), basis.classes)
         labels = None if keys.label is None else listed.labels(min_classes=1 if is_fitted else 2)
         is_kept = np.ones(listed.count, bool)
         dropped = report.counts if options.drop_unknown else None

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -32,12 +31,14 @@ def is_text(cells: pa.Array) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
 
-def as_texts(cells: pa.Array) -> pa.Array:
-    """Trimmed text, null where the cell is empty, `\\N` or a spreadsheet's error."""
+def as_texts(cells: pa.Array, skips_errors: bool = True) -> pa.Array:
+    """Trimmed text, null where the cell is empty, `\\N` or, with `skips_errors`, a spreadsheet's error."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     texts = pc.utf8_trim(cells.cast(pa.string()), SPACES)
-    return pc.if_else(pc.is_in(texts, pa.array(["", NULL, *ERROR_CELLS])), None, texts)
+    return pc.if_else(
+        pc.is_in(texts, pa.array(["", NULL, *(ERROR_CELLS if skips_errors else ())])), None, texts
+    )
 
 
 def folded(texts: pa.Array) -> pa.Array:
@@ -47,18 +48,18 @@ def folded(texts: pa.Array) -> pa.Array:
     return pc.utf8_lower(texts)
 
 
-def as_categories(cells: pa.Array) -> pa.Array:
+def as_categories(cells: pa.Array, skips_errors: bool = True) -> pa.Array:
     """`Paris`, `PARIS` and `Paris.` are one category, as are `3` and `3.0`."""
     encoded = cells.dictionary_encode()
     names = pc.replace_substring_regex(
-        folded(as_texts(encoded.dictionary)), r"^(-?\d+)\.0$|(\pL)\.$", r"\1\2"
+        folded(as_texts(encoded.dictionary, skips_errors)), r"^(-?\d+)\.0$|(\pL)\.$", r"\1\2"
     )
     return names.take(encoded.indices)
 
 
-def as_words(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+def as_words(cells: pa.Array, skips_errors: bool = True) -> tuple[np.ndarray, pa.Array]:
     """Every word, and the row that it is in. In scripts without spaces, each character is a word."""
-    spaced = pc.replace_substring_regex(folded(as_texts(cells)), f"([{UNSPACED}])", r" \1 ")
+    spaced = pc.replace_substring_regex(folded(as_texts(cells, skips_errors)), f"([{UNSPACED}])", r" \1 ")
     lists = pc.utf8_split_whitespace(pc.replace_substring_regex(spaced, r"[^\pL\pM\pN ]+", " "))
     words = lists.flatten()
     is_word = pc.not_equal(words, "")
@@ -113,19 +114,6 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
     else:
         numbers = _parse_numbers(folded(texts), notation).to_numpy(zero_copy_only=False)
     return numbers, texts.is_valid().to_numpy(zero_copy_only=False) & ~np.isfinite(numbers)
-
-
-def decimal_mark(cell: str, separator: str | None, shown_marks: Collection[str]) -> str | None:
-    """For a cell such as `5.821`, which is another number under each mark. None if it stays ambiguous.
-
-    `shown_marks` are those that other cells of its table leave no doubt of. A semicolon between cells is the
-    habit where the comma is the decimal mark, and a dot may then group thousands.
-    """
-    if len(shown_marks) == 1:
-        return min(shown_marks)
-    if separator == ";":
-        return "," if "," in cell else None
-    return None if shown_marks or "," in cell else "."
 
 
 def _without_missing(cells: pa.Array) -> pa.Array:

@@ -79,7 +79,7 @@ def open_edges(
         table.check_has_rows()
         if not table.has_header and (matrices.names_both_sides(table) or not table.sample[0][0]):
             table = open_table(database, source, what, replace(hints, header=True))
-        return _of_matrix(*matrices.matrix_edges(table, options.decimal))
+        return _of_matrix(*matrices.matrix_edges(table, options))
     if table.is_directed is None:
         table.is_directed = conventions.stated_direction(table)
     return OpenedEdges(table, conventions.stated_types(table))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.features.survey import settle_notations, survey_columns
+from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
@@ -77,7 +78,7 @@ def _numbers(rows: list[list[str]], first: int, table: Table) -> np.ndarray | No
     )
 
 
-def matrix_edges(table: Table, decimal: str | None) -> tuple[Table, bool]:
+def matrix_edges(table: Table, options: ImportOptions) -> tuple[Table, bool]:
     """The edges, and whether rows and columns are the same nodes. Without names, ids count from 0."""
     has_row_ids = any(table.columns) and (names_both_sides(table) or not is_bare_square(table))
     columns = [column for column in table.used_columns if column or not has_row_ids]
@@ -100,7 +101,7 @@ def matrix_edges(table: Table, decimal: str | None) -> tuple[Table, bool]:
             f"{table.name} is a matrix of {len(rows):,} rows and {len(across):,} columns, and {shown(odd)} "
             "is on one side only. Give each node a row and a column."
         )
-    notations = settle_notations(table, survey_columns(table, columns), decimal, "")
+    notations = settle_notations(table, survey_columns(table, columns), options)
     chunks = list(_entries(table, dict(zip(columns, across, strict=True)), rows, notations))
     width = 2 + any((chunk[3] != 1).any() for chunk in chunks)
     database = table.database

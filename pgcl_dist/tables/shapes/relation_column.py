@@ -109,9 +109,20 @@ def _as_name(value: str) -> str:
     return re.sub(r"[:/=]+", "_", printable.strip("<>:/= "))
 
 
+def _holds_statements(table: Table, column: int) -> bool:
+    """Whether the rows are triples, which run from subject to object, and not just edges of some kinds."""
+    if not any(table.columns):
+        return column == 1
+    titles = set(map(names.plain, table.columns))
+    is_named = titles >= names.TRIPLE_ENDS or {"head", "tail"} <= titles
+    is_neo4j = table.columns[column].endswith(":TYPE")
+    return is_named or is_neo4j or _is_between_ends(table, table.used_columns, column)
+
+
 def split_by_relation(table: Table, named: dict[str | None, str]) -> dict[str, Table]:
     assert table.relation_column is not None
-    table.is_directed = table.is_directed is not False  # a statement runs from its subject to its object
+    if table.is_directed is None and _holds_statements(table, table.relation_column):
+        table.is_directed = True
     spellings = {name: [value or "" for value in named if named[value] == name] for name in named.values()}
     if len(spellings) == 1:
         return dict.fromkeys(spellings, table)
