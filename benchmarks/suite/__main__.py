@@ -44,7 +44,11 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--graphs", nargs="+", choices=[*FAMILIES, *FAMILY_OF], metavar="NAME", help="graphs or families")
     add("--shots", nargs="+", choices=list(DRAWS), default=list(DRAWS), metavar="N", help="1, 5, 20 or 10%%")
     add(
-        "--methods", nargs="*", choices=["ours", "release", *METHODS], metavar="NAME", help="none: only print"
+        "--methods",
+        nargs="*",
+        choices=["ours", "release", *METHODS],
+        metavar="NAME",
+        help="none: import and print",
     )
     add("--settings", nargs="+", default=[], metavar="KEY=VALUE", help="or config files, for ours")
     add("--without", nargs="+", default=[], metavar="VIEW", help="kinds of view that ours leaves out")
@@ -78,6 +82,7 @@ def main(arguments: list[str] | None = None) -> None:
         for number, name in enumerate(names, 1):
             print(f"{name} ({number} of {len(names)})", file=sys.stderr, flush=True)
             graph = Graph(name, tables / name, folder)
+            graph.address  # noqa: B018 (imports it, so that `--methods` alone prepares a sweep)
             for contender in entered:
                 score_cells(contender, graph, options.shots, options.times)
     print(report(folder, options.name, options.against, names, options.shots))

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import yaml
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.real_graphs import imported
@@ -13,17 +14,12 @@ from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.labels import UNLABELLED
 from pgcl_dist.workflows.arguments import open_graph
 
-NAMED = ("Cora", "CiteSeer", "PubMed", "DBLP", "Chameleon", "Cornell", "Texas", "Wisconsin")
-FAMILIES = {
-    "citation": ("Cora", "CiteSeer", "PubMed", "DBLP", "arxiv2023"),
-    "webkb": ("Cornell", "Texas", "Wisconsin"),
-    "wikipedia": ("Chameleon", "chameleon_directed", "crocodile"),
-    "topics": ("wiki", "uai", "wordnet"),
-    "purchases": ("amazon_computers",),
-    "social": ("blogcatalog", "github_devs", "lastfm_asia", "twitch", "polblogs"),
-    "activity": ("telegram", "airports_usa", "tolokers", "t_enron", "t_bitcoin_otc"),
-    "typed": ("acm_hetero", "imdb_hetero", "freebase_hetero"),
-}
+# The sweep that finds the defaults lists the graphs: by a path if they are imported, and else by PyG's name.
+_LISTED = yaml.safe_load((Path(__file__).parents[2] / "configs/sweep/defaults.yaml").read_bytes())["sweep"][
+    "families"
+]
+NAMED = {name for names in _LISTED.values() for name in names if "/" not in name}
+FAMILIES = {family: [Path(name).name for name in names] for family, names in _LISTED.items()}
 FAMILY_OF = {name: family for family, names in FAMILIES.items() for name in names}
 # Each budget of labels, a number a class or a share of the labelled nodes, with how often it is drawn.
 DRAWS = {"1": 10, "5": 4, "20": 2, "10%": 1}

@@ -6,12 +6,12 @@ Each takes the rows whose labels are given, and yields `[scored, classes]` score
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize, scale
 
@@ -64,15 +64,18 @@ class PlainMethods:
         for width in (8, 32):
             own = self._components[:, :width]
             x = np.column_stack([own, mean @ own, self.degrees, near, far])
-            trees = RandomForestClassifier(random_state=0).fit(x[given], self.graph.y[given])
+            trees = self._fitted(RandomForestClassifier(random_state=0), x[given], given)
             yield f"components={width}", trees.predict_proba(x[self.graph.scored])
 
     def _regressions(self, name: str, x: np.ndarray, given: np.ndarray) -> Answers:
         known, asked = normalize(x[given]), normalize(x[self.graph.scored])
         for strength in (1, 30):
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression(C=strength).fit(known, self.graph.y[given])
+            model = self._fitted(LogisticRegression(C=strength), known, given)
             yield f"{name} C={strength}", model.predict_proba(asked)
+
+    def _fitted(self, model: Any, x: np.ndarray, given: np.ndarray) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # one label a class looks like regression to it
+            return model.fit(x, self.graph.y[given])
 
     def _one_hot(self, given: np.ndarray) -> np.ndarray:
         labels = np.zeros((len(self.degrees), self.graph.num_classes), np.float32)

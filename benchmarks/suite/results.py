@@ -63,6 +63,8 @@ def report(folder: Path, name: str, against: str, graphs: Sequence[str], budgets
     """Each budget's table of graphs, and then the means and the run `name`'s paired leads."""
     names = list(dict.fromkeys([name, against, "release", *METHODS]))
     found = [scores for each in names if len(scores := read_scores(folder, each))]
+    if not found:
+        return "There are no results yet."
     draws = pd.concat(found, axis=1).query("graph in @graphs and budget in @budgets")
     # Runs may differ in their number of draws, so a lead is taken draw by draw.
     means = draws.groupby(["budget", "graph"]).mean()
@@ -78,11 +80,11 @@ def report(folder: Path, name: str, against: str, graphs: Sequence[str], budgets
         table = means.join(leads).loc[budget].reindex(graphs)
         parts.append(f"Labels: {_title(budget)}\n{table.to_string(float_format='%.1f', na_rep='-')}")
         summary[_title(budget)] = {
-            title: _mean_and_error(column) if title in leads else f"{column.mean(skipna=False):.1f}"
-            for title, column in table.items()
+            title: _mean_and_error(column) if title in leads else f"{column.mean():.1f}"
+            for title, column in table.dropna(axis=1).items()
         }
-    caption = "Means over the graphs. ± is a lead's standard error over them; the worst graph follows."
-    return "\n\n".join([*parts, f"{caption}\n{pd.DataFrame(summary).to_string()}"])
+    caption = "Means, where every graph has a score. A lead has its standard error and its worst graph."
+    return "\n\n".join([*parts, f"{caption}\n{pd.DataFrame(summary).to_string(na_rep='-')}"])
 
 
 def _title(budget: str) -> str:
@@ -90,4 +92,4 @@ def _title(budget: str) -> str:
 
 
 def _mean_and_error(leads: pd.Series) -> str:
-    return f"{leads.mean(skipna=False):+.2f} ± {leads.sem():.2f} ({np.min(leads):+.1f})"
+    return f"{leads.mean():+.2f} ± {leads.sem():.2f} ({np.min(leads):+.1f})"

@@ -314,6 +314,11 @@ class SweepConfig(Section):
     shared: bool = False
     """Whether one setting is searched for all the datasets together. Each is then scored under the setting
     that the others chose."""
+    families: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field({})
+    """In place of `datasets` and `shared`: named groups of related datasets. One setting is searched on all
+    their labels, and each family is scored under the setting that the others chose."""
+    shots: dict[PositiveInt, Annotated[int, Field(ge=1, le=10_000)]] = Field({1: 8, 5: 2}, min_length=1)
+    """With `families`: the labels a class at each stage, each with its number of tasks on a dataset."""
     splits: int = Field(1, ge=1, le=100)
     """For links: how many edge splits, from `task.split_seed` on, are each searched and scored apart."""
     num_samples: int = Field(50, ge=1, le=10_000)
@@ -332,8 +337,10 @@ class SweepConfig(Section):
     """The k-shot tasks, drawn inside the search pool, that a trial scores unless it is stopped. With
     `--labels`, the held-out folds."""
     stages: int = Field(3, ge=1, le=6)
-    """The batches in which those tasks come in. After each, ASHA lets a third of the trials go on. With
-    `--labels` the default is 1."""
+    """The batches in which those tasks come in. After each, the weaker trials are stopped. With `--labels`
+    the default is 1."""
+    reduction: int = Field(3, ge=2, le=20)
+    """After each stage, one trial in this many goes on."""
     concurrency: PositiveInt | None = None
     """Trials at a time; with 1 a sweep repeats exactly. Unset: an eighth of the trials, or fewer if
     a private Ray holds no more."""
@@ -344,6 +351,10 @@ class SweepConfig(Section):
     searched_order: RowOrder | None = None
     """A record in a winner's config: the order of nodes in which its search pool was drawn. A run from that
     config keeps the order, so that its test labels leave the pool out."""
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared or bool(self.families)
 
     @field_validator("datasets", mode="before")
     @classmethod

@@ -62,9 +62,15 @@ class State:
     row_order: RowOrder = "ids"
     left_to_defaults: list[str] = field(default_factory=list)
     """The settings that the user did not choose. They keep their values if the defaults move."""
+    has_default_space: bool = False
+    """The same for the prompt's space."""
     learner: int = LEARNER
     trials_folder: str = TRIALS
+    stream: int = 0
+    """Joins the seed of the proposals, so that each dataset gets its own."""
     run_id: str | None = None
+    shared_runs: dict[str, str] = field(default_factory=dict)
+    """The MLflow run of each shared sweep that had this dataset, by a hash of its datasets and budget."""
     encoders: list[SearchedEncoder] = field(default_factory=list)
     final: dict[str, Any] = field(default_factory=dict)
     """The last winner with its score on fresh tasks, so that it is scored only once."""
@@ -86,8 +92,8 @@ def stored_state(address: str) -> State | None:
 class Journal:
     """A sweep's state and its finished trials, as they are in its folder."""
 
-    def __init__(self, folder: StagedFolder, fresh: State, num_samples: int) -> None:
-        """Take up the sweep in `folder`, or begin the `fresh` one. It is to have `num_samples` trials."""
+    def __init__(self, folder: StagedFolder, fresh: State, num_samples: float) -> None:
+        """Take up the sweep in `folder`, or begin the `fresh` one. It may get `num_samples` trials."""
         self._folder, self._ledger = folder, Ledger(folder, MANIFEST, FORMAT, VERSION)
         stored = _read_state(folder)
         if stored is None and any(not path.name.startswith(".") for path in folder.path.iterdir()):
@@ -104,7 +110,7 @@ class Journal:
         """The encoders, which are the costly part, are used again. The earlier trials' files stay."""
         earlier, state = child(self._ledger.where, self.state.trials_folder), self.state
         say(f"The learner has changed since the trials in {earlier} were scored, so the trials begin again.")
-        self.trials, state.final, state.run_id = [], {}, None
+        self.trials, state.final, state.run_id, state.shared_runs = [], {}, None, {}
         state.learner, state.trials_folder = LEARNER, f"{TRIALS}-{LEARNER}"
 
     def settings_of(self, trial: Trial) -> Values:
@@ -115,8 +121,9 @@ class Journal:
         self._ledger.write(asdict(self.state))
 
     def add(self, trial: Trial) -> None:
+        """Write `trial`, in place of its record from an earlier stage if there is one."""
         self._trial_ledger(f"{trial.number:04d}.json").write(asdict(trial))
-        self.trials.append(trial)
+        self.trials = [*(other for other in self.trials if other.number != trial.number), trial]
 
     def _trial_ledger(self, name: str) -> Ledger:
         return Ledger(self._folder, f"{self.state.trials_folder}/{name}", TRIAL_FORMAT, TRIAL_VERSION)

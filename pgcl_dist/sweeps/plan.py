@@ -23,7 +23,7 @@ from pgcl_dist.storage.remote import child
 from pgcl_dist.storage.staging import changed_settings
 from pgcl_dist.sweeps.journal import State, stored_state
 from pgcl_dist.sweeps.scoring import Objective, objective_of
-from pgcl_dist.sweeps.space import Space, Values, checked_space
+from pgcl_dist.sweeps.space import PROMPT, SPACE, Space, Values, checked_space, stored_dimensions
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.workflows.arguments import open_graph
 from pgcl_dist.workflows.opening import OpenedEncoder
@@ -44,11 +44,24 @@ class SweepPlan:
     """The user's own settings, without those that follow from the graph."""
     encoder: OpenedEncoder | None = None
     """With a user's labels: the one whose prompt is searched."""
+    family: str = ""
+    """In a shared sweep: the datasets that are left out together have the same."""
 
     def fresh_state(self) -> State:
         """What a sweep that begins now records."""
         defaults = left_to_defaults(self.config, self.asked)
-        return State(self.identity, self.config.sweep.searched_order or "ids", defaults)
+        stream = int(digest(self.name)[:8], 16)
+        return State(
+            self.identity,
+            self.config.sweep.searched_order or "ids",
+            defaults,
+            self.has_default_space,
+            stream=stream,
+        )
+
+    @property
+    def has_default_space(self) -> bool:
+        return not any(key.startswith(PROMPT) for key in self.asked.sweep.space)
 
     @property
     def name(self) -> str:
@@ -57,28 +70,38 @@ class SweepPlan:
 
 def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
     """A plan for each dataset and edge split that `asked` names, or for `graph` if one is given."""
-    if graph is not None or "name" in asked.data.model_fields_set or not asked.sweep.datasets:
+    sweep = asked.sweep
+    if sweep.families and (sweep.datasets or len(sweep.families) < 2):
+        raise PGCLError("sweep.families takes two or more families, and stands in place of sweep.datasets.")
+    if "shots" in sweep.model_fields_set and not sweep.families:
+        raise PGCLError("sweep.shots goes with sweep.families. Other sweeps take task.shots.")
+    named = [(name, family) for family, names in sweep.families.items() for name in names]
+    named += [(name, name) for name in sweep.datasets]
+    if graph is not None or "name" in asked.data.model_fields_set or not named:
         plans = _plan_splits(asked, graph)
-        if asked.sweep.datasets:
+        if named:
             say(f"One graph was named, so {plans[0].store.name} is searched in place of sweep.datasets.")
     else:
-        configs = (load_config(asked, {"data.name": name}) for name in asked.sweep.datasets)
-        plans = [plan for config in configs for plan in _plan_splits(config, None)]
+        plans = [
+            replace(plan, family=family)
+            for name, family in named
+            for plan in _plan_splits(load_config(asked, {"data.name": name}), None)
+        ]
     outs = [plan.out for plan in plans]
     if twice := [plan.store.name for plan in plans if outs.count(plan.out) > 1]:
         raise PGCLError(f"sweep.datasets has two graphs named {twice[0]}, which would share a folder.")
     if len(plans) > 1 and asked.tracking.register_as:
         raise PGCLError("tracking.register_as names one encoder. Sweep one dataset, or leave it unset.")
-    if asked.sweep.shared and (len(plans) < 2 or len({plan.config.task.kind for plan in plans}) > 1):
+    if sweep.is_shared and (len(plans) < 2 or len({plan.config.task.kind for plan in plans}) > 1):
         raise PGCLError("sweep.shared needs two or more sweep.datasets, all for one kind of task.")
     return plans
 
 
 def plan_on_labels(asked: Config, encoder: OpenedEncoder, labels: LabelRows) -> SweepPlan:
     """The plan that searches a frozen encoder's prompt, by cross-validation on a user's `labels`."""
-    if asked.sweep.datasets or asked.sweep.shared or asked.sweep.splits > 1:
+    if asked.sweep.datasets or asked.sweep.is_shared or asked.sweep.splits > 1:
         raise PGCLError(
-            "--labels are for one graph. Leave sweep.datasets, sweep.shared and sweep.splits unset."
+            "--labels are for one graph. Leave sweep.datasets, .families, .shared and .splits unset."
         )
     store = encoder.store
     config = load_config(encoder.config, {"sweep.searched_order": encoder.frozen.row_order})
@@ -87,14 +110,20 @@ def plan_on_labels(asked: Config, encoder: OpenedEncoder, labels: LabelRows) -> 
         raise PGCLError(
             f"The encoder is frozen, so {next(iter(space.encoder))} cannot be searched with --labels."
         )
-    objective = objective_of(encoder.task, labels)
-    plan = _identified(asked, config, store, space, objective, {"the encoder": encoder.frozen.key})
-    return _resumed(replace(plan, encoder=encoder), lambda _: replace(plan, encoder=encoder))
+    objective, key = objective_of(encoder.task, labels), {"the encoder": encoder.frozen.key}
+    plan = replace(_identified(asked, config, store, space, objective, key), encoder=encoder)
+
+    def plan_under(state: State) -> SweepPlan:
+        kept = load_config(config, kept_defaults(config, asked, state.identity, state.left_to_defaults))
+        space = checked_space(asked, load_config(kept, _kept_space(plan, state)), store)
+        return replace(_identified(asked, kept, store, space, objective, key), encoder=encoder)
+
+    return _resumed(plan, plan_under)
 
 
 def _plan_splits(asked: Config, graph: Any | None) -> list[SweepPlan]:
     first, count = asked.task.split_seed, asked.sweep.splits
-    if count > 1 and (asked.task.kind != "link" or asked.sweep.shared):
+    if count > 1 and (asked.task.kind != "link" or asked.sweep.is_shared):
         raise PGCLError(
             "sweep.splits searches each edge split apart. It needs task.kind=link, and no sweep.shared."
         )
@@ -113,9 +142,18 @@ def _plan(asked: Config, graph: Any | None) -> SweepPlan:
         kept = kept_defaults(config, asked, state.identity, state.left_to_defaults)
         if state.row_order != (config.sweep.searched_order or "ids"):
             kept["sweep.searched_order"] = state.row_order
+        kept |= _kept_space(plan, state)
         return _checked_plan(asked, load_config(config, kept), store) if kept else plan
 
     return _resumed(plan, plan_under)
+
+
+def _kept_space(plan: SweepPlan, state: State) -> Values:
+    """If the user leaves the prompt's space to its default, both then and now, a sweep keeps its own."""
+    if not (plan.has_default_space and state.has_default_space):
+        return {}
+    stored = stored_dimensions(state.identity)
+    return {SPACE: plan.asked.sweep.space | {key: stored[key] for key in stored if key.startswith(PROMPT)}}
 
 
 def _resumed(plan: SweepPlan, plan_under: Callable[[State], SweepPlan]) -> SweepPlan:
@@ -140,7 +178,10 @@ def _checked_plan(asked: Config, config: Config, store: GraphStore) -> SweepPlan
         space, objective = checked_space(asked, config, store), objective_of(task)
     except PGCLError as error:
         raise PGCLError(f"{store.name}: {error}") from None
-    shared = {"sweep.shared": True} if config.sweep.shared else {}
+    shared: Values = {"sweep.shared": True} if config.sweep.is_shared else {}
+    if config.sweep.families:
+        shared["sweep.shots"] = sorted(config.sweep.shots.items())
+        shared["the scored metric"] = config.sweep.metric
     return _identified(asked, config, store, space, objective, shared)
 
 
@@ -156,7 +197,7 @@ def _identified(
         "sweep.metric": objective.metric,
         "sweep.num_tasks by stage": objective.splits.tasks_seen,
         "sweep.num_encoders": space.num_encoders,
-        **{f"sweep.space.{key}": axis.as_json() for key, axis in space.axes.items()},
+        **{f"{SPACE}.{key}": axis.as_json() for key, axis in space.axes.items()},
     }
     if store.content_key != store.fingerprint:
         identity["the fingerprint of its directions and weights"] = store.content_key

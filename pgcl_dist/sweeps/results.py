@@ -22,7 +22,7 @@ from pgcl_dist.sweeps.search import best_first
 from pgcl_dist.sweeps.space import Values
 
 RECIPE, LEADERBOARD, IMPORTANCE = "best.yaml", "leaderboard.csv", "importance.png"
-SHARED_RECIPE = "shared.yaml"
+SHARED_RECIPE, SHARED_LEADERBOARD = "shared.yaml", "shared.csv"
 RECIPE_SECTIONS = {"seed", "sampler", "model", "pretrain", "task", "prompt"}
 SHOWN_TRIALS = 5
 
@@ -115,7 +115,7 @@ class DatasetSweep:
     default_metrics: dict[str, float] | None = None
     """The untuned default's, on the same fresh tasks."""
     is_fresh: bool = True
-    """False with a user's labels. `metrics` are then those of the search, and optimistic."""
+    """If not, `metrics` are those of the search: optimistic with a user's labels, and fair with families."""
 
     @property
     def noun(self) -> str:
@@ -141,6 +141,12 @@ class SharedSweep:
     verdict: SignificanceTest
     """Of all the datasets together."""
     config: str
+    run_id: str | None = None
+    families: dict[str, list[str]] = field(default_factory=dict)
+    """With `sweep.families`: the datasets of each."""
+    left_out: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """With `sweep.families`: for each score, the mean lead over the default of what the other families chose
+    for a dataset, and its standard error over the datasets."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,8 @@ class SweepResult:
         return found | ({"shared": asdict(self.shared)} if self.shared else {})
 
     def __rich__(self) -> Group:
+        if self.shared and self.shared.families:
+            return _across_families(self.datasets, self.shared)
         lines = [line for sweep in self.datasets for line in _details(sweep, is_shared=bool(self.shared))]
         noun = "validation edges" if all(sweep.is_link for sweep in self.datasets) else "labels"
         total = f"The search read {self.labels_read:,} {noun} in all. None of them is in the fresh score."
@@ -180,7 +188,7 @@ class SweepResult:
         table = Table("Dataset", "Metric", title="Winners", title_justify="left", caption_justify="left")
         if self.datasets[0].is_fresh and not self.datasets[0].is_link:
             table.caption = "± is the spread over tasks here, and a lead's standard error below."
-        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner"
+        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner", "Best lead"
         fresh = ("Fresh: default", "Fresh: winner", "Fresh: no prompt") if self.datasets[0].is_fresh else ()
         for title in (*titles, *fresh):
             table.add_column(title, justify="right")
@@ -192,9 +200,44 @@ class SweepResult:
                 *(f"{n:,}" for n in (len(sweep.trials), sweep.states["stopped"], sweep.labels_read)),
                 "failed" if default is None else f"{default:.1f}",
                 f"{sweep.search_score:.1f}",
+                "-" if sweep.verdict.lead is None else f"{sweep.verdict.lead:+.1f}",
                 *(_fresh_cells(sweep) if fresh else ()),
             )
         return table
+
+
+def _across_families(datasets: Sequence[DatasetSweep], shared: SharedSweep) -> Group:
+    named, scores = {sweep.dataset: sweep for sweep in datasets}, list(shared.left_out)
+    table = Table("Family", "Dataset", "Trial", title="Left-out families", title_justify="left")
+    table.caption, table.caption_justify = (
+        "Under what the other families chose, with the lead over the default.",
+        "left",
+    )
+    for name in scores:
+        table.add_column(name, justify="right")
+    for family, names in shared.families.items():
+        for sweep in (named[name] for name in names):
+            own, usual = sweep.metrics, sweep.default_metrics
+            cells = (
+                f"{own[key]:.1f}" + (f" ({own[key] - usual[key]:+.1f})" if usual else "") for key in scores
+            )
+            table.add_row(Text(family), Text(sweep.dataset), str(sweep.winner), *cells)
+    table.add_section()
+    table.add_row(
+        "Mean lead",
+        "",
+        "",
+        *(f"{lead:+.2f} ± {error:.2f}" for lead, error in shared.left_out.values()),
+        style="bold",
+    )
+    lines = [f"{sweep.dataset}: {note}" for sweep in datasets for note in sweep.notes]
+    lines += [f"All together: {format_settings(shared.verdict.settings) or 'the untuned default'}"]
+    lines += [
+        f"  {shared.verdict.sentence('labels')}",
+        "  On a new graph, expect the mean lead in the table.",
+    ]
+    lines += [f"  Config: {shared.config}", *([f"  MLflow run: {shared.run_id}"] if shared.run_id else [])]
+    return Group(table, *(Text(line, overflow="ignore", no_wrap=True) for line in lines))
 
 
 def _fresh_cells(sweep: DatasetSweep) -> list[str | Text]:
@@ -210,7 +253,7 @@ def run_description(sweep: DatasetSweep) -> str:
     """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
     summary = (
         f"Trial {sweep.winner} won, of {len(sweep.trials)}. {sweep.verdict.sentence(sweep.noun)} "
-        f"This run has its scores on {'fresh tasks' if sweep.is_fresh else 'the held-out labels'}. "
+        f"This run has its scores on {'fresh tasks' if sweep.is_fresh else 'the labels searched'}. "
         f"The best trials by `{sweep.metric}` on the {sweep.labels_read:,} {sweep.noun} that the search read:"
     )
     leaders = [

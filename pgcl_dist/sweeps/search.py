@@ -1,6 +1,5 @@
 """Which trial comes next: Optuna's proposals, for prompts and for encoders."""
 
-import json
 import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -18,11 +17,11 @@ from pgcl_dist.evaluation.tasks import Task
 from pgcl_dist.process import log_level
 from pgcl_dist.sweeps.journal import Journal, Trial
 from pgcl_dist.sweeps.scoring import Objective, Progress
-from pgcl_dist.sweeps.space import PROMPT, Axis, Space, Values
+from pgcl_dist.sweeps.space import Axis, Space, Values
 
 RANDOM_STARTS = 6
 REDRAWS = 300  # with this many repeats in a row, the space counts as used up
-PROMPT_STREAM, ENCODER_STREAM = 0, 1
+ENCODER_STREAM = 1
 
 
 class Proposer:
@@ -39,11 +38,9 @@ class Proposer:
         self._study = _new_study()
         self._running: dict[int, optuna.Trial] = {}
 
-    def ask(
-        self, number: int, tried: Collection[Values], place: Sequence[int] | None = None
-    ) -> Values | None:
-        """Settings that are not among `tried`, or `None` if none are left. `place` or `number` seeds it."""
-        seed = int(np.random.SeedSequence([*self._seed, *(place or [number])]).generate_state(1)[0])
+    def ask(self, number: int, tried: Collection[Values]) -> Values | None:
+        """Settings that are not among `tried`, or `None` if none are left."""
+        seed = int(np.random.SeedSequence([*self._seed, number]).generate_state(1)[0])
         self._study.sampler = (
             TPESampler(n_startup_trials=RANDOM_STARTS, seed=seed) if self._learns else RandomSampler(seed)
         )
@@ -146,9 +143,7 @@ class PromptSearch:
         self._share = len(range(encoder, config.sweep.num_samples, space.num_encoders))
         self.remaining = max(1, self._share - len(self._started))
         """At most this many trials are left, counted at the start."""
-        # The datasets of a shared sweep must all meet the same trials, and none may steer them.
-        self._learns = not config.sweep.shared
-        self._proposer = Proposer(space.prompt, flatten(config), [config.seed, PROMPT_STREAM], self._learns)
+        self._proposer = Proposer(space.prompt, flatten(config), [config.seed, journal.state.stream])
         for trial in journal.trials:
             self._tell(trial)
         self._upcoming: Trial | None = None
@@ -169,19 +164,16 @@ class PromptSearch:
         is_anchor = not any(trial.is_anchor for trial in self._started)
         values: Values | None = None
         if is_anchor:
-            best = (
-                best_complete(self.earlier, self.objective.metric) if self._encoder and self._learns else None
-            )
+            best = best_complete(self.earlier, self.objective.metric) if self._encoder else None
             values = best.values if best else {}
         elif len(self._started) < self._share:
             tried = [trial.values for trial in self._started]
-            tried += [self._prompt_part(trial) for trial in self._started if self._learns]
-            values = self._proposer.ask(
-                number, tried, None if self._learns else (self._encoder, len(self._started))
-            )
+            tried += [self._prompt_part(trial) for trial in self._started]
+            values = self._proposer.ask(number, tried)
         if values is None:
             return None
-        self._started.append(Trial(number, self._encoder, values, self._searched(values), is_anchor))
+        searched = self._space.searched(self.task, values)
+        self._started.append(Trial(number, self._encoder, values, searched, is_anchor))
         return self._started[-1]
 
     def arguments(self, trial: Trial) -> PromptConfig:
@@ -211,14 +203,6 @@ class PromptSearch:
     def _prompt_part(self, trial: Trial) -> Values:
         return {key: value for key, value in trial.searched.items() if key in self._space.prompt}
 
-    def _searched(self, values: Values) -> Values:
-        """With the defaults' values spelled out, the untuned trial is a point in the space like any other."""
-        config = load_config(self.config, values)
-        settings = flatten(config)
-        if not values:
-            settings |= flatten(json.loads(json.dumps(asdict(self.task.settings()))), PROMPT)
-        return {key: settings[key] for key, axis in self._space.axes.items() if axis.applies(settings)}
-
 
 def best_first(trials: Sequence[Trial], metric: str) -> list[Trial]:
     """The trials, ranked. Scores compare only over the same tasks, so one that went further comes first."""
@@ -237,12 +221,12 @@ def best_complete(trials: Sequence[Trial], metric: str) -> Trial | None:
 def next_encoder(config: Config, space: Space, journal: Journal, metric: str) -> Values | None:
     """The pre-training settings to try next, or None once their space is used up.
 
-    An encoder's score is that of its best prompt.
+    An encoder's score is that of its best prompt. In a shared sweep no score may steer the draw.
     """
     encoders, defaults = [encoder.values for encoder in journal.state.encoders], flatten(config)
     if not encoders:
         return {}
-    proposer = Proposer(space.encoder, defaults, [config.seed, ENCODER_STREAM], not config.sweep.shared)
+    proposer = Proposer(space.encoder, defaults, [config.seed, ENCODER_STREAM], not config.sweep.is_shared)
     tried = [
         {key: defaults[key] for key, axis in space.encoder.items() if axis.applies(defaults)},
         *encoders[1:],

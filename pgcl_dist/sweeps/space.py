@@ -1,8 +1,9 @@
 """The settings that a sweep searches, and the values that each may take."""
 
 import json
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from optuna.distributions import (
@@ -11,18 +12,19 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
     distribution_to_json,
+    json_to_distribution,
 )
 
 from pgcl_dist.config import Config, fields, flatten, load_config, with_defaults
 from pgcl_dist.config.settings import Dimension
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.evaluation.tasks import task_of
+from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.store import GraphStore
 
 Values = dict[str, Any]
 """Dotted keys of the config, with values as JSON holds them."""
 
-PROMPT = "prompt."
+PROMPT, SPACE = "prompt.", "sweep.space"
 SEARCHABLE = (PROMPT, "model.", "pretrain.", "sampler.num_neighbors")
 DEFAULT_ENCODERS = 4
 
@@ -38,7 +40,6 @@ _GRAPH_BANKS = [
 
 # Settings that shape a view are choices, not ranges: trials then share the views that others have built.
 _COMMON: dict[str, Any] = {
-    "prompt.kind": ["adaptive", "vectors", "linear"],
     "prompt.alpha": {"choices": [0.3, 1.0, 3.0, "attention"], "when": _PAPER},
     "prompt.center": {"choices": [False, True], "when": _PAPER},
     "prompt.temperature": {"low": 0.05, "high": 1.0, "log": True, "when": _TUNED},
@@ -46,7 +47,8 @@ _COMMON: dict[str, Any] = {
     "prompt.epochs": {"choices": [10, 20, 40, 80], "when": _TUNED},
 }
 
-# What is searched when `sweep.space` names no prompt setting. Each entry reads as it would in YAML.
+# What is searched when `sweep.space` names no prompt setting. Each entry reads as it would in YAML. The
+# paper's heads trail the adaptive one by far, so they are searched only if `prompt.kind` asks for them.
 DEFAULT_SPACES: dict[str, dict[str, Any]] = {
     "node": _COMMON
     | {
@@ -86,6 +88,25 @@ class Axis:
     def as_json(self) -> list[Any]:
         return [self.choices or distribution_to_json(self.distribution), self.when]
 
+    def at(self, position: float) -> Any:
+        """The value at `position`, from 0 to 1, along the choices or the range."""
+        if self.choices is not None:
+            return self.choices[min(int(position * len(self.choices)), len(self.choices) - 1)]
+        low, high, is_log = self.bounds
+        value = low * (high / low) ** position if is_log else low + (high - low) * position
+        return self.decode(value if isinstance(self.distribution, FloatDistribution) else round(value))
+
+    def position(self, value: float) -> float:
+        """The inverse of `at`, for a value in a range."""
+        low, high, is_log = self.bounds
+        return math.log(value / low, high / low) if is_log else (value - low) / (high - low)
+
+    @property
+    def bounds(self) -> tuple[float, float, bool]:
+        """A range's ends, and whether it is logarithmic."""
+        assert isinstance(self.distribution, FloatDistribution | IntDistribution)
+        return self.distribution.low, self.distribution.high, self.distribution.log
+
     def decode(self, drawn: Any) -> Any:
         """The setting's value, from what Optuna drew."""
         if self.choices is not None:
@@ -119,6 +140,16 @@ class Space:
     def axes(self) -> dict[str, Axis]:
         return self.encoder | self.prompt
 
+    def searched(self, task: Task[Any], values: Values) -> Values:
+        """The value of each searched setting that has an effect, if `values` change the config of `task`.
+
+        With the defaults' values spelled out, the untuned trial is a point in the space like any other.
+        """
+        config = load_config(task.config, values)
+        spelled_out = flatten(json.loads(json.dumps(asdict(task.settings(config.prompt)))), PROMPT)
+        settings = flatten(config) | spelled_out | values
+        return {key: settings[key] for key, axis in self.axes.items() if axis.applies(settings)}
+
 
 def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
     """The space of `config.sweep.space`, each of whose values is checked against the task on `store`.
@@ -144,6 +175,20 @@ def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
     encoder = {key: axis for key, axis in axes.items() if key not in fixed and not key.startswith(PROMPT)}
     prompt = {key: axis for key, axis in axes.items() if key not in fixed and key.startswith(PROMPT)}
     return Space(encoder, prompt, _num_encoders(config, bool(encoder)), notes)
+
+
+def stored_dimensions(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """The `sweep.space` of a sweep that was begun, from the `as_json` of its axes in its `identity`."""
+    dimensions = {}
+    for name in (name for name in identity if name.startswith(f"{SPACE}.")):
+        values, when = identity[name]
+        if isinstance(values, list):
+            dimension = {"choices": values}
+        else:
+            low, high, is_log = Axis(json_to_distribution(values), None, when).bounds
+            dimension = {"low": low, "high": high, "log": is_log}
+        dimensions[name.removeprefix(f"{SPACE}.")] = dimension | {"when": when}
+    return dimensions
 
 
 def _axis(key: str, dimension: Dimension, config: Config, store: GraphStore) -> Axis:

@@ -14,6 +14,7 @@ GRAPH_RECEIPT = "uploaded.graph"
 PARENT, DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
 DATASET, FINGERPRINT = "dataset", "data.fingerprint"
 SOURCE_TAGS = {"mlflow.source.name": "pgcl"}
+COLUMNS = "sweep.columns"
 INCOMPLETE = "incomplete"
 
 
@@ -21,13 +22,13 @@ INCOMPLETE = "incomplete"
 class TrialRecord:
     number: int
     params: Mapping[str, str]
-    metrics: Mapping[int, Mapping[str, float]]
-    """By step."""
+    metrics: Mapping[str, float]
     tags: Mapping[str, str]
     seconds: float
     has_failed: bool
     was_stopped: bool = False
     """Early, because others led."""
+    is_winner: bool = False
 
 
 class Run:

@@ -15,18 +15,23 @@ from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tracking.address import is_server, sqlite_file, tracking_uri
 from pgcl_dist.tracking.failures import is_outage, reason
 from pgcl_dist.tracking.library import MlflowClient, MlflowException, our_settings
+from pgcl_dist.tracking.run import COLUMNS
 from pgcl_dist.tracking.store import artifacts_uri, client, experiment_id
 
 VIEW = "pgcl"
 # The table leaves out those that no run has.
 SCORES = ("num_labels", "estimated_accuracy", "average_precision", "estimated_error", "accuracy", "auc")
+SHOWN_SWEEPS = 100
 DATASET_COLUMN = "attributes.`Dataset`"
 WIDTHS = {"attributes.`Run Name`": 320, DATASET_COLUMN: 200}
 
 
 def save_view(store: MlflowClient, experiment: str) -> str | None:
     """The view's key, or None in a store that we may only read."""
-    widths = WIDTHS | {f"metrics.`{name}`": 50 + 7 * len(name) for name in SCORES}
+    # A trial's scores are named for the tasks that they were taken on, so each sweep says which it has.
+    sweeps = store.search_runs([experiment], f"tags.`{COLUMNS}` != ''", max_results=SHOWN_SWEEPS)
+    searched = sorted({name for sweep in sweeps for name in sweep.data.tags[COLUMNS].split(",")})
+    widths = WIDTHS | {f"metrics.`{name}`": 50 + 7 * len(name) for name in (*SCORES, *searched, "loss")}
     scores = [column for column in widths if column not in WIDTHS]
     state = {"selectedColumns": [DATASET_COLUMN, *scores], "columnOrder": [*widths], "columnWidths": widths}
     view = {"name": VIEW, "createdAt": int(1000 * time.time()), "state": json.dumps(state)}

@@ -1,6 +1,7 @@
 """Whole sweeps on real Ray Tune, Optuna and MLflow."""
 
 import csv
+import io
 import json
 import shutil
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mlflow import MlflowClient
+from rich.console import Console
 
 import pgcl_dist
 from pgcl_dist import PGCLError
@@ -44,6 +46,11 @@ def finished(ray_cluster, store, tmp_path_factory):
 
 def outcomes(sweep):
     return [replace(trial, seconds=0) for trial in sweep.trials]
+
+
+def printed(result):
+    Console(file=(file := io.StringIO()), width=200).print(result)
+    return file.getvalue()
 
 
 def trial_runs(sweep):
@@ -96,9 +103,15 @@ def test_mlflow_has_one_parent_with_tidy_trials_under_it(finished):
     pretrained = client.get_run(parent.data.tags["encoder.run_id"])
     assert pretrained.data.tags["mlflow.parentRunId"] == finished.run_id
     (graph,) = parent.inputs.dataset_inputs
+    columns = ["accuracy_02_tasks", "accuracy_06_tasks", "accuracy_18_tasks"]
+    assert parent.data.metrics[columns[-1]] == finished.search_score
+    assert parent.data.tags["sweep.columns"] == ",".join(columns)
     for run, trial in zip(runs, sorted(finished.trials, key=lambda trial: trial.number), strict=True):
-        assert run.data.metrics == trial.curve[-1]
-        assert set(run.data.metrics) == {"accuracy", "balanced_accuracy", "macro_f1"}
+        own = {name: value for name, value in run.data.metrics.items() if not name.startswith("other.")}
+        assert own == dict(zip(columns, trial.scores("accuracy"), strict=False))
+        assert (min(run.data.metrics), len(run.data.metrics)) == (columns[0], 3 * len(own))
+        assert ("trial.winner" in run.data.tags) == (trial.number == finished.winner)
+        assert run.info.run_name.endswith("(winner)") == (trial.number == finished.winner)
         assert run.data.params.keys() == trial.searched.keys()
         assert run.data.tags["encoder.key"] == pretrained.data.tags["encoder.key"]
         is_stopped = trial.state == "stopped"
@@ -106,7 +119,6 @@ def test_mlflow_has_one_parent_with_tidy_trials_under_it(finished):
         assert run.info.run_name.startswith(f"noisy trial {trial.number}")
         assert run.info.run_name.endswith("(stopped early)") == is_stopped
         assert [each.dataset for each in run.inputs.dataset_inputs] == [graph.dataset]
-    assert [point.step for point in client.get_metric_history(runs[0].info.run_id, "accuracy")] == [2, 6, 18]
 
 
 def test_the_leaderboard_ranks_trials_that_went_further_first(finished):
@@ -157,8 +169,8 @@ def test_a_finished_sweep_only_reports_again(finished, store, capsys):
     for option in (["--json"], []):
         with pytest.raises(SystemExit, match="0"):
             main(words + option)
-    printed, table = capsys.readouterr().out.split("\n", 1)
-    (again,) = json.loads(printed)["datasets"]
+    as_json, table = capsys.readouterr().out.split("\n", 1)
+    (again,) = json.loads(as_json)["datasets"]
     assert (again["metrics"], again["resumed_trials"]) == (finished.metrics, 12)
     assert "The search read 60 labels in all" in table
     assert len(MlflowClient().get_metric_history(finished.run_id, "accuracy")) == 1
@@ -228,6 +240,25 @@ def test_a_shared_sweep_scores_each_dataset_under_the_others_choice(
     assert json.loads(json.dumps(result.to_dict()))["shared"]["verdict"]["settings"] == {
         "prompt.kind": "none"
     }
+
+
+def test_a_sweep_across_families_is_one_run_and_resumes(ray_cluster, store, dense_store, tmp_path):
+    poor = {"prompt": {"views": ["input", "roles"], "structure": 1, "epochs": 0}}
+    space = {"prompt.kind": ["adaptive", "none"], "pretrain.learning_rate": [0.05]}
+    families = {"a": [str(store.path)], "b": [str(dense_store.path)]}
+    settings = {"sweep": {"families": families, "space": space, "shots": {1: 4, 5: 1}, "num_samples": 4}}
+    result = pgcl_dist.sweep(*QUICK, poor, settings, out=tmp_path)
+    assert pgcl_dist.load_config(result.shared.config).prompt.kind == "none"
+    assert result.shared.left_out["score_1_shots"][0] > 5
+    runs = trial_runs(result.shared)
+    assert all("score_1_shots" in run.data.metrics for run in runs)
+    assert ["score_mean" in run.data.metrics for run in runs] == [
+        run.info.status == "FINISHED" for run in runs
+    ]
+    assert (len(runs), sum("trial.winner" in run.data.tags for run in runs)) == (4, 1)
+    again = pgcl_dist.sweep(*QUICK, poor, settings, "cluster.cpus_per_worker=9999", out=tmp_path)
+    assert again.shared == result.shared
+    assert "Mean lead" in printed(again)
 
 
 def test_five_labels_a_class_are_searched_and_predict_takes_the_result(finished, store, tmp_path, capsys):

@@ -139,20 +139,21 @@ def test_a_foreign_or_damaged_folder_is_named(dense_store, tmp_path, name, conte
     assert (tmp_path / name).read_text() == content
 
 
-def test_the_datasets_of_a_shared_sweep_meet_the_same_trials_whatever_they_score(
-    dense_store, sparse_store, tmp_path
-):
-    names = {"sweep.datasets": [str(dense_store.path), str(sparse_store.path)]}
-    plans = plan_sweeps(load_config(names, "sweep.shared=true", "sweep.num_samples=12"), None)
+def test_each_dataset_gets_its_own_trials(dense_store, sparse_store, tmp_path):
     tried = []
-    for sign, plan in zip((1, -1), plans, strict=True):
-        (tmp_path / plan.name).mkdir()
-        search, journal = search_of(plan, tmp_path / plan.name)
-        while trial := search.next_trial():
-            search.finish(trial, Progress([{"accuracy": sign * trial.searched["prompt.temperature"]}]))
-        tried.append([trial.values for trial in journal.trials if trial.state == "complete"])
-    assert tried[0] == tried[1]
-    assert len(tried[0]) == 12
+    for store in (dense_store, sparse_store):
+        (tmp_path / store.name).mkdir()
+        search, _ = search_of(plan_of(store), tmp_path / store.name)
+        tried.append([search.next_trial().values for _ in range(3)])
+    assert tried[0][0] == tried[1][0] == {}
+    assert tried[0][1] != tried[1][1]
+
+
+def test_a_sweep_of_the_users_own_space_is_not_taken_for_the_default_one(dense_store, tmp_path):
+    (tmp_path / "dense").mkdir()
+    search_of(plan_of(dense_store, "sweep.space.prompt.epochs=[1, 2]"), tmp_path / "dense")
+    with pytest.raises(PGCLError, match=r"sweep\.space\.prompt"):
+        search_of(plan_of(dense_store, {"out": tmp_path}), tmp_path / "dense")
 
 
 def test_each_split_is_searched_on_its_own_validation_edges(dense_store):
@@ -172,7 +173,12 @@ def test_a_link_recipe_on_another_split_is_marked(dense_store, tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [(["sweep.shared=true"], "two or more"), (["sweep.splits=2"], "task.kind=link")],
+    [
+        (["sweep.shared=true"], "two or more"),
+        (["sweep.splits=2"], "task.kind=link"),
+        (["sweep.families={a: [Cora]}"], "two or more families"),
+        (["sweep.shots={1: 5}"], "goes with sweep.families"),
+    ],
 )
 def test_modes_that_do_not_fit_are_refused(dense_store, settings, message):
     with pytest.raises(PGCLError, match=message):

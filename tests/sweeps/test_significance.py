@@ -73,6 +73,13 @@ def test_the_winner_saw_every_task_and_clears_the_margin():
     assert not significance_test([trial(1, 50) | trial(0, 50)], "accuracy", 0, 40).settings
 
 
+def test_a_default_that_stands_shows_the_nearest_lead():
+    behind = significance_test([trial(0, 50) | trial(1, 48.5) | trial(2, 40)], "accuracy", 0, 40)
+    assert "trails it by 1.50" in behind.sentence("labels")
+    stopped = significance_test([trial(0, 50) | trial(1, 49, state="stopped")], "accuracy", 0, 40)
+    assert "stopped, the best at -1.00" in stopped.sentence("labels")
+
+
 def test_a_failed_default_loses_to_any_complete_trial():
     failed = {settings_key({}): Trial(0, 0, {}, {}, True, "failed", error="it diverged")}
     assert significance_test([failed | trial(1, 5)], "accuracy", 1.5, 40).settings == {"number": 1}

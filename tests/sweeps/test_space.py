@@ -8,8 +8,10 @@ from pgcl_dist import PGCLError
 from pgcl_dist.config import flatten, load_config, with_defaults
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.sweeps.search import Proposer, importances
-from pgcl_dist.sweeps.space import checked_space
+from pgcl_dist.sweeps.space import DEFAULT_SPACES, checked_space
 from tests.runs import REPOSITORY
+
+HEADS = ["adaptive", "vectors", "linear"]
 
 
 def sized(config):
@@ -38,7 +40,7 @@ def test_every_draw_from_a_default_space_suits_its_task(kind, seed):
     space, config = space_of(kind=kind)
     for values in draws(space, config, 2, seed):
         task_of(load_config(config, values), sized(config))
-        assert ("prompt.alpha" in values) == (values["prompt.kind"] != "adaptive")
+        assert not {"prompt.kind", "prompt.alpha"} & set(values)
 
 
 @pytest.mark.parametrize("kind", ["node", "graph", "link"])
@@ -100,7 +102,7 @@ def test_the_search_closes_in_on_the_setting_that_matters_and_names_it():
 
 
 def test_a_head_gets_the_credit_rather_than_the_settings_that_only_it_has():
-    space, config = space_of()
+    space, config = space_of({"sweep.space": {"prompt.kind": HEADS, **DEFAULT_SPACES["node"]}})
     scored = [(values, float(values["prompt.kind"] == "adaptive")) for values in draws(space, config, 25)]
     assert importances(space.axes, scored)["prompt.kind"] > 0.8
     assert importances(space.axes, scored[:1]) == importances(space.axes, [(v, 1.0) for v, _ in scored]) == {}
@@ -126,7 +128,7 @@ def test_a_head_gets_the_credit_rather_than_the_settings_that_only_it_has():
         ("sweep.space=3", "sweep.space"),
         ("sweep.space.prompt.epochs={choices: [1], when: {prompt.kind: [bogus]}}", "bogus"),
         ("sweep.space.prompt.epochs={choices: [1], when: {prompt.epochs: [1]}}", "not drawn before"),
-        ("sweep.space.model.num_layers={choices: [1], when: {prompt.kind: [linear]}}", "not drawn before"),
+        ("sweep.space.model.num_layers={choices: [1], when: {prompt.epochs: [10]}}", "not drawn before"),
         ("sweep.num_encoders=2", "needs a model"),
     ],
 )

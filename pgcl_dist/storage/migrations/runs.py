@@ -7,6 +7,7 @@ from typing import Any
 from pgcl_dist.storage.migrations.settings import ADDED_IN_0_2, split_removed
 
 BATCH_OF_0_1, STEPS_ON_LARGE_GRAPHS = 512, range(781, 2001)  # its defaults from 200,000 nodes on
+DEFAULT_HEADS = [["adaptive", "vectors", "linear"], {}]  # an axis of the default spaces of both releases
 
 
 def run_from_1(manifest: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -20,8 +21,11 @@ def sweep_from_1(manifest: dict[str, Any], path: Path) -> dict[str, Any]:
     """As for a run. The edition becomes the revision of the `learner` that scored the trials."""
     identity, row_order, edition = split_removed(manifest["identity"])
     defaults = _changed_defaults(manifest["identity"])
+    is_default = (
+        identity.get("sweep.space.prompt.kind") == DEFAULT_HEADS and "sweep.space.prompt.alpha" in identity
+    )
     added = {"row_order": row_order, "left_to_defaults": defaults, "learner": edition}
-    return manifest | {"identity": identity, **added}
+    return manifest | {"identity": identity, "has_default_space": is_default, **added}
 
 
 def _changed_defaults(settings: Mapping[str, Any]) -> list[str]:
