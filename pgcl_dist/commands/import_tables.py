@@ -13,7 +13,7 @@ from pgcl_dist.tables.options import ImportOptions
 if TYPE_CHECKING:
     from pgcl_dist.config import Config
     from pgcl_dist.ops.rows import RowMapper
-    from pgcl_dist.tables.importer import Basis
+    from pgcl_dist.tables.graph_reader import ImportContext
 
 
 Edges = Annotated[
@@ -90,7 +90,7 @@ def import_tables(
         )
     if molecules is None and settings.smiles_column is not None:
         raise PGCLError("--smiles-column names a column of --molecules. Give that table.")
-    basis = _basis(schema, like, append, path)
+    context = _context(schema, like, append, path)
     if edges is molecules is None and (append is None or nodes is features is None):
         raise PGCLError(
             "Give the edge table with --edges." + " Or give new nodes with --nodes." * bool(append)
@@ -99,7 +99,7 @@ def import_tables(
     return run_import(
         *tables,
         options=settings,
-        basis=basis,
+        context=context,
         out=path,
         overwrite=overwrite,
         dry_run=dry_run,
@@ -114,13 +114,13 @@ def _settings(options: dict[str, Any]) -> ImportOptions:
     return ImportOptions(**{name: value for name, value in options.items() if value is not None})
 
 
-def _basis(schema: FilePath | None, like: Any, append: Any, out: Path | None) -> "Basis":
+def _context(schema: FilePath | None, like: Any, append: Any, out: Path | None) -> "ImportContext":
     from pgcl_dist.config import TrackingConfig
     from pgcl_dist.graph.ids import InstanceIds
     from pgcl_dist.graph.store import GraphStore, is_store
     from pgcl_dist.runs.saved_encoder import find_encoder, is_mlflow_address
     from pgcl_dist.storage.jobs import existing_path
-    from pgcl_dist.tables.importer import Basis
+    from pgcl_dist.tables.graph_reader import ImportContext
     from pgcl_dist.tables.schema import Schema, preparation_folder
 
     if like is not None and append is not None:
@@ -134,14 +134,14 @@ def _basis(schema: FilePath | None, like: Any, append: Any, out: Path | None) ->
             raise PGCLError(
                 f"--append leaves {folder} as it is, for its encoders. Choose an --out outside it."
             )
-        return Basis.growing(InstanceIds(GraphStore(folder)))
+        return ImportContext.growing(InstanceIds(GraphStore(folder)))
     if like is None:
-        return Basis(None if schema is None else Schema.read(existing_path(schema)))
+        return ImportContext(None if schema is None else Schema.read(existing_path(schema)))
     if not (preparation_folder(folder := _folder_of(like)) or is_store(folder)):
         if not (folder.exists() or is_mlflow_address(like)):
             raise PGCLError(f"There is no store or encoder at {like}, which --like names.")
         folder = find_encoder(like, TrackingConfig())  # a run's folder or an MLflow address
-    return Basis.like(folder)
+    return ImportContext.like(folder)
 
 
 def _folder_of(address: Any) -> Path:

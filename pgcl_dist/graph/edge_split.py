@@ -51,9 +51,6 @@ class LinkEnds:
         degrees, neighbors = zip(*joined_rows(store.relations, (1, -1)), strict=True)
         return np.append(0, np.concatenate(degrees).cumsum()), np.concatenate(neighbors).astype(np.int32)
 
-    def are_joined(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return _are_joined(*self.joined, source.astype(np.int64), target.astype(np.int64))
-
     def __getstate__(self) -> dict[str, object]:
         return {"store": self.store, "types": self.types}  # a worker lists them for itself
 

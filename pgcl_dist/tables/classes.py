@@ -1,4 +1,4 @@
-"""Classes: from labels as they were typed, or from a table that describes them; and checks on them."""
+"""Which class each label means, however it was typed; and checks on those classes."""
 
 import re
 import unicodedata
@@ -11,11 +11,7 @@ import pyarrow as pa
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import looks_measured
-from pgcl_dist.tables.output import unescape
-from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.reading.layout import Hints
-from pgcl_dist.tables.reading.sources import Source, is_path, open_table
+from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.table import Table, shown
 
 MAX_CLASSES = 10_000
@@ -23,8 +19,6 @@ MAX_WARNINGS = 5
 # What programs write for a missing value. `Na`, `none` and `-` are more often classes.
 MISSING_SIGNS = frozenset({"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NULL", "null", "?"})
 TRUTH_VALUES = ("true", "false", "yes", "no")  # each program has its own letter case for them
-CLASS_TABLE, HEADER = "the class table", ("label", "description")
-_CLASS_TITLES = ({"label"}, names.LABEL, {"id"}, {"name", "category", "topic"})
 
 
 def class_of_labels(
@@ -158,59 +152,3 @@ def two_labels(
         f"{table.where(second[0])}: {shown(instance)} has two labels, {shown(second[1])} here "
         f"and {shown(first[1])} in {table.where(first[0], seen_from=second[0])}. Keep one.{remedy}"
     )
-
-
-def read_class_texts(source: Source, encoding: str = "utf-8") -> dict[str, str]:
-    """From each label to its description, or to itself if it has none. A plain list of labels will do."""
-    if isinstance(source, Mapping) or (hasattr(source, "iloc") and source.ndim == 1):
-        # Everywhere else a dict or a Series goes from id to label, which would make its values the classes.
-        source = list(source.items())
-    with open_database() as database:
-        table = open_table(
-            database, source, CLASS_TABLE, Hints(None, encoding, HEADER, allow_short_rows=True)
-        )
-        if is_path(source) and _class_column(table) is None:
-            table = open_table(database, source, CLASS_TABLE, Hints(False, encoding, allow_short_rows=True))
-            say(f"{table.name} has no column `label`, so its first row is taken for a class.")
-        table.check_has_rows()
-        label = _class_column(table) or 0
-        text = _text_column(table, label)
-        cells = f"ordinal, {table.text(label)}, {'NULL' if text is None else table.text(text)}"
-        with table.reading():
-            rows = database.run(
-                f"SELECT {cells} FROM {table.numbered_rows} ORDER BY 1 LIMIT {MAX_CLASSES + 1}"
-            )
-    if len(rows) > MAX_CLASSES:
-        raise PGCLError(f"{table.name} has more than {MAX_CLASSES:,} classes, the limit.")
-    if is_path(source):
-        described = "" if text is None else f", descriptions from {table.listing([text])}"
-        say(f"Read {table.name}: classes from {table.listing([label])}{described}.")
-    texts: dict[str, str] = {}
-    for ordinal, name, description in rows:
-        if name and name.startswith("```"):  # as a chat program fences a table
-            continue
-        if name is None:
-            raise PGCLError(f"{table.where(ordinal)}: the label is empty.")
-        name = unicodedata.normalize(
-            "NFC", unescape(pa.array([name]))[0].as_py() if table.separator else name
-        )
-        if texts.setdefault(name, description or name) != (description or name):
-            raise PGCLError(f"{table.where(ordinal)}: {shown(name)} is described twice. Keep one row.")
-    return texts
-
-
-def _class_column(table: Table) -> int | None:
-    found = (table.usual(usual, "label", "Call one of them `label`.") for usual in _CLASS_TITLES)
-    return next((column for column in found if column is not None), None)
-
-
-def _text_column(table: Table, label: int) -> int | None:
-    if (column := table.usual({"description"}, "description", "Keep one.")) is not None:
-        return column
-    has_counter = any(table.columns) and names.is_row_counter(table.columns[0])
-    others = [column for column in table.used_columns[has_counter:] if column != label]
-    if len(others) > 1:
-        raise PGCLError(
-            f"{table.where(0)}: any of {table.listing(others)} could be the text. Call it `description`."
-        )
-    return next(iter(others), None)

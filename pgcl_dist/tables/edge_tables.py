@@ -179,7 +179,7 @@ class EdgeTables:
         # With a node table, the option names its column; the edges may have one of the same name.
         if given is not None and table.has_header and (column := table.titled(str(given))) is not None:
             return column
-        return table.usual(names.GRAPH, "graph", "Name it with --graph-column.", ignored)
+        return table.find_by_names(names.GRAPH, "graph", "Name it with --graph-column.", ignored)
 
     def _weight(self, table: Table, ignored: list[int | None]) -> int | None:
         if (given := self._option("weight", table) or self._listed("weight", table)) is not None:
@@ -194,7 +194,7 @@ class EdgeTables:
         return (
             stated[0]
             if stated
-            else table.usual(names.WEIGHT, "weight", "Name it with --weight-column.", ignored)
+            else table.find_by_names(names.WEIGHT, "weight", "Name it with --weight-column.", ignored)
         )
 
     def _check_listed(self, schema: EdgeSchema) -> None:

@@ -114,9 +114,9 @@ def find_ends(
         source = _of_type(table, types[0], [target]) if source is None else source
         target = _of_type(table, types[1], [source]) if target is None else target
     if source is None:
-        source = table.usual(names.SOURCE, "source", _REMEDY, [target]) if len(columns) > 2 else None
+        source = table.find_by_names(names.SOURCE, "source", _REMEDY, [target]) if len(columns) > 2 else None
     if target is None:
-        target = table.usual(names.TARGET, "target", _REMEDY, [source]) if len(columns) > 2 else None
+        target = table.find_by_names(names.TARGET, "target", _REMEDY, [source]) if len(columns) > 2 else None
     if source is target is None and table.relation_column is not None:
         source, target = table.titled("subject"), table.titled("object")
     if source is not None and target is not None:
@@ -147,7 +147,7 @@ def _may_begin_with_counter(table: Table, columns: list[int]) -> bool:
 
 
 def _of_type(table: Table, name: str, taken: list[int | None]) -> int | None:
-    return table.usual(set(map(names.plain, names.of_type(name))), name, _REMEDY, taken)
+    return table.find_by_names(set(map(names.plain, names.of_type(name))), name, _REMEDY, taken)
 
 
 def check_one_kind(edges: Edges, is_vouched_for: bool) -> None:

@@ -95,42 +95,58 @@ class IdColumnSearch:
         """With `may_be_list`, the table may have no label after all."""
         table, stored = self.table, self.stored
         titles = stored.titles_of(stored.ids.type_name)
-        if (key := table.usual(titles, "id", REMEDY, self._others(self.columns))) is not None:
+        if (key := table.find_by_names(titles, "id", REMEDY, self._others(self.columns))) is not None:
             return key
         # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
         usual = ({"id"}, _plain([stored.title]), names.ID, names.GRAPH)
-        found = (table.usual(titles, "id", REMEDY, self._others(self.free)) for titles in usual)
+        found = (table.find_by_names(titles, "id", REMEDY, self._others(self.free)) for titles in usual)
         named = next((column for column in found if column is not None), None)
-        key = self._unnamed(may_be_list) if named is None else named
-        if key in self.columns and len(self.columns) > 1 + self.needs_label:
-            key = self._against_rivals(key, is_named=named is not None)
+        if named is None and self._needs_counter(may_be_list):
+            return self._counter_as_id()
+        key = self._by_values(named)
         remedy = f"Pass --type, or --id-column {shown(table.title(key))} if they are these ids."
         stored.check_type(table, key, stored.ids.type_name, remedy)
         return key
 
-    def _unnamed(self, may_be_list: bool) -> int:
-        """The first column, unless that is row numbers, or another plainly holds the ids."""
+    def _needs_counter(self, may_be_list: bool) -> bool:
+        """Whether only row numbers are left to be the ids."""
+        holds_ids = any(map(self._holds_ids, self.free))
+        is_list = may_be_list and (holds_ids or set(self.counters) <= set(self.table.added_columns))
+        is_short = len(self.columns) <= (self.needs_label and not is_list)
+        return bool(self.counters) and (is_short or (self.stored.were_row_names and not holds_ids))
+
+    def _by_values(self, named: int | None) -> int:
+        """The `named` column or else the first, unless it holds no id and just one column of text does.
+
+        Numbers are no such evidence, as any count or label may pass for ids. Nor is the name `id` on a column
+        that counts up, as a labelling tool's tasks do.
+        """
         table, stored = self.table, self.stored
-        holders = [column for column in self.free if self._holds_ids(column)]
-        is_lone = may_be_list and self.free and (holders or set(self.counters) <= set(table.added_columns))
-        if self.counters and (len(self.columns) <= self.needs_label and not is_lone):
-            return self._counter_as_id()
-        if self.counters and (holders or stored.were_row_names):
-            return (holders or self.counters)[0]
-        first = self.columns[0] if self.columns else 0
-        if not self.columns or (self._holds_ids(first) and not self._is_numbers(first)):
-            return first
-        of_text = [column for column in holders if not self._is_numbers(column)]
-        if of_text and first not in holders:
+        key = next(iter(self.columns), 0) if named is None else named
+        of_text = [column for column in self.free if self._holds_ids(column) and not self._is_numbers(column)]
+        if len(of_text) == 1 and not self._held.get(key):
             return of_text[0]
-        is_counted = stored.schema.is_of_molecules and stored.title is None and table.columns[first]
-        if (is_counted or first not in self.free) and not stored.types_named_by(table.columns[first]):
+        rivals = [c for c in self.free if self._cells(c) != self._cells(key) and self._is_rival(c)]
+        is_weak = named is None or _counts_up(self._cells(key))
+        if rivals and is_weak and len(self.columns) > 1 + self.needs_label:
+            raise PGCLError(
+                f"{table.where(0)}: the columns are ambiguous; any of {table.listing([key, *rivals])} could "
+                f"hold the ids. {REMEDY}"
+            )
+        # Molecules without ids are numbered, and a column of the user's own numbers need not agree.
+        is_counted = stored.schema.is_of_molecules and stored.title is None and table.columns[key]
+        is_other = named is None and self.columns and (is_counted or key not in self.free)
+        if is_other and not stored.types_named_by(table.columns[key]):
             origin = f"were imported from {shown(stored.title)}" if stored.title else "are its row numbers"
             raise PGCLError(
-                f"{table.name}: {table.listing([first])} is not the id column of {stored.ids.store_name}, "
+                f"{table.name}: {table.listing([key])} is not the id column of {stored.ids.store_name}, "
                 f"whose ids {origin}. {REMEDY}"
             )
-        return first
+        return key
+
+    def _is_rival(self, column: int) -> bool:
+        is_all_ids = self._held[column] == len(self.rows) > 2
+        return is_all_ids or bool(self.stored.types_named_by(self.table.columns[column]))
 
     def _counter_as_id(self) -> int:
         table, key, title = self.table, self.counters[0], self.stored.title
@@ -141,28 +157,6 @@ class IdColumnSearch:
             f"write them, or ids. Add a column {shown(title or 'id')}; or, if these are the ids, pass "
             f"--id-column {key + 1}."
         )
-
-    def _against_rivals(self, key: int, is_named: bool) -> int:
-        """A labelling tool's task `id` is a row counter, which may well lie among the store's ids."""
-        cells = self._cells(key)
-        rivals = [
-            column
-            for column in self.free
-            if self._cells(column) != cells
-            and (
-                self._held[column] == len(self.rows) > 2
-                or self.stored.types_named_by(self.table.columns[column])
-            )
-        ]
-        if rivals and not self._held[key] and self._held[rivals[0]] and not self._is_numbers(rivals[0]):
-            key, *rivals = rivals
-            is_named = False
-        if rivals and (not is_named or _counts_up(cells)):
-            raise PGCLError(
-                f"{self.table.where(0)}: the columns are ambiguous; any of "
-                f"{self.table.listing([key, *rivals])} could hold the ids. {REMEDY}"
-            )
-        return key
 
     def hint(self, key: int) -> str:
         """For a message about an unknown id in `key`."""
@@ -208,10 +202,8 @@ def type_of_ids(table: Table, key: int, cells: Texts, stored: StoredIds) -> str:
     held = {name: (find_rows(ids.of_type(name), cells, is_escaped) != UNKNOWN).sum() for name in stored.types}
     # A few unknown ids must not tip the choice to a type that merely has more numbers.
     fitting = [name for name, count in held.items() if count and count >= 0.9 * max(held.values())]
-    titles = _plain(table.columns) - {"id"} - names.LABEL
-    described = [name for name in fitting if titles & StoredIds(ids.of_type(name)).other_titles]
     labelled = [kind.name for kind in ids.store.types if kind.has_labels and kind.name in fitting]
-    for narrowed in (fitting, described, labelled):
+    for narrowed in (fitting, labelled):
         if len(narrowed) == 1:
             return narrowed[0]
     if fitting:

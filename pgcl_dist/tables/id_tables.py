@@ -1,4 +1,4 @@
-"""The one reader of later tables, which refer to a store's ids: label tables, lists of ids, and pairs."""
+"""The one reader of later tables, which are used with a store: labels, lists of ids, pairs and classes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,19 +27,21 @@ from pgcl_dist.tables.reading.table import Table
 def open_tables(
     sources: Sequence[Source],
     what: str,
-    stored: StoredIds,
+    stored: StoredIds | None,
     encoding: str,
     named: Sequence[str | None],
     min_columns: int,
+    header: bool | None = None,
 ) -> Iterator[list[Table]]:
     """`named` are the columns that the user has named. They and the store's ids tell a header from data."""
 
     def holds_id(cells: list[str]) -> bool:
-        return bool((stored.ids.find(unescape(pa.array(cells, pa.string()))) != UNKNOWN).any())
+        texts = unescape(pa.array(cells, pa.string()))
+        return stored is not None and bool((stored.ids.find(texts) != UNKNOWN).any())
 
-    titles = (title for name in [*stored.types, ""] for title in stored.titles_of(name))
+    titles = [title for name in [*stored.types, ""] for title in stored.titles_of(name)] if stored else []
     given = (*(str(name) for name in named if name is not None), *titles)
-    hints = Hints(None, encoding, given, holds_id, min_columns, allow_short_rows=True, has_vectors=False)
+    hints = Hints(header, encoding, given, holds_id, min_columns, allow_short_rows=True, has_vectors=False)
     with open_database() as database:
         yield [
             open_table(database, source, name, hints, with_index=True)
@@ -48,7 +50,7 @@ def open_tables(
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenColumns:
     """The columns of one table that are read. Those of ids come first, and None is one that it lacks."""
 
     table: Table
@@ -57,19 +59,21 @@ class Choice:
     """What to add to a message about an unknown id."""
 
 
-class Listing:
+class LoadedRows:
     """The chosen columns of one table or more, in memory and as text. `ids` is for each column of ids."""
 
-    def __init__(self, choices: Sequence[Choice], titles: list[str], ids: Sequence[InstanceIds]) -> None:
+    def __init__(
+        self, choices: Sequence[ChosenColumns], titles: list[str], ids: Sequence[InstanceIds]
+    ) -> None:
         self.choices, self.ids = choices, ids
-        for choice in choices:
-            keys = [column for column in choice.columns[: len(ids)] if column is not None]
-            drop_totals_row(choice.table, keys, self._are_known)
+        for chosen in choices:
+            keys = [column for column in chosen.columns[: len(ids)] if column is not None]
+            drop_totals_row(chosen.table, keys, self._are_known)
             for note in dict.fromkeys(
-                note for own in (choice.table, *choice.table.parts) for note in own.notes
+                note for own in (chosen.table, *chosen.table.parts) for note in own.notes
             ):
                 say(note)
-        self.table = table = StackedTable([(choice.table, choice.columns) for choice in choices], titles)
+        self.table = table = StackedTable([(chosen.table, chosen.columns) for chosen in choices], titles)
         schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(titles)))])
         batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
         ordinals, *columns = pa.Table.from_batches(batches, schema).columns
@@ -79,25 +83,25 @@ class Listing:
         """Which table each row is from."""
         self.index = np.full((len(ids), len(ordinals)), UNKNOWN)
         """For each column of ids and each row, the store's row or `UNKNOWN`."""
-        for choice, rows in self.by_table():
+        for chosen, rows in self.by_table():
             for column, own in enumerate(ids):
                 cells = self.columns[column].take(rows)
-                self.index[column, rows] = find_rows(own, cells, bool(choice.table.separator))
+                self.index[column, rows] = find_rows(own, cells, bool(chosen.table.separator))
 
     def _are_known(self, cells: list[str]) -> bool:
         return all(own.find([cell])[0] != UNKNOWN for own, cell in zip(self.ids, cells, strict=True))
 
-    def by_table(self) -> Iterator[tuple[Choice, np.ndarray]]:
+    def by_table(self) -> Iterator[tuple[ChosenColumns, np.ndarray]]:
         """With the rows of each."""
-        for number, choice in enumerate(self.choices):
-            yield choice, np.flatnonzero(self.table_numbers == number)
+        for number, chosen in enumerate(self.choices):
+            yield chosen, np.flatnonzero(self.table_numbers == number)
 
     def where(self, row: int) -> str:
         return self.table.where(int(self.ordinals[row]))
 
     def texts(self, column: int) -> Texts:
         """Less the apostrophe that our own text files have before what starts like a formula."""
-        is_text = np.array([bool(choice.table.separator) for choice in self.choices])[self.table_numbers]
+        is_text = np.array([bool(chosen.table.separator) for chosen in self.choices])[self.table_numbers]
         cells = self.columns[column]
         return pc.utf8_normalize(pc.if_else(is_text, unescape(cells), cells), "NFC")
 
@@ -130,7 +134,7 @@ def choose_id(
     needs_label: bool = False,
     may_be_list: bool = False,
 ) -> tuple[int, list[int], str]:
-    """The column of ids; the others that are neither `taken` nor row numbers; and a hint for `Choice`."""
+    """The column of ids; the others that are neither `taken` nor row numbers; and a hint for messages."""
     search = IdColumnSearch(table, stored, taken, needs_label)
     key = search.find(may_be_list) if given is None else table.named(given, "--id-column")
     others = [column for column in search.columns if column != key and column not in table.added_columns]
@@ -173,9 +177,9 @@ def read_ids(
         for own, table in zip(sources, tables, strict=True):
             labels = [c for c, title in enumerate(table.columns) if names.plain(title) in names.LABEL]
             key, _, hint = choose_id(table, stored, id_column, labels if len(table.columns) > 1 else ())
-            choices.append(Choice(table, [key], hint))
+            choices.append(ChosenColumns(table, [key], hint))
             say_columns(own, table, ids_from(table, key, ids))
-        found = _known_ids(Listing(choices, ["id"], [ids]), drop_unknown)
+        found = _known_ids(LoadedRows(choices, ["id"], [ids]), drop_unknown)
     (rows,) = found.rows
     return IdRows(rows[np.sort(np.unique(rows, return_index=True)[1])], found.num_dropped)
 
@@ -196,10 +200,10 @@ def read_pairs(
     with open_tables(sources, "the pair table", stored, encoding, named, 2) as tables:
         for own, table in zip(sources, tables, strict=True):
             ends = _choose_ends(table, stored, named, (ids.type_name, target_type))
-            choices.append(Choice(table, ends))
+            choices.append(ChosenColumns(table, ends))
             readings = ids_from(table, ends[0], ids, "sources"), ids_from(table, ends[1], targets, "targets")
             say_columns(own, table, *readings)
-        return _known_ids(Listing(choices, ["source", "target"], [ids, targets]), drop_unknown)
+        return _known_ids(LoadedRows(choices, ["source", "target"], [ids, targets]), drop_unknown)
 
 
 def _choose_ends(
@@ -224,7 +228,7 @@ def _choose_ends(
     return ends
 
 
-def _known_ids(listing: Listing, drop_unknown: bool) -> IdRows:
-    listing.table.check_has_rows()
-    known = listing.known_rows(np.ones(len(listing.ordinals), bool), drop_unknown)
-    return IdRows(listing.index[:, known], len(listing.ordinals) - len(known))
+def _known_ids(loaded: LoadedRows, drop_unknown: bool) -> IdRows:
+    loaded.table.check_has_rows()
+    known = loaded.known_rows(np.ones(len(loaded.ordinals), bool), drop_unknown)
+    return IdRows(loaded.index[:, known], len(loaded.ordinals) - len(known))

@@ -1,6 +1,6 @@
 """An import from start to finish: read the tables, settle their schema, and write the store.
 
-A first import, `--schema`, `--like`, `--append` and molecules differ only in their `Basis` and their reader.
+A first import, `--schema`, `--like`, `--append` and molecules differ only in their context and their reader.
 """
 
 import os
@@ -27,7 +27,7 @@ from pgcl_dist.storage.remote import is_remote
 from pgcl_dist.tables.classes import doubtful_classes
 from pgcl_dist.tables.extras import needing_extra
 from pgcl_dist.tables.features.preparation import save_preparation
-from pgcl_dist.tables.importer import Basis, Import, Imported
+from pgcl_dist.tables.graph_reader import GraphReader, ImportContext, Imported
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.graph_files import is_networkx, tables_of
@@ -154,7 +154,7 @@ def run_import(
     molecules: Source = None,
     *,
     options: ImportOptions,
-    basis: Basis,
+    context: ImportContext,
     out: Path | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
@@ -164,12 +164,12 @@ def run_import(
     if is_networkx(edges):
         if nodes is not None:
             raise PGCLError("A NetworkX graph brings its own nodes; give their columns as node attributes.")
-        if not (options.directed or options.undirected or basis.schema or isinstance(edges, list | tuple)):
+        if not (options.directed or options.undirected or context.schema or isinstance(edges, list | tuple)):
             options = replace(options, directed=edges.is_directed(), undirected=not edges.is_directed())
-        weight = basis.schema.of_relation("").weight if basis.schema else None
+        weight = context.schema.of_relation("").weight if context.schema else None
         edges, nodes = tables_of(edges, options.label_column, options.weight_column or weight)
-    if basis.schema:
-        options = replace(options, keep_label=[*basis.schema.keep_label, *as_list(options.keep_label)])
+    if context.schema:
+        options = replace(options, keep_label=[*context.schema.keep_label, *as_list(options.keep_label)])
     if dry_run:
         options = replace(options, text_model=None)  # it changes no schema, and would be downloaded
 
@@ -177,29 +177,29 @@ def run_import(
     near = cache_dir("stores") if out is None else next(filter(Path.is_dir, out.parents))
     with open_database(near, options.memory, out) as database:
         if molecules is None:
-            imported = Import(database, options, basis, make_mapper).read(edges, nodes, features)
+            imported = GraphReader(database, options, context, make_mapper).read(edges, nodes, features)
         else:
             with needing_extra("molecules", "--molecules"):
                 from pgcl_dist.tables.molecules.importer import read_molecules
-            imported = read_molecules(database, options, basis, molecules)
+            imported = read_molecules(database, options, context, molecules)
         classes = imported.content.labels.class_names if imported.content.labels else []
         kept = [*as_list(options.keep_label), *doubtful_classes(classes)]
         imported = replace(imported, schema=imported.schema.keeping(kept))
         (draft := database.folder / "store").mkdir()
-        schema = _write(imported, basis, draft, "graph" if out is None else out.name, dry_run)
+        schema = _write(imported, context, draft, "graph" if out is None else out.name, dry_run)
         if dry_run:
             return DryRun(schema, imported.report)
         return ImportResult(_publish(draft, out, overwrite), schema, imported.report)
 
 
-def _write(imported: Imported, basis: Basis, folder: Path, name: str, dry_run: bool) -> Schema:
+def _write(imported: Imported, context: ImportContext, folder: Path, name: str, dry_run: bool) -> Schema:
     """Writes a store into the empty `folder`, and returns its schema.
 
     A `dry_run` stops once the edges have shown their direction, and leaves only scratch files.
     """
     from pgcl_dist.graph.writer import StoreWriter
 
-    old, report = None if basis.old_ids is None else basis.old_ids.store, imported.report
+    old, report = None if context.old_ids is None else context.old_ids.store, imported.report
     content = imported.content
     if old is not None:
         from pgcl_dist.graph.growth import appended  # it loads torch

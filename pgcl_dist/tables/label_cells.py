@@ -16,14 +16,15 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.tables.classes import check_classes, class_of_labels, two_labels
 from pgcl_dist.tables.features.survey import ColumnSurvey, decimal_mark
-from pgcl_dist.tables.id_tables import Choice, Listing
+from pgcl_dist.tables.id_tables import ChosenColumns, LoadedRows
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.derived import PART_SPAN
 from pgcl_dist.tables.reading.table import Table, shown
 
 ID, LABEL, MARK = range(3)
-"""The columns of a listing of labels. Any others are of 0 and 1, and each is a label."""
+"""The columns of the loaded labels. Any others are of 0 and 1, and each is a label."""
 MAX_LABELS, MAX_CELLS = 1000, 20_000_000
+MAX_LAST_BLANKS = 10  # after more, a bare table of `id,label` may be a sheet that was left unfinished
 JOINERS = r"\s*[|;]\s*"
 SEVERAL_ADVICE = " If an id may have several labels, pass --target multi-label."
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "x"), 1.0)
@@ -63,7 +64,7 @@ class LabelOptions:
 
 class Parsed(NamedTuple):
     known: np.ndarray
-    """The rows of the listing that have a label and a known id."""
+    """The loaded rows that have a label and a known id."""
     y: np.ndarray
     """For each instance that those rows name, in rising order."""
     names: list[str]
@@ -71,13 +72,13 @@ class Parsed(NamedTuple):
     """The rows that have a label, whether their id is known or not."""
 
 
-def parse_classes(listing: Listing, options: LabelOptions) -> Parsed:
+def parse_classes(loaded: LoadedRows, options: LabelOptions) -> Parsed:
     """A row with a blank label is not yet labelled."""
-    table, kept = listing.table, {*options.kept, options.listed_class or ""}
-    is_list = np.array([choice.columns[LABEL] is None for choice in listing.choices])[listing.table_numbers]
-    encoded = pc.if_else(is_list, options.listed_class, listing.texts(LABEL)).dictionary_encode()
+    table, kept = loaded.table, {*options.kept, options.listed_class or ""}
+    is_list = np.array([chosen.columns[LABEL] is None for chosen in loaded.choices])[loaded.table_numbers]
+    encoded = pc.if_else(is_list, options.listed_class, loaded.texts(LABEL)).dictionary_encode()
     cells, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
-    labels = _single_labels(listing, cells, codes, kept)
+    labels = _single_labels(loaded, cells, codes, kept)
     counts = Counter[str]()
     for label, count in zip(
         labels, np.bincount(codes[codes >= 0], minlength=len(cells)).tolist(), strict=True
@@ -86,18 +87,18 @@ def parse_classes(listing: Listing, options: LabelOptions) -> Parsed:
     class_of = class_of_labels(table, counts, options.kept)
     classes = pa.array([*map(class_of.get, labels), None], pa.string()).take(codes % (len(cells) + 1))
     is_labelled = np.asarray(classes.is_valid())
-    known = listing.known_rows(is_labelled, options.drop_unknown)
+    known = loaded.known_rows(is_labelled, options.drop_unknown)
     class_names = sorted(pc.unique(classes.take(known)).to_pylist())
     y = pc.index_in(classes.take(known), pa.array(class_names, pa.string())).to_numpy().astype(np.int64)
-    y = _one_an_instance(listing, known, y, SEVERAL_ADVICE)
+    y = _one_an_instance(loaded, known, y, SEVERAL_ADVICE)
     check_classes(
-        table, class_names, int(listing.ordinals[known[0]]) if len(known) else 0, options.min_classes
+        table, class_names, int(loaded.ordinals[known[0]]) if len(known) else 0, options.min_classes
     )
     _warn_of_joined(table, class_names, JOINERS, SEVERAL_ADVICE)
     return Parsed(known, y, class_names, int(is_labelled.sum()))
 
 
-def _single_labels(listing: Listing, cells: list[str], codes: np.ndarray, kept: set[str]) -> list[str]:
+def _single_labels(loaded: LoadedRows, cells: list[str], codes: np.ndarray, kept: set[str]) -> list[str]:
     """The label in each distinct cell, or "". A list of one is its item; `[0, 10]` may be a range's name."""
     lists = [None if cell in kept else values.list_items(cell) for cell in cells]
     are_lists, labels = None not in lists, []
@@ -105,19 +106,19 @@ def _single_labels(listing: Listing, cells: list[str], codes: np.ndarray, kept: 
         if items is None or (items and not are_lists and not re.search("['\"]", cell)):
             items = [] if cell == values.NULL else [cell]
         if len(items) > 1:
-            where = listing.where(int((codes == code).argmax()))
+            where = loaded.where(int((codes == code).argmax()))
             raise PGCLError(f"{where}: {shown(cell)} lists {len(items)} labels.{SEVERAL_ADVICE}")
         labels.append("".join(items))
     return labels
 
 
-def _one_an_instance(listing: Listing, known: np.ndarray, y: np.ndarray, advice: str = "") -> np.ndarray:
+def _one_an_instance(loaded: LoadedRows, known: np.ndarray, y: np.ndarray, advice: str = "") -> np.ndarray:
     """From a value for each of the `known` rows. Rows that name one instance must agree."""
-    _, first, group = np.unique(listing.index[ID, known], return_index=True, return_inverse=True)
+    _, first, group = np.unique(loaded.index[ID, known], return_index=True, return_inverse=True)
     for clash in np.flatnonzero(y != y[first][group])[:1]:
         pair = known[first[group[clash]]], known[clash]
-        earlier, later = ((int(listing.ordinals[row]), listing.columns[LABEL][row].as_py()) for row in pair)
-        raise two_labels(listing.table, listing.columns[ID][pair[1]].as_py(), earlier, later, advice)
+        earlier, later = ((int(loaded.ordinals[row]), loaded.columns[LABEL][row].as_py()) for row in pair)
+        raise two_labels(loaded.table, loaded.columns[ID][pair[1]].as_py(), earlier, later, advice)
     return y[first]
 
 
@@ -129,64 +130,64 @@ def _warn_of_joined(table: Table, labels: Sequence[str], joiners: str, advice: s
         say(f"Warning: {table.name} has the label {shown(joined)}, taken for one.{advice}")
 
 
-def parse_numbers(listing: Listing, options: LabelOptions) -> Parsed:
+def parse_numbers(loaded: LoadedRows, options: LabelOptions) -> Parsed:
     """A blank, or a sign such as `NA`, is not yet labelled. Each table has its own decimal mark."""
-    cells, numbers = listing.texts(LABEL), np.full(len(listing.ordinals), np.nan)
+    cells, numbers = loaded.texts(LABEL), np.full(len(loaded.ordinals), np.nan)
     is_misfit = np.zeros(len(numbers), bool)
-    for choice, rows in listing.by_table():
-        mark = _decimal_mark(listing, choice, rows, options.decimal)
+    for chosen, rows in loaded.by_table():
+        mark = _decimal_mark(loaded, chosen, rows, options.decimal)
         numbers[rows], is_misfit[rows] = values.as_numbers(cells.take(rows), mark)
     is_labelled = is_misfit | ~np.isnan(numbers)
-    known = listing.known_rows(is_labelled, options.drop_unknown)
+    known = loaded.known_rows(is_labelled, options.drop_unknown)
     for row in known[is_misfit[known]][:1]:
-        raise PGCLError(f"{listing.where(row)}: {shown(cells[row].as_py())} is not a number.")
-    y = _one_an_instance(listing, known, numbers[known])
+        raise PGCLError(f"{loaded.where(row)}: {shown(cells[row].as_py())} is not a number.")
+    y = _one_an_instance(loaded, known, numbers[known])
     if options.min_classes and len(np.unique(y)) < 2:
-        raise PGCLError(f"{listing.table.name} needs at least two different values to learn from.")
+        raise PGCLError(f"{loaded.table.name} needs at least two different values to learn from.")
     return Parsed(known, y[:, None], ["value"], int(is_labelled.sum()))
 
 
-def _decimal_mark(listing: Listing, choice: Choice, rows: np.ndarray, given: str | None) -> str:
+def _decimal_mark(loaded: LoadedRows, chosen: ChosenColumns, rows: np.ndarray, given: str | None) -> str:
     """As for a node table. The first rows of the table's other columns have a say."""
-    table, label = choice.table, choice.columns[LABEL] or 0
+    table, label = chosen.table, chosen.columns[LABEL] or 0
     if given and table.separator:
         return given
     surveys = {column: ColumnSurvey() for column in range(len(table.columns))}
     for column, cells in enumerate(zip(*table.sample, strict=False) if table.separator else ()):
         if column != label:
             surveys[column].add(np.arange(len(cells)), pa.array(cells, pa.string()))
-    surveys[label].add(listing.ordinals[rows] % PART_SPAN, listing.columns[LABEL].take(rows))
+    surveys[label].add(loaded.ordinals[rows] % PART_SPAN, loaded.columns[LABEL].take(rows))
     return decimal_mark(table, label, surveys, given)
 
 
-def parse_several(listing: Listing, options: LabelOptions) -> Parsed:
+def parse_several(loaded: LoadedRows, options: LabelOptions) -> Parsed:
     """A table lists all the labels of its ids, by rows or in a cell; or has a 0/1 column for each label."""
-    cells, is_complete = listing.texts(LABEL).to_pylist(), np.zeros(len(listing.ordinals), bool)
+    cells, is_complete = loaded.texts(LABEL).to_pylist(), np.zeros(len(loaded.ordinals), bool)
     tags = {cell: _tags(cell, options.kept) for cell in set(cells) - {None, values.NULL}}
-    flags = list(_flags(listing))
+    flags = list(_flags(loaded))
     counts = Counter(tag for cell in cells for tag in tags.get(cell, ()))
     titles = {title for _, title, _ in flags}
-    class_of = class_of_labels(listing.table, counts, {*options.kept, *titles})
+    class_of = class_of_labels(loaded.table, counts, {*options.kept, *titles})
     statements = list(flags)
     for row, cell in enumerate(cells):
         if cell in tags:
             statements += [(row, name, 1.0) for name in map(class_of.get, tags[cell]) if name is not None]
             is_complete[row] = not tags[cell] or any(map(class_of.get, tags[cell]))
-    for choice, rows in listing.by_table():
+    for chosen, rows in loaded.by_table():
         if is_complete[rows].any():
-            is_complete[_rows_with_no_label(listing, choice, rows, cells)] = True
+            is_complete[_rows_with_no_label(loaded, chosen, rows, cells)] = True
 
     is_labelled = is_complete.copy()
     is_labelled[[row for row, _, _ in flags]] = True
-    known = listing.known_rows(is_labelled, options.drop_unknown)
-    found, y = _matrix(listing, statements, known, is_complete)
-    _warn_of_joined(listing.table, found, r"\s*,\s*", " If it is several, join them with | or ; instead.")
+    known = loaded.known_rows(is_labelled, options.drop_unknown)
+    found, y = _matrix(loaded, statements, known, is_complete)
+    _warn_of_joined(loaded.table, found, r"\s*,\s*", " If it is several, join them with | or ; instead.")
     is_useful = ((y == 1).any(0) & (y == 0).any(0)) | (not options.min_classes)
     if useless := [shown(name) for name, useful in zip(found, is_useful, strict=True) if not useful]:
         say(f"Warning: no row has, or no row lacks, {', '.join(useless[:8])}. Such labels are left out.")
     if options.min_classes and not is_useful.any():
         raise PGCLError(
-            f"{listing.table.name} has no label that one id has and another lacks. In a column a blank "
+            f"{loaded.table.name} has no label that one id has and another lacks. In a column a blank "
             f"means unknown, so write 0 where an id lacks the label."
         )
     return Parsed(
@@ -200,21 +201,21 @@ def _tags(cell: str, kept: set[str]) -> list[str]:
 
 
 def _rows_with_no_label(
-    listing: Listing, choice: Choice, rows: np.ndarray, cells: list[str | None]
+    loaded: LoadedRows, chosen: ChosenColumns, rows: np.ndarray, cells: list[str | None]
 ) -> np.ndarray:
     """Those of a table's blank rows that were looked at and have no label, and are not just still to do."""
-    table, is_blank = choice.table, np.array([cells[row] is None for row in rows])
+    table, is_blank = chosen.table, np.array([cells[row] is None for row in rows])
     lists = [values.list_items(cells[row] or "") for row in rows[~is_blank]]
     if [] in lists or None not in lists:  # such a table writes "no label" as an empty list
         return rows[:0]
     reached = np.flatnonzero(~is_blank)[-1] + 1
-    details = listing.ids[ID].detail_names
+    details = loaded.ids[ID].detail_names
     is_sheet = table.columns[: 2 + len(details)] == ["id", "label", *details]
-    if choice.columns[MARK] is not None or (is_sheet and details):  # ours, and filled in from the top
+    if chosen.columns[MARK] is not None or (is_sheet and details):  # ours, and filled in from the top
         is_blank[reached:] = False
-    elif is_sheet and ((is_blank[:reached].sum() + 1) / (reached + 1)) ** (len(rows) - reached) < 1e-4:
+    elif is_sheet and len(rows) - reached > MAX_LAST_BLANKS:
         raise PGCLError(
-            f"{listing.where(rows[reached])}: the blank labels from here to the end are ambiguous. If these "
+            f"{loaded.where(rows[reached])}: the blank labels from here to the end are ambiguous. If these "
             "ids have none of the labels, write [] for each. If they are not yet labelled, delete the rows."
         )
     if is_blank.any():
@@ -225,36 +226,36 @@ def _rows_with_no_label(
     return rows[is_blank]
 
 
-def _flags(listing: Listing) -> Iterator[tuple[int, str, float]]:
+def _flags(loaded: LoadedRows) -> Iterator[tuple[int, str, float]]:
     """A row, a label, and 1 or 0."""
-    for column in range(MARK + 1, len(listing.columns)):
-        name = unicodedata.normalize("NFC", listing.table.columns[column])
-        for row, text in enumerate(listing.columns[column].to_pylist()):
+    for column in range(MARK + 1, len(loaded.columns)):
+        name = unicodedata.normalize("NFC", loaded.table.columns[column])
+        for row, text in enumerate(loaded.columns[column].to_pylist()):
             if text is None or text == values.NULL or text.lower() in values.NO_NUMBER:
                 continue
             if text.lower() not in FLAGS:
                 raise PGCLError(
-                    f"{listing.where(row)}: {shown(text)} under {shown(name)} is not 1, 0 or blank."
+                    f"{loaded.where(row)}: {shown(text)} under {shown(name)} is not 1, 0 or blank."
                 )
             yield row, name, FLAGS[text.lower()]
 
 
 def _matrix(
-    listing: Listing, statements: list[tuple[int, str, float]], known: np.ndarray, is_complete: np.ndarray
+    loaded: LoadedRows, statements: list[tuple[int, str, float]], known: np.ndarray, is_complete: np.ndarray
 ) -> tuple[list[str], np.ndarray]:
     """The labels, and 1, 0 or NaN for each instance and label. A complete row lacks the others."""
-    index, stated = listing.index[ID], dict[tuple[int, str], float]()
+    index, stated = loaded.index[ID], dict[tuple[int, str], float]()
     for row, name, value in statements:
         if index[row] != UNKNOWN and stated.setdefault((index[row], name), value) != value:
             raise PGCLError(
-                f"{listing.where(row)}: {shown(listing.columns[ID][row].as_py())} is said both to have "
+                f"{loaded.where(row)}: {shown(loaded.columns[ID][row].as_py())} is said both to have "
                 f"{shown(name)} and not to have it. Keep one."
             )
     rows = np.unique(index[known])
     place = {name: i for i, name in enumerate(sorted({name for _, name in stated}))}
     if len(place) > MAX_LABELS or len(rows) * len(place) > MAX_CELLS:
         raise PGCLError(
-            f"{listing.table.name} has {len(place):,} different labels on {len(rows):,} ids. The limits are "
+            f"{loaded.table.name} has {len(place):,} different labels on {len(rows):,} ids. The limits are "
             f"{MAX_LABELS:,} labels, and {MAX_CELLS:,} for their product."
         )
     y = np.full((len(rows), len(place)), np.nan, np.float32)
@@ -265,7 +266,7 @@ def _matrix(
     return list(place), y
 
 
-TARGETS: dict[str, Callable[[Listing, LabelOptions], Parsed]] = {
+TARGETS: dict[str, Callable[[LoadedRows, LabelOptions], Parsed]] = {
     "class": parse_classes,
     "multi-label": parse_several,
     "number": parse_numbers,

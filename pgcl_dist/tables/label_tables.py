@@ -12,7 +12,14 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import spelling_key
 from pgcl_dist.tables.id_columns import StoredIds, type_of_ids
-from pgcl_dist.tables.id_tables import Choice, Listing, choose_id, ids_from, open_tables, say_columns
+from pgcl_dist.tables.id_tables import (
+    ChosenColumns,
+    LoadedRows,
+    choose_id,
+    ids_from,
+    open_tables,
+    say_columns,
+)
 from pgcl_dist.tables.label_cells import FLAGS, MARK, TARGETS, LabelOptions
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.sources import Source
@@ -82,15 +89,15 @@ def read_labels(
     min_columns = 2 if options.listed_class is None else 1
     with open_tables(sources, WHAT, stored, options.encoding, options.columns, min_columns) as tables:
         choices = [_choose_columns(table, stored, target, options) for table in tables]
-        for own, choice in zip(sources, choices, strict=True):
+        for own, chosen in zip(sources, choices, strict=True):
             if not options.is_quiet:
-                _say_columns(own, choice, ids)
-        listing = _listing_of(choices, ids)
-        known, y, class_names, num_labelled = TARGETS[target](listing, options)
-    (index,) = listing.index
+                _say_columns(own, chosen, ids)
+        loaded = _load(choices, ids)
+        known, y, class_names, num_labelled = TARGETS[target](loaded, options)
+    (index,) = loaded.index
     rows, group = np.unique(index[known], return_inverse=True)
     blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
-    marks = _marks(listing.columns[MARK].take(known), group)
+    marks = _marks(loaded.columns[MARK].take(known), group)
     return LabelRows(rows, y, class_names, blank_rows, num_labelled - len(known), target, marks)
 
 
@@ -126,7 +133,7 @@ def _column_of_any_type(table: Table, stored: StoredIds, options: LabelOptions) 
     return choose_id(table, stored, options.id_column, [label], label is None, may_be_list=True)[0]
 
 
-def _choose_columns(table: Table, stored: StoredIds, target: str, options: LabelOptions) -> Choice:
+def _choose_columns(table: Table, stored: StoredIds, target: str, options: LabelOptions) -> ChosenColumns:
     """The id, the label, the marks of `suggest`, and any columns of 0 and 1 that are each a label."""
     # In a ranked list that was filled in, the rank marks a row as picked.
     is_ranking = table.columns[:3] == ["id", "score", "rank"]
@@ -137,7 +144,7 @@ def _choose_columns(table: Table, stored: StoredIds, target: str, options: Label
     key, others, hint = choose_id(table, stored, options.id_column, taken, label is None, may_be_list)
     flags = _flag_columns(table, others) if label is None else []
     if target == "multi-label" and len(flags) > (len(others) > len(flags)):
-        return Choice(table, [key, None, mark, *flags], hint)
+        return ChosenColumns(table, [key, None, mark, *flags], hint)
     if label is None and len(others) > 1:
         advice = " If each column of 0 and 1 is a label, pass --target multi-label." * (len(flags) > 1)
         raise PGCLError(
@@ -151,7 +158,7 @@ def _choose_columns(table: Table, stored: StoredIds, target: str, options: Label
         ]
         if not others:
             raise PGCLError(f"{table.name} has no column of labels; a label table needs an id and a label.")
-    return Choice(table, [key, next(iter(others), None) if label is None else label, mark], hint)
+    return ChosenColumns(table, [key, next(iter(others), None) if label is None else label, mark], hint)
 
 
 def _named_label(table: Table, options: LabelOptions, of_target: Sequence[str]) -> int | None:
@@ -159,7 +166,7 @@ def _named_label(table: Table, options: LabelOptions, of_target: Sequence[str]) 
         return table.named(options.label_column, "--label-column")
     key = None if options.id_column is None else table.named(options.id_column, "--id-column")
     usual = ({"label"}, names.LABEL, of_target) if len(table.columns) > 1 else ()
-    found = (table.usual(titles, "label", "Name it with --label-column.", [key]) for titles in usual)
+    found = (table.find_by_names(titles, "label", "Name it with --label-column.", [key]) for titles in usual)
     label = next((column for column in found if column is not None), None)
     if label is None or "tags" not in of_target or names.plain(table.columns[label]) == "label":
         return label
@@ -177,19 +184,19 @@ def _flag_columns(table: Table, columns: list[int]) -> list[int]:
     return [column for column in columns if table.columns[column] and is_of_flags(column)]
 
 
-def _listing_of(choices: list[Choice], ids: InstanceIds) -> Listing:
+def _load(choices: list[ChosenColumns], ids: InstanceIds) -> LoadedRows:
     """Each table may have its own columns of 0 and 1, which are matched by their titles."""
-    flags = [{choice.table.columns[c or 0]: c for c in choice.columns[MARK + 1 :]} for choice in choices]
+    flags = [{chosen.table.columns[c or 0]: c for c in chosen.columns[MARK + 1 :]} for chosen in choices]
     titles = list(dict.fromkeys(title for own in flags for title in own))
     aligned = [
-        replace(choice, columns=[*choice.columns[: MARK + 1], *map(own.get, titles)])
-        for choice, own in zip(choices, flags, strict=True)
+        replace(chosen, columns=[*chosen.columns[: MARK + 1], *map(own.get, titles)])
+        for chosen, own in zip(choices, flags, strict=True)
     ]
-    return Listing(aligned, ["id", "label", DRAWN, *titles], [ids])
+    return LoadedRows(aligned, ["id", "label", DRAWN, *titles], [ids])
 
 
-def _say_columns(source: Source, choice: Choice, ids: InstanceIds) -> None:
-    table, (key, label, _, *flags) = choice.table, choice.columns
+def _say_columns(source: Source, chosen: ChosenColumns, ids: InstanceIds) -> None:
+    table, (key, label, _, *flags) = chosen.table, chosen.columns
     columns = [column for column in (label, *flags) if column is not None]
     labels = [f"labels from {table.listing(columns)}"] if columns else []
     say_columns(source, table, ids_from(table, key or 0, ids), *labels)

@@ -155,7 +155,7 @@ class Roles:
     def usual(self, key: str, titles: frozenset[str]) -> int | None:
         """The one free column that has one of these names."""
         taken = [*self.of, *self._unwanted_neo4j_labels()]
-        return self.table.usual(titles, key, f"Name it with --{key}-column.", taken)
+        return self.table.find_by_names(titles, key, f"Name it with --{key}-column.", taken)
 
     def take_usual(self, key: str, titles: frozenset[str]) -> None:
         if not self.columns(key) and (column := self.usual(key, titles)) is not None:

@@ -20,8 +20,8 @@ from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
+from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.ids import UnknownIdError
-from pgcl_dist.tables.importer import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tracking.library import MlflowException

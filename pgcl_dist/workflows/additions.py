@@ -12,7 +12,7 @@ from pgcl_dist.graph.growth import GrownGraph
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.importer import read_additions
+from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source

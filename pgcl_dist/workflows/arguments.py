@@ -42,13 +42,15 @@ def as_store(graph: Any, like: Path | None = None) -> GraphStore:
     """
     if isinstance(graph, GraphStore):
         return graph
+    from pgcl_dist.tables.graph_reader import ImportContext
     from pgcl_dist.tables.import_job import run_import
-    from pgcl_dist.tables.importer import Basis
     from pgcl_dist.tables.options import ImportOptions
     from pgcl_dist.tables.reading.graph_files import is_networkx
 
     if is_networkx(graph) or hasattr(graph, "iloc"):
-        imported = run_import(graph, options=ImportOptions(), basis=Basis.like(like) if like else Basis())
+        imported = run_import(
+            graph, options=ImportOptions(), context=ImportContext.like(like) if like else ImportContext()
+        )
         console.print(imported)  # it says which attributes became features
         return imported.store
     from torch_geometric.data import Dataset, HeteroData  # PyG takes seconds to import

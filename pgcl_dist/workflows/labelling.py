@@ -16,7 +16,7 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.classes import read_class_texts
+from pgcl_dist.tables.class_table import read_class_texts
 from pgcl_dist.tables.label_tables import AS_LIKELY, AT_RANDOM, IN_DOUBT, LabelRows
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import shown

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import pgcl_dist
-from pgcl_dist.tables.classes import read_class_texts
+from pgcl_dist.tables.class_table import read_class_texts
 from tests.answers.test_how_to import follow
 from tests.tables.test_text_model import cached_model  # noqa: F401 (a fixture)
 

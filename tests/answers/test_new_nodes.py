@@ -13,7 +13,7 @@ from pgcl_dist.graph.growth import GrownGraph
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.structural import POSITION_CHANNELS
 from pgcl_dist.storage.written import WRITTEN
-from pgcl_dist.tables.importer import read_additions
+from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from tests.released.conftest import released_project  # noqa: F401
 from tests.released.questions import PROMPTS, encoder_of

@@ -255,7 +255,7 @@ def test_the_command_prints_the_columns_or_json(file, tmp_path, capsys):
 
 
 def test_importing_starts_without_the_heavy_libraries():
-    check = "import sys, pgcl_dist.tables.importer; print(*{'torch', 'mlflow', 'ray'} & set(sys.modules))"
+    check = "import sys, pgcl_dist.tables.graph_reader; print(*{'torch', 'mlflow', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
 
 

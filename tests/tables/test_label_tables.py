@@ -107,7 +107,6 @@ def test_a_no_break_space_in_an_id_is_a_space(imported, file):
         (",userId,label\n0,1,a\n1,2,b\n", "user"),
         ("code,label\n1,a\n2,b\n", "movie"),
         ("id,label\nann,a\n25,b\n", "user"),
-        ("id,label,name\n1,a,m1\n2,b,m2\n", "movie"),
         ("id,label\n", ""),
     ],
 )
@@ -118,6 +117,7 @@ def test_a_label_table_names_its_type_by_header_or_ids(films, file, content, fou
 def test_labels_are_never_applied_to_another_type(films, file):
     for content, message in [
         ("id,label\n1,a\n2,b\n", r"fit the types movie and user.*--type"),
+        ("id,label,name\n1,a,m1\n2,b,m2\n", r"fit the types movie and user.*--type"),
         ("user,movie,label\n1,1,a\n2,2,b\n", "any of 'user', 'movie'"),
     ]:
         with pytest.raises(PGCLError, match=message):

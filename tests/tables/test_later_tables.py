@@ -9,7 +9,7 @@ from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.storage.manifests import write_manifest
-from pgcl_dist.tables.importer import read_additions
+from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.label_tables import read_labels
 from pgcl_dist.tables.options import ImportOptions
 

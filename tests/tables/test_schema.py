@@ -11,7 +11,7 @@ from pgcl_dist import PGCLError, import_tables
 from pgcl_dist.cli import main
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import has_labels, load_labels
-from pgcl_dist.tables.importer import read_additions
+from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.schema import load_schema
 from tests.tables.graphs import edges_of, roles_of

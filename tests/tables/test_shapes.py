@@ -11,7 +11,7 @@ from pgcl_dist.tables.edge_tables import EdgeTables
 from pgcl_dist.tables.edges import stack_edges
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import open_database
-from pgcl_dist.tables.unpacking import Unpacking
+from pgcl_dist.tables.relation_grouping import RelationGrouper
 from tests.tables.graphs import edges_of, ids_of, pairs_of, said
 
 MATRIX_MARKET = "%%MatrixMarket matrix coordinate {}\n% a comment\n{}\n"
@@ -51,7 +51,9 @@ TRIPLES = "al\tmet\tbo\nbo\tmet\tcy\ncy\tpaid\tdi\ndi\tmet\tal\n"
 def test_a_shape_is_told_from_the_rows(file, text, ids, pairs):
     with open_database() as database:
         options = ImportOptions()
-        tables = Unpacking(database, options).run(file(text) if isinstance(text, str) else text, None, None)
+        tables = RelationGrouper(database, options).run(
+            file(text) if isinstance(text, str) else text, None, None
+        )
         relations = [EdgeTables(database, options, *each) for each in tables.edges.items()]
         for each in relations:
             each.split_lists(lambda cells: False, lambda cells: False)

@@ -180,7 +180,7 @@ class LongTable(FeatureFile):
             table.name,
             _long_columns(parts[0], type_name, options)[VALUE] is not None,
         )
-        self._notation = settle_notations(table, survey_columns(table, [VALUE]), options.decimal, "")[VALUE]
+        self._notation = settle_notations(table, survey_columns(table, [VALUE]), options)[VALUE]
         self._names: list[str] = []
         self._rows: SparseFeatures
 
@@ -268,7 +268,7 @@ def _long_columns(table: Table, type_name: str, options: ImportOptions) -> list[
         "feature": names.FEATURE,
         "value": names.STRENGTH | names.WEIGHT,
     }
-    key, feature, value = (table.usual(own, role, remedy) for role, own in usual.items())
+    key, feature, value = (table.find_by_names(own, role, remedy) for role, own in usual.items())
     if None not in (key, feature, value):
         return [key, feature, value]
     is_long = feature is not None or (len(used) == 3 and (value is not None or not table.has_header))

@@ -18,7 +18,7 @@ from pgcl_dist.graph.relations import EdgeChunk, Relation
 from pgcl_dist.storage.arrays import ArrayAppender, open_array, row_chunks
 from pgcl_dist.tables.features.files import GivenMatrix
 from pgcl_dist.tables.features.preparation import FittedFeatures, Preparation
-from pgcl_dist.tables.importer import Basis, Imported
+from pgcl_dist.tables.graph_reader import ImportContext, Imported
 from pgcl_dist.tables.molecules import chemistry
 from pgcl_dist.tables.molecules.table import find_roles, numbered, open_molecules
 from pgcl_dist.tables.nodes import NodeColumns, nodes_from_table
@@ -38,21 +38,21 @@ OPTIONS |= {"nodes_header", "separator", "encoding", "memory"}
 
 
 def read_molecules(
-    database: ScratchDatabase, options: ImportOptions, basis: Basis, source: Source
+    database: ScratchDatabase, options: ImportOptions, context: ImportContext, source: Source
 ) -> Imported:
-    """Nothing is fitted, so the `basis` only says which columns to read."""
+    """Nothing is fitted, so the `context` only says which columns to read."""
     if option := options.first_given(*(field.name for field in fields(options) if field.name not in OPTIONS)):
         raise PGCLError(f"{option} does not apply to --molecules, whose features are fixed.")
-    if basis.schema and not basis.schema.is_of_molecules:
+    if context.schema and not context.schema.is_of_molecules:
         raise PGCLError("The schema is of other graphs than molecules.")
-    report, is_fitted = Report(), basis.preparation is not None
+    report, is_fitted = Report(), context.preparation is not None
     with rdBase.BlockLogs():
         given = open_molecules(database, source, options, report.counts)
-        roles = find_roles(given, options, basis.schema.of_type("") if basis.schema else None, is_fitted)
+        roles = find_roles(given, options, context.schema.of_type("") if context.schema else None, is_fitted)
         key, smiles = roles.column("id"), roles.columns("molecule")[0]
         table = numbered(given) if key is None else given
         keys = NodeColumns(len(given.columns) if key is None else key, roles.column("label"))
-        listed = nodes_from_table(table, keys, False, as_list(options.keep_label), basis.classes)
+        listed = nodes_from_table(table, keys, False, as_list(options.keep_label), context.classes)
         labels = None if keys.label is None else listed.labels(min_classes=1 if is_fitted else 2)
         is_kept = np.ones(listed.count, bool)
         dropped = report.counts if options.drop_unknown else None

@@ -64,7 +64,7 @@ class Table(ABC):
         if len(columns) > MAX_COLUMNS:
             raise PGCLError(
                 f"{name} has {len(columns):,} columns; the limit is {MAX_COLUMNS:,}. "
-                "Give wide features as a .npy matrix or a JSON map, with --features."
+                "Give wide features as a .npy matrix or a JSON map, apart from the table."
             )
         self.database, self.name, self.columns = database, name, columns
 
@@ -255,7 +255,7 @@ class Table(ABC):
             f"Its columns are {known}."
         )
 
-    def usual(
+    def find_by_names(
         self, names: Collection[str], role: str, remedy: str, taken: Collection[int | None] = ()
     ) -> int | None:
         """The one column with a usual name for this role, if there is one."""

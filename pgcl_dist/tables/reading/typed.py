@@ -62,7 +62,7 @@ class TypedTable(Table):
         if least != most:
             raise PGCLError(
                 f"{self.name}: the lists in {shown(title)} hold {least} to {most} numbers. "
-                "Vectors must be equally long; give lists of feature ids as a map, with --features."
+                "Vectors must be equally long; give lists of feature ids as a map, apart from the table."
             )
         return min(most or 0, MAX_COLUMNS + 1)
 

@@ -82,15 +82,15 @@ def _are_triples(table: Table, columns: list[int]) -> bool:
         )
 
 
-def relation_names(table: Table) -> dict[str | None, str] | None:
-    """For each value of the relation column, a name that a relation may have. None if there are too many."""
+def relation_names(table: Table) -> dict[str | None, str]:
+    """For each value of the relation column, a name that a relation may have. It stops at one too many."""
     assert table.relation_column is not None
     drop_totals_row(table, [table.relation_column], is_node=all)  # totals have no relation
     sql = f"SELECT DISTINCT {table.text(table.relation_column)} FROM {table.rows} LIMIT {MAX_RELATIONS + 1}"
     with table.reading():
         found = [value for (value,) in table.database.run(sql)]
     if len(found) > MAX_RELATIONS:
-        return None
+        return {value: value or "" for value in found}
     first: dict[str, str] = {}
     # `knows` and `KNOWS` are one relation, as they would be one class.
     for value in sorted(filter(None, found), key=lambda value: (-len(value), value), reverse=True):

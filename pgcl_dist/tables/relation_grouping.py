@@ -29,7 +29,7 @@ USUAL_TYPE = "node"
 
 
 @dataclass(frozen=True)
-class Piece:
+class EdgeInput:
     """One source of edges, and what it says of itself."""
 
     given: Relation
@@ -42,7 +42,7 @@ class Piece:
 
 
 @dataclass
-class Unpacking:
+class RelationGrouper:
     """`known` are the titles of the only relations that there may be, if a store or a preparation says so."""
 
     database: ScratchDatabase
@@ -51,29 +51,27 @@ class Unpacking:
     as_rows: Callable[[Source], Source] = lambda source: source
 
     def run(self, edges: Source, nodes: Source, features: Source, usual_type: str = "") -> GraphTables:
-        pieces = [
-            piece
+        inputs = [
+            each
             for key, own in edges_by_name(edges, self.options.flag("edges")).items()
-            for piece in self._pieces(key, own)
+            for each in self._inputs(key, own)
         ]
-        pieces = self._within_limit(pieces)
-        kinds = {name for piece in pieces for name in piece.types if name}
-        relations = {name for piece in pieces for name in piece.relations.values()}
+        inputs = self._within_limit(inputs)
+        kinds = {name for each in inputs for name in each.types if name}
+        relations = {name for each in inputs for name in each.relations.values()}
         is_typed = len(kinds) > 1 or len(relations) > 1
         if self.known:  # its only relation takes every edge, unless it has a name that a row may contradict
             is_typed = len(self.known) > 1 or self.known[0].count(":") > 1
         named: dict[str, list[Source]] = {}
-        for piece in pieces:
-            for title, source in (
-                self._titled(piece, kinds) if is_typed else [(piece.given.title, piece.source)]
-            ):
+        for each in inputs:
+            for title, source in self._titled(each, kinds) if is_typed else [(each.given.title, each.source)]:
                 named.setdefault(title, []).append(source)
-        if len(kinds) > 1 and is_typed and not any(piece.given.title for piece in pieces):
+        if len(kinds) > 1 and is_typed and not any(each.given.title for each in inputs):
             nodes = self._by_id_space(nodes)
         tables = GraphTables.of(named, nodes, features, self.known, usual_type, self.options.flag)
-        return self._with_own_nodes(tables, pieces)
+        return self._with_own_nodes(tables, inputs)
 
-    def _pieces(self, key: object, sources: Source) -> Iterator[Piece]:
+    def _inputs(self, key: object, sources: Source) -> Iterator[EdgeInput]:
         given = Relation() if key == "" else Relation.named(key)
         what = " ".join(filter(None, ("the", given.title, "edge table")))
         listed = [own for source in each_source(sources, text_is_path=True) for own in whole_graphs(source)]
@@ -88,13 +86,13 @@ class Unpacking:
                 raise PGCLError(
                     f"The rows and the columns of {table.name} differ, so it cannot be {given.title}."
                 )
-            yield self._with_relations(Piece(given, table, opened.types, nodes=opened.nodes), source)
+            yield self._with_relations(EdgeInput(given, table, opened.types, nodes=opened.nodes), source)
 
-    def _with_relations(self, piece: Piece, source: Source) -> Piece:
-        table, options = piece.source, self.options
+    def _with_relations(self, each: EdgeInput, source: Source) -> EdgeInput:
+        table, options = each.source, self.options
         is_other_table = (
             options.relation_column
-            and (piece.given.title or isinstance(table, DerivedTable))
+            and (each.given.title or isinstance(table, DerivedTable))
             and table.titled(options.relation_column) is None
         )
         if table.sample and not is_other_table:
@@ -104,30 +102,33 @@ class Unpacking:
             is_as_given = (
                 is_path(source) and table.is_directed is None and not isinstance(table, DerivedTable)
             )
-            return replace(piece, source=source) if is_as_given else piece
+            return replace(each, source=source) if is_as_given else each
         is_set = options.graph_column is not None or names.GRAPH.intersection(map(names.plain, table.columns))
-        if is_set or piece.given.name or piece.given.title in self.known:
-            return piece
-        if (found := relation_names(table)) is None:
-            _warn_of_too_many([table])
-        return replace(piece, relations=found or {})
+        if is_set or each.given.name or each.given.title in self.known:
+            return each
+        return replace(each, relations=relation_names(table))
 
-    def _within_limit(self, pieces: list[Piece]) -> list[Piece]:
-        titles = {(p.given, p.types, name) for p in pieces for name in p.relations.values() or [""]}
-        if len(titles) <= MAX_RELATIONS or not any(piece.relations for piece in pieces):
-            return pieces
-        _warn_of_too_many([piece.source for piece in pieces if piece.relations])
-        return [replace(piece, relations={}) for piece in pieces]
+    def _within_limit(self, inputs: list[EdgeInput]) -> list[EdgeInput]:
+        """With too many relations in all, no table is split by its relation column."""
+        titles = {(p.given, p.types, name) for p in inputs for name in p.relations.values() or [""]}
+        if len(titles) <= MAX_RELATIONS or not any(each.relations for each in inputs):
+            return inputs
+        tables = " + ".join(each.source.name for each in inputs if each.relations)
+        say(
+            f"Warning: {tables} names more than {MAX_RELATIONS} relations, the limit, so its edges are all "
+            "of one. Group the rare relations to keep them apart."
+        )
+        return [replace(each, relations={}) for each in inputs]
 
-    def _titled(self, piece: Piece, kinds: set[str]) -> Iterator[tuple[str, Source]]:
-        given = piece.given
-        if not (piece.relations or (not given.title and (any(piece.types) or not self.known))):
-            yield given.title, piece.source
+    def _titled(self, each: EdgeInput, kinds: set[str]) -> Iterator[tuple[str, Source]]:
+        given = each.given
+        if not (each.relations or (not given.title and (any(each.types) or not self.known))):
+            yield given.title, each.source
             return
         known = {name for title in self.known for name in (title.split(":")[0], title.split(":")[-1])}
         usual = min(known or kinds) if len(known or kinds) == 1 else USUAL_TYPE
-        source, target = (given.source, given.target) if given.title else (n or usual for n in piece.types)
-        tables = split_by_relation(piece.source, piece.relations) if piece.relations else {"": piece.source}
+        source, target = (given.source, given.target) if given.title else (n or usual for n in each.types)
+        tables = split_by_relation(each.source, each.relations) if each.relations else {"": each.source}
         for name, table in tables.items():
             yield Relation(source, name, target).title, table
 
@@ -143,18 +144,18 @@ class Unpacking:
             by_type.setdefault(space, []).append(Path(source))
         return by_type
 
-    def _with_own_nodes(self, tables: GraphTables, pieces: list[Piece]) -> GraphTables:
+    def _with_own_nodes(self, tables: GraphTables, inputs: list[EdgeInput]) -> GraphTables:
         """The node attributes of graph files; or a matrix's order of nodes, for the rows of `--features`."""
         own: dict[str, list[Table]] = {}
-        for piece in pieces:
-            name = piece.given.source or tables.types[0]
-            if piece.nodes is not None and name in tables.nodes:
+        for each in inputs:
+            name = each.given.source or tables.types[0]
+            if each.nodes is not None and name in tables.nodes:
                 say(
-                    f"Warning: the node attributes of {piece.nodes.name} were left out, "
+                    f"Warning: the node attributes of {each.nodes.name} were left out, "
                     f"for those of {self.options.flag('nodes')}."
                 )
-            elif piece.nodes is not None:
-                own.setdefault(name, []).append(piece.nodes)
+            elif each.nodes is not None:
+                own.setdefault(name, []).append(each.nodes)
         for relation, sources in tables.edges.items():
             (table, *others), ends = each_source(sources, True), (relation.source, relation.target)
             if isinstance(table, DerivedTable) and len(table.listed_ids) == 2 and not others:
@@ -166,10 +167,3 @@ class Unpacking:
 def _listed_nodes(edges: Table, end: int) -> Table:
     rows = f"(SELECT row_number() OVER () AS ordinal, 0 AS origin, id AS c0 FROM ({edges.listed_ids[end]}))"
     return DerivedTable(edges.database, edges.name, ["id"], rows)
-
-
-def _warn_of_too_many(tables: list[Table]) -> None:
-    say(
-        f"Warning: {' + '.join(table.name for table in tables)} names more than {MAX_RELATIONS} relations, "
-        "the limit, so its edges are all of one. Group the rare relations to keep them apart."
-    )

@@ -1,6 +1,6 @@
 """Reads a graph's tables and settles their schema, for every kind of import.
 
-`Import` reads a graph's tables against a `Basis`, and gives an `Imported`, as `molecules` does for its
+`GraphReader` reads them against an `ImportContext`, and gives an `Imported`, as `molecules` does for its
 table. `import_job` makes a store of that, and `read_additions` lays it over a store in memory.
 """
 
@@ -39,10 +39,10 @@ from pgcl_dist.tables.node_tables import NodeTables
 from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.relation_grouping import RelationGrouper
 from pgcl_dist.tables.report import Report
 from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder, stored_classes
 from pgcl_dist.tables.text_model import TextModel, Texts, embedded
-from pgcl_dist.tables.unpacking import Unpacking
 
 if TYPE_CHECKING:  # these load torch, which waits until the tables are known to be right
     from pgcl_dist.graph.growth import GrownGraph
@@ -53,7 +53,7 @@ NO_EDGES = pa.table({"source": pa.array([], pa.string()), "target": pa.array([],
 
 
 @dataclass(frozen=True)
-class Basis:
+class ImportContext:
     """What tables are read against. A first import has nothing, or only a schema from the user."""
 
     schema: Schema | None = None
@@ -104,12 +104,12 @@ class Imported:
 
 
 @dataclass
-class Import:
+class GraphReader:
     """Reads the edge tables of a graph, and any node tables and feature files."""
 
     database: ScratchDatabase
     options: ImportOptions
-    basis: Basis
+    context: ImportContext
     make_mapper: Callable[[], "RowMapper"] | None = None
     """Says where a text model runs. Without it, that is here, on the CPU."""
     report: Report = field(init=False, default_factory=Report)
@@ -117,7 +117,7 @@ class Import:
     relations: list[EdgeTables] = field(init=False)
 
     def read(self, edges: Source, nodes: Source, features: Source) -> Imported:
-        self._open(self._unpack(edges, nodes, features))
+        self._open(self._by_relation(edges, nodes, features))
         chunks, types = self._edge_chunks(), self.types.values()
         by_type = {kind.name: kind.prepare(self.report.counts) for kind in types}
         preparation = Preparation(by_type=by_type, text_model=self._text_model(by_type))
@@ -132,18 +132,18 @@ class Import:
     def _is_set(self) -> bool:
         return any(kind.nodes.is_set for kind in self.types.values())
 
-    def _unpack(self, edges: Source, nodes: Source, features: Source) -> GraphTables:
+    def _by_relation(self, edges: Source, nodes: Source, features: Source) -> GraphTables:
         """The tables by their relation or type, with one edge a row."""
-        schema, old_ids = self.basis.schema or Schema(), self.basis.old_ids
+        schema, old_ids = self.context.schema or Schema(), self.context.old_ids
         if schema.is_of_molecules:
             raise PGCLError("The schema is of molecules. Give their table with --molecules.")
         known = [each.relation for each in schema.edges]
         titles = tuple(each.relation_column for each in schema.edges if each.relation_column)
-        unpacking = Unpacking(self.database, replace(self.options, usual_relation_columns=titles), known)
+        grouper = RelationGrouper(self.database, replace(self.options, usual_relation_columns=titles), known)
         if old_ids is not None:
-            tables = replace(unpacking, as_rows=_as_rows).run(edges, nodes, features, old_ids.type_name)
+            tables = replace(grouper, as_rows=_as_rows).run(edges, nodes, features, old_ids.type_name)
             return replace(tables, edges={key: rows or NO_EDGES for key, rows in tables.edges.items()})
-        tables = unpacking.run(edges, nodes, features)
+        tables = grouper.run(edges, nodes, features)
         for lacking in (relation.title for relation, source in tables.edges.items() if source is None):
             raise PGCLError(f"The schema has the relation {lacking}. Give it with --edges {lacking}=FILE.")
         for unknown in (each.type for each in schema.nodes if each.type not in tables.types):
@@ -154,7 +154,7 @@ class Import:
         """Finds what each column is for. The edges name the nodes, which in turn may explain the edges."""
         self._check_options(tables)
         database, options = self.database, self.options
-        schema, preparation, old_ids = self.basis.schema, self.basis.preparation, self.basis.old_ids
+        schema, preparation, old_ids = self.context.schema, self.context.preparation, self.context.old_ids
         may_be_set = not tables.is_typed and (schema is None or schema.is_graph_set)
         self.types = {
             name: NodeTables(
@@ -163,7 +163,7 @@ class Import:
                 fitted=preparation.by_type[name] if preparation else None,
                 old_ids=None if old_ids is None else old_ids.of_type(name),
                 may_be_set=may_be_set,
-                classes=self.basis.classes,
+                classes=self.context.classes,
             )
             for name in tables.types
         }
@@ -203,15 +203,15 @@ class Import:
             raise PGCLError(
                 f"{option} names a column of the node table. Give one with {options.flag('nodes')}."
             )
-        if self.basis.preparation and (option := options.first_given(*KIND_OPTIONS)):
+        if self.context.preparation and (option := options.first_given(*KIND_OPTIONS)):
             raise PGCLError(
                 f"{option} cannot be given with --like or --append, whose preparation sets the features."
             )
         if tables.is_typed and options.graph_column is not None:
             raise PGCLError("A set of graphs has no types of node. Leave out --graph-column, or the types.")
-        if self.basis.old_ids is None:
+        if self.context.old_ids is None:
             return
-        store = self.basis.old_ids.store
+        store = self.context.old_ids.store
         if options.graph_column is not None:
             raise PGCLError(f"{store.name} is a single graph, so --graph-column does not apply.")
         if options.text_model is not None:
@@ -244,7 +244,7 @@ class Import:
         return dict(zip(self.types, np.cumsum([0, *counts]).tolist(), strict=False))
 
     def _edge_chunks(self) -> Iterator[EdgeChunk]:
-        starts, first = self._starts(), len(self.basis.old_ids or ())
+        starts, first = self._starts(), len(self.context.old_ids or ())
         ends = {
             name: kind.ends(self._naming(name), first + starts[name]) for name, kind in self.types.items()
         }
@@ -258,7 +258,7 @@ class Import:
         return edge_chunks(joins, self.options.drop_unknown, self.report.counts)
 
     def _text_model(self, by_type: dict[str, FittedFeatures]) -> TextModel | None:
-        earlier = self.basis.preparation.text_model if self.basis.preparation else None
+        earlier = self.context.preparation.text_model if self.context.preparation else None
         if self.options.text_model is None:
             return earlier
         if self._is_set:
@@ -276,7 +276,7 @@ class Import:
         types = laid_out(types) if is_typed else types
         relations = [Relation()] if self._is_set else [each.as_known for each in self.relations]
         details = [name for kind in kinds for name in kind.detail_names]
-        if (old := self.basis.old_ids) is not None:
+        if (old := self.context.old_ids) is not None:
             types, details = old.store.types, old.stored_details
             pairs = zip(old.store.relations.listed, self.relations, strict=True)
             relations = [replace(own, is_weighted=own.is_weighted or new.has_weights) for own, new in pairs]
@@ -326,9 +326,9 @@ class Import:
         yield from embedded(model, texts, mapper, may_download=self.options.text_model is not None)
 
     def _describe(self, preparation: Preparation) -> None:
-        report, is_first = self.report, self.basis.schema is None
+        report, is_first = self.report, self.context.schema is None
         has_node_table = any(kind.nodes.table is not None for kind in self.types.values())
-        is_guess = self.options.edges_header is None and not has_node_table and self.basis.old_ids is None
+        is_guess = self.options.edges_header is None and not has_node_table and self.context.old_ids is None
         for each in (each for each in self.relations if each.source is not NO_EDGES):
             for edges in each.tables:
                 report.add_edges(edges, each.relation, header_is_guess=is_guess and not each.relation.title)
@@ -348,7 +348,7 @@ def read_additions(
     from pgcl_dist.graph.growth import GrownGraph
 
     with open_database() as database:
-        imported = Import(database, options, Basis.growing(ids)).read(edges, nodes, features)
+        imported = GraphReader(database, options, ImportContext.growing(ids)).read(edges, nodes, features)
         grown = GrownGraph(ids, imported.content)
     for note in sorted(imported.report.reshapings):
         say(note)
