@@ -143,6 +143,7 @@ class AccuracyEstimate:
         other, _, other_weights = _expected_accuracy(held, 1.0)
         ends = *wilson_interval(share, weights), *wilson_interval(other, other_weights)
         answers, largest = held.answers.argmax(1), int(sizes.argmax())
+        alone = 100 * _expected_accuracy(features_alone, held.evenness)[0] if features_alone else None
         pairs, counts = np.unique(np.stack([held.y, answers], 1), axis=0, return_counts=True)
         return cls(
             accuracy=100 * share,
@@ -151,7 +152,7 @@ class AccuracyEstimate:
             num_held_out=len(held.y),
             largest_class=held.names[largest],
             largest_share=100 * min(float(sizes[largest]), 1),
-            features_alone=features_alone and 100 * _expected_accuracy(features_alone, held.evenness)[0],
+            features_alone=alone,
             classes=[
                 ClassScore.of(name, held.y == index, answers == index, weights)
                 for index, name in enumerate(held.names)
@@ -258,7 +259,7 @@ class LabelSetEstimate:
         return cls(
             mean_precision(held.centred()),
             float(np.mean([chance_precision(has[:, i].sum(), is_known[:, i].sum()) for i in scored])),
-            features_alone and mean_precision(features_alone.centred()),
+            mean_precision(features_alone.centred()) if features_alone else None,
             [ClassScore.of(*label, np.ones(len(has))) for label in by_label],
             len(held.y),
             held.is_random,
@@ -305,7 +306,7 @@ class ValueEstimate:
             return float(np.abs(transform(values) - transform(held.y)).mean())
 
         errors = error_of(held.answers), error_of(np.median(held.y, 0))
-        alone = features_alone and error_of(features_alone.answers)
+        alone = error_of(features_alone.answers) if features_alone else None
         return cls(*errors, alone, len(held.y), held.is_random, is_relative)
 
     def sentences(self) -> list[str]:
