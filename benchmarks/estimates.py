@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for
 from pgcl_dist.evaluation.estimates import estimate_of
 from pgcl_dist.learner.fitting import Learner
+from pgcl_dist.learner.quality import AccuracyEstimate
 from pgcl_dist.learner.targets import OneClass
 from pgcl_dist.pipeline import Pipeline
 
@@ -66,7 +67,8 @@ def measure(pipeline: Pipeline, case: Draw, draws: int) -> str:
         if len((labels := classes_of(rows, truth)).class_names) < 2:
             continue
         learner = Learner(bank, labels.class_names)
-        if not (estimate := estimate_of(learner, OneClass(), labels, compares=False)):
+        estimate = estimate_of(learner, OneClass(), labels, compares=False)
+        if not isinstance(estimate, AccuracyEstimate):
             continue
         if accuracy is None:
             test = np.setdiff1d(np.flatnonzero(truth >= 0), rows)

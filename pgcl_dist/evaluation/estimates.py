@@ -58,7 +58,7 @@ def estimate_of(
         return HeldOut(labels.y[positions], fitted, list(learner.names), is_random, evenness)
 
     alone = _on_features_alone(learner) if compares else None
-    return target.estimate(held_out(learner), alone and held_out(alone))
+    return target.estimate(held_out(learner), held_out(alone) if alone else None)
 
 
 def counted_labels(

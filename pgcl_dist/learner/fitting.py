@@ -96,7 +96,7 @@ class Learner:
         """The `[n, outputs]` scores of a fixed sample of the instances that are not `labelled`."""
         ids, rows = self._sample
         scorer = Scorer(prompt, self.bank, [view.rows for view in self._columns] if prompt.forest else [])
-        return scorer.of_rows(ids, rows)[~np.isin(ids, labelled)]
+        return scorer.of_rows(ids, rows)[torch.from_numpy(~np.isin(ids, labelled))]
 
     def other_parts(self, ids: np.ndarray, y: np.ndarray, held: np.ndarray) -> list[LinearPart]:
         """The linear parts besides the target's own, with held-out scores for the positions `held`."""

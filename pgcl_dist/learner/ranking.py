@@ -50,7 +50,7 @@ def _mean_difference(rows: Tensor, is_positive: Tensor) -> tuple[Tensor, Tensor]
     """The positives' mean row less the others', and each row's `[n]` score had it been left out."""
     means = [rows[is_own].mean(0) for is_own in (is_positive, ~is_positive)]
     weight, count = means[0] - means[1], torch.where(is_positive, is_positive.sum(), (~is_positive).sum())
-    own_share = (rows * (rows - torch.where(is_positive[:, None], *means))).sum(1) / (count - 1)
+    own_share = (rows * (rows - torch.where(is_positive[:, None], means[0], means[1]))).sum(1) / (count - 1)
     return weight, rows @ weight - torch.where(is_positive, own_share, -own_share)
 
 
