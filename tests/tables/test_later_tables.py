@@ -9,6 +9,7 @@ from pgcl_dist import PGCLError
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.storage.manifests import write_manifest
+from pgcl_dist.tables.features.preparation import check_prepared_alike
 from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.label_tables import read_labels
 from pgcl_dist.tables.options import ImportOptions
@@ -48,6 +49,12 @@ def test_the_schemas_decimal_mark_decides_for_later_rows(imported, file, tmp_pat
     whole = imported(EDGES, nodes.replace(".", "")).store
     with pytest.raises(PGCLError, match=r"ambiguous.*Write it as '2107', or with one more decimal\.$"):
         read_additions(InstanceIds(whole), None, file(new), None, AS_NEW)
+
+
+def test_a_long_table_of_features_keeps_its_decimal_mark(imported, file):
+    rows = "id\tfeature\tvalue\nn0\ta\t1,234\n"
+    store = imported(EDGES, None, file(rows + "n1\ta\t2,5\n", "first.tsv")).store
+    assert imported(EDGES, None, file(rows, "later.tsv"), like=store).store.x[0] == store.x[0]
 
 
 def test_the_labels_of_new_nodes_are_not_read(imported, file):
@@ -104,6 +111,7 @@ def test_an_error_cell_that_was_fitted_keeps_its_feature(imported, tmp_path, kin
     store = imported(EDGES, nodes.format("ref" if kind == "text" else "a"), **{kind: "city"}).store
     again = imported(EDGES, nodes.format("#REF!"), like=as_released(store, tmp_path / "old", **names)).store
     np.testing.assert_array_equal(again.x, store.x)
+    check_prepared_alike(as_released(store, tmp_path / "same"), store)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ def preparation_from_1(preparation: Content, path: Path) -> Content:
 
 
 def _block(old: Content) -> Content:
-    """Names and words were fitted with cells such as `#REF!` among them."""
+    if old["kind"] == "feature values":
+        return old | {"decimal": _DECIMAL}
+    # Names and words were fitted with cells such as `#REF!` among them.
     return old | {"skips_errors": False} if old["kind"] in ("categories", "text") else old
 
 

@@ -22,7 +22,7 @@ from pgcl_dist.tables.features.block import (
     look_up,
     unit_rows,
 )
-from pgcl_dist.tables.features.survey import settle_notations, survey_columns
+from pgcl_dist.tables.features.survey import decimal_of, settle_notations, survey_columns
 from pgcl_dist.tables.ids import key_of, unknown_id
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
@@ -180,7 +180,7 @@ class LongTable(FeatureFile):
             table.name,
             _long_columns(parts[0], type_name, options)[VALUE] is not None,
         )
-        self._notation = settle_notations(table, survey_columns(table, [VALUE]), options)[VALUE]
+        self._options, self._surveys = options, survey_columns(table, [VALUE])
         self._names: list[str] = []
         self._rows: SparseFeatures
 
@@ -192,6 +192,10 @@ class LongTable(FeatureFile):
 
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:
         table, database, listed = self._table, nodes.database, nodes.database.new_name()
+        earlier = like.decimal if isinstance(like, FeatureValues) else None
+        notations = settle_notations(table, self._surveys, self._options, earlier, is_later=True)
+        self._notation = notations[VALUE]
+        self._decimal = decimal_of(self._surveys, notations) or self._options.decimal
         with table.reading():
             database.run(
                 f"CREATE TABLE {listed} AS SELECT cells.ordinal, c{ID} AS id, idx, "
@@ -251,7 +255,7 @@ class LongTable(FeatureFile):
         values, count = self._rows.values, self._rows.shape[0]
         squares = sum(float(values[part] @ values[part]) for part in row_chunks(len(values)))
         scale = 1.0 if is_alone or not squares else (count / squares) ** 0.5
-        return FeatureValues(names=self._names, scale=scale), len(values) / count
+        return FeatureValues(names=self._names, scale=scale, decimal=self._decimal), len(values) / count
 
     def rows(self, nodes: slice) -> sp.csr_array:
         rows = self._rows[nodes]
@@ -290,6 +294,8 @@ class FeatureValues(FileBlock):
     kind: Literal["feature values"] = "feature values"
     names: list[str]
     scale: float = 1.0
+    decimal: str | None = None
+    """The table's decimal mark, for later tables that leave a doubt."""
 
     @property
     def width(self) -> int:

@@ -45,6 +45,7 @@ from pgcl_dist.tables.text_model import TextModel
 
 COLUMN_BLOCKS: tuple[type[ColumnBlock], ...] = Numbers, Categories, Tags, Text  # in the store's order
 MARGIN = 0.5  # of a range's width; for normal numbers, far is then about six standard deviations
+_OF_READING = {"skips_errors", "decimal"}  # how a block reads cells, and not what its columns mean
 
 AnyBlock = Numbers | Categories | Tags | Text | FeatureIds | FeatureValues | GivenMatrix
 Range = tuple[float, float]
@@ -130,7 +131,10 @@ def check_prepared_alike(preparation: Path | None, store: GraphStore) -> None:
     if preparation is None or not (store.path / PREPARATION).is_dir():
         return
     learned, given = (
-        {name: own.blocks for name, own in load_preparation(folder).by_type.items()}
+        {
+            name: [block.model_dump(exclude=_OF_READING) for block in own.blocks]
+            for name, own in load_preparation(folder).by_type.items()
+        }
         for folder in (preparation, store.path)
     )
     if learned != given:
