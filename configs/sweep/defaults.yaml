@@ -8,7 +8,7 @@ tracking:
   max_graph_mb: 0
 sweep:
   num_samples: 150
-  shots: {1: 6, 5: 2, 20: 1}
+  shots: {1: 4, 5: 1}
   reduction: 6
   num_encoders: 3
   space:

@@ -234,7 +234,7 @@ def _across_families(datasets: Sequence[DatasetSweep], shared: SharedSweep) -> G
     lines += [f"All together: {format_settings(shared.verdict.settings) or 'the untuned default'}"]
     lines += [
         f"  {shared.verdict.sentence('labels')}",
-        "  On a new graph, expect the mean lead in the table.",
+        "  That is on the graphs that chose it. On a new graph, expect the mean lead in the table.",
     ]
     lines += [f"  Config: {shared.config}", *([f"  MLflow run: {shared.run_id}"] if shared.run_id else [])]
     return Group(table, *(Text(line, overflow="ignore", no_wrap=True) for line in lines))

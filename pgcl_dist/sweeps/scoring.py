@@ -234,7 +234,7 @@ class SignificanceTest:
             return f"The default stands: the nearest trial trails it by {abs(self.lead):.2f}{spread} points."
         lead = f"by {self.lead:.2f}{spread} points, and a win takes {self.needed:.2f}"
         if self.settings:
-            return f"The winner leads the default {lead}."
+            return f"The winner leads the default {lead if self.needed else f'by {self.lead:.2f} points'}."
         more = (
             f" Telling them apart would take at least {self.labels_needed:,} {noun}."
             if self.labels_needed

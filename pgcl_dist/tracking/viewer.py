@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Self
 
 from pgcl_dist.config import TrackingConfig
@@ -30,7 +31,8 @@ def save_view(store: MlflowClient, experiment: str) -> str | None:
     """The view's key, or None in a store that we may only read."""
     # A trial's scores are named for the tasks that they were taken on, so each sweep says which it has.
     sweeps = store.search_runs([experiment], f"tags.`{COLUMNS}` != ''", max_results=SHOWN_SWEEPS)
-    searched = sorted({name for sweep in sweeps for name in sweep.data.tags[COLUMNS].split(",")})
+    by_stage = zip_longest(*(sweep.data.tags[COLUMNS].split(",") for sweep in sweeps))
+    searched = [name for names in by_stage for name in names if name]  # all trials have a first stage
     widths = WIDTHS | {f"metrics.`{name}`": 50 + 7 * len(name) for name in (*SCORES, *searched, "loss")}
     scores = [column for column in widths if column not in WIDTHS]
     state = {"selectedColumns": [DATASET_COLUMN, *scores], "columnOrder": [*widths], "columnWidths": widths}
