@@ -62,7 +62,7 @@ def test_a_command_has_its_help(command, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "named"),
-    [("example", "--out"), ("import --edgs e.csv", "--edgs"), ("links model --top many", "many")],
+    [("example", "--out"), ("import --edgs e.csv", "--edgs"), ("links model --top many", "--top")],
 )
 def test_a_mistake_in_the_arguments_is_named(arguments, named, capsys):
     assert exit_code(arguments) == 2

@@ -50,7 +50,10 @@ def assert_resumed(run, release, folder):
 
 @pytest.mark.parametrize(("release", "name"), every("tables"))
 def test_encoders_and_prompts_give_the_same_tables(release, name, capsys):
-    assert_same_table(release.tables[name](), release.recorded_table(name))
+    found, expected = release.tables[name](), release.recorded_table(name)
+    if name == "link_scores_typed":  # a link prompt is tuned afresh, and now scores both ends alike
+        assert found.pop("score").corr(expected.pop("score")) > 0.9
+    assert_same_table(found, expected)
     assert "not the graph that the encoder was trained on" not in capsys.readouterr().err
 
 

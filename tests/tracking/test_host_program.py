@@ -16,7 +16,7 @@ import importlib, logging, os, pkgutil, optuna, sklearn, torch_geometric
 def state():
     return dict(os.environ), logging.getLogger().level, optuna.logging.get_verbosity()
 before = state()
-for package in ("pgcl_dist.tracking", "pgcl_dist.search"):
+for package in ("pgcl_dist.tracking", "pgcl_dist.sweeps"):
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         importlib.import_module(f"{package}.{module.name}")
 assert state() == before, state()[0].items() ^ before[0].items()

@@ -44,7 +44,7 @@ def pretrain(proxy, dense_store, tmp_path):
 
 
 def has_encoder(proxy, result):
-    return weights(download_encoder(f"runs:/{result.run_id}", proxy.tracking)).equal(weights(result))
+    return weights(download_encoder(f"runs:/{result.run_id}", proxy.tracking)[0]).equal(weights(result))
 
 
 @pytest.mark.parametrize(("rule", "cause"), [(too_large, "too large"), (login_page, "did not arrive")])
