@@ -136,6 +136,7 @@ def release(version: str, folder: Path) -> Iterator[Contender]:
                     "labels": _label_table(graph, given),
                     "scored": _ids(graph, graph.scored),
                 }
+                assert process.stdout is not None
                 print(json.dumps(request), file=process.stdin, flush=True)
                 if not (reply := process.stdout.readline().strip()):
                     sys.exit(f"The release failed on {graph.name}.")

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
@@ -40,7 +41,7 @@ class Neighbourhood:
         generator, repeats = np.random.default_rng(seed), 0
         keys = dict.fromkeys(map(settings_key, self.encoders))
         while len(keys) < count and repeats < REDRAWS:
-            encoder = self.encoders[generator.integers(len(self.encoders))]
+            encoder = self.encoders[int(generator.integers(len(self.encoders)))]
             drawn = {key: axis.at(generator.random()) for key, axis in self.axes.items()}
             changes = {key: value for key, value in drawn.items() if generator.random() < CHANGED_SHARE}
             key = self._key(encoder | changes)
@@ -88,7 +89,7 @@ class Neighbourhood:
         features = [float(encoder == other and bool(other)) for other in self.encoders]
         for key, axis in self.axes.items():
             default = self.defaults[key]
-            value = settings.get(key, default)
+            value: Any = settings.get(key, default)
             if axis.choices is not None:
                 features += [float(value == choice != default) for choice in axis.choices]
                 continue

@@ -179,11 +179,11 @@ def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
 
 def stored_dimensions(identity: Mapping[str, Any]) -> dict[str, Any]:
     """The `sweep.space` of a sweep that was begun, from the `as_json` of its axes in its `identity`."""
-    dimensions = {}
+    dimensions: dict[str, Any] = {}
     for name in (name for name in identity if name.startswith(f"{SPACE}.")):
         values, when = identity[name]
         if isinstance(values, list):
-            dimension = {"choices": values}
+            dimension: dict[str, Any] = {"choices": values}
         else:
             low, high, is_log = Axis(json_to_distribution(values), None, when).bounds
             dimension = {"low": low, "high": high, "log": is_log}
