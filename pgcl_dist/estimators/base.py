@@ -171,7 +171,7 @@ class GraphEstimator(BaseEstimator):
         self.ids_ = np.array(pipeline.ids.take(pipeline.task.listed_rows).to_pylist(), object)
         self._fitted_on, self._labels = (opened, pipeline), labels
         self._fitted_with = saving.portable_settings(self.settings)
-        vars(self).pop("_scorer", None)
+        self.__dict__.pop("_scorer", None)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -246,8 +246,8 @@ class GraphEstimator(BaseEstimator):
         return {name: value for name, value in state.items() if name not in written}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if content := vars(self).pop("_folder", None):
+        self.__dict__.update(state)
+        if content := self.__dict__.pop("_folder", None):
             self._read_folder(saving.unpacked(content))
 
     def _open(self, answers: Sequence[str] = ()) -> tuple[OpenedEncoder, Pipeline]:
