@@ -16,7 +16,9 @@ from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.id_columns import TYPE
 from pgcl_dist.tables.label_tables import DRAWN, LabelRows
+from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.views.bank import Bank
 
 REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
@@ -149,14 +151,14 @@ def _reference_similarity(bank: Bank, reference: Tensor, rows: np.ndarray, part:
     return (torch.from_numpy(bank.weighted_rows(rows[part])) @ reference.T).topk(2).values[:, 1].numpy()
 
 
-def sheet_columns(ids: InstanceIds) -> list[str]:
-    return ["id", "label", *ids.detail_names]
-
-
 def blank_sheet(ids: InstanceIds, rows: np.ndarray, mark: str | None = None) -> pa.Table:
     """The table that a person fills in for `rows`. `mark` tells the estimate how they were chosen."""
     own, *details = ids.details(rows).columns
-    sheet = pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=sheet_columns(ids))
+    titles = ["id", "label", *ids.detail_names]
+    if len(ids.store.types) > 1:  # the ids alone may fit another type too
+        titles = [*(f"{name} (yours)" if plain(name) == TYPE else name for name in titles), TYPE]
+        details.append(pa.array([ids.type_name] * len(rows)))
+    sheet = pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=titles)
     return sheet.append_column(DRAWN, pa.array([mark] * len(rows))) if mark else sheet
 
 

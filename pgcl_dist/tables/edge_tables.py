@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.relations import Relation
-from pgcl_dist.tables.edges import Edges, find_ends
+from pgcl_dist.tables.edges import RENAME_ENDS, Edges, find_ends
 from pgcl_dist.tables.features.survey import decimal_of, settle_notations, survey_columns
 from pgcl_dist.tables.named_columns import options_for
 from pgcl_dist.tables.options import ImportOptions, as_list
@@ -13,7 +13,7 @@ from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
 from pgcl_dist.tables.schema import EdgeSchema, column_as_before
 from pgcl_dist.tables.shapes.id_lists import IdLists
 
@@ -97,6 +97,12 @@ class EdgeTables:
         self._decimal = marks.pop() if len(marks := marks - {None}) == 1 else None
 
     @property
+    def named_types(self) -> tuple[str, str]:
+        """Those of the two ends. They are empty if nobody has said what the ends are."""
+        types = self.relation.source, self.relation.target
+        return ("", "") if set(types) == {names.USUAL_TYPE} else types
+
+    @property
     def has_weights(self) -> bool:
         return any(edges.weight is not None for edges in self.tables)
 
@@ -125,7 +131,7 @@ class EdgeTables:
         return EdgeSchema.model_validate({"relation": self.relation.title} | columns | settled)
 
     def _open(self, source: Source, what: str, holds_id: KnowsIds | None = None) -> Edges:
-        options, types = self.options, (self.relation.source, self.relation.target)
+        options, types = self.options, self.named_types
         hints = options.edge_hints(self.relation)
         table = open_table(self.database, source, what, replace(hints, holds_id=holds_id or hints.holds_id))
         ignored = [table.titled(name) for item in as_list(options.ignore) for name in item.split(",")]
@@ -140,10 +146,12 @@ class EdgeTables:
         ends = find_ends(table, named[0], named[1], (graph, weight, table.relation_column), types)
         for end in ends if named == [None, None] else ():
             if names.plain(table.columns[end]) in names.WEIGHT - set(types):
-                raise PGCLError(
+                raise OptionError(
                     f"{table.name} has only {table.listing()}, and needs both ends of "
-                    f"{self.relation.title or 'each edge'}. If {table.listing([end])} is one, "
-                    "name the two with --source-column and --target-column."
+                    f"{self.relation.title or 'each edge'}.",
+                    f"If {table.listing([end])} is one, "
+                    "name the two with --source-column and --target-column.",
+                    RENAME_ENDS,
                 )
         rest = [c for c in table.used_columns if c not in (*ends, graph, table.relation_column)]
         if (

@@ -11,10 +11,11 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.ids import counts_rows, is_row_counter
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.derived import StackedTable
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
 
 _SIDES = names.SOURCE | names.TARGET | names.ID | {"start", "end", "left", "right", "name", "index", "idx"}
 _REMEDY = "Name them with --source-column and --target-column."
+RENAME_ENDS = "Give the table a header that calls them 'source' and 'target'."
 MIN_COUNTED_ROWS = 10
 
 
@@ -121,20 +122,33 @@ def find_ends(
         source, target = table.titled("subject"), table.titled("object")
     if source is not None and target is not None:
         return source, target
-    if len(columns) > 2 and has_names and not all(types):
-        raise PGCLError(
+    has_own_id = columns[0] not in (source, target) and _begins_with_own_id(table, columns)
+    if len(columns) > 2 and has_names and (has_own_id or not all(types)):
+        advice = "" if all(types) else advice_on_types(table, *columns[has_own_id:][:2])
+        raise OptionError(
             f"{table.where(0)}: the columns are ambiguous; which of {table.listing()} are the source and "
-            f"the target? {_REMEDY} {advice_on_types(table, columns[0], columns[1])}".strip()
+            "the target?",
+            f"{_REMEDY} {advice}".strip(),
+            RENAME_ENDS,
         )
     if not has_names and source is target is None and _may_begin_with_counter(table, columns):
-        raise PGCLError(
+        raise OptionError(
             f"{table.name} has no header, and its first column counts the rows. The ends may be columns "
-            f"1 and 2, or 2 and 3. {_REMEDY}"
+            "1 and 2, or 2 and 3.",
+            _REMEDY,
+            RENAME_ENDS,
         )
     free = (column for column in columns if column not in (source, target))
     ends = next(free) if source is None else source, next(free) if target is None else target
     is_reversed = names.plain(table.columns[ends[0]]) in names.TARGET and source is target is None
     return (ends[1], ends[0]) if is_reversed else ends
+
+
+def _begins_with_own_id(table: Table, columns: list[int]) -> bool:
+    """Whether the first column differs in every row, beside two others that are named like ids or ends."""
+    titles = [table.columns[column] for column in columns[1:]]
+    num_ids = sum(bool(names.ENDS_IN_ID.search(own)) or names.plain(own) in names.ROLES for own in titles)
+    return num_ids > 1 and len({row[columns[0]] for row in table.sample}) == len(table.sample) > 2
 
 
 def _may_begin_with_counter(table: Table, columns: list[int]) -> bool:
@@ -150,17 +164,20 @@ def _of_type(table: Table, name: str, taken: list[int | None]) -> int | None:
     return table.find_by_names(set(map(names.plain, names.of_type(name))), name, _REMEDY, taken)
 
 
-def check_one_kind(edges: Edges, is_vouched_for: bool) -> None:
+def check_one_kind(parts: list[Edges], is_vouched_for: bool) -> None:
     """Refuses ends that are named like two kinds of node and share an id, which would merge two nodes.
 
-    A node table, or an option that names the ends, vouches that they are of one kind.
+    `parts` are one table's edges, by relation. A node table, or an option that names the ends, vouches that
+    they are of one kind.
     """
-    table = edges.table
-    if is_vouched_for or not (advice := advice_on_types(table, edges.source, edges.target)):
+    table = parts[0].table
+    advice = min((advice_on_types(edges.table, edges.source, edges.target) for edges in parts), key=len)
+    if is_vouched_for or not advice:
         return
+    cells = " UNION ALL ".join(edges.cells() for edges in parts)
     with table.reading():
         shared = table.database.first(
-            f"SELECT source FROM ({edges.cells()}) WHERE source IN (SELECT target FROM ({edges.cells()}))"
+            f"SELECT source FROM ({cells}) WHERE source IN (SELECT target FROM ({cells}))"
         )
     if shared:
         raise PGCLError(

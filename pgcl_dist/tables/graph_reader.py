@@ -37,8 +37,10 @@ from pgcl_dist.tables.joining import Join, edge_chunks
 from pgcl_dist.tables.named_columns import check_named
 from pgcl_dist.tables.node_tables import NodeTables
 from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions
+from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.reading.table import IF_A_TABLE, OptionError
 from pgcl_dist.tables.relation_grouping import RelationGrouper
 from pgcl_dist.tables.report import Report
 from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder, stored_classes
@@ -164,6 +166,7 @@ class GraphReader:
                 old_ids=None if old_ids is None else old_ids.of_type(name),
                 may_be_set=may_be_set,
                 classes=self.context.classes,
+                other_ids=schema.other_ids(name) if schema and preparation else {},
             )
             for name in tables.types
         }
@@ -183,8 +186,9 @@ class GraphReader:
         for name in {name for relation in changed for name in (relation.source, relation.target)}:
             if self.types[name].source is None:
                 self.types[name].open(self._naming(name))
-        for edges in self.relations[0].tables if not (tables.is_typed or schema) else ():
-            check_one_kind(edges, is_vouched_for=bool(tables.nodes or options.source_column))
+        for parts in () if schema else self._without_types():
+            has_table = any(name in tables.nodes for name in ("", names.USUAL_TYPE))
+            check_one_kind(parts, is_vouched_for=bool(has_table or options.source_column))
         if tables.is_typed:
             edge_tables = [edges.table for each in self.relations for edges in each.tables]
             check_named(options, edge_tables, [t for kind in self.types.values() if (t := kind.nodes.table)])
@@ -194,6 +198,13 @@ class GraphReader:
             if old_ids is None:  # a day may bring new nodes and no edges
                 each.check_have_rows()
             each.settle_weights(self._is_set)
+
+    def _without_types(self) -> list[list[Edges]]:
+        """Each edge table whose ends have no named types, in the parts that its relation column made."""
+        by_table: dict[str, list[Edges]] = {}
+        for edges in (edges for each in self.relations if not any(each.named_types) for edges in each.tables):
+            by_table.setdefault(edges.table.name, []).append(edges)
+        return list(by_table.values())
 
     def _check_options(self, tables: GraphTables) -> None:
         options = self.options
@@ -249,7 +260,9 @@ class GraphReader:
             name: kind.ends(self._naming(name), first + starts[name]) for name, kind in self.types.items()
         }
         joins = [
-            Join(edges, ends[each.relation.source], ends[each.relation.target], number)
+            Join(
+                edges, ends[each.relation.source], ends[each.relation.target], number, self.options.is_import
+            )
             for number, each in enumerate(self.relations)
             for edges in each.tables
         ]
@@ -348,10 +361,13 @@ def read_additions(
     from pgcl_dist.graph.growth import GrownGraph
 
     with open_database() as database:
-        imported = GraphReader(database, options, ImportContext.growing(ids)).read(edges, nodes, features)
-        grown = GrownGraph(ids, imported.content)
+        try:
+            imported = GraphReader(database, options, ImportContext.growing(ids)).read(edges, nodes, features)
+            grown = GrownGraph(ids, imported.content)
+        except OptionError as error:
+            raise error.without_options() from error
     for note in sorted(imported.report.reshapings):
-        say(note)
+        say(note.removesuffix(IF_A_TABLE))
     return grown, imported.report.counts
 
 

@@ -4,7 +4,6 @@ Names decide first: the title that the ids had in the import, the type's name, o
 to agree, since row numbers often pass for ids. Where two columns or two types fit, the table is refused.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
@@ -19,8 +18,9 @@ from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.layout import NUMBER
 from pgcl_dist.tables.reading.table import Table, shown
-from pgcl_dist.tables.schema import load_schema
+from pgcl_dist.tables.schema import is_nameless, load_schema
 
+TYPE = "type"  # the column in which a sheet states whose ids it lists
 REMEDY = "Name the column of ids with --id-column."
 _NO_BREAK_SPACES = "[\u00a0\u202f]"
 
@@ -55,18 +55,27 @@ class StoredIds:
     @property
     def were_row_names(self) -> bool:
         """Whether the ids were imported from a DataFrame's index, or a column that is named like one."""
-        return self.title is not None and _is_nameless(self.title)
-
-    def titles_of(self, type_name: str) -> set[str]:
-        """The titles that mean this type's ids and no other's."""
-        own = self.schema.of_type(type_name)
-        title = own.graph or own.id
-        others = _plain(each.id for each in self.schema.nodes if each.type != type_name)
-        stored = set() if title is None or _is_nameless(title) else _plain([title]) - others - {"id"}
-        return _plain(names.of_type(type_name)) | (stored - names.ID if type_name else stored)
+        return self.title is not None and is_nameless(self.title)
 
     def types_named_by(self, title: str) -> list[str]:
-        return [name for name in self.types if names.plain(title) in self.titles_of(name)]
+        return [name for name in self.types if names.plain(title) in self.schema.id_titles(name)]
+
+    def stated_type(self, table: Table) -> str:
+        """The type that a table states in a column `type` beside its `id`, as a sheet does. Or empty."""
+        column = table.titled(TYPE)
+        if not self.types or column is None or table.titled("id") is None:
+            return ""
+        cell = table.text(column)
+        sql = f"SELECT DISTINCT {cell} FROM {table.rows} WHERE {cell} NOT NULL LIMIT {len(self.types) + 1}"
+        with table.reading():
+            found = sorted(name for (name,) in table.database.run(sql))
+        if not found or not set(found) <= set(self.types):  # a column of the user's own
+            return ""
+        if len(found) > 1:
+            raise PGCLError(
+                f"{table.name} lists ids of the types {' and '.join(map(shown, found))}. Give those of one."
+            )
+        return found[0]
 
     def check_type(self, table: Table, column: int, type_name: str, remedy: str) -> None:
         """Refuses a column of `type_name`'s ids whose title names another type."""
@@ -94,7 +103,7 @@ class IdColumnSearch:
     def find(self, may_be_list: bool = False) -> int:
         """With `may_be_list`, the table may have no label after all."""
         table, stored = self.table, self.stored
-        titles = stored.titles_of(stored.ids.type_name)
+        titles = stored.schema.id_titles(stored.ids.type_name)
         if (key := table.find_by_names(titles, "id", REMEDY, self._others(self.columns))) is not None:
             return key
         # `id` comes first, as the tables that we write may carry the user's `node` or `graph` beside it.
@@ -176,8 +185,8 @@ class IdColumnSearch:
         return all(map(NUMBER.fullmatch, self._cells(column)))
 
     def _is_counter(self, column: int) -> bool:
-        is_nameless = is_row_counter(self.table, column) or column in self.table.added_columns
-        return is_nameless and self._is_numbers(column)
+        has_no_name = is_row_counter(self.table, column) or column in self.table.added_columns
+        return has_no_name and self._is_numbers(column)
 
     def _holds_ids(self, column: int) -> bool:
         """Labels such as 0 and 1 may be ids too, but they are few."""
@@ -216,11 +225,6 @@ def type_of_ids(table: Table, key: int, cells: Texts, stored: StoredIds) -> str:
 
 def _plain(titles: Iterable[str | None]) -> set[str]:
     return {names.plain(title) for title in titles if title}
-
-
-def _is_nameless(title: str) -> bool:
-    """`title` is as `Table.title` gives it."""
-    return names.is_row_counter(title) or bool(re.fullmatch(r"the index|column \d+", title))
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
 from pgcl_dist.tables.edges import find_ends
-from pgcl_dist.tables.id_columns import IdColumnSearch, StoredIds, find_rows
+from pgcl_dist.tables.id_columns import TYPE, IdColumnSearch, StoredIds, find_rows
 from pgcl_dist.tables.ids import is_row_counter, unknown_id
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
@@ -39,7 +40,9 @@ def open_tables(
         texts = unescape(pa.array(cells, pa.string()))
         return stored is not None and bool((stored.ids.find(texts) != UNKNOWN).any())
 
-    titles = [title for name in [*stored.types, ""] for title in stored.titles_of(name)] if stored else []
+    titles = (
+        [title for name in [*stored.types, ""] for title in stored.schema.id_titles(name)] if stored else []
+    )
     given = (*(str(name) for name in named if name is not None), *titles)
     hints = Hints(header, encoding, given, holds_id, min_columns, allow_short_rows=True, has_vectors=False)
     with open_database() as database:
@@ -135,6 +138,13 @@ def choose_id(
     may_be_list: bool = False,
 ) -> tuple[int, list[int], str]:
     """The column of ids; the others that are neither `taken` nor row numbers; and a hint for messages."""
+    if stated := stored.stated_type(table):
+        if stated != stored.ids.type_name:
+            raise PGCLError(
+                f"{table.name} says in its column '{TYPE}' that its ids are of the type '{stated}', and ids "
+                f"of '{stored.ids.type_name}' are wanted. Give a table of those, or choose '{stated}'."
+            )
+        taken = [*taken, table.titled(TYPE)]
     search = IdColumnSearch(table, stored, taken, needs_label)
     key = search.find(may_be_list) if given is None else table.named(given, "--id-column")
     others = [column for column in search.columns if column != key and column not in table.added_columns]

@@ -62,6 +62,8 @@ class Join:
     sources: Ends
     targets: Ends
     relation: int
+    has_options: bool
+    """Whether a message may advise the options of `pgcl import`."""
 
     def check_first_rows(self) -> None:
         """If they mostly miss the nodes, says so before the whole table is read."""
@@ -156,16 +158,21 @@ class Join:
         known = ends.count_known(sample)
         if table is not None:
             if table.has_header and table.separator and node in table.columns:
-                return f" If {table.name} has no header, say so with --no-nodes-header."
+                remedy = "say so with --no-nodes-header" if self.has_options else "give it one"
+                return f" If {table.name} has no header, {remedy}."
             columns = table.used_columns[:MAX_SEARCHED_COLUMNS]
             for column, found in zip(columns, table.count_held(columns, sample), strict=True):
                 if found == len(sample) > known:
-                    return f" The edges seem to refer to {table.listing([column])}: name it with --id-column."
+                    remedy = (
+                        "name it with --id-column" if self.has_options else "name it as the ids were named"
+                    )
+                    return f" The edges seem to refer to {table.listing([column])}: {remedy}."
         other = self._sample_ids(self.targets if ends is self.sources else self.sources)
         if ends.count_known(other) == len(other) and known < len(sample) and other != sample:
             return " The two types name the table's ends in their order: is that the other way round?"
         if ordinal == 1 and not self.edges.table.has_header:
-            return " If that row is a header, say so with --edges-header."
+            remedy = "say so with --edges-header" if self.has_options else "use the import's column names"
+            return f" If that row is a header, {remedy}."
         return ""
 
     def _first_crossing(self) -> PGCLError:

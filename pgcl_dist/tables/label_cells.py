@@ -210,7 +210,8 @@ def _rows_with_no_label(
         return rows[:0]
     reached = np.flatnonzero(~is_blank)[-1] + 1
     details = loaded.ids[ID].detail_names
-    is_sheet = table.columns[: 2 + len(details)] == ["id", "label", *details]
+    titles = [title.removesuffix(" (yours)") for title in table.columns]
+    is_sheet = titles[: 2 + len(details)] == ["id", "label", *details]
     if chosen.columns[MARK] is not None or (is_sheet and details):  # ours, and filled in from the top
         is_blank[reached:] = False
     elif is_sheet and len(rows) - reached > MAX_LAST_BLANKS:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import spelling_key
-from pgcl_dist.tables.id_columns import StoredIds, type_of_ids
+from pgcl_dist.tables.id_columns import StoredIds, find_rows, type_of_ids
 from pgcl_dist.tables.id_tables import (
     ChosenColumns,
     LoadedRows,
@@ -102,13 +102,16 @@ def read_labels(
 
 
 def labelled_type(sources: Sequence[Source], ids: InstanceIds, **given: Any) -> str:
-    """The type that label tables are about, by their headers or else their ids. Empty if they show none.
+    """The type that label tables are about, by their own word, their headers or their ids. Or empty.
 
     `given` are the fields of `LabelOptions`. Tables that fit several types, or disagree, are refused.
     """
     stored, options, found = StoredIds(ids.of_type("")), LabelOptions(**given), {}
     with open_tables(sources, WHAT, stored, options.encoding, options.columns, 1) as tables:
         for table in tables:
+            if stated := stored.stated_type(table):
+                found[stated] = table.name
+                continue
             key = _column_of_any_type(table, stored, options)
             sql = f"SELECT DISTINCT {table.text(key)} FROM {table.rows}"
             cells = pa.chunked_array([batch[0] for batch in table.batches(sql)], pa.string())
@@ -142,6 +145,8 @@ def _choose_columns(table: Table, stored: StoredIds, target: str, options: Label
     may_be_list = options.listed_class is not None
     taken = [label, mark, 1 if is_ranking else None]
     key, others, hint = choose_id(table, stored, options.id_column, taken, label is None, may_be_list)
+    if may_be_list and label is None and _is_numbered_list(table, key, others, stored, options):
+        others = []
     flags = _flag_columns(table, others) if label is None else []
     if target == "multi-label" and len(flags) > (len(others) > len(flags)):
         return ChosenColumns(table, [key, None, mark, *flags], hint)
@@ -159,6 +164,31 @@ def _choose_columns(table: Table, stored: StoredIds, target: str, options: Label
         if not others:
             raise PGCLError(f"{table.name} has no column of labels; a label table needs an id and a label.")
     return ChosenColumns(table, [key, next(iter(others), None) if label is None else label, mark], hint)
+
+
+def _is_numbered_list(
+    table: Table, key: int, others: list[int], stored: StoredIds, options: LabelOptions
+) -> bool:
+    """Whether a file without a header has row numbers and then ids, as pandas saves a Series.
+
+    If the ids are numbers too, it could as well be ids and then labels, so it is refused.
+    """
+    if table.has_header or not table.separator or sorted([key, *others]) != [0, 1]:
+        return False
+    first, second = ([row[column] for row in table.sample] for column in (0, 1))
+    if not all(map(str.isdecimal, first)) or min(len(set(first)), len(set(second))) < len(first):
+        return False
+    if key == 1:
+        return len(first) > 2
+    are_classes = set(second) <= set(map(str, range(len(second) + 1)))
+    num_ids = (find_rows(stored.ids, pa.array(second, pa.string()), True) != UNKNOWN).sum()
+    if options.id_column is None and not are_classes and 2 * num_ids > len(second):
+        raise PGCLError(
+            f"{table.name} has no header, and its columns are ambiguous. If they are row numbers and then "
+            "ids, as pandas writes them, pass --id-column 2. If they are ids and then labels, pass "
+            "--label-column 2."
+        )
+    return False
 
 
 def _named_label(table: Table, options: LabelOptions, of_target: Sequence[str]) -> int | None:

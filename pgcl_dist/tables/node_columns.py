@@ -5,6 +5,7 @@ from the column's name and its values.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pgcl_dist.console import say
@@ -22,8 +23,8 @@ from pgcl_dist.tables.named_columns import VECTOR_ITEM, select, vector_columns
 from pgcl_dist.tables.nodes import NodeColumns, Nodes
 from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions
 from pgcl_dist.tables.reading import dates, names, values
-from pgcl_dist.tables.reading.table import Table, shown
-from pgcl_dist.tables.schema import NodeSchema, column_as_before
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
+from pgcl_dist.tables.schema import NodeSchema, column_as_before, is_nameless
 
 KEYS = ("id", "label", "graph", "molecule")
 NUMBER, CATEGORY, TAGS, TEXT = FEATURES = "number", "category", "tags", "text"
@@ -117,9 +118,11 @@ class Roles:
                 continue
             for column in vector_columns(table, title) or [self._required(title, kind)]:
                 if self.is_fitted and column in self.of:
-                    raise PGCLError(
+                    raise OptionError(
                         f"{table.name}: {table.listing([column])} is a feature of the preparation, so it can "
-                        "have no other use. Import without --like, and pre-train again."
+                        "have no other use.",
+                        "Import without --like, and pre-train again.",
+                        "Give each feature a column of its own.",
                     )
                 self.of.setdefault(column, kind if kind in FEATURES else NUMBER)
                 self._dated |= {column: notations[kind]} if kind in notations else {}
@@ -133,8 +136,13 @@ class Roles:
             )
         return column
 
-    def find_keys(self, type_name: str, edge_ids: list[str], may_be_set: bool) -> NodeColumns:
-        """Infers those of the id, graph and label that nobody named. `edge_ids` are some of the edges'."""
+    def find_keys(
+        self, type_name: str, edge_ids: list[str], may_be_set: bool, other_ids: Mapping[str, str]
+    ) -> NodeColumns:
+        """Infers those of the id, graph and label that nobody named.
+
+        `edge_ids` are some of the edges'. `other_ids` is as `Schema.other_ids` gives it.
+        """
         named_id = self.column("id")
         if named_id is None:
             named_id = self.usual("id", names.ID)
@@ -146,10 +154,39 @@ class Roles:
             self._take_label(self._label_names - {names.plain(type_name)})
         if (key := self.column("id")) is None:
             self.of[key := self._id_by_values(named_id, edge_ids)] = "id"
+            self._check_later_id(key, type_name, other_ids)
         if self.may_infer_keys and not self.columns("label") and self._ends_in_class_names():
             self.of[self.free[-1]] = "label"
         return NodeColumns(
             key, self.column("label") if self.options.is_import else None, self.column("graph")
+        )
+
+    def _check_later_id(self, key: int, type_name: str, other_ids: Mapping[str, str]) -> None:
+        """A later table may call its ids otherwise, but neither row numbers nor another type's will do."""
+        table, listed = self.table, self.table.listing([key])
+        if other := other_ids.get(names.plain(table.columns[key])):
+            raise PGCLError(
+                f"{table.name} was given for the type '{type_name}', but {listed} names the ids of "
+                f"'{other}'. Give each type its own table, or rename the column."
+            )
+        is_nameless_now = is_row_counter(table, key) or key in table.added_columns
+        is_counter = is_nameless_now and all(row[key].isdecimal() for row in table.sample)
+        if is_counter and table.sample and self._fitted_id and not is_nameless(self._fitted_id):
+            raise self._lacking_id(f" The numbers in {listed} may only count the rows.")
+
+    @property
+    def _fitted_id(self) -> str | None:
+        return self.schema.id if self.schema and self.is_fitted else None
+
+    def _lacking_id(self, remark: str = "") -> PGCLError:
+        table, title = self.table, self._fitted_id
+        if title is None:
+            problem = f"{table.name} has no column left to be the id."
+            return OptionError(problem, "Name it with --id-column.", "Add a column 'id'.")
+        return OptionError(
+            f"{table.name} has no column {shown(title)}, which the schema reads as id.{remark}",
+            "Add it, or name the ids with --id-column.",
+            "Add it, or give the column of ids that name.",
         )
 
     def usual(self, key: str, titles: frozenset[str]) -> int | None:
@@ -196,7 +233,7 @@ class Roles:
         """The `named` column or else the first. A row counter is the id only if no other holds the ids."""
         table, free = self.table, self.free
         if not free:
-            raise PGCLError(f"{table.name} has no column left to be the id. Name it with --id-column.")
+            raise self._lacking_id()
         counters = [column for column in free if is_row_counter(table, column)]
         others = [column for column in free if column not in counters and column != named]
         if named is not None:
@@ -227,9 +264,11 @@ class Roles:
         else:
             holders = [counter, *rivals] if counter in holders else holders
         if len(holders) > 1:
-            raise PGCLError(
+            raise OptionError(
                 f"{table.where(0)}: the columns are ambiguous; each of {table.listing(holders)} holds the "
-                "ids of the edges. Name the right one with --id-column."
+                "ids of the edges.",
+                "Name the right one with --id-column.",
+                "Delete those that are not the ids.",
             )
         return holders[0]
 
@@ -259,7 +298,7 @@ class Roles:
         named = {column for column in unsettled if _is_named_like_text(table.columns[column])}
         surveyed = sorted(unsettled + self.columns(NUMBER))
         surveys = survey_columns(table, surveyed, self._dated if self.is_fitted else set(surveyed) - named)
-        dated, unread = settle_dates(table, surveys, options.date_order, self._dated, not self.is_fitted)
+        dated, unread = settle_dates(table, surveys, options, self._dated, not self.is_fitted)
         for column, problem in unread.items():
             if column not in unsettled:
                 raise PGCLError(problem)

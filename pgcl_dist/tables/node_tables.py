@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,7 +31,7 @@ from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import stack_alike
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
-from pgcl_dist.tables.reading.table import MAX_BATCH_ROWS, Table, shown
+from pgcl_dist.tables.reading.table import MAX_BATCH_ROWS, OptionError, Table, shown
 from pgcl_dist.tables.schema import NodeSchema, preparation_folder
 
 
@@ -53,6 +53,8 @@ class NodeTables:
     may_be_set: bool
     classes: Sequence[str]
     """Of the earlier store, if there is one."""
+    other_ids: Mapping[str, str]
+    """The plain titles of the other types' ids in the earlier import, each with its type."""
     nodes: Nodes = field(init=False)
     roles: Roles | None = field(init=False, default=None)
     labels: Labels | None = field(init=False, default=None)
@@ -190,11 +192,13 @@ class NodeTables:
         options = options_for(table, self.options) if self.name else self.options
         options = replace(options, ignore=_not_only_of(edges.table.parts, table, as_list(options.ignore)))
         roles = self.roles = Roles(table, options, self.schema, self.fitted is not None)
-        keys = roles.find_keys(self.name, edge_ids, self.may_be_set)
+        keys = roles.find_keys(self.name, edge_ids, self.may_be_set, self.other_ids)
         if edges.graph is not None and keys.graph is None:
-            raise PGCLError(
+            raise OptionError(
                 f"{edges.table.name} has the graph column {edges.table.listing([edges.graph])} and "
-                f"{table.name} has none. Give each node its graph, or leave the column out with --ignore."
+                f"{table.name} has none.",
+                "Give each node its graph, or leave the column out with --ignore.",
+                "Delete that column.",
             )
         drop_totals_row(table, [keys.id], lambda ids: edges.first_mention(ids[0]) is not None)
         nodes = nodes_from_table(
@@ -257,7 +261,7 @@ class NodeTables:
                 )
             raise PGCLError(
                 f"{where}: the id {shown(ids[row].as_py())} exists already in {old_ids.store_name}. "
-                "Leave it out; to change a node, import the whole graph again with --like."
+                "Leave it out; to change a node, import the whole graph again with `pgcl import --like`."
             )
 
     def _holds_old(self, cells: list[str]) -> bool:

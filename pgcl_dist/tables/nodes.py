@@ -17,7 +17,7 @@ from pgcl_dist.tables.classes import MAX_CLASSES, check_classes, class_of_labels
 from pgcl_dist.tables.ids import SCIENTIFIC, FloatSurvey, as_whole, key_of, rounded_ids, survey_floats
 from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.database import ScratchDatabase
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
 
 MAX_LABELS = 10 * MAX_CLASSES  # spellings that are read; with more, there are too many classes anyway
 
@@ -203,9 +203,11 @@ def _check_distinct(table: Table, listed: str, columns: NodeColumns, ids_within_
     remedy = "Keep one row for each node, or name the ids with --id-column."
     if columns.graph is not None and not ids_within_graph:
         remedy = "Ids may repeat from graph to graph only if the edges have a graph column too."
-    raise PGCLError(
+    raise OptionError(
         f"{table.where(second)}: the node id {shown(node)} in {table.listing([columns.id])} is repeated "
-        f"from {table.where(first, seen_from=second)}. {remedy}"
+        f"from {table.where(first, seen_from=second)}.",
+        remedy,
+        "Keep one row for each node.",
     )
 
 

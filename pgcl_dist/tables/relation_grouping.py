@@ -25,8 +25,6 @@ from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.shapes.detect_format import open_edges, whole_graphs
 from pgcl_dist.tables.shapes.relation_column import find_relation_column, relation_names, split_by_relation
 
-USUAL_TYPE = "node"
-
 
 @dataclass(frozen=True)
 class EdgeInput:
@@ -126,7 +124,7 @@ class RelationGrouper:
             yield given.title, each.source
             return
         known = {name for title in self.known for name in (title.split(":")[0], title.split(":")[-1])}
-        usual = min(known or kinds) if len(known or kinds) == 1 else USUAL_TYPE
+        usual = min(known or kinds) if len(known or kinds) == 1 else names.USUAL_TYPE
         source, target = (given.source, given.target) if given.title else (n or usual for n in each.types)
         tables = split_by_relation(each.source, each.relations) if each.relations else {"": each.source}
         for name, table in tables.items():

@@ -3,6 +3,7 @@
 An import decides it once, and every later table is read against it. Columns go by their titles.
 """
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,7 +11,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from pgcl_dist.errors import PGCLError
+from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import FORMAT as LABELS_FORMAT
 from pgcl_dist.graph.labels import VERSION as LABELS_VERSION
 from pgcl_dist.graph.relations import Relation
@@ -18,7 +19,8 @@ from pgcl_dist.graph.store import PREPARATION
 from pgcl_dist.storage.manifests import read_manifest
 from pgcl_dist.tables.classes import doubtful_classes
 from pgcl_dist.tables.ids import is_row_counter
-from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.table import Table, shown
 
 FORMAT, VERSION, SCHEMA_FILE = "schema", 1, "schema.yaml"
 PREPARATION_FORMAT, PREPARATION_VERSION, PREPARATION_FILE = "feature preparation", 2, "preparation.json"
@@ -100,6 +102,19 @@ class Schema(_Section):
     def of_type(self, name: str) -> NodeSchema:
         return next((each for each in self.nodes if each.type == name), NodeSchema(type=name))
 
+    def id_titles(self, type_name: str) -> set[str]:
+        """The plain titles that mean this type's ids and no other's."""
+        own = self.of_type(type_name)
+        title = own.graph or own.id
+        others = {names.plain(each.id) for each in self.nodes if each.id and each.type != type_name}
+        stored = set() if title is None or is_nameless(title) else {names.plain(title)} - others - {"id"}
+        return set(map(names.plain, names.of_type(type_name))) | (stored - names.ID if type_name else stored)
+
+    def other_ids(self, type_name: str) -> dict[str, str]:
+        """For each of the `id_titles` of the other types, that type."""
+        others = [each.type for each in self.nodes if each.type != type_name]
+        return {title: name for name in others for title in self.id_titles(name) - self.id_titles(type_name)}
+
     def of_relation(self, title: str) -> EdgeSchema:
         return next((each for each in self.edges if each.relation == title), EdgeSchema(relation=title))
 
@@ -126,7 +141,7 @@ class Schema(_Section):
     def read(cls, path: Path) -> Self:
         """From a YAML file, which a user may have edited."""
         try:
-            content = yaml.safe_load(path.read_bytes())
+            content = yaml.load(path.read_bytes(), _UniqueKeyLoader)
         except (OSError, yaml.YAMLError) as error:
             raise PGCLError(f"The schema {path} cannot be read: {' '.join(str(error).split())}") from error
         if not isinstance(content, dict) or content.pop("format", FORMAT) != FORMAT:
@@ -137,8 +152,38 @@ class Schema(_Section):
             return cls.model_validate(content)
         except ValidationError as error:
             problem = error.errors()[0]
+            if problem["type"] == "extra_forbidden":
+                raise PGCLError(f"{path}: {_unknown_key(problem['loc'])}") from error
             place = ".".join(map(str, problem["loc"])) or "the schema"
             raise PGCLError(f"{path}: {place} is wrong. {problem['msg']}.") from error
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML itself takes the last value of a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                line = key.start_mark.line + 1
+                raise yaml.YAMLError(f"line {line} repeats the key {shown(key.value)}. Keep one of the two.")
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _unknown_key(location: tuple[int | str, ...]) -> str:
+    *above, key = location
+    section = {"nodes": NodeSchema, "edges": EdgeSchema}[str(above[0])] if above else Schema
+    place = f"entry {int(above[1]) + 1} under '{above[0]}'" if above else "the schema"
+    advice = (
+        did_you_mean(str(key), section.model_fields) or f" It may have {', '.join(section.model_fields)}."
+    )
+    return f"{place} has the unknown key {shown(key)}.{advice}"
+
+
+def is_nameless(title: str) -> bool:
+    """Whether a schema's `title` is that of row numbers, or of a column without a name."""
+    return names.is_row_counter(title) or bool(re.fullmatch(r"the index|column \d+", title))
 
 
 def column_as_before(table: Table, title: str) -> int | None:

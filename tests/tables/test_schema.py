@@ -96,7 +96,7 @@ def test_edits_and_options_change_the_store(imported, edited):
             {"nodes": {"columns": {"size": "integer"}}},
             r"edited\.yaml: nodes\.0\.columns\.size is wrong.*'number'",
         ),
-        ({"nodes": {"lable": "churned"}}, r"nodes\.0\.lable is wrong"),
+        ({"nodes": {"lable": "churned"}}, "unknown key 'lable'. Did you mean 'label'"),
         ({"nodes": {"label": "churn"}}, "no column 'churn', which the schema reads as label. Did you mean"),
         ({"nodes": {"columns": {"born": "date mdy"}}}, "'13/02/1990' in 'born' is not a date with the month"),
         ({"nodes": {"type": "user"}}, "type 'user', which no relation has"),
@@ -166,3 +166,12 @@ def test_weights_that_cancel_leave_the_edge(imported):
                 np.testing.assert_array_equal(
                     grown.relations.rows(direction, np.arange(3)).toarray(), expected
                 )
+
+
+def test_a_repeated_key_and_a_wrong_decimal_mark_are_named(imported, file):
+    edges, nodes = "source,target\na,b\n", "id;age\na;44,7\nb;3\n"
+    schema = "nodes:\n- id: id\n  decimal: .\n  columns:\n    age: number\n"
+    with pytest.raises(PGCLError, match="line 6 repeats the key 'age'"):
+        imported(edges, nodes, schema=file(schema + "    age: category\n", "edited.yaml"))
+    with pytest.raises(PGCLError, match=r"'44,7'.*schema's decimal mark is '\.'"):
+        imported(edges, nodes, schema=file(schema, "edited.yaml"))

@@ -132,7 +132,16 @@ def settle_notations(
         if notation in MARKS:
             notation = named or decimal_mark(table, column, surveys, in_schema, options.is_import)
         if survey.misfits[notation]:
-            raise PGCLError(f"{misfit(table, column, survey, notation)} Mend or empty the cell{remedy}.")
+            problem = misfit(table, column, survey, notation)
+            if named and not survey.misfits[other := "," if named == "." else "."]:
+                origin, change = (
+                    ("given", "--decimal") if options.decimal else ("schema's", "`decimal` there")
+                )
+                raise PGCLError(
+                    f"{problem} The {origin} decimal mark is '{named}', and this column has '{other}'. "
+                    f"Change {change}, or the table."
+                )
+            raise PGCLError(f"{problem} Mend or empty the cell{remedy}.")
         notations[column] = notation
     return notations
 
@@ -247,7 +256,7 @@ def _are_lists(texts: pa.Array, rows: np.ndarray, items: pa.Array) -> bool:
 def settle_dates(
     table: Table,
     surveys: dict[int, ColumnSurvey],
-    date_order: str | None,
+    options: ImportOptions,
     before: Mapping[int, str],
     is_stated: bool,
 ) -> tuple[dict[int, str], dict[int, str]]:
@@ -265,7 +274,9 @@ def settle_dates(
         if survey.best_notation != dates.SPELLED:
             stated = before.get(column) if is_stated and before.get(column) != dates.SPELLED else None
             notation = (
-                dates.ORDERS.get(date_order or "") or stated or _order(survey, usual, before.get(column))
+                dates.ORDERS.get(options.date_order or "")
+                or stated
+                or _order(survey, usual, before.get(column))
             )
         if notation and not survey.misfits[notation]:
             notations[column] = notation
@@ -274,10 +285,10 @@ def settle_dates(
             problems[column] = f"{problem} Mend or empty the cell."
         else:
             ordinal, cell = survey.first_misfit[dates.SPELLED]
+            advice = "Say which with --date-order dmy or --date-order mdy, or write"
             problems[column] = (
                 f"{table.where(ordinal)}: {shown(cell)} in {table.listing([column])} is ambiguous, in its "
-                "order of day and month. Say which with --date-order dmy or --date-order mdy, or write the "
-                "dates as 2024-01-31."
+                f"order of day and month. {advice if options.is_import else 'Write'} the dates as 2024-01-31."
             )
     return notations, problems
 

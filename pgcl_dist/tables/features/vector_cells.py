@@ -6,11 +6,10 @@ They then make the same features as a list of numbers in Parquet or a DataFrame.
 import re
 from collections.abc import Mapping
 
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.derived import DerivedTable
-from pgcl_dist.tables.reading.table import MAX_COLUMNS, Table, shown
+from pgcl_dist.tables.reading.table import MAX_COLUMNS, OptionError, Table, shown
 
 _ITEM = r"[^\s,;\[\](){}]+"
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)|\.\.\.", re.IGNORECASE)
@@ -108,8 +107,10 @@ def _length(table: Table, column: int, length: int) -> int:
         )
     if odd:
         problem = "was cut short with '...'" if odd[2] else f"has {odd[1]:,} numbers, not {length:,}"
-        raise PGCLError(
+        raise OptionError(
             f"{table.where(odd[0])}: the vector in {shown(table.title(column))} {problem}. Vectors must be "
-            "whole and equally long. If these are none, name the column with --text or --ignore."
+            "whole and equally long.",
+            "If these are none, name the column with --text or --ignore.",
+            "Mend or empty the cell.",
         )
     return min(length, MAX_COLUMNS + 1)

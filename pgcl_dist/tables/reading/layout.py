@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.names import HEADER_WORDS, ID, INTERACTORS, plain
 from pgcl_dist.tables.reading.quoting import Row, records
-from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.table import OptionError, shown
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma may be a decimal one
 MAX_TITLE_ROWS = 30
@@ -144,9 +143,11 @@ def _has_row_names(line: str, rows: list[Row], separator: str, hints: Hints, nam
         return not any(cell in row for cell in titles for row in below)
     is_counted = row_names == [str(number + 1) for number in range(len(below))]
     if separator == " " and is_counted and not _count_names(first, HEADER_WORDS):
-        raise PGCLError(
+        raise OptionError(
             f"{name}: the row {shown(line.strip())} is ambiguous. It may be a header above row numbers, "
-            "as R writes it, or a title. Pass --edges-header or --nodes-header for a header; delete a title."
+            "as R writes it, or a title.",
+            "Pass --edges-header or --nodes-header for a header; delete a title.",
+            "Save the table as CSV, without a title.",
         )
     return False
 

@@ -40,6 +40,7 @@ def _names(words: str) -> frozenset[str]:
     return frozenset(map(plain, words.split()))
 
 
+USUAL_TYPE = "node"  # of the ends of relations that a column names; it says nothing of what they are
 ID = _names("id ids node node_id vertex vertex_id")
 ENDS_IN_ID = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$")
 SOURCE = _names("source src from source_id src_id from_id source_node from_node from_node_id start_id")

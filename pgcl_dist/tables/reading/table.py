@@ -24,6 +24,7 @@ MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
 MAX_BATCH_ROWS = 1 << 16
 SPACES = " \t\n\r\u00a0\u2007\u2009\u202f\u3000\u200b\ufeff\0"
+IF_A_TABLE = " If it is not, pass --edges-format table."  # ends the note on a file of another shape
 _OF_BAD_FILES = (ValueError, TypeError, LookupError, OverflowError, OSError, EOFError, ParseError, zlib.error)
 
 
@@ -39,6 +40,19 @@ def shown(value: object, limit: int = 60) -> str:
     """A user's value, quoted for a message: short, and with no control characters."""
     text = "" if value is None else str(value)
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+class OptionError(PGCLError):
+    """A problem that an option of `pgcl import` solves. Other commands advise a change to the table."""
+
+    def __init__(self, problem: str, by_option: str, by_hand: str) -> None:
+        super().__init__(problem, by_option, by_hand)
+
+    def __str__(self) -> str:
+        return " ".join(self.args[:2])
+
+    def without_options(self) -> PGCLError:
+        return PGCLError(" ".join(self.args[::2]))
 
 
 class Table(ABC):
@@ -261,9 +275,11 @@ class Table(ABC):
         """The one column with a usual name for this role, if there is one."""
         matches = [c for c, name in enumerate(self.columns) if plain(name) in names and c not in taken]
         if len(matches) > 1:
-            raise PGCLError(
+            raise OptionError(
                 f"{self.where(0)}: the columns are ambiguous; any of {self.listing(matches)} "
-                f"could be the {role}. {remedy}"
+                f"could be the {role}.",
+                remedy,
+                "Rename or delete the others.",
             )
         return matches[0] if matches else None
 

@@ -13,7 +13,7 @@ from pgcl_dist.tables.reading.graph_files import GRAPH_SUFFIXES, graph_file_tabl
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.matrix_files import BANNER
 from pgcl_dist.tables.reading.sources import Source, existing_file, find_parts, format_of, is_path, open_table
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
 from pgcl_dist.tables.reading.text_files import TextTable
 from pgcl_dist.tables.shapes import line_formats, matrices
 
@@ -109,9 +109,10 @@ def _detect_shape(table: Table, suffix: str, header: bool | None) -> str | None:
     ):
         return None
     if suffix in (".graph", ".metis"):
-        raise PGCLError(
-            f"{table.name} may be a METIS file, which is not read. Save it as an edge "
-            "table. If each line is a node and then its neighbours, pass --edges-format adjacency-list."
+        raise OptionError(
+            f"{table.name} may be a METIS file, which is not read. Save it as an edge table.",
+            "If each line is a node and then its neighbours, pass --edges-format adjacency-list.",
+            "If each line is a node and then its neighbours, give the file another suffix.",
         )
     return "adjacency-list"
 

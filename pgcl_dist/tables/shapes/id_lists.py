@@ -41,8 +41,8 @@ class IdLists:
             if mark == ";" or not self._cells(self.other, mark):
                 option = "space" if mark == " " else repr(mark)
                 say(
-                    f"Warning: {self._place(mark)} was taken for one id. If it lists several, pass "
-                    f"--list-separator {option}; if not, --list-separator none."
+                    f"Warning: {self._place(mark)} was taken for one id. If it lists several, give each a "
+                    f"row, or import with --list-separator {option}; if not, --list-separator none."
                 )
                 break
         return self.edges

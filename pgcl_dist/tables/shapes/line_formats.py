@@ -12,7 +12,7 @@ from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.layout import SEPARATORS
 from pgcl_dist.tables.reading.quoting import Row, records
-from pgcl_dist.tables.reading.table import SPACES, Table, shown
+from pgcl_dist.tables.reading.table import IF_A_TABLE, SPACES, OptionError, Table, shown
 from pgcl_dist.tables.reading.text_files import TextTable
 
 CHUNK_LINES = 1 << 14
@@ -40,9 +40,10 @@ def is_adjacency_list(table: TextTable) -> bool:
         return False
     is_likely = len(widths) > 2 or 2 * sum(cell in ends for cell in further) >= len(further)
     if is_likely and widths == {2, 3} and all(map(str.isdecimal, further)):
-        raise PGCLError(
-            f"{table.name}: only some lines have a third number, which may be a weight or another neighbour. "
-            "Give every line a weight, or pass --edges-format adjacency-list."
+        raise OptionError(
+            f"{table.name}: only some lines have a third number, which may be a weight or another neighbour.",
+            "Give every line a weight, or pass --edges-format adjacency-list.",
+            "Give every line a weight, or every edge a line.",
         )
     return is_likely
 
@@ -51,7 +52,7 @@ def adjacency_list_edges(table: TextTable) -> Table:
     """Each line has a node, and then its neighbours."""
     with table.opened() as lines:
         edges = _listed_edges(table, _rows(lines, _separator(table)), ["source", "target"])
-    edges.notes = (f"{table.name} was read as adjacency lists. If it is not, pass --edges-format table.",)
+    edges.notes = (f"{table.name} was read as adjacency lists.{IF_A_TABLE}",)
     return edges
 
 
@@ -64,9 +65,10 @@ def sif_edges(table: TextTable) -> Table:
         for number, line in enumerate(lines, 1):
             row = [cell for cell in map(str.strip, line.split(separator)) if cell]
             if len(row) == 2:
-                raise PGCLError(
-                    f"{table.name}, row {number}: {shown(line.strip())} lacks a relation or a target. "
-                    "If the file is not SIF, pass --edges-format table."
+                raise OptionError(
+                    f"{table.name}, row {number}: {shown(line.strip())} lacks a relation or a target.",
+                    "If the file is not SIF, pass --edges-format table.",
+                    "If the file is not SIF, give it another suffix.",
                 )
             if row:
                 yield number, row

@@ -15,7 +15,7 @@ from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.derived import DerivedTable
 from pgcl_dist.tables.reading.layout import NUMBER
 from pgcl_dist.tables.reading.matrix_files import read_matrix_market
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import IF_A_TABLE, Table, shown
 
 COLUMNS = ["source", "target", "weight"]
 MIN_SAMPLE = 10  # the sample of a wide file has no fewer rows
@@ -112,7 +112,7 @@ def matrix_edges(table: Table, options: ImportOptions) -> tuple[Table, bool]:
         database.connection.register(listed := database.new_name(), pa.table({"id": ids}))
         edges.listed_ids = {**edges.listed_ids, end: f"SELECT id FROM {listed}"}
     edges.has_header = True
-    edges.notes = (f"{table.name} was read as an adjacency matrix. If it is not, pass --edges-format table.",)
+    edges.notes = (f"{table.name} was read as an adjacency matrix.{IF_A_TABLE}",)
     return edges, is_square
 
 

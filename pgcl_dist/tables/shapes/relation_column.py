@@ -10,7 +10,7 @@ from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.conventions import drop_totals_row, holds_directions
 from pgcl_dist.tables.reading.derived import DerivedTable
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import OptionError, Table, shown
 
 _WORD = re.compile(r"[^\W\d_]")
 
@@ -39,9 +39,11 @@ def find_relation_column(table: Table, options: ImportOptions) -> int | None:
             return column
     named = [column for column in free if _names_kinds(table, columns, column)]
     if len(named) > 1:
-        raise PGCLError(
+        raise OptionError(
             f"{table.where(0)}: the columns are ambiguous; any of {table.listing(named)} could be the "
-            "relation. Name it with --relation-column, or leave them out with --ignore."
+            "relation.",
+            "Name it with --relation-column, or leave them out with --ignore.",
+            "Rename or delete the others.",
         )
     return named[0] if named else None
 
