@@ -173,7 +173,8 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 def _unknown_key(location: tuple[int | str, ...]) -> str:
     *above, key = location
-    section = {"nodes": NodeSchema, "edges": EdgeSchema}[str(above[0])] if above else Schema
+    lists: dict[int | str, type[_Section]] = {"nodes": NodeSchema, "edges": EdgeSchema}
+    section = lists[above[0]] if above else Schema
     place = f"entry {int(above[1]) + 1} under '{above[0]}'" if above else "the schema"
     advice = (
         did_you_mean(str(key), section.model_fields) or f" It may have {', '.join(section.model_fields)}."
