@@ -17,7 +17,9 @@ from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.learner.ranking import lacks_negatives
 from pgcl_dist.learner.targets import OneClass, log_odds
 from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.tables.id_columns import TYPE
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.tables.reading.table import shown
 
 COLUMNS, SCORE_DECIMALS = ("id", "score", "rank"), 6
@@ -36,8 +38,7 @@ class Ranking(Answers):
         return [scores, np.arange(1, len(self) + 1)[positions]]
 
     def table(self, positions: slice | np.ndarray, min_confidence: float | None = None) -> pa.Table:
-        details = self.ids.details(self.rows[positions]).columns[1:]
-        return pa.table([*super().table(positions).columns, *details], names=ranking_columns(self.ids))
+        return with_details(super().table(positions), self.ids, self.rows[positions])
 
     def notes(self) -> list[str]:
         relative = "Without more negatives from outside the top, a score is not a probability."
@@ -57,8 +58,18 @@ class Ranking(Answers):
         return torch.hstack([torch.ones(len(scores), 1), -scores[:, 1:].softmax(1)])
 
 
-def ranking_columns(ids: InstanceIds) -> list[str]:
-    return [*COLUMNS, *(f"{name} (yours)" if name in COLUMNS else name for name in ids.detail_names)]
+def with_details(table: pa.Table, ids: InstanceIds, rows: np.ndarray) -> pa.Table:
+    """`table`, which is about `rows`, with their identifying columns, for a person to check or to label.
+
+    On a graph with several types it also states the type, since the ids alone may fit another one too.
+    """
+    stated = {TYPE: pa.array([ids.type_name] * len(rows), pa.string())} if len(ids.store.types) > 1 else {}
+    titles = [
+        f"{name} (yours)" if name in table.column_names or plain(name) in stated else name
+        for name in ids.detail_names
+    ]
+    columns = [*table.columns, *ids.details(rows).columns[1:], *stated.values()]
+    return pa.table(columns, names=[*table.column_names, *titles, *stated])
 
 
 def with_class_first(labels: LabelRows, name: str) -> LabelRows:

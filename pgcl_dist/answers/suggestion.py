@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from pgcl_dist.answers.ranking import best_first
+from pgcl_dist.answers.ranking import best_first, with_details
 from pgcl_dist.console import progress, track
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.fitting import fit_prompt
@@ -16,9 +16,7 @@ from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
-from pgcl_dist.tables.id_columns import TYPE
 from pgcl_dist.tables.label_tables import DRAWN, LabelRows
-from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.views.bank import Bank
 
 REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
@@ -153,12 +151,9 @@ def _reference_similarity(bank: Bank, reference: Tensor, rows: np.ndarray, part:
 
 def blank_sheet(ids: InstanceIds, rows: np.ndarray, mark: str | None = None) -> pa.Table:
     """The table that a person fills in for `rows`. `mark` tells the estimate how they were chosen."""
-    own, *details = ids.details(rows).columns
-    titles = ["id", "label", *ids.detail_names]
-    if len(ids.store.types) > 1:  # the ids alone may fit another type too
-        titles = [*(f"{name} (yours)" if plain(name) == TYPE else name for name in titles), TYPE]
-        details.append(pa.array([ids.type_name] * len(rows)))
-    sheet = pa.table([own, pa.nulls(len(rows), pa.string()), *details], names=titles)
+    sheet = with_details(
+        pa.table({"id": ids.take(rows), "label": pa.nulls(len(rows), pa.string())}), ids, rows
+    )
     return sheet.append_column(DRAWN, pa.array([mark] * len(rows))) if mark else sheet
 
 

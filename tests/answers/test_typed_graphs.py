@@ -45,6 +45,7 @@ def test_commands_keep_to_the_labelled_type_unless_told_another(encoder):
     assert result.output.num_rows == 150
     assert accuracy(result, MOVIES) > 0.95
     assert list(pgcl_dist.suggest(encoder, budget=3).to_pandas()) == ["id", "label", "name", "type"]
+    assert set(pgcl_dist.rank(encoder, labels=["1", "4"], type="user", top=3).to_pandas()["type"]) == {"user"}
     assert pgcl_dist.evaluate(encoder, *QUICK[-1:], "task.num_tasks=5").metrics["accuracy"] > 80
     users = pd.DataFrame({"id": range(60), "label": np.arange(60) % 3}).astype(str)
     assert accuracy(pgcl_dist.predict(encoder, labels=shots(users, 2), type="user"), users) > 0.95
