@@ -17,6 +17,7 @@ from pgcl_dist.bench.page import write_page
 from pgcl_dist.bench.plan import PARTS, TITLES, CellJob, ConfiguredBenchmark, Entry, PgclCells, Planner
 from pgcl_dist.bench.results import Results
 from pgcl_dist.config import Config, DataConfig, TrackingConfig, load_config, with_defaults
+from pgcl_dist.config.defaults import PAPER_VAL_SHOTS
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
@@ -134,7 +135,10 @@ def read_columns(
         if config.data not in stores:
             stores[config.data] = open_store(config.data, graph)[1]
         store = stores[config.data]
-        return task_of(with_defaults(config, store.num_instances, store.is_graph_set), store)
+        sizes = store.num_instances, store.is_graph_set
+        # The paper's protocol has validation shots, and the baselines stop and choose on them.
+        val_shots = PAPER_VAL_SHOTS[with_defaults(config, *sizes).task.kind]
+        return task_of(with_defaults(load_config({"task.val_shots": val_shots}, config), *sizes), store)
 
     if not paths:
         return [ConfiguredBenchmark(benchmark_of(open_task(Config()), num_splits))]
