@@ -65,7 +65,8 @@ def out(first, tmp_path):
 
 def test_a_figure_is_the_mean_of_what_run_reports_for_each_seed(first, configs, tmp_path):
     recipe = configs / "node/dense.yaml"
-    runs = [pgcl_dist.run(recipe, QUICK, seed=seed, out=str(tmp_path / str(seed))) for seed in range(2)]
+    protocol = QUICK | {"task.val_shots": 1}
+    runs = [pgcl_dist.run(recipe, protocol, seed=seed, out=str(tmp_path / str(seed))) for seed in range(2)]
     expected = np.mean([run.metrics["accuracy"] for run in runs])
     assert figure(first, "dense", "node", "recipe")["accuracy"] == pytest.approx(expected, abs=1e-3)
     largest = figure(first, "dense", "node", "largest", "baselines")["accuracy"]
