@@ -18,7 +18,8 @@ from torch import Tensor
 
 from pgcl_dist.config import Config, with_defaults
 from pgcl_dist.encoder import loss, sampled
-from pgcl_dist.encoder.training import Stepper, untrained_encoder
+from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.training import untrained_encoder
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops import dense, devices, fused
 from pgcl_dist.ops.fused import Csr, multiply

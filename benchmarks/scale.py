@@ -17,7 +17,7 @@ from benchmarks.measure import CPU, PeakMemory, now
 from benchmarks.step import WORKLOAD, generated
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.training import Stepper
+from pgcl_dist.encoder.step import Stepper
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
 from pgcl_dist.ops.randomness import step_keys

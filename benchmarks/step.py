@@ -21,7 +21,7 @@ from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart,
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.training import StepInput, Stepper
+from pgcl_dist.encoder.step import StepInput, Stepper
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.graph.synthetic import generate_graph

@@ -8,7 +8,8 @@ import torch.distributed as dist
 
 from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.training import Stepper, train
+from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.training import train
 from pgcl_dist.ops.scaling import FeatureScaler
 from tests.gpus import failing_compiler
 

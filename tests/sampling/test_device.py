@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pgcl_dist.config import SamplerConfig, load_config
 from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.training import Stepper, train
+from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.training import train
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling.batch import Augmentation, Request

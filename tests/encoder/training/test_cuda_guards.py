@@ -14,7 +14,8 @@ from benchmarks.step import Contender
 from pgcl_dist.config import load_config
 from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.model import new_encoder
-from pgcl_dist.encoder.training import Stepper, train
+from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.training import train
 from pgcl_dist.ops.randomness import embedding_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import host

@@ -11,7 +11,8 @@ from pgcl_dist import PGCLError, load_config
 from pgcl_dist.config import with_defaults
 from pgcl_dist.encoder import sampled
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, load_checkpoint
-from pgcl_dist.encoder.training import Stepper, train, untrained_encoder
+from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.training import train, untrained_encoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.ops import dense
 
