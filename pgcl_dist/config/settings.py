@@ -88,6 +88,10 @@ class PretrainConfig(Section):
     batch_size: int = Field(512, ge=2)
     """Subgraphs per step over all workers together; capped at the number there are. From 200,000 nodes the
     default is 1024, with half the steps and at most 700."""
+    contrast_size: Annotated[int, Field(ge=2)] | None = 512
+    """The most subgraphs that are contrasted with each other. A larger batch is cut into equal blocks, so
+    the loss costs the same for each seed, and workers with whole blocks exchange no embeddings. `null` sets
+    no limit."""
     checkpoint_every: PositiveInt = 100
     """Steps between checkpoints."""
     learning_rate: PositiveFloat = 3e-3

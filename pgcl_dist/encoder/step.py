@@ -1,20 +1,23 @@
 """One optimiser step of pre-training, alone or as one of several workers."""
 
 import warnings
-from collections.abc import Iterator
-from itertools import tee
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import islice, tee
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributed import ProcessGroup
+from torch.distributed import GradBucket, ProcessGroup
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
 from pgcl_dist.config import Config
 from pgcl_dist.config.defaults import channels_by_scale, fine_share, semantic_weight, walk_share
 from pgcl_dist.encoder.compiled import CompiledOrEager
-from pgcl_dist.encoder.loss import ChannelGroup, contrastive_losses, share_of
+from pgcl_dist.encoder.loss import BatchLayout, ChannelGroup, contrastive_losses
 from pgcl_dist.encoder.model import Encoder
 from pgcl_dist.encoder.sampled import SamplingEncoder
 from pgcl_dist.graph.store import GraphStore
@@ -52,6 +55,31 @@ class StepInput(NamedTuple):
     partners: Tensor | None = None
 
 
+class _LookAhead:
+    """Hands out a step's inputs, and builds the next while the workers' gradients are under way."""
+
+    def __init__(self, group: ProcessGroup | None) -> None:
+        self.group = group
+        self.items: Iterator[StepInput] = iter(())
+        self.ready: list[StepInput] = []
+
+    def over(self, items: Generator[StepInput, None, None]) -> Iterator[StepInput]:
+        ready: list[StepInput] = []
+        self.items, self.ready = items, ready
+        with closing(items):
+            for item in items:
+                yield item
+                while ready:
+                    yield ready.pop()
+
+    def reduce(self, bucket: GradBucket) -> Future[Tensor]:
+        """DDP's communication hook."""
+        averaged = allreduce_hook(self.group, bucket)  # type: ignore[arg-type]
+        if bucket.is_last() and not self.ready:
+            self.ready.extend(islice(self.items, 1))
+        return averaged
+
+
 class Stepper:
     """Takes optimiser steps on `encoder` (eq. 16), alone or as one rank of `group`.
 
@@ -73,7 +101,9 @@ class Stepper:
         self.group = group if self.world_size > 1 else None
         settings = config.pretrain
         self.batch_size = min(settings.batch_size, store.num_instances)
-        self.share = share_of(self.rank, self.world_size, self.batch_size)
+        num_blocks = -(-self.batch_size // (settings.contrast_size or self.batch_size))
+        self.layout = BatchLayout(self.batch_size, num_blocks, self.rank, self.world_size)
+        self._ahead = _LookAhead(self.group)
 
         self.channel_groups = channel_groups(config, encoder.out_channels)
 
@@ -92,21 +122,31 @@ class Stepper:
                 self.model = DistributedDataParallel(
                     self.model, process_group=group, broadcast_buffers=False, init_sync=False
                 )
+            if device.type == "cpu":  # a GPU's host samples beside the step anyway
+                self.model.register_comm_hook(self._ahead, _LookAhead.reduce)
         self.optimizer = torch.optim.Adam(
             encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
     def draw(self, step: int) -> tuple[Request, np.ndarray | None]:
-        """This rank's centres and keys for `step`, and their walk partners' positions in the batch."""
-        seed, own = self.config.seed, slice(self.share.start, self.share.stop)
+        """This rank's centres and keys for `step`, and their walk partners' positions in their blocks."""
+        seed, layout = self.config.seed, self.layout
         centres, partners = centres_of_step(seed, step, self.store.num_instances, self.batch_size), None
         if self.channel_groups[0].walk_share:
-            centres, of_all = add_walk_partners(self.store, centres, walk_key(seed, step))
-            partners = of_all[own]
-        return Request(centres[own], step_keys(seed, step)), partners
+            partners = np.empty_like(centres)
+            for block in layout.blocks:
+                rows = slice(block.start, block.stop)
+                centres[rows], partners[rows] = add_walk_partners(
+                    self.store, centres[rows], walk_key(seed, step)
+                )
+        own = slice(layout.share.start, layout.share.stop)
+        return Request(centres[own], step_keys(seed, step)), None if partners is None else partners[own]
 
     def inputs(self, steps: range) -> Iterator[StepInput]:
         """The input of each of `steps`, sampled ahead of its use."""
+        return self._ahead.over(self._inputs(steps))
+
+    def _inputs(self, steps: range) -> Generator[StepInput, None, None]:
         ahead, behind = tee(map(self.draw, steps))
         for batch, (_, partners) in zip(
             self.encoder.inputs(request for request, _ in ahead), behind, strict=True
@@ -124,15 +164,14 @@ class Stepper:
         settings = self.config.pretrain
         losses, rank = contrastive_losses(
             self.model(item.batch),
-            self.share.start,
-            self.batch_size,
+            self.layout,
             self.channel_groups,
             settings.cross_view,
             self.group,
             item.partners,
         )
         total = semantic_weight(self.config) * losses[0] + settings.contextual_weight * losses[1]
-        return torch.stack([total, *losses, rank / self.world_size])
+        return torch.stack([total, *losses, rank])
 
     def backward(self, losses: Tensor) -> None:
         """Computes the gradients of the total loss in what `forward` returned."""

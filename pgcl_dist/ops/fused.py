@@ -10,6 +10,7 @@ from torch.autograd import Function
 
 from pgcl_dist.ops import kernels
 from pgcl_dist.ops.devices import empty_rows
+from pgcl_dist.ops.threads import num_parts
 
 
 class Csr(NamedTuple):
@@ -104,7 +105,8 @@ class FusedGCN(Function):
         (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
         ptr, adjacency, pool_weights, _, node_slots = ctx.subgraphs
         grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(grad_pooled.shape)
-        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
+        scratch = h.new_empty(num_parts(), np.diff(ptr.numpy()).max(initial=0), h.shape[1])
+        outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, scratch, grad_z, grad_bias)
         kernels.convolve_backward(*arrays(ptr, *adjacency, pool_weights, h), ctx.code, *outputs)
         return (
             grad_z if node_slots is None else _product(node_slots, grad_z),
@@ -132,7 +134,7 @@ class FusedActivation(Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (h,), (grad_h, grad_pooled) = ctx.saved_tensors, grads
-        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(kernels.num_blocks(len(h)), h.shape[1])
+        grad_z, grad_bias = empty_rows(*h.shape), h.new_zeros(num_parts(), h.shape[1])
         outputs = arrays(_or_no_rows(grad_h, h), grad_pooled, grad_z, grad_bias)
         kernels.activate_backward(*arrays(*ctx.transpose, h), ctx.code, *outputs)
         return grad_z, grad_bias.sum(0), None, None, None
@@ -144,14 +146,17 @@ class SparseLinear(Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: Csr, kept: Tensor, masked_rows: int) -> tuple[Tensor, Tensor]:
         clean, masked = (empty_rows(rows, weight.shape[1]) for rows in (len(x.indptr) - 1, masked_rows))
-        ctx.x, ctx.num_features = kernels.split_rows(*arrays(*x, kept)), len(weight)
+        indptr, columns, values = arrays(*x)
+        ctx.x = np.zeros(2 * len(indptr) - 1, np.int64), np.empty_like(columns), np.empty_like(values)
+        ctx.num_features = len(weight)
+        kernels.split_rows(indptr, columns, values, kept.numpy(), ctx.x)
         kernels.project(*ctx.x, *arrays(weight, clean, masked))
         return clean, masked
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         # A thread's copy of the gradient is worth having only if it adds more rows to it than it zeroes.
-        num_parts = max(1, min(torch.get_num_threads(), len(ctx.x[1]) // (8 * ctx.num_features)))
-        parts = grads[0].new_zeros(num_parts, ctx.num_features, grads[0].shape[1])
+        copies = max(1, min(num_parts(), len(ctx.x[1]) // (8 * ctx.num_features)))
+        parts = grads[0].new_zeros(copies, ctx.num_features, grads[0].shape[1])
         kernels.project_backward(*ctx.x, *arrays(*grads, parts))
-        return parts[0] if num_parts == 1 else parts.sum(0), None, None, None
+        return parts[0] if copies == 1 else parts.sum(0), None, None, None

@@ -9,7 +9,9 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core import event
 
+from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.process import is_forked
 from pgcl_dist.storage.cache_root import cache_root
@@ -19,36 +21,50 @@ Kernel = Callable[..., Any]
 KERNELS = "kernels"  # their folder in the cache
 # Fast math, less the flags that would let a NaN or an infinity pass unnoticed.
 _FLOAT_FLAGS = {"contract", "reassoc", "nsz", "arcp"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FLOAT_FLAGS}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": _FLOAT_FLAGS,
+    "no_cfunc_wrapper": True,
+}
 _numba_config: Any = numba.config  # its attributes are made at run time
 
 
 def kernel(function: Kernel) -> Kernel:
-    return _compiled(function, parallel=False)
+    """A function compiled for one thread. It compiles soonest if its caller allocates the arrays."""
+    return compiled(function)
 
 
 def parallel_kernel(function: Kernel) -> Kernel:
-    """A kernel with `prange` loops, on as many threads as torch uses. Call it from one thread at a time."""
-    compiled = _compiled(function, parallel=True)
+    """A kernel with `prange` loops, on as many threads as torch uses. Call it from one thread at a time.
+
+    Unlike `threads.threaded_kernel` it can allocate, but it takes longer to compile.
+    """
+    loops = compiled(function, parallel=True)
 
     def launch(*arguments: Any) -> Any:
         if is_forked():  # numba ends a forked child that enters a parallel loop, even with one thread
             return _serial(function)(*arguments)
-        import torch  # here, since importing tables needs none
-
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, _numba_config.NUMBA_NUM_THREADS))
-        # Starting numba's pool resets the OpenMP thread count that torch shares with it.
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        return compiled(*arguments)
+        start_threads()
+        return loops(*arguments)
 
     return launch
 
 
-def _compiled(function: Kernel, parallel: bool) -> Kernel:
+def start_threads() -> None:
+    """Gives numba's parallel loops as many threads as torch uses."""
+    import torch  # here, since importing tables needs none
+
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, _numba_config.NUMBA_NUM_THREADS))
+    # Starting numba's pool resets the OpenMP thread count that torch shares with it.
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+
+
+def compiled(function: Kernel, **options: bool) -> Kernel:
     """Cached where numba chooses. If it can write nowhere, in our cache; failing that, not at all."""
-    jit = numba.njit(cache=True, parallel=parallel, **_OPTIONS)
+    jit = numba.njit(cache=True, **options, **_OPTIONS)
     with suppress(RuntimeError):
         return jit(function)
     usual = _numba_config.CACHE_DIR
@@ -56,7 +72,7 @@ def _compiled(function: Kernel, parallel: bool) -> Kernel:
         _numba_config.CACHE_DIR = str(cache_root() / KERNELS)  # read once, as a function is decorated
         return jit(function)
     except (RuntimeError, PGCLError):
-        return numba.njit(parallel=parallel, **_OPTIONS)(function)
+        return numba.njit(**options, **_OPTIONS)(function)
     finally:
         _numba_config.CACHE_DIR = usual
 
@@ -71,6 +87,20 @@ def _serial(function: Kernel) -> Kernel:
     return kernel(twin)
 
 
+class _CompileNotice(event.Listener):
+    """Explains the wait, once. Numba reports only the functions that its cache lacks."""
+
+    has_spoken = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.has_spoken and event.data["dispatcher"].py_func.__module__.startswith("pgcl_dist."):
+            self.has_spoken = True
+            say("Compiling kernels for this processor. It takes some seconds, and later commands reuse them.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
 def _keep_to_one_thread() -> None:
     """OpenMP's threads do not survive a fork, and the next parallel loop would wait for them for ever."""
     if torch := sys.modules.get("torch"):
@@ -79,4 +109,5 @@ def _keep_to_one_thread() -> None:
         pools.threadpool_limits(1, "openmp")
 
 
+event.register("numba:compile", _CompileNotice())
 os.register_at_fork(after_in_child=_keep_to_one_thread)

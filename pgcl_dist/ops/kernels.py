@@ -6,16 +6,14 @@ Each output is summed by one thread in a fixed order, so results repeat. `code` 
 from typing import Any
 
 import numpy as np
-from numba import prange
 
-from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.simd import LANES, add_scaled, at, inline, load, signed, store, where_above, zeros
+from pgcl_dist.ops.threads import own_range, threaded_kernel
 
 Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR
 
 ACTIVATION_CODES = {"linear": 0, "relu": 1, "tanh": 2, "elu": 3}
 _RELU, _TANH, _ELU = 1, 2, 3
-_BLOCK = 64  # rows whose bias gradients one thread sums
 
 
 @inline
@@ -71,22 +69,34 @@ def _load_if_any(source: np.ndarray, row: Any, c: int) -> Any:
     return load(source, row, c) if row < len(source) else zeros()
 
 
-@parallel_kernel
+@threaded_kernel
 def multiply(
-    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, h: np.ndarray, out: np.ndarray
+    part: int,
+    parts: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    h: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """`out = matrix @ h`."""
-    for row in prange(len(out)):
+    for row in own_range(part, parts, len(out)):
         for c in range(0, out.shape[1], LANES):
-            store(out, row, c, sum_rows(zeros(), (indptr, indices, weights), signed(row), h, c, 0))
+            store(out, row, c, sum_rows(zeros(), (indptr, indices, weights), row, h, c, 0))
 
 
-@parallel_kernel
+@threaded_kernel
 def multiply_vector(
-    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, vector: np.ndarray, out: np.ndarray
+    part: int,
+    parts: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    vector: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """`out = matrix @ vector`."""
-    for row in prange(len(out)):
+    for row in own_range(part, parts, len(out)):
         total, entry = np.float32(0), at(indptr[row])
         while entry < at(indptr[row + 1]):
             total += weights[entry] * vector[at(indices[entry])]
@@ -94,8 +104,10 @@ def multiply_vector(
         out[row] = total
 
 
-@parallel_kernel
+@threaded_kernel
 def convolve(
+    part: int,
+    parts: int,
     ptr: np.ndarray,
     indptr: np.ndarray,
     z_rows: np.ndarray,
@@ -108,7 +120,7 @@ def convolve(
     pooled: np.ndarray,
 ) -> None:
     """Propagate, add the bias, activate and pool in registers. If nothing needs the rows, `h` has none."""
-    for subgraph in prange(len(pooled)):
+    for subgraph in own_range(part, parts, len(pooled)):
         for slot in range(ptr[subgraph], ptr[subgraph + 1]):
             for c in range(0, h.shape[1], LANES):
                 lanes = apply_activation(
@@ -119,8 +131,10 @@ def convolve(
                     store(h, slot, c, lanes)
 
 
-@parallel_kernel
+@threaded_kernel
 def convolve_backward(
+    part: int,
+    parts: int,
     ptr: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -130,15 +144,19 @@ def convolve_backward(
     code: int,
     grad_h: np.ndarray,
     grad_pooled: np.ndarray,
+    scratch: np.ndarray,
     grad_z: np.ndarray,
     grad_bias: np.ndarray,
 ) -> None:
-    """The matrix is symmetric, so it is its own transpose. `grad_bias` has a row per subgraph."""
-    for subgraph in prange(len(grad_pooled)):
+    """The matrix is symmetric, so it is its own transpose. `grad_bias` has a row per subgraph.
+
+    `scratch` holds the rows of one subgraph for each part.
+    """
+    inner = scratch[part]
+    for subgraph in own_range(part, parts, len(grad_pooled)):
         first, last = ptr[subgraph], ptr[subgraph + 1]
-        inner = np.empty((last - first, h.shape[1]), np.float32)
         for slot in range(first, last):
-            row = at(slot - first)
+            row = slot - first
             for c in range(0, h.shape[1], LANES):
                 from_pool = load(grad_pooled, subgraph, c)
                 grad = add_scaled(_load_if_any(grad_h, slot, c), pool_weights[slot], from_pool)
@@ -150,20 +168,18 @@ def convolve_backward(
                 store(grad_z, slot, c, sum_rows(zeros(), (indptr, indices, weights), slot, inner, c, first))
 
 
-@parallel_kernel
-def activate(z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
+@threaded_kernel
+def activate(part: int, parts: int, z: np.ndarray, bias: np.ndarray, code: int, h: np.ndarray) -> None:
     """`h = activation(z + bias)`."""
-    for row in prange(len(z)):
+    for row in own_range(part, parts, len(z)):
         for c in range(0, z.shape[1], LANES):
             store(h, row, c, apply_activation(load(z, row, c) + load(bias, 0, c), code))
 
 
-def num_blocks(num_rows: int) -> int:
-    return -(-num_rows // _BLOCK)
-
-
-@parallel_kernel
+@threaded_kernel
 def activate_backward(
+    part: int,
+    parts: int,
     indptr: np.ndarray,
     subgraphs: np.ndarray,
     pool_weights: np.ndarray,
@@ -174,25 +190,29 @@ def activate_backward(
     grad_z: np.ndarray,
     grad_bias: np.ndarray,
 ) -> None:
-    """Each node collects from the subgraphs that pooled it. `grad_bias` has `num_blocks` rows."""
-    for block in prange(len(grad_bias)):
-        for node in range(signed(block) * _BLOCK, min(signed(block + 1) * _BLOCK, len(h))):
-            for c in range(0, h.shape[1], LANES):
-                own = _load_if_any(grad_h, node, c)
-                grad = sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0)
-                grad = activation_gradient(grad, load(h, node, c), code)
-                store(grad_z, node, c, grad)
-                add_to(grad_bias, block, c, grad)
+    """Each node collects from the subgraphs that pooled it. `grad_bias` has a row for each part."""
+    for node in own_range(part, parts, len(h)):
+        for c in range(0, h.shape[1], LANES):
+            own = _load_if_any(grad_h, node, c)
+            grad = sum_rows(own, (indptr, subgraphs, pool_weights), node, grad_pooled, c, 0)
+            grad = activation_gradient(grad, load(h, node, c), code)
+            store(grad_z, node, c, grad)
+            add_to(grad_bias, part, c, grad)
 
 
-@parallel_kernel
+@threaded_kernel
 def split_rows(
-    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, kept: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Row `i` becomes two: `2i` holds its `kept` columns, and `2i + 1` the others."""
-    bounds = np.zeros(2 * len(indptr) - 1, np.int64)
-    new_columns, new_values = np.empty_like(columns), np.empty_like(values)
-    for row in prange(len(indptr) - 1):
+    part: int,
+    parts: int,
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    kept: np.ndarray,
+    split: Matrix,
+) -> None:
+    """Row `i` becomes two of `split`: `2i` holds its `kept` columns, and `2i + 1` the others."""
+    bounds, new_columns, new_values = split
+    for row in own_range(part, parts, len(indptr) - 1):
         front, back = indptr[row], indptr[row + 1] - 1
         for entry in range(indptr[row], indptr[row + 1]):
             column = columns[at(entry)]
@@ -200,12 +220,13 @@ def split_rows(
             place = at(back + is_kept * (front - back))  # a branch here would miss half the time
             new_columns[place], new_values[place] = column, values[at(entry)]
             front, back = front + is_kept, back + is_kept - 1
-        bounds[2 * signed(row) + 1], bounds[2 * signed(row) + 2] = front, indptr[row + 1]
-    return bounds, new_columns, new_values
+        bounds[2 * row + 1], bounds[2 * row + 2] = front, indptr[row + 1]
 
 
-@parallel_kernel
+@threaded_kernel
 def project(
+    part: int,
+    parts: int,
     bounds: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -214,14 +235,12 @@ def project(
     masked: np.ndarray,
 ) -> None:
     """On `split_rows`, the masked product is the clean one half done. It may cover the first rows only."""
-    for row in prange(len(clean)):
+    for row in own_range(part, parts, len(clean)):
         for c in range(0, clean.shape[1], LANES):
-            total = sum_rows(zeros(), (bounds, columns, values), 2 * signed(row), weight, c, 0)
+            total = sum_rows(zeros(), (bounds, columns, values), 2 * row, weight, c, 0)
             if row < len(masked):
                 store(masked, row, c, total)
-            store(
-                clean, row, c, sum_rows(total, (bounds, columns, values), 2 * signed(row) + 1, weight, c, 0)
-            )
+            store(clean, row, c, sum_rows(total, (bounds, columns, values), 2 * row + 1, weight, c, 0))
 
 
 @inline
@@ -232,8 +251,10 @@ def _scatter_row(out: np.ndarray, matrix: Matrix, row: Any, c: int, lanes: Any) 
         store(out, target, c, add_scaled(load(out, target, c), weights[at(entry)], lanes))
 
 
-@parallel_kernel
+@threaded_kernel
 def project_backward(
+    part: int,
+    parts: int,
     bounds: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -241,13 +262,13 @@ def project_backward(
     grad_masked: np.ndarray,
     grad_weight: np.ndarray,
 ) -> None:
-    """`grad_weight` is `[parts, features, channels]`: each thread sums its own share of the rows."""
-    num_parts, num_rows = len(grad_weight), len(grad_clean)
-    for part in prange(num_parts):
-        out = grad_weight[part]
-        for row in range(signed(part) * num_rows // num_parts, signed(part + 1) * num_rows // num_parts):
-            for c in range(0, out.shape[1], LANES):
-                grad = load(grad_clean, row, c)
-                _scatter_row(out, (bounds, columns, values), 2 * row + 1, c, grad)
-                grad = grad + _load_if_any(grad_masked, row, c)
-                _scatter_row(out, (bounds, columns, values), 2 * row, c, grad)
+    """`grad_weight` is `[copies, features, channels]`: so many parts each sum their own share of the rows."""
+    if part >= len(grad_weight):
+        return
+    out = grad_weight[part]
+    for row in own_range(part, len(grad_weight), len(grad_clean)):
+        for c in range(0, out.shape[1], LANES):
+            grad = load(grad_clean, row, c)
+            _scatter_row(out, (bounds, columns, values), 2 * row + 1, c, grad)
+            grad = grad + _load_if_any(grad_masked, row, c)
+            _scatter_row(out, (bounds, columns, values), 2 * row, c, grad)

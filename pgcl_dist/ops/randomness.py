@@ -77,13 +77,9 @@ def embedding_keys() -> StepKeys:
     return step_keys(0, -1)
 
 
-@kernel
 def kept_columns(key: int, num_features: int, threshold: int) -> np.ndarray:
     """The feature mask of eq. 9 for a whole batch: `[num_features]`, true where a column is kept."""
-    kept = np.empty(num_features, np.bool_)
-    for column in range(num_features):
-        kept[column] = survives(mix(key, column), threshold)
-    return kept
+    return survives(mix(key, np.arange(num_features, dtype=np.int64)), threshold)
 
 
 def centres_of_step(seed: int, step: int, num_instances: int, batch_size: int) -> np.ndarray:
@@ -92,18 +88,19 @@ def centres_of_step(seed: int, step: int, num_instances: int, batch_size: int) -
     Each epoch walks a fresh permutation and skips its remainder, so no batch holds a centre twice.
     """
     epoch, position = divmod(step, num_instances // batch_size)
-    return _permute(_derive(seed, epoch, 0), position * batch_size, batch_size, num_instances)
+    centres = np.empty(batch_size, np.int64)
+    _permute(_derive(seed, epoch, 0), position * batch_size, num_instances, centres)
+    return centres
 
 
 @kernel
-def _permute(key: int, start: int, count: int, size: int) -> np.ndarray:
+def _permute(key: int, start: int, size: int, out: np.ndarray) -> None:
     """Entries of a permutation that is never stored: a Feistel network, walked until it lands in range."""
     bits = 1
     while 1 << (2 * bits) < size:
         bits += 1
     mask = (1 << bits) - 1
-    out = np.empty(count, np.int64)
-    for position in range(count):
+    for position in range(len(out)):
         value = start + position
         while True:
             left, right = value >> bits, value & mask
@@ -113,4 +110,3 @@ def _permute(key: int, start: int, count: int, size: int) -> np.ndarray:
             if value < size:
                 break
         out[position] = value
-    return out

@@ -1,7 +1,7 @@
 """Building blocks of the kernels that numba lacks: prefetching, and vectors of floats in registers.
 
 Left to itself the compiler stores a running sum of rows back to memory after every term. So `load`, `store`
-and the operators work on a value of `LANES` floats, which LLVM splits into whatever registers the CPU has.
+and the operators work on a value of `LANES` floats, which fills four of whatever registers the CPU has.
 """
 
 import operator
@@ -9,15 +9,31 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending
-from numba.core import cgutils, types
+from numba import config, extending
+from numba.core import cgutils, codegen, types
 
 intrinsic: Any = extending.intrinsic  # its own types ask callers for the typing context, which numba supplies
 at = np.uint64  # an unsigned index spares numba its check for negative ones
-signed: Any = np.int64  # prange counts unsigned, and numba makes a float of unsigned plus signed
+signed: Any = np.int64  # numba makes a float of unsigned plus signed
 inline = extending.register_jitable(forceinline=True, _nrt=False)  # no reference counting in the inner loops
 
-LANES = 64
+
+def vector_registers(features: str) -> tuple[int, int]:
+    """The floats in a vector register, and the number of registers, given LLVM's `features` of a CPU."""
+    enabled = set(features.split(","))
+    if "+avx512f" in enabled:
+        return 16, 32
+    if enabled & {"+avx", "+avx2"}:
+        return 8, 16
+    return 4, 32 if enabled & {"+neon", "+fp-armv8"} else 16
+
+
+# Numba's cache keeps the code for each set of features apart.
+_CHOSEN_FEATURES: Any = vars(config)["CPU_FEATURES"]
+REGISTER_FLOATS, NUM_REGISTERS = vector_registers(
+    codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+)
+LANES = 4 * REGISTER_FLOATS
 _ROW_LANES = 16  # of `add_row`
 _SIGN_AND_VALUE = -0x70002000  # the bits 0x8FFFE000, where a float16's lie in a float32
 _VECTOR, _MASK = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
@@ -38,10 +54,11 @@ class _LanesModel(extending.models.PrimitiveModel):
 _lanes = _LanesType()
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    vector, index = ir.VectorType(value.type, LANES), ir.IntType(32)
+def splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    """Generates a vector with `value` in every lane."""
+    vector, index = ir.VectorType(value.type, lanes), ir.IntType(32)
     first = builder.insert_element(ir.Constant(vector, None), value, index(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, LANES), None))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, lanes), None))
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
@@ -53,7 +70,7 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple
     left = builder.trunc(builder.sub(width, column), ir.IntType(32))
     lane = ir.Constant(ir.VectorType(left.type, LANES), list(range(LANES)))
     is_whole = builder.icmp_signed(">=", left, left.type(LANES))
-    mask = builder.icmp_signed("<", lane, _splat(builder, left))
+    mask = builder.icmp_signed("<", lane, splat(builder, left))
     return builder.bitcast(address, _VECTOR.as_pointer()), is_whole, mask
 
 
@@ -121,7 +138,7 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, term: Any) -> Any:
     """`total + weight * term`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        product = builder.fmul(_splat(builder, arguments[1]), arguments[2], flags=["contract"])
+        product = builder.fmul(splat(builder, arguments[1]), arguments[2], flags=["contract"])
         return builder.fadd(arguments[0], product, flags=["contract"])
 
     return _lanes(_lanes, types.float32, _lanes), generate
@@ -130,22 +147,20 @@ def add_scaled(typing_context: Any, total: Any, weight: Any, term: Any) -> Any:
 def _as_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """A number stands for itself in every lane."""
     return [
-        value if kind == _lanes else _splat(builder, context.cast(builder, value, kind, types.float32))
+        value if kind == _lanes else splat(builder, context.cast(builder, value, kind, types.float32))
         for kind, value in zip(signature.args, arguments, strict=True)
     ]
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing_context: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, *call: Any) -> Any:
-            return getattr(builder, instruction)(*_as_lanes(context, builder, *call), flags=["contract"])
+    """As an instruction. An `overload` would be compiled as a function, for each pair of types."""
 
-        return _lanes(left, right), generate
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return getattr(builder, instruction)(*_as_lanes(context, builder, *call), flags=["contract"])
 
-    extending.overload(symbol, jit_options={"forceinline": True})(
-        lambda left, right: (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
-    )
+    extending.type_callable(symbol)(lambda _: lambda left, right: _lanes if _lanes in (left, right) else None)
+    for pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        extending.lower_builtin(symbol, *pair)(generate)
 
 
 _define(operator.add, "fadd")
@@ -163,6 +178,16 @@ def where_above(typing_context: Any, value: Any, bound: Any, then: Any, otherwis
         return builder.select(builder.fcmp_ordered(">", *lanes[:2]), *lanes[2:])
 
     return _lanes(value, bound, then, otherwise), generate
+
+
+@intrinsic
+def lesser(typing_context: Any, one: Any, other: Any) -> Any:
+    """`min` of two integers. Numba's own takes a tenth of a second to compile, for each pair of types."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.icmp_signed("<", *arguments), *arguments)
+
+    return types.int64(types.int64, types.int64), generate
 
 
 @intrinsic

@@ -28,7 +28,7 @@ MAX_STEPS = 4  # of a walk to a partner
 
 
 class Request(NamedTuple):
-    """All that decides a batch: its distinct centres, `[subgraphs]`, and the keys of its random draws."""
+    """All that decides a batch: its centres, `[subgraphs]`, and the keys of its random draws."""
 
     centres: np.ndarray
     keys: StepKeys
@@ -132,7 +132,8 @@ def add_walk_partners(store: GraphStore, centres: np.ndarray, key: int) -> tuple
     partner is its own.
     """
     starts, spare = np.split(centres, [len(centres) // 2])
-    ends = _walk(store.indptr, store.indices, starts, key)
+    ends = starts.copy()
+    _walk(store.indptr, store.indices, ends, key)
     reached = np.setdiff1d(ends, starts)
     others = np.concatenate([reached, spare[~np.isin(spare, reached)]])[: len(spare)]
     # Walks end at hubs more often, so the two kinds alternate and every worker gets as much work.
@@ -147,12 +148,11 @@ def add_walk_partners(store: GraphStore, centres: np.ndarray, key: int) -> tuple
 
 
 @kernel
-def _walk(indptr: np.ndarray, indices: np.ndarray, starts: np.ndarray, key: int) -> np.ndarray:
-    ends = starts.copy()
-    for position, start in enumerate(starts):
-        own_key = mix(key, start)
+def _walk(indptr: np.ndarray, indices: np.ndarray, ends: np.ndarray, key: int) -> None:
+    """Moves each of `ends` from the start of its walk to the end."""
+    for position in range(len(ends)):
+        own_key = mix(key, ends[position])
         for step in range(1 + below(own_key, MAX_STEPS)):
             first, degree = indptr[ends[position]], indptr[ends[position] + 1] - indptr[ends[position]]
             if degree:
                 ends[position] = indices[first + below(mix(own_key, step + 1), degree)]
-    return ends

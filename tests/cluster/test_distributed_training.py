@@ -35,6 +35,9 @@ def test_workers_give_the_gradients_and_parameters_of_one_process(
         "node, sparse and deep": (sparse_store, DEEP),
         "node, sage": (dense_store, {"model.backbone": "sage"}),
         "graph": (set_store, {}),
+        # Two workers hold whole blocks of the first and split the second's; with three it is the reverse.
+        "node, blocks of 9": (dense_store, {"pretrain.contrast_size": 9}),
+        "node, blocks of 11": (dense_store, {"pretrain.contrast_size": 11}),
     }
     cases = {}
     for model, (store, settings) in models.items():

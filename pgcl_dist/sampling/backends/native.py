@@ -4,10 +4,11 @@ import numpy as np
 
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import below, mix
+from pgcl_dist.ops.simd import at, inline, lesser, prefetch
 from pgcl_dist.sampling.backends import Graph, rows_by_relation
-from pgcl_dist.sampling.induce import EMPTY, clear, find_cell, grown, new_table
+from pgcl_dist.sampling.induce import EMPTY, clear, find_cell, new_table
 
-_SLACK = 4
+_SLACK, _FIRST_ROOM = 8, 128  # cells of the hash table for each node, and nodes of a subgraph
 
 
 class Sampler:
@@ -16,7 +17,15 @@ class Sampler:
         self._rows = rows_by_relation(graph)
 
     def __call__(self, centres: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
-        return _sample(*self._rows, centres, self.fan_outs, key)
+        ptr, nodes = np.zeros(len(centres) + 1, np.int64), np.empty(0, np.int64)
+        done, room, quotas = 0, _FIRST_ROOM, np.empty(self._rows[2], np.int64)
+        while done < len(centres):
+            spare = np.empty(ptr[done] + room + _FIRST_ROOM * (len(centres) - done), np.int64)
+            nodes = np.concatenate([nodes[: ptr[done]], spare]) if done else spare
+            scratch = new_table(room, _SLACK), np.empty(room, np.int64), quotas
+            done = _sample(*self._rows, centres, self.fan_outs, key, *scratch, done, ptr, nodes)
+            room *= 2
+        return ptr, nodes[: ptr[-1]]
 
     def __reduce__(self) -> tuple[type, tuple[Graph, list[int]]]:
         return Sampler, (self.graph, self.fan_outs.tolist())  # a store is mapped again, not copied
@@ -30,78 +39,81 @@ def _sample(
     centres: np.ndarray,
     fan_outs: np.ndarray,
     key: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    ptr = np.zeros(len(centres) + 1, np.int64)
-    nodes, picks = np.empty(32 * len(centres) + 1, np.int64), np.empty(64, np.int64)
-    table, quotas = new_table(256, _SLACK), np.empty(relations, np.int64)
-    count = 0
-    for subgraph, centre in enumerate(centres):
-        first = frontier = count
-        nodes = grown(nodes, count + 1)
-        table[find_cell(table, nodes, centre)] = count
-        nodes[count] = centre
-        count += 1
-        centre_key = mix(key, centre)
+    table: np.ndarray,
+    picks: np.ndarray,
+    quotas: np.ndarray,
+    done: int,
+    ptr: np.ndarray,
+    nodes: np.ndarray,
+) -> int:
+    """Fills in the subgraphs from `done` on. Returns where it stopped for want of room, or the end."""
+    for subgraph in range(done, len(centres)):
+        centre, first = centres[subgraph], ptr[subgraph]
+        if first + len(picks) > len(nodes):
+            return subgraph
+        table[find_cell(table, nodes, centre)], nodes[first] = first, centre
+        frontier, count, centre_key = first, first + 1, mix(key, centre)
+        prefetch(indptr, centres[lesser(subgraph + 1, len(centres) - 1)] * relations)
         for fan_out in fan_outs:
-            frontier_end = count
-            for slot in range(frontier, frontier_end):
+            num_picks = 0
+            # All of a hop's draws come first, so that their cache misses overlap.
+            for slot in range(frontier, count):
                 row, node_key = nodes[slot] * relations, mix(centre_key, nodes[slot])
                 degree = indptr[row + relations] - indptr[row]
-                wanted = degree if fan_out < 0 else min(fan_out, degree)
-                if count + wanted > len(nodes) or wanted > len(picks):
-                    nodes, picks = grown(nodes, count + wanted), grown(picks, wanted)
-                if _SLACK * (count + wanted - first) > len(table):
-                    table = new_table(count + wanted - first, 2 * _SLACK)
-                    for member in range(first, count):
-                        table[find_cell(table, nodes, nodes[member])] = member
-                if relations == 1:
-                    _choose(picks, 0, wanted, indptr[row], degree, node_key)
-                else:
-                    _choose_by_relation(picks, quotas, wanted, indptr[row : row + relations + 1], node_key)
-                for pick in range(wanted):  # a loop of its own, so that the cache misses overlap
-                    picks[pick] = indices[picks[pick]]
-                for pick in range(wanted):
-                    cell = find_cell(table, nodes, picks[pick])
-                    if table[cell] == EMPTY:
-                        table[cell], nodes[count] = count, picks[pick]
-                        count += 1
-            frontier = frontier_end
+                wanted = degree if fan_out < 0 else lesser(fan_out, degree)
+                if count - first + num_picks + wanted > len(picks):
+                    return subgraph
+                quotas[0] = wanted
+                if relations > 1:
+                    _deal(quotas, wanted, indptr, row, node_key)
+                draw = 0
+                for relation in range(relations):
+                    start, stop = indptr[row + relation], indptr[row + relation + 1]
+                    _choose(picks[num_picks:], draw, quotas[relation], start, stop - start, node_key)
+                    draw += quotas[relation]
+                for pick in range(num_picks, num_picks + wanted):
+                    prefetch(indices, picks[at(pick)])
+                num_picks += wanted
+            frontier = count
+            for pick in range(num_picks):
+                node = np.int64(indices[at(picks[pick])])
+                prefetch(indptr, node * relations)
+                cell = find_cell(table, nodes, node)
+                if table[cell] == EMPTY:
+                    table[cell], nodes[at(count)] = count, node
+                    count += 1
         clear(table, nodes, first, count)
         ptr[subgraph + 1] = count
-    return ptr, nodes[:count]
+    return len(centres)
 
 
-@kernel
+@inline
 def _choose(picks: np.ndarray, first: int, wanted: int, start: int, degree: int, key: int) -> None:
     """`picks[first:]` get `wanted` of `degree` positions from `start`, uniformly, by Floyd's algorithm."""
     for draw in range(first, first + wanted):
         last = degree - wanted + draw - first
-        picks[draw] = start + last
+        picks[at(draw)] = start + last
         if wanted < degree:
             pick, is_new = start + below(mix(key, draw), last + 1), True
             for earlier in range(first, draw):
-                is_new &= picks[earlier] != pick
+                is_new &= picks[at(earlier)] != pick
             if is_new:
-                picks[draw] = pick
+                picks[at(draw)] = pick
 
 
-@kernel
-def _choose_by_relation(
-    picks: np.ndarray, quotas: np.ndarray, wanted: int, bounds: np.ndarray, key: int
-) -> None:
-    """Draws are dealt out in rounds. A last round that does not reach all begins at a random relation."""
-    quotas[:], left = 0, wanted
+@inline
+def _deal(quotas: np.ndarray, wanted: int, indptr: np.ndarray, row: int, key: int) -> None:
+    """Deals draws out to relations in rounds. A last round that does not reach all begins at a random one."""
+    for relation in range(len(quotas)):
+        quotas[relation] = 0
+    left = wanted
     while left:
         waiting = 0
         for relation in range(len(quotas)):
-            waiting += quotas[relation] < bounds[relation + 1] - bounds[relation]
+            waiting += quotas[relation] < indptr[row + relation + 1] - indptr[row + relation]
         turn = below(mix(key, -1), waiting)
         for relation in range(len(quotas)):
-            if quotas[relation] < bounds[relation + 1] - bounds[relation]:
+            if quotas[relation] < indptr[row + relation + 1] - indptr[row + relation]:
                 quotas[relation] += turn % waiting < left
                 turn += 1
-        left -= min(left, waiting)
-    first = 0
-    for relation, quota in enumerate(quotas):
-        _choose(picks, first, quota, bounds[relation], bounds[relation + 1] - bounds[relation], key)
-        first += quota
+        left -= lesser(left, waiting)

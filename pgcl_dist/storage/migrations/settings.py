@@ -22,6 +22,9 @@ ADDED_IN_0_2: dict[str, Any] = {
 }
 """The keys that release 0.1 lacked, each with the value that does what it did."""
 
+ADDED_IN_0_3: dict[str, Any] = {"pretrain.contrast_size": None}
+"""Likewise for release 0.2."""
+
 REMOVED_KEYS = {
     ORDER: "An encoder remembers the order of rows that it was trained in, so leave the key out.",
     EDITION: "Saved prompts keep their views. To choose the views of a new one, set prompt.views.",
@@ -31,7 +34,7 @@ REMOVED_KEYS = {
 
 def split_removed(settings: Mapping[str, Any]) -> tuple[dict[str, Any], str, int]:
     """From all the dotted settings of stored work: today's settings, its row order and its edition."""
-    complete = {**ADDED_IN_0_2, **settings}
+    complete = {**ADDED_IN_0_2, **ADDED_IN_0_3, **settings}
     row_order, edition = complete.pop(ORDER), complete.pop(EDITION)
     return complete, row_order, edition
 

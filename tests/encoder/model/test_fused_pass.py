@@ -9,7 +9,7 @@ from pgcl_dist.config import ModelConfig, SamplerConfig
 from pgcl_dist.encoder.model import new_encoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
 from pgcl_dist.graph.synthetic import generate_graph
-from pgcl_dist.ops import dense, fused, kernels
+from pgcl_dist.ops import fused, kernels
 from pgcl_dist.ops.randomness import step_keys
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.sampling import sparse_batch
@@ -91,8 +91,7 @@ def test_whole_graphs(set_store, backbone):
 
 @pytest.mark.parametrize("width", [64, 70, 128])
 @pytest.mark.parametrize("features", ["dense_store", "sparse_store"])
-def test_widths_that_fill_the_vector_registers(request, features, width, monkeypatch):
-    monkeypatch.setattr(dense, "HAS_AVX512", True)
+def test_widths_that_fill_the_vector_registers(request, features, width):
     store = request.getfixturevalue(features)
     assert_matches_reference(store, make_encoder(store, hidden_channels=width, **VARIANTS[0]), np.arange(37))
 
@@ -112,6 +111,12 @@ def test_streaming_from_the_store(tmp_path, num_features, width, scaling, varian
     sampler = HostSampler(store, encoder.scaler, SAMPLER, AUGMENTATION, streams_features=True)
     encoder(sampler.build(Request(np.arange(0), KEYS))).sum().backward()
     assert all(not parameter.grad.any() for parameter in encoder.parameters())
+
+
+def test_a_centre_may_lie_in_a_batch_twice(dense_store, layout):
+    for variant in VARIANTS[:2]:
+        encoder = make_encoder(dense_store, **variant)
+        assert_matches_reference(dense_store, encoder, np.array([4, 9, 4, 30, 9]), layout)
 
 
 def test_graph_without_edges(layout):

@@ -14,7 +14,6 @@ from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, load_checkpoint
 from pgcl_dist.encoder.step import Stepper
 from pgcl_dist.encoder.training import train, untrained_encoder
 from pgcl_dist.graph.from_pyg import store_from_pyg
-from pgcl_dist.ops import dense
 
 
 def configure(store, **pretrain):
@@ -120,7 +119,6 @@ def test_the_default_model_streams_a_large_graph_and_learns_the_same(dense_store
     config = with_defaults(load_config("pretrain.steps=5"), dense_store.num_instances, False)
     expected = train(dense_store, config).loss
     monkeypatch.setattr(sampled, "STREAM_FROM_NODES", 1)
-    monkeypatch.setattr(dense, "HAS_AVX512", True)
     stepper = Stepper(untrained_encoder(dense_store, config), dense_store, config, torch.device("cpu"))
     assert all(item.batch.stored for item in stepper.inputs(range(1)))
     assert train(dense_store, config).loss == pytest.approx(expected, rel=1e-5)
