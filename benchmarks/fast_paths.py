@@ -1,9 +1,7 @@
 """What each fast path is worth: the time of a step without it, over the time with it.
 
 `python -m benchmarks.step --ablate` runs this. Steps are timed by CPU time on one thread, with sampling, and
-the variants take turns on the same batches. To measure an AVX-512 machine as if it had only AVX2, set
-
-NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2
+the variants take turns on the same batches.
 """
 
 import sys

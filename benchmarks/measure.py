@@ -1,7 +1,10 @@
-"""Clocks and memory meters that the benchmarks share."""
+"""Clocks, memory meters and the choice of vector instructions, which the benchmarks share."""
 
+import argparse
 import multiprocessing
+import os
 import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -16,6 +19,43 @@ import torch
 
 T = TypeVar("T")
 CPU = torch.device("cpu")
+# What each library reads as it loads, to leave an x86 processor's wider instructions unused.
+VECTORS: dict[str, dict[str, str]] = {
+    "native": {},
+    "avx2": {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "OPENBLAS_CORETYPE": "Haswell",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    },
+    "sse": {
+        "NUMBA_CPU_NAME": "nehalem",
+        "NUMBA_CPU_FEATURES": "+sse4.2",
+        "ATEN_CPU_CAPABILITY": "default",
+        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "ONEDNN_MAX_CPU_ISA": "SSE41",
+        "OPENBLAS_CORETYPE": "Nehalem",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4 AVX512_ICL AVX512_SPR",
+    },
+}
+
+
+def parse_with_vectors(
+    parser: argparse.ArgumentParser, arguments: list[str] | None = None
+) -> argparse.Namespace:
+    """`parser.parse_args`, with the option `--vectors`: `avx2` measures as if the processor had no AVX-512.
+
+    The libraries are loaded by now, so the program starts again with their variables set. The processes that
+    it starts inherit them.
+    """
+    parser.add_argument("--vectors", choices=VECTORS, default="native", help="the widest x86 vectors to use")
+    options = parser.parse_args(arguments)
+    if not VECTORS[options.vectors].items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | VECTORS[options.vectors])
+    return options
 
 
 def in_new_process(function: Callable[..., T], *arguments: Any) -> T:

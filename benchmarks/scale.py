@@ -61,7 +61,12 @@ def _sampling_around_hubs(folder: Path, degree: int) -> Callable[[], object]:
 
 def _large_batch(store: GraphStore) -> str:
     with PeakMemory() as memory:
-        _stepping(store, load_config("pretrain.batch_size=65536", "sampler.num_neighbors=[5,5]"))()
+        _stepping(
+            store,
+            load_config(
+                "pretrain.batch_size=65536", "pretrain.contrast_size=null", "sampler.num_neighbors=[5,5]"
+            ),
+        )()
     logits = 2 * 65536**2 * torch.float32.itemsize
     return (
         f"A batch of 65,536 at [5, 5]: {memory.peak / 1e9:.1f} GB; its logits alone are {logits / 1e9:.0f} GB"

@@ -1,8 +1,13 @@
-"""Our pre-training step beside the textbook's, and beside stock NeighborLoader where pyg-lib is installed.
+"""Our pre-training step beside its floor: the default model, and then the yardstick beside the textbook's.
 
-python -m benchmarks.step                                              four citation graphs, on the CPU
-python -m benchmarks.step generated --device cuda --batch-size 4096    2.4 million nodes, on a GPU
-python -m benchmarks.step --ablate Cora large                          our step without each of its fast paths
+python -m benchmarks.step                                        four citation graphs, on the CPU
+python -m benchmarks.step --vectors avx2                         the same without AVX-512
+python -m benchmarks.step job --models default                   the million nodes of benchmarks.job
+python -m benchmarks.step generated --device cuda --batch-size 4096     2.4 million nodes, on a GPU
+python -m benchmarks.step --ablate Cora large                    our step without each of its fast paths
+
+The yardstick is a two-layer GCN with sum readouts and the paper's loss. Where pyg-lib is installed, it also
+runs on stock NeighborLoader.
 """
 
 import argparse
@@ -17,15 +22,17 @@ from rich.table import Table
 
 from benchmarks.fast_paths import WITHOUT, ablate
 from benchmarks.floor import machine_rates, step_work
-from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now
+from benchmarks.job_task import generated_store
+from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now, parse_with_vectors
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
-from pgcl_dist.config import Config, DataConfig, load_config
+from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
 from pgcl_dist.encoder.model import new_encoder
 from pgcl_dist.encoder.step import StepInput, Stepper
 from pgcl_dist.graph.datasets import open_dataset
 from pgcl_dist.graph.store import GraphStore, is_store
 from pgcl_dist.graph.synthetic import generate_graph
 from pgcl_dist.ops.scaling import FeatureScaler
+from pgcl_dist.ops.simd import REGISTER_FLOATS
 from pgcl_dist.sampling.backends import usable_backends
 from pgcl_dist.storage.cache import cache_dir
 
@@ -47,7 +54,7 @@ CONTENDERS: dict[str, Any] = {"ours": Stepper, "textbook": TextbookStepper, "sto
 PHASES = ("sampling", "forward", "backward", "optimiser")
 WARM_UP, ROUNDS = 2, 9
 GENERATED = {"large": (200_000, 2_500_000, 100), "generated": (2_400_000, 62_000_000, 100)}
-ABLATED: dict[str, list[Any]] = {
+MODELS: dict[str, list[Any]] = {
     "default": [],
     "yardstick": [WORKLOAD],
     "sage": [WORKLOAD, "model.backbone=sage"],
@@ -60,6 +67,8 @@ def generated(num_nodes: int, num_edges: int, num_features: int) -> GraphStore:
 
 
 def open_graph(name: str) -> GraphStore:
+    if name == "job":
+        return generated_store(1_000_000)
     return generated(*GENERATED[name]) if name in GENERATED else open_dataset(DataConfig(name=name))
 
 
@@ -91,7 +100,11 @@ class Contender:
         stepper, items, phases = self.stepper, self.items, Phases(self.device)
         if self.name == "ours" and not stepper.encoder.uses_tiles:
             items = (
-                StepInput(stepper.encoder.sampler.build(stepper.draw(step)[0])) for step in range(self.steps)
+                StepInput(
+                    stepper.encoder.sampler.build(request),
+                    None if partners is None else torch.tensor(partners, device=self.device),
+                )
+                for request, partners in map(stepper.draw, range(self.steps))
             )
         for _ in range(self.steps):
             with phases("sampling"):
@@ -120,7 +133,7 @@ def measure(
 
 def floor_seconds(store: GraphStore, config: Config, dtype: torch.dtype, rates: tuple[float, float]) -> float:
     encoder = new_encoder(config.model, FeatureScaler.fit(store.x, "none"), config.seed)
-    work = step_work(next(run_batches(encoder, store, config, 1)), config.model, dtype.itemsize)
+    work = step_work(next(run_batches(encoder, store, config, 1)), config, dtype.itemsize)
     return max(amount / rate for amount, rate in zip(work, rates, strict=True))
 
 
@@ -128,53 +141,65 @@ def print_ablation(datasets: list[str], models: list[str]) -> None:
     torch.set_num_threads(1)
     table = Table("graph", "model", "CPU ms", *WITHOUT, title="Times as long without")
     for dataset, model in product(datasets, models):
-        seconds, ratios = ablate(open_graph(dataset), load_config(*ABLATED[model]))
+        seconds, ratios = ablate(open_graph(dataset), load_config(*MODELS[model]))
         table.add_row(dataset, model, f"{1e3 * seconds:.1f}", *(f"{ratio:.2f}" for ratio in ratios))
     Console(width=170).print(table)
-    print(f"torch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}, one thread.")
+    print(f"{_libraries()}, one thread.")
+
+
+def config_of(model: str, store: GraphStore, batch_size: int | None) -> Config:
+    """Only the default model takes the defaults that follow from the graph, such as its loss."""
+    config = load_config(*MODELS[model], {"pretrain.batch_size": batch_size} if batch_size else {})
+    return with_defaults(config, store.num_instances, store.is_graph_set) if model == "default" else config
+
+
+def print_steps(datasets: list[str], models: list[str], device: torch.device, batch_size: int | None) -> None:
+    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
+    rates = in_new_process(machine_rates, device, dtype)
+    rivals = ["textbook", *(["stock"] if usable_backends()["pyg-lib"] else [])]
+    table = Table(
+        "model", "graph", "step", "ms", "seeds/s", "floor ms", "x floor", "peak MB", *PHASES, "x textbook"
+    )
+    speedups = []
+    for model, dataset in product(models, datasets):
+        store = open_graph(dataset)
+        config = config_of(model, store, batch_size)
+        results = measure(["ours", *rivals * (model == "yardstick")], store, config, device)
+        floor = floor_seconds(store, config, dtype, rates)
+        for name, result in results.items():
+            seconds = result["seconds"]
+            figures = [1e3 * seconds, config.pretrain.batch_size / seconds, 1e3 * floor, seconds / floor]
+            figures += [result["bytes"] / 1e6, *(1e3 * result[key] for key in PHASES)]
+            if "textbook" in results:
+                figures.append(results["textbook"]["seconds"] / seconds)
+                speedups += figures[-1:] * (name == "ours")
+            table.add_row(model, store.name, name, *(f"{figure:,.1f}" for figure in figures))
+    Console(width=170).print(table)
+    print(f"{_libraries()}, {device}, {torch.get_num_threads()} threads; phases are in ms.")
+    print(f"The floor is at {rates[0] / 1e9:.0f} GFLOP/s and {rates[1] / 1e9:.0f} GB/s, as measured here.")
+    if speedups:
+        print(
+            f"Over the textbook: geometric mean {geometric_mean(speedups):.1f}x, least {min(speedups):.1f}x."
+        )
+
+
+def _libraries() -> str:
+    capability = torch.backends.cpu.get_cpu_capability()
+    return f"torch {torch.__version__} with {capability}, kernels with {32 * REGISTER_FLOATS}-bit vectors"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="*", default=["Cora", "CiteSeer", "PubMed", "DBLP"])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["default", "yardstick"])
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--batch-size", type=int, default=512)
+    parser.add_argument("--batch-size", type=int, help="unset: each model's own")
     parser.add_argument("--ablate", action="store_true", help="on the CPU, at each model's own batch size")
-    parser.add_argument("--models", nargs="+", choices=ABLATED, default=list(ABLATED), help="for --ablate")
-    arguments = parser.parse_args()
-    if arguments.ablate:
-        print_ablation(arguments.datasets, arguments.models)
-        return
-    device, config = arguments.device, load_config(WORKLOAD, {"pretrain.batch_size": arguments.batch_size})
-    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
-    rates = in_new_process(machine_rates, device, dtype)
-    names = ["ours", "textbook", *(["stock"] if usable_backends()["pyg-lib"] else [])]
-
-    table = Table("graph", "step", "ms", "seeds/s", "x textbook", "peak MB", *PHASES, "floor ms", "x floor")
-    speedups = []
-    for dataset in arguments.datasets:
-        store = open_graph(dataset)
-        results = measure(names, store, config, device)
-        floor = floor_seconds(store, config, dtype, rates)
-        speedups.append(results["textbook"]["seconds"] / results["ours"]["seconds"])
-        for name, result in results.items():
-            seconds = result["seconds"]
-            figures = [
-                1e3 * seconds,
-                arguments.batch_size / seconds,
-                results["textbook"]["seconds"] / seconds,
-            ]
-            figures += [
-                result["bytes"] / 1e6,
-                *(1e3 * result[key] for key in PHASES),
-                1e3 * floor,
-                seconds / floor,
-            ]
-            table.add_row(store.name, name, *(f"{figure:,.1f}" for figure in figures))
-    Console(width=150).print(table)
-    print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads; phases are in ms.")
-    print(f"The floor is at {rates[0] / 1e9:.0f} GFLOP/s and {rates[1] / 1e9:.0f} GB/s, as measured here.")
-    print(f"Over the textbook: geometric mean {geometric_mean(speedups):.1f}x, least {min(speedups):.1f}x.")
+    options = parse_with_vectors(parser)
+    if options.ablate:
+        print_ablation(options.datasets, options.models)
+    else:
+        print_steps(options.datasets, options.models, options.device, options.batch_size)
 
 
 if __name__ == "__main__":
