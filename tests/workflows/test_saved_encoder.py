@@ -151,7 +151,7 @@ def test_a_registered_encoder_answers_without_its_project_and_its_cache(dense_st
     tracked(experiment, "seed=1", "tracking.register_as=whole@best", data="a/mine", out="a/second")
     assert "is kept in MLflow" in said(capsys)
     location = MlflowClient().get_experiment_by_name("kept graphs").artifact_location
-    (copy,) = Path(url2pathname(urlsplit(location).path)).rglob(f"{dense_store.files_key}*")
+    (copy,) = Path(url2pathname(urlsplit(location).path)).glob(f"graphs/{dense_store.files_key}*")
     assert not (copy / "notes.txt").exists()
 
     before = pgcl_dist.evaluate("models:/whole@best", "task.num_tasks=2").metrics
