@@ -1,6 +1,7 @@
 """Principal component analysis of arrays and of matrices that are never formed."""
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
@@ -37,7 +38,7 @@ def centered(x: np.ndarray | sp.csr_array, mean: np.ndarray) -> LinearOperator:
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the span of `columns`, of the same shape."""
-    return np.ascontiguousarray(np.linalg.qr(columns).Q)
+    return np.ascontiguousarray(scipy.linalg.qr(columns, mode="economic", check_finite=False)[0])
 
 
 def plane(rows: np.ndarray) -> np.ndarray:

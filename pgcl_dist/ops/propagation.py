@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from numba import prange
+from scipy.sparse.linalg import LinearOperator
 from torch import Tensor
 
 from pgcl_dist.console import progress
@@ -14,11 +15,12 @@ from pgcl_dist.ops.devices import free_bytes
 from pgcl_dist.ops.fused import Csr, multiply
 from pgcl_dist.ops.jit import parallel_kernel
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, RowMapper, Rows, as_ids, mapped
-from pgcl_dist.ops.simd import add_row, prefetch
+from pgcl_dist.ops.simd import add_row, at, prefetch
 from pgcl_dist.storage.arrays import row_chunks
 
 MEMORY_SHARE = 0.5  # of a GPU's free memory, for the matrix that a product reads
-_AHEAD, _BLOCK = 16, 64  # neighbours whose rows are on their way to the cache; rows that a thread takes
+_LINES_AHEAD = 128  # cache lines on their way from memory; with 16, a product takes twice as long
+_BLOCK = 64  # rows that a thread takes
 
 
 class Adjacency:
@@ -101,9 +103,15 @@ class Adjacency:
 def sparse_product(rows: sp.csr_array, h: np.ndarray) -> np.ndarray:
     """`rows @ h` on the CPU, in float32. `h` may be float16, and is read in place."""
     out = np.zeros((rows.shape[0], h.shape[1]), np.float32)
-    arrays = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(np.float32)
-    _add_rows(*arrays, _for_kernel(h), out)
+    places = (np.ascontiguousarray(part, np.int64) for part in (rows.indptr, rows.indices))
+    _add_rows(*places, np.require(rows.data, np.float32, "CW"), _for_kernel(h), out)
     return out
+
+
+def sparse_operator(x: sp.csr_array) -> LinearOperator:
+    """`x`, with `sparse_product` for its products with matrices: SciPy's own use one core and no vectors."""
+    forward, backward = (partial(sparse_product, rows) for rows in (x, x.T.tocsr()))
+    return LinearOperator(x.shape, x.dot, x.T.dot, forward, np.float32, backward)
 
 
 def multiplies_on(device: torch.device, num_bytes: int) -> bool:
@@ -130,6 +138,7 @@ def _weighted_sums(
 ) -> None:
     """With an empty `scale`, every neighbour weighs the same."""
     width, values, per_line = h.shape[1], h.reshape(-1), 64 // h.itemsize
+    ahead, last = max(8, _LINES_AHEAD * per_line // max(width, per_line)), len(indices) - 1
     for block in prange(-(-len(nodes) // _BLOCK)):
         first: Any = np.int64(block) * _BLOCK
         for row in range(first, min(first + _BLOCK, len(nodes))):
@@ -138,12 +147,14 @@ def _weighted_sums(
             sums[:] = 0
             add_row(sums, values, node, own)
             for entry in range(indptr[node], indptr[node + 1]):
-                later = np.int64(indices[min(entry + _AHEAD, len(indices) - 1)])
+                later = np.int64(indices[at(min(entry + ahead, last))])
                 prefetch(scale, later)
-                for column in range(0, width, per_line):
-                    prefetch(values, later * width + column)
-                neighbor = np.int64(indices[entry])
-                weight = scale[neighbor] if len(scale) else np.float32(1)
+                prefetch(values, later * width)
+                if width > per_line:
+                    for column in range(per_line, width, per_line):
+                        prefetch(values, later * width + column)
+                neighbor = np.int64(indices[at(entry)])
+                weight = scale[at(neighbor)] if len(scale) else np.float32(1)
                 total += weight
                 add_row(sums, values, neighbor, weight)
             factor = own if with_self else np.float32(1) / max(total, np.float32(1e-30))
@@ -157,5 +168,6 @@ def _add_rows(
 ) -> None:
     values = h.reshape(-1)
     for row in prange(len(out)):
+        sums = out[row]
         for entry in range(indptr[row], indptr[row + 1]):
-            add_row(out[row], values, indices[entry], weights[entry])
+            add_row(sums, values, indices[at(entry)], weights[at(entry)])

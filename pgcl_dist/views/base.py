@@ -243,7 +243,8 @@ def nystroem_map(
 
     def features(rows: torch.Tensor) -> torch.Tensor:
         points, centres = (rows * torch.as_tensor(scale)).double(), torch.as_tensor(landmarks).double()
-        kernel = (-torch.cdist(points, centres).square() / width).exp()
+        squares = points.square().sum(1, keepdim=True) + centres.square().sum(1)
+        kernel = squares.addmm_(points, centres.T, beta=-1 / width, alpha=2 / width).exp_()
         return (kernel @ torch.as_tensor(basis).double()).float()
 
     width = (bandwidth * view.fitted("width", typical_distance)).item()
