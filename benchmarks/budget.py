@@ -18,12 +18,13 @@ from matplotlib.figure import Figure
 from pgcl_dist.config import load_config
 from pgcl_dist.encoder.checkpoint import Observer, StepRecord
 from pgcl_dist.encoder.frozen import freeze
+from pgcl_dist.encoder.stopping import step_limit
 from pgcl_dist.encoder.training import train
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.workflows.arguments import open_graph
 
-MULTIPLES = (0.3, 1, 3, 10)  # of the default steps
+MULTIPLES = (0.3, 1, 3, 10)  # of the most steps that the default takes
 POOL_TASKS, LAST_STEPS = 12, 10
 
 
@@ -41,7 +42,8 @@ def curve(path: Path, seed: int) -> list[dict[str, object]]:
     points, observer = [], Ranks()
     with TemporaryDirectory() as scratch:
         for multiple in MULTIPLES:
-            config = load_config(default, {"pretrain.steps": round(multiple * default.pretrain.steps)})
+            steps = round(multiple * step_limit(default.pretrain, store.num_instances))
+            config = load_config(default, {"pretrain.steps": steps})
             task = task_of(config, store)
             encoder = train(task.store, config, Path(scratch), observer=observer).encoder
             pipeline = Pipeline(freeze(encoder, config, task.store), task, task.store)
@@ -50,10 +52,7 @@ def curve(path: Path, seed: int) -> list[dict[str, object]]:
                 name: pipeline.evaluate(split, references=False).metrics["accuracy"]
                 for name, split in (("pool", pool), ("fresh", task.test_split()))
             }
-            seen = {
-                "steps": config.pretrain.steps,
-                "seeds": config.pretrain.steps * config.pretrain.batch_size,
-            }
+            seen = {"steps": steps, "seeds": steps * config.pretrain.batch_size}
             points.append(
                 {"graph": store.name, **seen, **scores, "rank": np.mean(observer.ranks[-LAST_STEPS:])}
             )

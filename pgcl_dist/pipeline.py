@@ -16,7 +16,7 @@ from pgcl_dist.answers.ranking import Ranking, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig
 from pgcl_dist.console import say
-from pgcl_dist.encoder.embedding import Embeddings, embed
+from pgcl_dist.encoder.embedding import Embeddings, embed_lazily
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.estimates import estimate_of, estimate_ranking
@@ -61,7 +61,7 @@ class Pipeline:
 
     @cached_property
     def embeddings(self) -> Embeddings:
-        return self._embeddings or embed(self.frozen, self.graph, self.mapper)
+        return self._embeddings or embed_lazily(self.frozen, self.graph, self.mapper)
 
     @cached_property
     def views(self) -> Views:

@@ -19,6 +19,7 @@ import pgcl_dist
 from benchmarks.suite.graphs import NAMED, Graph
 from benchmarks.suite.plain import Answers, PlainMethods
 from pgcl_dist.config import Config, load_config
+from pgcl_dist.encoder.folder import is_encoder
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, load_encoder
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.ids import InstanceIds
@@ -93,14 +94,11 @@ def _code_in(*folders: Path) -> str:
 
 def _encoder(graph: Graph, config: Config) -> FrozenEncoder:
     """A kept encoder of this graph and these pre-training settings, or else a new one."""
-    wanted, folder = config.model_dump(include=FROZEN_SETTINGS), graph.folder / "encoders" / graph.name
-    for frozen in map(load_encoder, sorted(folder.glob("*/encoder"))):
-        is_same_graph = graph.task.is_training_graph_of(frozen)
-        if is_same_graph and frozen.config.model_dump(include=FROZEN_SETTINGS) == wanted:
-            return frozen
-    out = str(folder / digest(wanted, graph.task.store.fingerprint)[:8])
-    trained = pgcl_dist.pretrain(wanted, "tracking.enabled=false", data=graph.address, out=out)
-    return load_encoder(Path(trained))
+    wanted = config.model_dump(include=FROZEN_SETTINGS)
+    out = graph.folder / "encoders" / graph.name / digest(wanted, graph.task.store.fingerprint)[:8]
+    if not is_encoder(out / "encoder"):
+        pgcl_dist.pretrain(wanted, "tracking.enabled=false", data=graph.address, out=str(out))
+    return load_encoder(out / "encoder")
 
 
 def _label_table(graph: Graph, given: np.ndarray) -> dict[str, list[str]]:

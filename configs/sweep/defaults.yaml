@@ -1,13 +1,13 @@
 # Searches the defaults for nodes across the suite's graphs (docs/sweeps.md). Import the graphs first:
 #
 #   python -m benchmarks.suite runs/suite --methods
-#   pgcl sweep configs/sweep/defaults.yaml out=runs/defaults
+#   pgcl sweep configs/sweep/defaults.yaml out=runs/defaults tracking.enabled=false
 task:
   kind: node
 tracking:
   max_graph_mb: 0
 sweep:
-  num_samples: 150
+  num_samples: 100
   shots: {1: 4, 5: 1}
   reduction: 6
   num_encoders: 3

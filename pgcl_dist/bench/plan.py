@@ -37,7 +37,7 @@ PARTS = ("pgcl", "baselines", "ablation", "shots")
 ABLATION_SEEDS = 1  # there are many rows, and most need an encoder of their own
 CURVE_SHOTS = (1, 3, 5, 10)
 CURVE_ROWS = ("default", "untrained", "paper", "pca")
-ENCODER_VIEWS = ("semantic", "contextual", "diffused", "fine")
+ENCODER_VIEWS = ("semantic", "near", "far", "contextual", "diffused", "fine")
 NO_SHRINKAGE = 1e6
 
 

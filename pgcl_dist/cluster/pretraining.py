@@ -22,6 +22,7 @@ from pgcl_dist.cluster.workers import plan_workers
 from pgcl_dist.config import Config
 from pgcl_dist.console import console, progress, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint
+from pgcl_dist.encoder.stopping import step_limit
 from pgcl_dist.encoder.training import TrainResult, train, untrained_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
@@ -40,8 +41,9 @@ def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: 
             path.read_bytes() if path.exists() else None
         )
         try:
-            with progress("Pre-training", config.pretrain.steps) as advance:
-                monitor = _Monitor(path, observer, config.pretrain.steps, advance)
+            limit = step_limit(config.pretrain, store.num_instances)
+            with progress("Pre-training", limit) as advance:
+                monitor = _Monitor(path, observer, limit, advance)
                 with _polling(relay, monitor, group):
                     resumed_from = group.run(partial(_work, SharedFolder(store.path), config, relay))
         finally:
@@ -104,7 +106,7 @@ class _Monitor:
         self._advance(record.step - self._step)
         self._step = record.step
         if not console.is_terminal and time.monotonic() - self._last_line > LOG_LINE_EVERY_S:
-            say(f"Step {record.step} of {self._steps}: loss {record.loss:.4f}")
+            say(f"Step {record.step} of at most {self._steps}: loss {record.loss:.4f}")
             self._last_line = time.monotonic()
 
 

@@ -31,9 +31,8 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "link": {"pretrain": {"temperature": 0.5}},
 }
 
-# The same seeds in half the steps halve the workers' waits for each other. The loss is quadratic in
-# the batch, so a still larger one would cost more than it saves.
-DOUBLE_BATCH_FROM, MAX_DOUBLE_STEPS = 200_000, 700
+MIN_STEPS = 100
+DOUBLE_BATCH_FROM = 200_000  # nodes; the same seeds in half the steps halve the workers' waits for each other
 
 PAPER_KINDS = ("none", "linear", "vectors")
 PAPER_VIEWS = ("semantic", "contextual")
@@ -54,7 +53,7 @@ BANK_DEFAULTS: dict[str, dict[str, Any]] = {
     "link": _BANK | {"epochs": 200, "learning_rate": 0.03},
 }
 DEFAULT_VIEWS = {
-    "node": ("semantic", "diffused", "input", "contrast", "two_hop"),
+    "node": ("semantic", "near", "far", "input", "contrast", "two_hop"),
     "graph": ("semantic", "contextual", "input", "distribution", "subtrees", "size"),
     "link": ("semantic", "diffused", "input", "smoothed"),
 }
@@ -73,6 +72,7 @@ class PromptSettings:
     center: bool
     diffusion: int
     restart: float
+    far_rounds: int
     refinement_weight: float
     bandwidth: float
     components: int
@@ -148,8 +148,6 @@ def prompt_settings(config: Config, num_instances: int, prompt: PromptConfig | N
     values |= (PAPER_DEFAULTS if is_papers else BANK_DEFAULTS)[task] | prompt.model_dump(exclude_none=True)
     views = prompt.views or DEFAULT_VIEWS[task]
     values["fine_share"] = fine_share(config)
-    if task == "node" and values["fine_share"] and not prompt.views:
-        views = (*views, "fine")
     values["views"] = PAPER_VIEWS if is_papers else tuple(dict.fromkeys(views))
     if prompt.alpha == "lambda":
         values["alpha"] = config.pretrain.contextual_weight
@@ -177,7 +175,7 @@ def fine_share(config: Config) -> float:
     """An untrained encoder's channels are all alike, and dividing them would only weaken its views."""
     chosen = config.pretrain.fine_share
     usual = 0.5 * (_has_our_loss(config) and not config.model.projection_head)
-    return (usual if chosen is None else chosen) * (config.pretrain.steps > 0)
+    return (usual if chosen is None else chosen) * (config.pretrain.steps != 0)
 
 
 def channels_by_scale(width: int, share: float) -> list[slice]:
@@ -196,8 +194,8 @@ def default_components(task: TaskKind, num_instances: int) -> int:
 
 
 def default_steps(num_instances: int, batch_size: int) -> int:
-    """About two passes over the graph, within bounds that keep small graphs trained and large ones quick."""
-    return min(max(100, 2 * num_instances // batch_size), 2000)
+    """Two passes over the graph, or more on a small one."""
+    return max(MIN_STEPS, 2 * num_instances // batch_size)
 
 
 def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Config:
@@ -218,7 +216,8 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Con
             "pretrain.fine_share needs model.projection_head=false, which would mix the channels."
         )
     batch_size = config.pretrain.batch_size
-    sizes = {"steps": default_steps(num_instances, batch_size)}
     if num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
-        sizes = {"steps": min(sizes["steps"] // 2, MAX_DOUBLE_STEPS), "batch_size": 2 * batch_size}
-    return load_config({"pretrain": sizes}, config)
+        batch_size *= 2
+        config = load_config(config, {"pretrain.batch_size": batch_size})
+    steps = MIN_STEPS if default_steps(num_instances, batch_size) == MIN_STEPS else "auto"
+    return load_config({"pretrain.steps": steps}, config)

@@ -82,12 +82,15 @@ class ModelConfig(Section):
 
 
 class PretrainConfig(Section):
-    steps: NonNegativeInt = 100
-    """Optimiser steps; 0 leaves the encoder untrained. This is the budget: docs/results.md shows what more
-    buys. The default is two passes over the graph, within 100 steps and about 750,000 seeds."""
+    steps: NonNegativeInt | Literal["auto"] = 100
+    """Optimiser steps; 0 leaves the encoder untrained. `auto` stops when the loss stops falling, or after two
+    passes over the graph. It is the default wherever two passes take more than 100 steps."""
+    min_gain: NonNegativeFloat = 0.002
+    """`steps=auto` stops once the mean loss of the last quarter of the steps is less than this share below
+    that of the quarter before."""
     batch_size: int = Field(512, ge=2)
     """Subgraphs per step over all workers together; capped at the number there are. From 200,000 nodes the
-    default is 1024, with half the steps and at most 700."""
+    default is 1024."""
     contrast_size: Annotated[int, Field(ge=2)] | None = 512
     """The most subgraphs that are contrasted with each other. A larger batch is cut into equal blocks, so
     the loss costs the same for each seed, and workers with whole blocks exchange no embeddings. `null` sets
@@ -175,6 +178,8 @@ class PromptConfig(Section):
     head, else 0."""
     restart: float = Field(0.1, ge=0, le=1)
     """The share of its own row that a node takes back in each round of diffusion."""
+    far_rounds: NonNegativeInt = 6
+    """Further rounds of propagation, with no restart, that turn the view `near` into `far`."""
     refinement: NonNegativeInt | None = None
     """Rounds that move prototypes toward the unlabelled instances near them, which is transductive.
     Unset: 5 for nodes under the adaptive head, else 0."""
@@ -197,7 +202,7 @@ class PromptConfig(Section):
     """What the classes follow, if you know: a node's own features, the part of the graph that it lies in, or
     how it is connected. The views of that kind then start with at least half of the weight."""
     semantic_weight: PositiveFloat = 1.0
-    """The starting weight of `semantic` among the views that follow the edges. `diffused` has 1."""
+    """The starting weight of `semantic` among the views that follow the edges. `near` and `far` have 1."""
     walks_weight: PositiveFloat = 0.5
     """The same for each `walks` view."""
     communities_weight: PositiveFloat = 1.5
@@ -364,6 +369,21 @@ class SweepConfig(Section):
     @classmethod
     def _commas_separate(cls, value: Any) -> Any:
         return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dotted_entries(cls, values: Any) -> Any:
+        """`sweep.shots.5=2` and `sweep.families.NAME=[...]` set one entry."""
+        if not isinstance(values, Mapping):
+            return values
+        nested: dict[str, Any] = {}
+        for dotted, value in values.items():
+            key, _, entry = str(dotted).partition(".")
+            if entry and key in ("shots", "families") and isinstance(nested.get(key, {}), Mapping):
+                nested[key] = {**nested.get(key, {}), entry: value}
+            else:
+                nested[dotted] = value
+        return nested
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """What training reports as it goes, and the checkpoint that it resumes from.
 
-A checkpoint is one safetensors file with the weights, Adam's state and a JSON header. Randomness is a
-function of the step, so there is no state of a generator or loader to keep.
+A checkpoint is one safetensors file with the weights, Adam's state, the losses and a JSON header.
+Randomness is a function of the step, so there is no state of a generator or loader to keep.
 """
 
 from dataclasses import asdict, dataclass
@@ -54,6 +54,11 @@ class Checkpoint:
     record: StepRecord
     tensors: dict[str, torch.Tensor]
 
+    @property
+    def losses(self) -> list[float]:
+        """Of the steps so far, which decide when to stop."""
+        return self.tensors.get("losses", torch.zeros(0)).tolist()
+
     def restore(self, encoder: Encoder, optimizer: torch.optim.Optimizer) -> None:
         """Loads the weights into `encoder`, and Adam's state into `optimizer`."""
         self.restore_weights(encoder)
@@ -68,10 +73,15 @@ class Checkpoint:
 
 
 def save_checkpoint(
-    path: Path, encoder: Encoder, optimizer: torch.optim.Optimizer, record: StepRecord, fingerprint: str
+    path: Path,
+    encoder: Encoder,
+    optimizer: torch.optim.Optimizer,
+    record: StepRecord,
+    losses: list[float],
+    fingerprint: str,
 ) -> None:
     """Writes the state after `record.step` to `path`, whole or not at all. `fingerprint` is the graph's."""
-    tensors = {}
+    tensors = {"losses": torch.tensor(losses)}
     for name, parameter in encoder.named_parameters():
         tensors[f"model.{name}"] = parameter.detach().cpu()
         tensors |= {f"adam.{name}.{key}": value.cpu() for key, value in optimizer.state[parameter].items()}

@@ -1,11 +1,13 @@
-"""The frozen encoder's output for every node or graph, computed once and then read from the cache.
+"""The frozen encoder's output for every node or graph.
 
 With seed readouts the whole graph is embedded layer by layer, in a few sparse products. Any other readout
-needs a sampled subgraph for each node.
+needs a sampled subgraph for each node. What reads the edges is computed once, and then kept in the cache.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +33,23 @@ NAMES = ("semantic", "contextual")
 KIND, VERSION = "embeddings", 1
 
 
-@dataclass(frozen=True)
 class Embeddings:
-    """Both views of every instance (eq. 10 and 14): float32 `[instances, channels]`, often memory-mapped."""
+    """Both views of every instance (eq. 10 and 14), as float32 `[instances, channels]`.
 
-    semantic: np.ndarray
-    contextual: np.ndarray
-    key: str | None = None
-    """Stands for the encoder and the graph in the key of any cache derived from these."""
+    Args:
+        semantic: Its rows may be computed as they are read.
+        contextual: The rows, or a function that gives them when they are first needed.
+        key: Stands for the encoder and the graph in the key of any cache derived from these.
+    """
+
+    def __init__(
+        self, semantic: Rows, contextual: np.ndarray | Callable[[], np.ndarray], key: str | None = None
+    ) -> None:
+        self.semantic, self._contextual, self.key = semantic, contextual, key
+
+    @cached_property
+    def contextual(self) -> np.ndarray:
+        return self._contextual() if callable(self._contextual) else self._contextual
 
 
 def is_layerwise(model: ModelConfig) -> bool:
@@ -46,41 +57,51 @@ def is_layerwise(model: ModelConfig) -> bool:
     return model.embedding == "auto" and model.semantic_readout == model.contextual_readout == "seed"
 
 
-def layerwise_rows(encoder: Encoder, store: GraphStore, mapper: RowMapper) -> tuple[LazyRows, LazyRows]:
-    """The semantic and contextual embeddings, each `[nodes, channels]`.
+class LayerwiseEncoder:
+    """Applies the encoder's layers to a whole graph. Its results are `[nodes, channels]` and lazy."""
 
-    Each layer's input is computed here, through `mapper`. The last layer's rows are computed when they are
-    read.
-    """
-    adjacency, num_nodes = Adjacency(store.indptr, store.indices, mapper), store.num_nodes
-    layers: PerDevice[Any] = PerDevice(lambda device: deepcopy(encoder).to(device).layers)
-    scaler, first_weight = encoder.scaler, encoder.get_parameter("layers.0.weight").detach().numpy()
+    def __init__(self, encoder: Encoder, store: GraphStore) -> None:
+        self._encoder, self._store = encoder, store
+        self._layers: PerDevice[Any] = PerDevice(lambda device: deepcopy(encoder).to(device).layers)
 
-    def projected(depth: int, h: Rows) -> LazyRows:
-        return mapped(lambda rows: rows @ layers()[depth].weight, h)
+    def semantic(self) -> LazyRows:
+        """A node's row depends on its own features alone, so nothing is computed in advance."""
+        outputs: list[Rows] = []
+        for depth in range(self._encoder.config.num_layers):
+            outputs.append(self._layer(depth, self._projected(depth, outputs)))
+        return _side_by_side(outputs)
 
-    def layer(depth: int, z: Rows, with_edges: bool) -> LazyRows:
-        products = (adjacency.propagate(z), adjacency.neighbor_mean(z, False)) if with_edges else None
+    def contextual(self, mapper: RowMapper) -> LazyRows:
+        """Each layer's input is computed here, through `mapper`."""
+        adjacency, outputs = Adjacency(self._store.indptr, self._store.indices, mapper), list[Rows]()
+        for depth in range(self._encoder.config.num_layers):
+            outputs = [mapper.collect(rows) for rows in outputs]
+            outputs.append(self._layer(depth, mapper.collect(self._projected(depth, outputs)), adjacency))
+        outputs[-1] = adjacency.diffuse(outputs[-1], self._encoder.config.smoothing)
+        return _side_by_side(outputs)
+
+    def _projected(self, depth: int, outputs: list[Rows]) -> LazyRows:
+        """The input of the layer `depth` times its weight, given the `outputs` of the layers before it."""
+        layers, store, scaler = self._layers, self._store, self._encoder.scaler
+        if depth:
+            return mapped(lambda rows: rows @ layers()[depth].weight, outputs[-1])
+        weight = self._encoder.get_parameter("layers.0.weight").detach().numpy()
+
+        def project(index: Index) -> Tensor:
+            return scaler.project(store.x, as_ids(index, store.num_nodes), weight)
+
+        return LazyRows(project, store.num_nodes, max(256, store.x.size // store.num_nodes))
+
+    def _layer(self, depth: int, z: Rows, adjacency: Adjacency | None = None) -> LazyRows:
+        layers = self._layers
+        graph = adjacency and (adjacency, adjacency.propagate(z), adjacency.neighbor_mean(z, False))
 
         def compute(index: Index) -> Tensor:
-            topology = Unconnected() if products is None else _WholeGraph(adjacency, *products, index)
+            topology = _WholeGraph(*graph, index) if graph else Unconnected()
             return layers()[depth](read(z, index), topology, Pooling("seed"), False, False)[0]
 
-        return LazyRows(compute, num_nodes, max(256, 2 * encoder.out_channels))
-
-    def project(index: Index) -> Tensor:
-        return scaler.project(store.x, as_ids(index, num_nodes), first_weight)
-
-    first = mapper.collect(LazyRows(project, num_nodes, max(256, store.x.size // num_nodes)))
-    semantic: list[Rows] = [layer(0, first, with_edges=False)]
-    contextual: list[Rows] = [layer(0, first, with_edges=True)]
-    for depth in range(1, encoder.config.num_layers):
-        semantic.append(layer(depth, projected(depth, semantic[-1]), with_edges=False))
-        contextual[-1] = mapper.collect(contextual[-1])
-        z = mapper.collect(projected(depth, contextual[-1]))
-        contextual.append(layer(depth, z, with_edges=True))
-    contextual[-1] = adjacency.diffuse(contextual[-1], encoder.config.smoothing)
-    return _side_by_side(semantic), _side_by_side(contextual)
+        cost = z.cost if isinstance(z, LazyRows) else 256
+        return LazyRows(compute, len(z), max(cost, 2 * self._encoder.out_channels))
 
 
 def _side_by_side(layers: list[Rows]) -> LazyRows:
@@ -122,13 +143,9 @@ def compute_embeddings(
 def _by_layers(
     frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper, paths: list[Path | None]
 ) -> tuple[np.ndarray, np.ndarray]:
-    name = store.name
-
-    def collect(rows: LazyRows, path: Path | None) -> np.ndarray:
-        return mapper.collect(mapped(lambda z: _finite(z, name), rows), path)
-
-    semantic, contextual = map(collect, layerwise_rows(frozen.encoder, store, mapper), paths)
-    return semantic, contextual
+    layers, check = LayerwiseEncoder(frozen.encoder, store), partial(_finite, graph_name=store.name)
+    semantic = mapper.collect(mapped(check, layers.semantic()), paths[0])
+    return semantic, mapper.collect(mapped(check, layers.contextual(mapper)), paths[1])
 
 
 def _by_subgraphs(
@@ -150,7 +167,7 @@ def _by_subgraphs(
 
 
 def _finite(z: torch.Tensor, graph_name: str) -> torch.Tensor:
-    if not z.abs().max().isfinite():
+    if not torch.stack(z.aminmax()).isfinite().all():
         raise PGCLError(f"The embeddings of {graph_name} overflow. Check model.feature_scaling.")
     return z
 
@@ -162,6 +179,16 @@ def embed(frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper | None = N
         compute_embeddings(frozen, store, mapper or local_mapper(store.num_nodes), folder)
 
     return open_embeddings(cached_folder(KIND, _key(frozen, store), fill))
+
+
+def embed_lazily(frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper | None = None) -> Embeddings:
+    """Like `embed`, but a layerwise encoder passes over the edges only if the contextual view is read."""
+    if not is_layerwise(frozen.config.model):
+        return embed(frozen, store, mapper)
+    semantic = mapped(
+        partial(_finite, graph_name=store.name), LayerwiseEncoder(frozen.encoder, store).semantic()
+    )
+    return Embeddings(semantic, lambda: embed(frozen, store, mapper).contextual, _key(frozen, store))
 
 
 def embeddings_folder(frozen: FrozenEncoder, store: GraphStore) -> Path:

@@ -110,7 +110,8 @@ class Stepper:
         augmentation = Augmentation(settings.feature_mask, settings.edge_drop)
         dtype = _dtype(settings.precision, device)
         self.encoder = SamplingEncoder(encoder, store, config.sampler, augmentation, device, dtype)
-        is_long = settings.steps * self.batch_size >= COMPILE_ABOVE_SEEDS * self.world_size
+        seeds = 0 if settings.steps == "auto" else settings.steps * self.batch_size  # that are certain
+        is_long = seeds >= COMPILE_ABOVE_SEEDS * self.world_size
         wants_compile = settings.compile == "always" or (settings.compile == "auto" and is_long)
         self.model: nn.Module = self.encoder
         if wants_compile and self.encoder.uses_tiles:

@@ -19,13 +19,12 @@ from pgcl_dist.console import progress, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint, save_checkpoint
 from pgcl_dist.encoder.model import Encoder, new_encoder
 from pgcl_dist.encoder.step import Stepper
+from pgcl_dist.encoder.stopping import CHECK_EVERY, has_converged, step_limit
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.devices import explain_out_of_memory, release_buffers
 from pgcl_dist.ops.rows import FIT_ROWS, sample_ids
 from pgcl_dist.ops.scaling import FeatureScaler
-
-READ_LOSSES_EVERY = 10  # reading them makes the host wait for the device, and the ranks for each other
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def train(
     observer: Observer | None = None,
     group: dist.ProcessGroup | None = None,
 ) -> TrainResult:
-    """Pre-trains an encoder on `store` up to `pretrain.steps`.
+    """Pre-trains an encoder on `store` for `pretrain.steps`.
 
     Args:
         store: The graph, or the set of graphs.
@@ -67,26 +66,28 @@ def train(
 
     path = None if folder is None else folder / CHECKPOINT
     last: StepRecord | None = None
+    history: list[float] = []
     if path is not None and path.exists():
         checkpoint = load_checkpoint(path, store.fingerprint)
         checkpoint.restore(encoder, stepper.optimizer)
-        last = checkpoint.record
+        last, history = checkpoint.record, checkpoint.losses
     first_step = saved_step = last.step if last else 0
-    if first_step > settings.steps:
+    limit = first_step if has_converged(settings, history) else step_limit(settings, store.num_instances)
+    if first_step > limit:
         raise PGCLError(f"{path} is at step {first_step}, past pretrain.steps={settings.steps}.")
 
     pending: list[Tensor] = []
     began = time.perf_counter()
     with (
         _deferred_interrupt(stepper.group is None) as interrupted,
-        progress("Pre-training", settings.steps, first_step, show=stepper.rank == 0) as advance,
+        progress("Pre-training", limit, first_step, show=stepper.rank == 0) as advance,
     ):
-        for step, item in enumerate(stepper.inputs(range(first_step, settings.steps)), first_step + 1):
+        for step, item in enumerate(stepper.inputs(range(first_step, limit)), first_step + 1):
             pending.append(stepper(item))
             advance(1)
             is_stopping = interrupted.is_set()
-            is_due = step % settings.checkpoint_every == 0 or step == settings.steps or is_stopping
-            if not is_due and len(pending) < READ_LOSSES_EVERY:
+            is_due = step % settings.checkpoint_every == 0 or step == limit or is_stopping
+            if not is_due and (len(history) + len(pending)) % CHECK_EVERY:
                 continue
             losses = _read_losses(pending, stepper, step, saved_step)
             rate = (step - first_step) * stepper.batch_size / (time.perf_counter() - began)
@@ -96,9 +97,11 @@ def train(
             ]
             pending, last = [], records[-1]
             observer.on_steps(records)
-            if is_due and path is not None:
+            history += [record.loss for record in records]
+            is_done = has_converged(settings, history)
+            if (is_due or is_done) and path is not None:
                 if stepper.rank == 0:
-                    save_checkpoint(path, encoder, stepper.optimizer, last, store.fingerprint)
+                    save_checkpoint(path, encoder, stepper.optimizer, last, history, store.fingerprint)
                 if stepper.group is not None:
                     dist.barrier(stepper.group)
                 saved_step = step
@@ -106,9 +109,11 @@ def train(
             if is_stopping:
                 say(f"Stopped at step {step}." + (" The same command resumes from there." if path else ""))
                 raise KeyboardInterrupt
+            if is_done:
+                break
     release_buffers()
     loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)
-    return TrainResult(encoder, settings.steps, loss, rate, first_step)
+    return TrainResult(encoder, last.step if last else 0, loss, rate, first_step)
 
 
 def untrained_encoder(store: GraphStore, config: Config) -> Encoder:

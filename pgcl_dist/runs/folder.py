@@ -173,14 +173,19 @@ class RunRecord:
         for key, before, now in changed_settings(settings, fixed_settings(config), self._left_to_defaults):
             if key != STEPS:
                 changes.append(f"{key} was {before}, now {now}")
-            elif now < before:
-                changes.append(f"{key} was {before}, now {now}, and may only grow")
+            elif now != "auto" and now < (done := _steps_taken(before, pretrain)):
+                changes.append(f"{key} was {done}, now {now}, and may only grow")
         if not changes:
             self.config, self.row_order, self.run_id = config, row_order, run_id
             self.is_same_command = settings[STEPS] == config.pretrain.steps
             if pretrain and self.is_same_command:
                 self.summary = PretrainSummary(**pretrain)
         return changes
+
+
+def _steps_taken(steps: int | str, summary: Mapping[str, Any] | None) -> int:
+    """By a stored run with the setting `steps`. Of an unfinished `auto` run, only the checkpoint knows."""
+    return steps if isinstance(steps, int) else summary["steps"] if summary else 0
 
 
 def keep_graph(folder: StagedFolder, config: Config, store: GraphStore) -> Config:

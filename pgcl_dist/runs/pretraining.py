@@ -112,13 +112,13 @@ def _log_last_step(run: Run, summary: PretrainSummary) -> None:
 
 def _train(config: Config, task: Task[Any], folder: StagedFolder, run: Run) -> PretrainSummary:
     graph = task.training_graph
-    observer = _CheckpointUploader(run, config.pretrain.steps, folder)
+    observer = _CheckpointUploader(run, folder)
     result = train_somewhere(graph, config, folder.path, observer)
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
     frozen = freeze(
         result.encoder,
-        load_config(own, {"data.name": without_secrets(config.data.name)}),
+        load_config(own, {"data.name": without_secrets(config.data.name), "pretrain.steps": result.steps}),
         graph,
         task.row_order,
     )
@@ -127,8 +127,8 @@ def _train(config: Config, task: Task[Any], folder: StagedFolder, run: Run) -> P
 
 
 class _CheckpointUploader(Curves):
-    def __init__(self, run: Run, steps: int, folder: StagedFolder) -> None:
-        super().__init__(run, steps)
+    def __init__(self, run: Run, folder: StagedFolder) -> None:
+        super().__init__(run)
         self._folder = folder
 
     def on_checkpoint(self, path: Path, step: int) -> None:

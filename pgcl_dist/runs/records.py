@@ -151,20 +151,24 @@ def log_evaluation(run: Run, evaluation: Evaluation, step: int) -> None:
 
 
 class Curves(Observer):
-    """Logs the losses and the throughput: each step once, and a long run's at even intervals."""
+    """Logs the losses and the throughput: each step at first, and then at ever longer intervals."""
 
-    def __init__(self, run: Run, steps: int) -> None:
-        self._run, self._steps = run, steps
-        self._stride = max(1, steps // CURVE_POINTS)
+    def __init__(self, run: Run) -> None:
+        self._run, self._latest = run, list[StepRecord]()
         self._last_logged = run.last_step("loss")
 
     def on_steps(self, records: list[StepRecord]) -> None:
+        self._latest = records[-1:]
+        stride = 2 ** (records[0].step // CURVE_POINTS).bit_length()
+        self._log([record for record in records if record.step % stride == 0])
+
+    def on_checkpoint(self, path: Path, step: int) -> None:
+        self._log(self._latest)  # the last step always has a checkpoint
+        self._run.send_now()
+
+    def _log(self, records: list[StepRecord]) -> None:
         for record in records:
-            is_due = record.step % self._stride == 0 or record.step == self._steps
-            if is_due and record.step > self._last_logged:
+            if record.step > self._last_logged:
                 metrics = dict(vars(record))
                 self._last_logged = metrics.pop("step")
                 self._run.log_metrics(metrics, record.step)
-
-    def on_checkpoint(self, path: Path, step: int) -> None:
-        self._run.send_now()

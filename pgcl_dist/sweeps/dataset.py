@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pgcl_dist.config import Config, flatten, load_config
 from pgcl_dist.console import progress, say
-from pgcl_dist.encoder.embedding import embeddings_folder
+from pgcl_dist.encoder.embedding import embed, embeddings_folder
 from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
@@ -127,7 +127,7 @@ class DatasetSearch:
         task = task_of(config, self.plan.store)
         try:
             frozen, graph = self.pretrain(number), task.training_graph
-            pipeline_of(frozen, task, graph).embeddings  # noqa: B018 (computed here once, for all trials)
+            embed(frozen, graph, pipeline_of(frozen, task, graph).mapper)  # here once, for all trials
         except PGCLError as error:
             # An encoder is skipped for its own settings only, not because the cluster has lost nodes.
             if number == 0 or plan_workers(config).capacity() < config.workers:

@@ -32,7 +32,7 @@ class Semantic(_Output):
     weight_setting = "semantic_weight"
     settings_read = ("components", "center", "fine_share")
 
-    def scales(self, z: np.ndarray) -> list[LazyRows]:
+    def scales(self, z: Rows) -> list[LazyRows]:
         """The coarse channels and then the fine ones, if the encoder has both."""
         parts = channels_by_scale(z.shape[1], self.settings.fine_share)
         return [mapped(partial(_columns, part), z) for part in parts]
@@ -41,7 +41,8 @@ class Semantic(_Output):
         z = self.embeddings.semantic
         if not self.settings.fine_share:
             return z
-        return mapped(lambda *parts: torch.hstack([unit(part) for part in parts]), *self.scales(z))
+        parts = channels_by_scale(z.shape[1], self.settings.fine_share)
+        return mapped(lambda rows: torch.hstack([unit(rows[:, part]) for part in parts]), z)
 
     def normalizer(self, z: Rows) -> RowFunction:
         return self.pca(z)
@@ -89,7 +90,8 @@ class PaperSemantic(_Output):
     name, prefix, settings_read = "semantic", "paper_", ("center",)
 
     def stored_rows(self) -> np.ndarray | None:
-        return None if self.settings.center else self.embeddings.semantic
+        z = self.embeddings.semantic
+        return None if self.settings.center else self.adjacency.mapper.collect(z)
 
 
 class PaperContextual(_Output):
@@ -108,26 +110,46 @@ class PaperContextual(_Output):
         return self.centering(z, "second_center") if self.settings.center else unchanged
 
 
-class Diffused(View):
-    """Its source view after personalised PageRank."""
+class Near(View):
+    """The `semantic` view after personalised PageRank: what a node's neighbourhood is about.
 
-    name, follows_edges, describes = "diffused", True, "community"
+    The rows are reduced to their principal components first, so that a round reads a few channels an edge.
+    """
+
+    name, follows_edges, describes = "near", True, "community"
     settings_read = ("components", "center", "diffusion", "restart")
-    sources: ClassVar[tuple[type[View], ...]] = (Contextual,)
+    sources: ClassVar[tuple[type[View], ...]] = (Semantic,)
 
     def describe(self) -> Rows:
         return self.diffused(self.source_rows(*self.sources))
 
 
-class Fine(Diffused):
+class Far(Near):
+    """`near` after more rounds without a restart, which leave little of a node's own noise."""
+
+    name, sources, settings_read = "far", (Near,), ("center", "far_rounds")
+
+    def describe(self) -> Rows:
+        return self.adjacency.diffuse(self.source_rows(Near), self.settings.far_rounds)
+
+
+class Diffused(Near):
+    """Like `near`, from the contextual embedding's coarse channels."""
+
+    name, sources = "diffused", (Contextual,)
+
+
+class Fine(Near):
+    """The same from its fine channels."""
+
     name, sources = "fine", (FineContextual,)
 
 
-class LinkDiffused(Diffused):
-    """The diffused semantic view. The contextual one has seen the edges that a link prompt is tuned on."""
+class LinkDiffused(Near):
+    """The contextual embedding would not do: it has seen the edges that a link prompt is tuned on."""
 
-    prefix, sources, weight = "link_", (Semantic,), LOW_WEIGHT
+    name, prefix, weight = "diffused", "link_", LOW_WEIGHT
 
 
-class LinkSmoothed(Diffused):
+class LinkSmoothed(Near):
     name, prefix, sources = "smoothed", "link_", (Input,)

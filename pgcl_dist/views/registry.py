@@ -16,6 +16,8 @@ from pgcl_dist.views.vectors import VectorView
 VIEWS: dict[str, list[type[View]]] = {
     "node": [
         encoder.Semantic,
+        encoder.Near,
+        encoder.Far,
         encoder.Contextual,
         encoder.Diffused,
         encoder.Fine,

@@ -14,10 +14,10 @@ from pgcl_dist.graph.ids import find_keys, ids_of, keys_of
 from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import leading_axes
-from pgcl_dist.ops.propagation import sparse_product
+from pgcl_dist.ops.propagation import sparse_operator, sparse_product
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, is_large, mapped, sample_ids
 from pgcl_dist.views.base import LOW_WEIGHT, RowFunction, View, nystroem_map, sample_of
-from pgcl_dist.views.encoder import Diffused
+from pgcl_dist.views.encoder import Near
 from pgcl_dist.views.paths import mean_along, name_of, path_named, rows_from_edges, sqrt_weighted_rows
 
 # The edges that a prompt keeps of its graph, and the share that another version must have.
@@ -188,9 +188,8 @@ class Ties(View):
         column_weights = (1 / np.sqrt(np.bincount(x.indices) + 1)).astype(np.float32)
         x = sp.csr_array(x * column_weights)
         x = sp.csr_array(x / np.sqrt(np.maximum((x * x).sum(axis=1), 1e-30))[:, None], dtype=np.float32)
-        return column_weights[:, None] * leading_axes(
-            x[np.diff(x.indptr) > 0], self._num_components, POWER_ITERATIONS
-        )
+        rows = sparse_operator(x[np.diff(x.indptr) > 0])
+        return column_weights[:, None] * leading_axes(rows, self._num_components, POWER_ITERATIONS)
 
 
 def _with_columns_at(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp.csr_array:
@@ -201,7 +200,7 @@ def _with_columns_at(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp
     )
 
 
-class Communities(Diffused):
+class Communities(Near):
     """The part of the graph that a node lies in: `ties` after personalised PageRank."""
 
     name, is_structure, sources, weight_setting = "communities", True, (Ties,), "communities_weight"

@@ -106,7 +106,7 @@ def score(frozen: FrozenEncoder, task: Task[Any], tracked: Run) -> Evaluation:
     if tracked.id:
         from pgcl_dist.evaluation.plots import confusion_plot, embedding_plot
 
-        log_evaluation(tracked, evaluation, task.config.pretrain.steps)
+        log_evaluation(tracked, evaluation, int(frozen.config.pretrain.steps))
         labels = task.labels if has_labels(task.given) else None
         tracked.log_figure(embedding_plot(pipeline.embeddings, labels), "embeddings.png")
         if evaluation.confusion is not None:

@@ -44,8 +44,8 @@ def test_defaults_follow_the_graph_and_never_mask_a_choice():
     graphs = with_defaults(load_config("task.val_shots=1"), 500, is_graph_set=True)
     assert (graphs.task.kind, graphs.task.shots, graphs.task.val_shots) == ("graph", 5, 1)
     small, large = (with_defaults(load_config(), size, is_graph_set=False) for size in (500, 10**7))
-    assert (small.pretrain.batch_size, large.pretrain.batch_size, large.pretrain.steps) == (512, 1024, 700)
-    assert small.pretrain.steps < large.pretrain.steps
+    assert (small.pretrain.batch_size, large.pretrain.batch_size, large.pretrain.steps) == (512, 1024, "auto")
+    assert small.pretrain.steps == 100
     assert with_defaults(load_config("pretrain.batch_size=512"), 10**7, False).pretrain.steps == 2000
     with pytest.raises(PGCLError, match="a single graph"):
         with_defaults(load_config("task.kind=graph"), 500, is_graph_set=False)

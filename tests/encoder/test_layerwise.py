@@ -4,7 +4,7 @@ import torch
 
 from pgcl_dist import PGCLError, load_config
 from pgcl_dist.encoder import sampled
-from pgcl_dist.encoder.embedding import compute_embeddings, layerwise_rows
+from pgcl_dist.encoder.embedding import LayerwiseEncoder, compute_embeddings
 from pgcl_dist.encoder.frozen import freeze
 from pgcl_dist.encoder.model import new_encoder
 from pgcl_dist.ops import propagation
@@ -53,7 +53,8 @@ def test_layers_over_the_whole_graph_equal_subgraphs_that_miss_no_neighbour(
 @each_model
 def test_the_rows_for_a_gpu_mix_no_devices(request, name, model, monkeypatch):
     store = request.getfixturevalue(name)
-    semantic, contextual = layerwise_rows(untrained(store, **model, smoothing=0).encoder, store, RowMapper())
+    layers = LayerwiseEncoder(untrained(store, **model, smoothing=0).encoder, store)
+    semantic, contextual = layers.semantic(), layers.contextual(RowMapper())
     monkeypatch.setattr(propagation, "multiplies_on", lambda *_: True)
     with torch.device("meta"), OneDevice():
         assert read(semantic, slice(3, 9)).is_meta and read(contextual, slice(3, 9)).is_meta

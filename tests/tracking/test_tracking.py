@@ -106,10 +106,11 @@ def test_a_deleted_run_is_not_resumed():
 def test_a_long_curve_is_thinned_and_repeated_steps_are_logged_once():
     steps = 2 * CURVE_POINTS + 1
     with start_run(TrackingConfig(), "long") as run:
-        curves = Curves(run, steps)
-        for part in (range(1, 9), range(5, 11), [steps]):
+        curves = Curves(run)
+        for part in (range(1, 5), range(3, 7), range(CURVE_POINTS, CURVE_POINTS + 4), [steps]):
             curves.on_steps([StepRecord(step, 1.0, 0.5, 0.5, 100.0) for step in part])
-    assert logged_steps(run.id) == [2, 4, 6, 8, 10, steps]
+        curves.on_checkpoint(None, steps)
+    assert logged_steps(run.id) == [1, 2, 3, 4, 5, 6, CURVE_POINTS, CURVE_POINTS + 2, steps]
 
 
 def test_plots_take_any_class_name_and_width(tmp_path):

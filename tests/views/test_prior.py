@@ -46,7 +46,7 @@ def test_roles_weigh_more_in_a_core_and_periphery_than_among_communities():
     ("follows", "views"),
     [
         ("content", {"input", "semantic"}),
-        ("community", {"communities", "diffused", "fine"}),
+        ("community", {"communities", "near", "far"}),
         ("role", {"roles", "balance"}),
     ],
 )
