@@ -8,17 +8,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pgcl_dist.evaluation.single_column import SingleColumn
 from pgcl_dist.learner.calibration import MAX_LOGITS, dispersion
 from pgcl_dist.learner.fitting import OWN_FEATURES, Learner
 from pgcl_dist.learner.quality import (
     MIN_GAIN_RATIO,
     MIN_HELD_OUT,
     NO_HELP_FROM_LABELS,
+    BestColumn,
     Estimate,
     Fold,
     HeldOut,
     average_precision,
     chance_precision,
+    other_metrics,
     source_of,
 )
 from pgcl_dist.learner.ranking import PositiveUnlabelled
@@ -37,8 +40,8 @@ def estimate_of(
 ) -> Estimate | None:
     """Estimate the quality of what `learner` fits on `labels`, in the terms of that prompt's `target`.
 
-    `compares` adds the figure for the features alone. Returns None with too few labels,
-    or where most are the only one of their class.
+    `compares` adds the figures for the features alone and the best single column. Returns None with too few
+    labels, or where most are the only one of their class.
     """
     is_counted, is_random = counted_labels(labels)
     is_counted &= ~target.outliers(labels.y, learner.bank.settings)
@@ -53,12 +56,13 @@ def estimate_of(
     # Folds that followed the classes of a random sample would tell each prompt what it is tested on.
     folds = deal_folds(labels.y if evenness > 0.5 else np.zeros(len(labels.y)), learner.bank.settings.folds)
 
-    def held_out(learner: Learner) -> HeldOut:
-        positions, fitted = hold_out(learner, labels.rows, labels.y, folds, is_counted)
+    def held_out(learner: Learner, single: SingleColumn | None = None) -> HeldOut:
+        positions, fitted = hold_out(learner, labels.rows, labels.y, folds, is_counted, single)
         return HeldOut(labels.y[positions], fitted, list(learner.names), is_random, evenness)
 
     alone = _on_features_alone(learner) if compares else None
-    return target.estimate(held_out(learner), held_out(alone) if alone else None)
+    single = SingleColumn(learner.bank, labels.rows) if compares else None
+    return target.estimate(held_out(learner, single), held_out(alone) if alone else None)
 
 
 def counted_labels(
@@ -82,7 +86,12 @@ def deal_folds(strata: np.ndarray, count: int) -> np.ndarray:
 
 
 def hold_out(
-    learner: Learner, ids: np.ndarray, y: np.ndarray, folds: np.ndarray, is_counted: np.ndarray
+    learner: Learner,
+    ids: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    is_counted: np.ndarray,
+    single: SingleColumn | None = None,
 ) -> tuple[np.ndarray, list[Fold]]:
     """Fit without each fold, and score its counted labels. Returns their positions, and the folds."""
     positions, fitted, numbers = list[np.ndarray](), [], np.unique(folds[is_counted])
@@ -97,7 +106,8 @@ def hold_out(
         assert prompt.calibration is not None
         scores = prompt.scorer(learner.bank)(ids[positions[-1]])
         unlabelled, ratios = learner.unlabelled_scores(prompt, ids), prompt.calibration.class_ratios.numpy()
-        fitted.append(Fold(prompt.target, scores, unlabelled, ratios))
+        column = single and single.answer(prompt.target, y, np.flatnonzero(folds != number), positions[-1])
+        fitted.append(Fold(prompt.target, scores, unlabelled, ratios, column))
         if sum(map(len, positions)) >= ENOUGH_HELD_OUT and not learner.weighs_classes_alike:
             break
     return np.concatenate(positions), fitted
@@ -128,6 +138,8 @@ class RankEstimate:
     is_random: bool
     hit_rate: float | None
     """Where the negatives come from the top of a list: the share of positives among such rows."""
+    best_column: BestColumn | None
+    """The average precision of sorting by it."""
 
     def sentences(self) -> list[str]:
         found = (
@@ -135,10 +147,15 @@ class RankEstimate:
             f"{self.average_precision:.0f}%, and precision {self.precision_at_k:.0f}% in the top {self.k:,}, "
             f"at a base rate of {self.base_rate:.0f}%."
         )
+        plain = []
+        if column := self.best_column:
+            scored = f"have an average precision of {column.score:.0f}%"
+            plain.append(column.sentence(scored, column.score >= self.average_precision))
         if self.hit_rate is not None:
             return [
                 f"Of the likely rows that you checked, {self.hit_rate:.0f}% had the class.",
                 found,
+                *plain,
                 "That understates the order, since your negatives are the hardest ones. For a fair figure, "
                 "label rows from `pgcl suggest --check 100`.",
             ]
@@ -148,12 +165,14 @@ class RankEstimate:
         useless = f"{NO_HELP_FROM_LABELS}: a random order does about as well."
         return [
             found,
+            *plain,
             *[caveat] * (not self.is_random),
             *[useless] * (self.average_precision < MIN_GAIN_RATIO * self.chance),
         ]
 
     def metrics(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in ("average_precision", "precision_at_k", "base_rate")}
+        own = {name: getattr(self, name) for name in ("average_precision", "precision_at_k", "base_rate")}
+        return own | other_metrics(None, self.best_column)
 
 
 def estimate_ranking(search: PositiveUnlabelled, top: int | None) -> RankEstimate | None:
@@ -172,7 +191,8 @@ def estimate_ranking(search: PositiveUnlabelled, top: int | None) -> RankEstimat
     # An order does not depend on the classes' shares, so these folds may follow the classes.
     folds = deal_folds(search.y, learner.bank.settings.folds)
     is_scored = np.pad(is_counted, (0, len(search.y) - len(labels.y)))
-    positions, fitted = hold_out(learner, search.ids, search.y, folds, is_scored)
+    single = SingleColumn(learner.bank, search.ids, ranks_first_class=True)
+    positions, fitted = hold_out(learner, search.ids, search.y, folds, is_scored, single)
     held = HeldOut(labels.y[positions], fitted, list(learner.names), is_random, 0.0)
     is_positive, odds = held.y == 0, held.centred(log_odds)
     positives, count = int(is_positive.sum()), len(odds)
@@ -181,6 +201,7 @@ def estimate_ranking(search: PositiveUnlabelled, top: int | None) -> RankEstimat
     base_rate, chance = 100 * positives / count, chance_precision(positives, count)
     is_hard = labels.is_picked[is_counted & (labels.y != 0)].mean() > 0.5
     hit_rate = 100 * float((labels.y[labels.is_picked] == 0).mean()) if is_hard else None
+    column = held.best_column(lambda scores: average_precision(is_positive, scores[:, 0]))
     return RankEstimate(
-        average_precision(is_positive, odds), at_k, k, base_rate, chance, count, is_random, hit_rate
+        average_precision(is_positive, odds), at_k, k, base_rate, chance, count, is_random, hit_rate, column
     )

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -34,6 +35,37 @@ class Estimate(Protocol):
 
 
 @dataclass(frozen=True)
+class ColumnAnswers:
+    """What the best single column answered for a fold."""
+
+    names: list[str]
+    """The column; with several labels, that of each."""
+    answers: np.ndarray
+    """`[n]` classes, `[n, 1]` values, or `[n, labels]` scores to sort by."""
+
+
+@dataclass(frozen=True)
+class BestColumn:
+    """The score of a rule on one column, in the estimate's own measure and on its labels."""
+
+    name: str
+    """The column that the folds chose most often."""
+    score: float
+    is_unanimous: bool
+
+    def sentence(self, scored: str, does_as_well: bool) -> str:
+        name = ("" if self.is_unanimous else "most often ") + shown(self.name)
+        remark = " That is at least as good as these answers." * bool(does_as_well)
+        return f"The best single column ({name}) would {scored}.{remark}"
+
+
+def other_metrics(features_alone: float | None, column: BestColumn | None) -> dict[str, float]:
+    """Those of the plain alternatives that an estimate has."""
+    found = {"features_alone": features_alone, "best_column": column.score if column else None}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+@dataclass(frozen=True)
 class Fold:
     """What a prompt answered for the labels that it was fitted without."""
 
@@ -44,6 +76,7 @@ class Fold:
     unlabelled: Tensor
     """The scores of a sample of the unlabelled instances."""
     class_ratios: np.ndarray
+    column: ColumnAnswers | None = None
 
     @property
     def answers(self) -> np.ndarray:
@@ -66,6 +99,14 @@ class HeldOut:
     def answers(self) -> np.ndarray:
         """`[n, outputs]` probabilities or values."""
         return np.vstack([fold.answers for fold in self.folds])
+
+    def best_column(self, score: Callable[[np.ndarray], float]) -> BestColumn | None:
+        """`score` judges the answers that the folds' single columns gave for `y`."""
+        if not (found := [fold.column for fold in self.folds if fold.column]):
+            return None
+        names = Counter(name for each in found for name in each.names)
+        answers = np.concatenate([each.answers for each in found])
+        return BestColumn(names.most_common(1)[0][0], float(score(answers)), len(names) == 1)
 
     def centred(self, score: Callable[[Tensor], Tensor] = lambda scores: scores) -> np.ndarray:
         """Scores less their fold's mean over the unlabelled, so that all folds can be put in one order."""
@@ -135,6 +176,7 @@ class AccuracyEstimate:
     """Whether the classes have about equally many labels, so that their sizes had to be inferred."""
     confusion: list[tuple[int, int, int]]
     """A true class, an answer, and how many held-out labels had both."""
+    best_column: BestColumn | None
 
     @classmethod
     def of(cls, held: HeldOut, features_alone: HeldOut | None) -> "AccuracyEstimate":
@@ -160,6 +202,7 @@ class AccuracyEstimate:
             is_random=held.is_random,
             is_even=held.evenness > 0.5,
             confusion=[(*pair, count) for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)],
+            best_column=held.best_column(lambda own: 100 * np.average(own == held.y, weights=weights)),
         )
 
     def __str__(self) -> str:
@@ -177,6 +220,8 @@ class AccuracyEstimate:
             found.append(f"{NO_HELP_FROM_LABELS}: that one answer does as well.{advice}")
         elif self.accuracy < (self.features_alone or 0) + MIN_GAIN_POINTS / 2:
             found.append(NO_HELP_FROM_EDGES)
+        if column := self.best_column:
+            found.append(column.sentence(f"score {column.score:.0f}%", column.score >= self.accuracy))
         if self.is_even and not self.is_random:
             found.append(
                 "The classes have about equally many labels, so these figures rest on a guess at their "
@@ -191,7 +236,7 @@ class AccuracyEstimate:
             "estimated_accuracy_high": self.high,
             "largest_class": self.largest_share,
         }
-        return found | ({} if self.features_alone is None else {"features_alone": self.features_alone})
+        return found | other_metrics(self.features_alone, self.best_column)
 
 
 def _expected_accuracy(held: HeldOut, trust: float) -> tuple[float, np.ndarray, np.ndarray]:
@@ -240,6 +285,8 @@ class LabelSetEstimate:
     classes: list[ClassScore]
     num_held_out: int
     is_random: bool
+    best_column: BestColumn | None
+    """Each label has its own."""
 
     @classmethod
     def of(
@@ -263,6 +310,7 @@ class LabelSetEstimate:
             [ClassScore.of(*label, np.ones(len(has))) for label in by_label],
             len(held.y),
             held.is_random,
+            held.best_column(mean_precision),
         )
 
     def sentences(self) -> list[str]:
@@ -272,13 +320,16 @@ class LabelSetEstimate:
             f"{source_of(self.num_held_out, self.is_random)}.",
             f"A random order would score {self.chance:.0f}%{alone}.",
         ]
+        if column := self.best_column:
+            scored = f"score {column.score:.0f}%, where each label has its own column"
+            found.append(column.sentence(scored, column.score >= self.average_precision))
         if self.average_precision < MIN_GAIN_RATIO * self.chance:
             return [*found, f"{NO_HELP_FROM_LABELS}: a random order does about as well."]
         return found + [NO_HELP_FROM_EDGES] * (self.average_precision < (self.features_alone or 0) + 1)
 
     def metrics(self) -> dict[str, float]:
-        alone = {} if self.features_alone is None else {"features_alone": self.features_alone}
-        return {"average_precision": self.average_precision, "chance": self.chance, **alone}
+        others = other_metrics(self.features_alone, self.best_column)
+        return {"average_precision": self.average_precision, "chance": self.chance, **others}
 
 
 @dataclass(frozen=True)
@@ -291,6 +342,7 @@ class ValueEstimate:
     is_random: bool
     is_relative: bool
     """For a long tail, which few labels miss, the errors are those of logarithms, and are said as factors."""
+    best_column: BestColumn | None
 
     @classmethod
     def of(
@@ -307,7 +359,7 @@ class ValueEstimate:
 
         errors = error_of(held.answers), error_of(np.median(held.y, 0))
         alone = error_of(features_alone.answers) if features_alone else None
-        return cls(*errors, alone, len(held.y), held.is_random, is_relative)
+        return cls(*errors, alone, len(held.y), held.is_random, is_relative, held.best_column(error_of))
 
     def sentences(self) -> list[str]:
         alone = (
@@ -320,13 +372,16 @@ class ValueEstimate:
             f"from {source_of(self.num_held_out, self.is_random)}.",
             f"Always answering the median would be off by {self._format_error(self.median_alone)}{alone}.",
         ]
+        if column := self.best_column:
+            scored = f"be off by {self._format_error(column.score)}"
+            found.append(column.sentence(scored, column.score <= self.error))
         if self.error > 0.97 * self.median_alone:
             return [*found, f"{NO_HELP_FROM_LABELS}: the median does about as well."]
         return found + [NO_HELP_FROM_EDGES] * (self.error > 0.99 * (self.features_alone or np.inf))
 
     def metrics(self) -> dict[str, float]:
-        alone = {} if self.features_alone is None else {"features_alone": self.features_alone}
-        return {"estimated_error": self.error, "median_alone": self.median_alone, **alone}
+        others = other_metrics(self.features_alone, self.best_column)
+        return {"estimated_error": self.error, "median_alone": self.median_alone, **others}
 
     def _format_error(self, error: float) -> str:
         if self.is_relative:
