@@ -33,12 +33,17 @@ from sklearn.preprocessing import (
 
 import pgcl_dist
 from benchmarks.labelling import classes_of, mean_and_error, pipeline_for, reported_rows
+from pgcl_dist.answers.ranking import Ranking
 from pgcl_dist.answers.suggestion import suggest_likely_positives
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 
 TOP = 100
 Figures = Iterator[tuple[str, float]]
+
+
+def ranked_by(pipeline: Pipeline, labels: LabelRows, rows: np.ndarray, top: int | None = None) -> Ranking:
+    return pipeline.rank(pipeline.fit_ranking(labels)[0], rows, labels, top)
 
 
 def opened(out: Path, edges: object, nodes: object, **options: object) -> tuple[Pipeline, np.ndarray]:
@@ -86,7 +91,7 @@ def ranks(tables: Path, out: Path, draws: int) -> Figures:
     for draw in range(draws):
         for counts in ((20, 80), (200, 800)):
             given, name = drawn(rows, truth, counts, draw), "{} + {}".format(*counts)
-            ranking = pipeline.rank(classes_of(given, truth), rows)
+            ranking = ranked_by(pipeline, classes_of(given, truth), rows)
             is_banned = truth[ranking.rows] == 0
             yield f"{name}: rank", 100 * average_precision_score(is_banned, -np.arange(len(is_banned)))
             yield f"{name}: its own estimate", ranking.estimate.average_precision
@@ -102,7 +107,10 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
     for draw in range(draws):
         suggested = start = drawn(rows, truth, (20, 0), draw)
         labels = classes_of(start, truth)
-        yield "20 positives alone: in the top 100", np.sum(truth[pipeline.rank(labels, rows, TOP).rows] == 0)
+        yield (
+            "20 positives alone: in the top 100",
+            np.sum(truth[ranked_by(pipeline, labels, rows, TOP).rows] == 0),
+        )
         for _ in range(2):
             suggested = np.append(suggested, suggest_likely_positives(pipeline.bank, 40, rows, labels, draw))
             labels = classes_of(suggested, truth, picked=suggested[20:])
@@ -114,7 +122,7 @@ def hunt(tables: Path, out: Path, draws: int) -> Figures:
             yield f"{name}: found among the 80", np.sum(given.y == 0) - 20
             yield (
                 f"{name}: in the next top 100",
-                np.sum(truth[pipeline.rank(given, rows, TOP).rows] == 0),
+                np.sum(truth[ranked_by(pipeline, given, rows, TOP).rows] == 0),
             )
 
 
@@ -134,7 +142,10 @@ def old(tables: Path, out: Path, draws: int) -> Figures:
     for draw in range(draws):
         for counts in ((20, 0), (20, 80)):
             given, name = drawn(rows, truth, counts, draw), "{} + {}".format(*counts)
-            ranked, fitted = pipeline.rank(classes_of(given, truth), rows).rows, given if counts[1] else rows
+            ranked, fitted = (
+                ranked_by(pipeline, classes_of(given, truth), rows).rows,
+                given if counts[1] else rows,
+            )
             yield f"{name}: rank", 100 * average_precision_score(truth[ranked] == 0, -np.arange(len(ranked)))
             for strength in (0.01, 0.1, 1):
                 model = LogisticRegression(C=strength, class_weight="balanced", solver="liblinear")

@@ -86,27 +86,31 @@ class Pipeline:
         """Fit a prompt on `labels`. `texts` describe their classes, which then need no labelled rows."""
         prompt = self._learner(labels, texts).fit(labels.rows, labels.y)
         self._name_outliers(prompt, labels)
-        embedding = self.frozen.config.model.embedding
-        return replace(
-            prompt, encoder_key=self.frozen.key, row_order=self.task.row_order, embedding=embedding
-        )
+        return self._as_own(prompt)
 
     def estimate(self, prompt: FittedPrompt, labels: LabelRows, texts: Sequence[str] = ()) -> Any:
         """The `Estimate` of `prompt`, which `fit` gave for `labels` and `texts`. None if they are too few."""
         return estimate_of(self._learner(labels, texts), prompt.target, labels)
 
-    def rank(
-        self, labels: LabelRows, candidates: np.ndarray, top: int | None = None, query: str | None = None
-    ) -> Ranking:
-        """Rank the unlabelled `candidates` by the first class of `labels`, which `query` may describe."""
-        if not len(free := np.setdiff1d(candidates, labels.rows)):
-            raise PGCLError(
-                f"All {len(candidates):,} {self.task.noun} have labels, so there is nothing to rank."
-            )
+    def fit_ranking(
+        self, labels: LabelRows, top: int | None = None, query: str | None = None
+    ) -> tuple[FittedPrompt, Any]:
+        """A prompt for the first class of `labels`, which `query` may describe; and its estimate."""
         described = self._described([query]) if query else None
         search = PositiveUnlabelled.of(self.bank, labels, described)
-        scorer, estimate = search.fit(), estimate_ranking(search, top)
-        return rank_rows(scorer, self.ids, free, labels if len(labels.rows) else None, top, estimate)
+        return self._as_own(search.fit()), estimate_ranking(search, top)
+
+    def rank(
+        self,
+        prompt: FittedPrompt,
+        candidates: np.ndarray,
+        labels: LabelRows | None = None,
+        top: int | None = None,
+        estimate: Any = None,
+    ) -> Ranking:
+        """The `top` best `candidates` for the prompt's first class. Rows in `labels` are left out."""
+        free = np.setdiff1d(candidates, labels.rows if labels else candidates[:0])
+        return rank_rows(prompt.scorer(self.bank_of(prompt)), self.ids, free, labels, top, estimate)
 
     def fit_links(self) -> LinkScorer:
         """Tune a link prompt on the graph's own edges."""
@@ -139,6 +143,16 @@ class Pipeline:
             )
         views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
         return views.bank(prompt.settings)
+
+    def _as_own(self, prompt: FittedPrompt) -> FittedPrompt:
+        """`prompt`, marked with the encoder and the bank that it was fitted on."""
+        return replace(
+            prompt,
+            settings=self.bank.settings,
+            encoder_key=self.frozen.key,
+            row_order=self.task.row_order,
+            embedding=self.frozen.config.model.embedding,
+        )
 
     def _learner(self, labels: LabelRows, texts: Sequence[str]) -> Learner:
         described = self._described(texts) if texts else None

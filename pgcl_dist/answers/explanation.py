@@ -1,7 +1,8 @@
-"""Why an instance got its answer: the labelled ones most like it, and the views that decided."""
+"""Why an instance got its answer: its columns, words and neighbours, similar labelled rows, and the views."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -9,21 +10,113 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from pgcl_dist.answers.attribution import Attribution, Source
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.calibration import scoring_rows
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
-from pgcl_dist.learner.targets import TARGETS
+from pgcl_dist.learner.targets import TARGETS, SeveralLabels, rounded
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.named import Category
 
-COLUMNS = ["nearest_labelled", "deciding_views"]
+REASON_COLUMNS = ["reasons", "neighbours"]
+COLUMNS = ["nearest_labelled", "deciding_views", *REASON_COLUMNS]
 NEAREST, DECIDING, MAX_COMPARED = 3, 3, 4096
 LEAST_SHARE = 0.1
+MAX_REASONS, MAX_NEIGHBORS, MAX_LABELS = 4, 3, 3
+# A reason is named if its effect reaches these shares: of the row's largest, and of the spread of all scores.
+LEAST_OF_LARGEST, LEAST_OF_SPREAD = 0.2, 0.03
+GIVEN = "your label"
+
+
+class Reasons:
+    """Puts the largest effects behind each answer into the user's own terms."""
+
+    def __init__(self, scorer: Scorer, ids: InstanceIds, labels: LabelRows | None) -> None:
+        self.scorer, self.ids, self.attribution = scorer, ids, Attribution(scorer)
+        self.label_of = dict(zip(labels.rows.tolist(), label_texts(labels), strict=True)) if labels else {}
+        spread = scorer(self.attribution.sample).var(0, correction=0).mean().sqrt().item()
+        self.least = max(LEAST_OF_SPREAD * spread, 1e-6)
+
+    def cells(
+        self, rows: np.ndarray, deciding_signs: Callable[[Tensor], Tensor], min_confidence: float
+    ) -> list[pa.Array]:
+        """The `REASON_COLUMNS` for the instances `rows`. `deciding_signs` is that of `Answers`."""
+        owners, signs, titles = self._questions(self.scorer(rows), deciding_signs, min_confidence)
+        found: list[list[list[str]]] = [[[] for _ in rows] for _ in REASON_COLUMNS]
+        for part in row_chunks(
+            len(owners), max(len(self.attribution.places), *self.scorer.prompt.weight.shape)
+        ):
+            asked = rows[owners[part]], signs[part]
+            for cells, named in zip(found, (self._columns(*asked), self._neighbors(*asked)), strict=True):
+                for owner, title, texts in zip(owners[part], titles[part], named, strict=True):
+                    cells[owner] += [title + "; ".join(texts)] * bool(texts)
+        for place, row in enumerate(rows.tolist()):
+            if row in self.label_of:
+                found[0][place], found[1][place] = [GIVEN], []
+        return [pa.array([" | ".join(cell) for cell in cells], pa.string()) for cells in found]
+
+    def _questions(
+        self, scores: Tensor, deciding_signs: Callable[[Tensor], Tensor], min_confidence: float
+    ) -> tuple[np.ndarray, Tensor, list[str]]:
+        """What to explain: positions among the rows, each with its signs and the words that introduce it."""
+        target, names = self.scorer.prompt.target, self.scorer.prompt.class_names
+        if not isinstance(target, SeveralLabels):
+            return np.arange(len(scores)), deciding_signs(scores), [""] * len(scores)
+        best = target.finish(scores).topk(min(MAX_LABELS, len(names)))
+        is_given = torch.from_numpy(rounded(best.values.numpy()) >= (min_confidence or target.cutoff))
+        labels = best.indices[is_given]
+        return (
+            is_given.nonzero()[:, 0].numpy(),
+            torch.eye(len(names))[labels],
+            [f"{names[i]}: " for i in labels],
+        )
+
+    def _columns(self, rows: np.ndarray, signs: Tensor) -> list[list[str]]:
+        effects = torch.from_numpy(self.attribution.of_columns(rows, signs))
+        best = effects.topk(min(2 * MAX_REASONS, effects.shape[1]))  # some have nothing to say
+        values_in = cache(lambda source: source.values(rows))
+        found = []
+        for row, (sizes, reasons) in enumerate(zip(best.values.tolist(), best.indices.tolist(), strict=True)):
+            texts: list[str] = []
+            least = self.least
+            for size, reason in zip(sizes, reasons, strict=True):
+                if size < least or len(texts) == MAX_REASONS:
+                    break
+                source, places = self.attribution.places[reason]
+                if text := _reason(source, places, values_in(source)[row]):
+                    texts.append(text)
+                    least = max(least, LEAST_OF_LARGEST * size)
+            found.append(texts)
+        return found
+
+    def _neighbors(self, rows: np.ndarray, signs: Tensor) -> list[list[str]]:
+        chosen = []
+        for neighbors, effects in self.attribution.of_neighbors(rows, signs):
+            best = np.argsort(-effects, kind="stable")[:MAX_NEIGHBORS]
+            least = max(self.least, LEAST_OF_LARGEST * effects.max(initial=0))
+            chosen.append(neighbors[best[effects[best] >= least]].tolist())
+        nodes = np.array(sorted(set().union(*chosen)), np.int64)
+        names = dict(zip(nodes.tolist(), self.ids.take(nodes).to_pylist(), strict=True))
+        store = self.scorer.bank.store
+        for node, name in names.items():
+            kind = "" if store.node_types is None else store.types[store.node_types[node]].name + " "
+            names[node] = kind + name + (f" ({self.label_of[node]})" if self.label_of.get(node) else "")
+        return [[names[node] for node in own] for own in chosen]
+
+
+def _reason(source: Source, places: list[int], values: np.ndarray) -> str | None:
+    """One instance's reason, from its `[columns]` values. Of a column's categories, it is the one it has."""
+    place = places[int(values[places].argmax()) if isinstance(source.columns[places[0]], Category) else 0]
+    column = source.columns[place]
+    return column.reason(float(values[place]), source.usual[place]) if column else None
 
 
 class Explainer:
+    """Names the labelled rows most like an instance, and the views that decided."""
+
     def __init__(self, scorer: Scorer, ids: InstanceIds, labels: LabelRows | None) -> None:
         """Without `labels`, as with a saved prompt, there are no nearest ones to name."""
         self.scorer, self.bank = scorer, with_tuned_weights(scorer.bank, scorer.prompt)
@@ -35,7 +128,7 @@ class Explainer:
         self.names = pa.array([f"{name} ({text})" for name, text in named], pa.string())
 
     def cells(self, rows: np.ndarray, deciding_signs: Callable[[Tensor], Tensor]) -> list[pa.ChunkedArray]:
-        """The two `COLUMNS` for the instances `rows`. `deciding_signs` is that of `Answers`."""
+        """The first two `COLUMNS` for the instances `rows`. `deciding_signs` is that of `Answers`."""
         parts = [rows[part] for part in row_chunks(len(rows), max(self.labelled_vectors.shape))]
         nearest, deciding = (
             map(self._nearest, parts),

@@ -10,7 +10,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from pgcl_dist.answers import explanation
-from pgcl_dist.answers.explanation import Explainer
+from pgcl_dist.answers.explanation import Explainer, Reasons
 from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.prompt import Scorer
@@ -110,20 +110,39 @@ class Answers:
         cells = self.cells(positions, self.min_confidence if min_confidence is None else min_confidence)
         return pa.table([self.ids.take(self.rows[positions]), *cells], names=list(self.columns))
 
+    def full_table(
+        self,
+        positions: slice | np.ndarray,
+        with_probabilities: bool,
+        with_reasons: bool,
+        min_confidence: float | None = None,
+    ) -> pa.Table:
+        """`table`, with the columns of `--probabilities` and `--explain` if they are wanted."""
+        table = self.table(positions, min_confidence)
+        columns, names = table.columns, table.column_names
+        if with_probabilities:
+            columns += list(rounded(self.probabilities(positions)).T)
+            names += [PROBABILITY_PREFIX + name for name in self.class_names]
+        if with_reasons:
+            columns += self._explainer.cells(self.rows[positions], self.deciding_signs)
+            columns += self.reasons(positions, min_confidence)
+            names += explanation.COLUMNS
+        return pa.table(columns, names=names)
+
     def tables(self, with_probabilities: bool = False, with_reasons: bool = False) -> Iterator[pa.Table]:
-        for part in self.parts():
-            table = self.table(part)
-            columns, names = table.columns, table.column_names
-            if with_probabilities:
-                columns += list(rounded(self.probabilities(part)).T)
-                names += [PROBABILITY_PREFIX + name for name in self.class_names]
-            if with_reasons:
-                columns += self._explainer.cells(self.rows[part], self.deciding_signs)
-                names += explanation.COLUMNS
-            yield pa.table(columns, names=names)
+        return (self.full_table(part, with_probabilities, with_reasons) for part in self.parts())
+
+    def reasons(self, positions: slice | np.ndarray, min_confidence: float | None = None) -> list[pa.Array]:
+        """For some of `rows`: the columns and words that decided, and the neighbours."""
+        least = self.min_confidence if min_confidence is None else min_confidence
+        return self._reasons.cells(self.rows[positions], self.deciding_signs, least)
 
     def parts(self) -> list[slice]:
         return list(row_chunks(len(self), max(64, len(self.class_names))))
+
+    @cached_property
+    def _reasons(self) -> Reasons:
+        return Reasons(self.scorer, self.ids, self.labels)
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from pgcl_dist.answers import explanation
 from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
@@ -23,6 +24,7 @@ from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.tables.reading.table import shown
 
 COLUMNS, SCORE_DECIMALS = ("id", "score", "rank"), 6
+SCORE = pa.field("score", pa.float64(), nullable=False)
 
 
 class Ranking(Answers):
@@ -65,7 +67,9 @@ def with_details(table: pa.Table, ids: InstanceIds, rows: np.ndarray) -> pa.Tabl
     """
     stated = {TYPE: pa.array([ids.type_name] * len(rows), pa.string())} if len(ids.store.types) > 1 else {}
     titles = [
-        f"{name} (yours)" if name in table.column_names or plain(name) in stated else name
+        f"{name} (yours)"
+        if name in (*table.column_names, *explanation.COLUMNS) or plain(name) in stated
+        else name
         for name in ids.detail_names
     ]
     columns = [*table.columns, *ids.details(rows).columns[1:], *stated.values()]
@@ -101,12 +105,16 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
 
 
 def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedPrompt:
-    """`prompt` with its classes reordered so that `name` is the first."""
+    """`prompt` as one that looks for the class `name`, which becomes its first."""
     names, forest = prompt.class_names, prompt.forest
     if prompt.target.name != OneClass.name:
         raise PGCLError(
             f"This prompt was tuned with --target {prompt.target.name}, and `rank` takes one for classes."
         )
+    if prompt.is_ranking:
+        if name not in (None, names[0]):
+            raise PGCLError(f"This prompt was tuned to look for {shown(names[0])}, not {shown(name)}.")
+        return prompt
     if name is None or name not in names:
         raise PGCLError(
             f"Say with --class which of the prompt's to look for: {', '.join(map(shown, names[:8]))}."
@@ -121,6 +129,7 @@ def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedProm
         weight=prompt.weight[order],
         bias=prompt.bias[order],
         forest=forest,
+        is_ranking=True,
     )
 
 

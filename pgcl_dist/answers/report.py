@@ -1,11 +1,12 @@
 """One HTML page about some answers. It has no script and loads nothing."""
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.manifold import TSNE
 
@@ -24,7 +25,7 @@ COLOURS = [
     *("#3d4f9a", "#8fbcf0", "#f7bd7d", "#92d49a", "#f29b98", "#c4aee8", "#0d7b70", "#9f2d6a", "#6b7812"),
 ]
 OTHER_COLOUR = "#8a8f98"
-FIRST_ROWS, MAX_TEXT = 100, 140
+FIRST_ROWS, EXAMPLES, MAX_TEXT = 100, 2, 140
 
 
 def write_report(path: Path, answers: Answers) -> None:
@@ -53,16 +54,37 @@ def write_report(path: Path, answers: Answers) -> None:
         draft.write_text(page, encoding="utf-8")
 
 
+@dataclass(frozen=True)
+class _Row:
+    """One instance in a table of the page."""
+
+    id: str
+    answer: list[Any]
+    """The cells of its answer; for a class, the likeliest ones with their probabilities."""
+    reasons: list[str]
+    neighbors: str
+    details: list[str | None]
+    """Its identifying columns."""
+
+
+def _rows(answers: Answers, positions: np.ndarray, cells: Iterable[Sequence[Any]]) -> list[_Row]:
+    """The rows at `positions`, whose answers are `cells`."""
+    if not len(positions):
+        return []
+    details = (column.to_pylist() for column in answers.ids.details(answers.rows[positions]).columns)
+    reasons = (column.to_pylist() for column in answers.reasons(positions))
+    return [
+        _Row(name, list(answer), re.split(r"; | \| ", own) if own else [], neighbors, others)
+        for answer, own, neighbors, name, *others in zip(cells, *reasons, *details, strict=True)
+    ]
+
+
 def _tables(answers: Answers) -> dict[str, Any]:
-    first, overview = slice(FIRST_ROWS), answers.overview()
-    details, own = (
-        answers.ids.details(answers.rows[first]),
-        answers.table(first).select(range(1, len(answers.columns))),
-    )
-    columns: list[pa.ChunkedArray] = [*details.columns, *own.columns]
-    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
-    tables = {"Labels": (overview[0], overview[1 : FIRST_ROWS + 1])} if overview else {}
-    return {"tables": tables | {f"The first {len(rows)}": ([*details.column_names, *own.column_names], rows)}}
+    """What `page.html` shows: any counts of labels, and the first rows that have no label."""
+    first = np.flatnonzero(~answers.is_given)[:FIRST_ROWS]
+    columns = answers.table(first).columns[1 : len(answers.columns)]
+    cells = zip(*(column.to_pylist() for column in columns), strict=True)
+    return {"overview": answers.overview()[: FIRST_ROWS + 1], "rows": _rows(answers, first, cells)}
 
 
 def _short(value: object) -> str:
@@ -93,15 +115,8 @@ class _Point:
     is_abstained: bool
 
 
-@dataclass(frozen=True)
-class _UncertainRow:
-    cells: list[str]
-    """The id and the identifying columns."""
-    guesses: list[tuple[_Class, float]]
-
-
 def class_report(predictions: Predictions) -> dict[str, Any]:
-    """What `report.html` shows for classes: a map, sizes, confusion, and the least certain rows."""
+    """What `report.html` shows for classes: a map, sizes, confusion, and some rows with their reasons."""
     order = np.argsort(-predictions.class_sizes, kind="stable")
     rank_of, classes = order.argsort(), _classes(predictions, order)
     by_index, confidence = [classes[rank] for rank in rank_of], predictions.confidence[~predictions.is_given]
@@ -113,8 +128,8 @@ def class_report(predictions: Predictions) -> dict[str, Any]:
         "map_size": MAP_SIZE,
         "histogram": np.histogram(confidence, HISTOGRAM_BINS, (0, 1))[0].tolist(),
         "confusion": _confusion(predictions, by_index),
-        "columns": ["id", *predictions.ids.detail_names],
-        "doubts": _uncertain_rows(predictions, by_index),
+        "examples": _guessed_rows(predictions, _surest(predictions, order), by_index, 1),
+        "doubts": _guessed_rows(predictions, _least_certain(predictions), by_index, 2),
     }
 
 
@@ -183,13 +198,23 @@ def _layout(z: np.ndarray) -> np.ndarray:
     return (MAP_SIZE / 2 + (places - middle) / extent * (MAP_SIZE - 2 * MAP_MARGIN)).astype(float).round(1)
 
 
-def _uncertain_rows(predictions: Predictions, classes: list[_Class]) -> list[_UncertainRow]:
+def _surest(predictions: Predictions, order: np.ndarray) -> np.ndarray:
+    """The positions of the most confident answers for each of the largest classes."""
+    predicted = np.flatnonzero(~predictions.is_given & ~predictions.is_abstained)
+    ranked = predicted[np.argsort(-predictions.confidence[predicted], kind="stable")]
+    classes = predictions.classes[ranked]
+    return np.concatenate([ranked[classes == index][:EXAMPLES] for index in order[:CONFUSED_CLASSES]])
+
+
+def _least_certain(predictions: Predictions) -> np.ndarray:
     predicted = np.flatnonzero(~predictions.is_given)
-    positions = predicted[predictions.confidence[predicted].argsort(kind="stable")[:LISTED_ROWS]]
-    details = [column.to_pylist() for column in predictions.ids.details(predictions.rows[positions]).columns]
-    return [
-        _UncertainRow(
-            [cell or "" for cell in cells], [(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:2]]
-        )
-        for p, *cells in zip(predictions.probabilities(positions), *details, strict=True)
-    ]
+    return predicted[predictions.confidence[predicted].argsort(kind="stable")[:LISTED_ROWS]]
+
+
+def _guessed_rows(
+    predictions: Predictions, positions: np.ndarray, classes: list[_Class], count: int
+) -> list[_Row]:
+    """The rows at `positions`, each with its `count` likeliest classes."""
+    probabilities = predictions.probabilities(positions)
+    guesses = ([(classes[i], p[i]) for i in np.argsort(-p, stable=True)[:count]] for p in probabilities)
+    return _rows(predictions, positions, guesses)

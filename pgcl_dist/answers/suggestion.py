@@ -58,7 +58,7 @@ def suggest_likely_positives(
     """Up to `budget` varied instances among the unlabelled that are likeliest to have the first class."""
     free = np.setdiff1d(candidates, labels.rows)
     if len(free):
-        free = best_first(PositiveUnlabelled.of(bank, labels).fit(), free)
+        free = best_first(PositiveUnlabelled.of(bank, labels).fit().scorer(bank), free)
         free = free[: bank.settings.suggest_candidates * budget]
     return _representatives(bank, budget, np.sort(free), free[:0], None, seed)
 

@@ -35,8 +35,13 @@ def rank(
     prompt: shared.SavedPrompt = None,
     top: Annotated[int | None, Option("Keep the best K. Default: all.", "K")] = None,
     ids: shared.Ids = None,
+    new_nodes: shared.NewNodes = None,
+    new_edges: shared.NewEdges = None,
+    new_features: shared.NewFeatures = None,
     explain: shared.Explain = False,
+    save_prompt: shared.SavePrompt = None,
     report: shared.Report = None,
+    log_model: shared.LogModel = None,
     target: Annotated[str | None, Option("If an id may have several labels.", "multi-label")] = None,
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
@@ -53,12 +58,12 @@ def rank(
     Example:
         >>> rank("model", labels=["A17", "A230", "A551"], top=100).to_pandas()
     """
-    from pgcl_dist.answers.ranking import rank_rows, saved_with_class_first
+    from pgcl_dist.answers.ranking import saved_with_class_first
     from pgcl_dist.learner.prompt import load_prompt
     from pgcl_dist.runs.devices import keeping_workers
+    from pgcl_dist.workflows.answering import Destinations, Round
     from pgcl_dist.workflows.labelling import as_label, ranking_labels, tables_or_ids
-    from pgcl_dist.workflows.opening import check_count, chosen_rows, open_pipeline, outputs_of
-    from pgcl_dist.workflows.rounds import record_round
+    from pgcl_dist.workflows.opening import check_count
 
     if query is not None and not query.strip():
         raise PGCLError("--query is empty. Describe in words what to look for.")
@@ -71,30 +76,27 @@ def rank(
     saved = None if prompt is None else saved_with_class_first(load_prompt(Path(prompt).expanduser()), name)
     if top is not None:
         check_count(top, "--top", MAX_TOP)
-    reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
-    label_options: dict[str, Any] = {
+    reading: dict[str, Any] = {
         "id_column": id_column,
         "label_column": label_column,
         "keep_label": keep_label,
-        **reading,
+        "encoding": encoding,
+        "drop_unknown": drop_unknown,
     }
 
     with keeping_workers():
-        type_name = type or (saved.settings.type if saved else None)
-        opened, pipeline = open_pipeline(
-            encoder, sources, settings, type_name=type_name, labels=tables, **label_options
-        )
-        outputs = outputs_of(opened, overwrite, [*tables, ids], prompt=prompt)
-        table, page = outputs.table(out), outputs.report(report)
-        candidates = chosen_rows(pipeline, ids, **reading)
-        if saved:
-            opened.frozen.check_tuned_on(saved.encoder_key, Path(str(prompt)).expanduser())
-            ranking = rank_rows(saved.scorer(pipeline.bank_of(saved)), pipeline.ids, candidates, None, top)
+        job = Round(encoder, sources, settings, type, tables, reading, saved, prompt)
+        places = Destinations(out, report, save_prompt, log_model, overwrite)
+        job.prepare(places, ids, (new_nodes, new_edges, new_features))
+        if saved is None:
+            found = ranking_labels(job.pipeline, tables, name, target, bool(query), **reading)
+            job.check_some_unlabelled(found)
+            fitted, estimate = job.pipeline.fit_ranking(found, top, query)
+            given = found if len(found.rows) else None
         else:
-            given = ranking_labels(pipeline, tables, name, target, bool(query), **label_options)
-            ranking = pipeline.rank(given, candidates, top, query)
-
-        output = Output.of(partial(ranking.tables, with_reasons=explain), table)
+            given, fitted, estimate = None, saved, None
+        pipeline, rows, known = job.asked(given)
+        ranking = pipeline.rank(fitted, rows, known, top, estimate)
+        output = Output.of(partial(ranking.tables, with_reasons=explain), job.table)
         params = {"class": ranking.class_names[0], "query": query, "top": top}
-        run_id = record_round(opened, pipeline, "rank", ranking, ranking.labels, page, params)
-    return AnswersResult(output, ranking, page.path if page else None, run_id)
+        return AnswersResult(output, ranking, **job.record("rank", ranking, given, params))

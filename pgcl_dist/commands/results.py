@@ -69,10 +69,17 @@ class AnswersResult(TableResult):
     report: Path | None
     run_id: str | None
     """Of the MLflow run that records this round."""
+    prompt: Path | None
+    model: str | None
+    """The MLflow address of the logged model."""
+    new: dict[str, int] | None
+    """Counts of the new nodes and edges, if there were any."""
 
     def to_dict(self) -> dict[str, Any]:
         places = {"report": self.report and str(self.report), "run_id": self.run_id}
-        return super().to_dict() | self.predictions.facts() | places
+        kept = {"prompt": self.prompt and str(self.prompt), "model": self.model}
+        new = {"new": self.new} if self.new else {}
+        return super().to_dict() | self.predictions.facts() | places | kept | new
 
     def __rich__(self) -> Group:
         answers, overview = self.predictions, self.predictions.overview()
@@ -82,7 +89,12 @@ class AnswersResult(TableResult):
         return Group(*classes, *notes, self._headline(answers.noun), *addresses)
 
     def _places(self) -> dict[str, object]:
-        return {"Report": self.report, "MLflow run": self.run_id}
+        return {
+            "Prompt": self.prompt,
+            "Report": self.report,
+            "MLflow run": self.run_id,
+            "MLflow model": self.model,
+        }
 
 
 def _as_table(overview: list[list[str]]) -> Table:

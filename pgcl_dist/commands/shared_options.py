@@ -40,7 +40,9 @@ Overwrite = Annotated[
     bool, Option("Also replace a file that pgcl did not write, or that was changed since. Never an input.")
 ]
 Report = Annotated[FilePath | None, Option("Also write a report.", "FILE.html", Path)]
-Explain = Annotated[bool, Option("Add the nearest labelled rows, and the views that decided.")]
+Explain = Annotated[bool, Option("Add the columns, words and neighbours that decided each answer.")]
+SavePrompt = Annotated[FilePath | None, Option("Keep the tuned prompt here.", "DIR", Path)]
+LogModel = Annotated[str | None, Option("Register encoder and prompt as an MLflow model.", "NAME[@ALIAS]")]
 
 Labels = Annotated[Any, files("A table of ids and labels; blanks are fine.", _IN_MEMORY)]
 Target = Annotated[

@@ -10,7 +10,7 @@ from numba import prange
 from torch import Tensor
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.ops.jit import parallel_kernel
+from pgcl_dist.ops.jit import kernel, parallel_kernel
 from pgcl_dist.ops.rows import read
 
 MAX_ROWS_PER_TREE, MAX_LEAF_VALUES = 4096, 1 << 22
@@ -42,6 +42,18 @@ class Forest:
         arrays = [np.array(each) for each in (self.roots, self.splits, self.thresholds, self.leaves)]
         _add_leaves(*arrays, x, sums)
         return torch.from_numpy(sums) / len(self.roots)
+
+    def occlusion(
+        self, x: np.ndarray, groups: np.ndarray, neutral: np.ndarray, weights: np.ndarray, num_groups: int
+    ) -> np.ndarray:
+        """`[n, groups]`: by how much `means` falls when a group's columns are set to their `neutral` values.
+
+        `groups` has each column's, or -1. `weights`, `[n, outputs]`, turn the means into one number a row.
+        """
+        falls = np.zeros((len(x), num_groups), np.float32)
+        arrays = [np.array(each) for each in (self.roots, self.splits, self.thresholds, self.leaves)]
+        _add_falls(*arrays, x, groups, neutral, np.ascontiguousarray(weights, np.float32), falls)
+        return falls / len(self.roots)
 
     def check(self, num_columns: int) -> None:
         """Raise ValueError unless every index is in range and every descent ends.
@@ -148,3 +160,38 @@ def _add_leaves(
             for row in range(count):
                 for output in range(sums.shape[1]):
                     sums[first + row, output] += leaves[~nodes[row], output]
+
+
+@kernel
+def _add_falls(
+    roots: np.ndarray,
+    splits: np.ndarray,
+    thresholds: np.ndarray,
+    leaves: np.ndarray,
+    x: np.ndarray,
+    groups: np.ndarray,
+    neutral: np.ndarray,
+    weights: np.ndarray,
+    falls: np.ndarray,
+) -> None:
+    """A group changes a row's path only from the first split that it turns the other way."""
+    seen, visit = np.full(falls.shape[1], -1), 0
+    for row in range(len(x)):
+        for root in roots:
+            leaf, node, visit = root, root, visit + 1
+            while leaf >= 0:
+                leaf = splits[leaf, 1 + (x[row, splits[leaf, 0]] > thresholds[leaf])]
+            while node >= 0:
+                column = splits[node, 0]
+                group, turn = groups[column], x[row, column] > thresholds[node]
+                if group >= 0 and seen[group] != visit and turn != (neutral[column] > thresholds[node]):
+                    seen[group], other = visit, node
+                    while other >= 0:
+                        asked = splits[other, 0]
+                        value = neutral[asked] if groups[asked] == group else x[row, asked]
+                        other = splits[other, 1 + (value > thresholds[other])]
+                    for output in range(leaves.shape[1]):
+                        falls[row, group] += weights[row, output] * (
+                            leaves[~leaf, output] - leaves[~other, output]
+                        )
+                node = splits[node, 1 + turn]

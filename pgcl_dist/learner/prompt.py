@@ -1,7 +1,7 @@
 """A fitted prompt: it is saved, and applied without its labels, on this graph or another."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,12 @@ from torch import Tensor
 from pgcl_dist.config import PromptSettings, RowOrder
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, ids_of
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes, position_codes
 from pgcl_dist.learner.calibration import Calibration, scoring_rows
 from pgcl_dist.learner.forest import ARRAYS, Forest, tree_columns
-from pgcl_dist.learner.targets import TARGETS, OneClass, Target
+from pgcl_dist.learner.targets import TARGETS, OneClass, Target, log_odds
 from pgcl_dist.ops.scaling import FeatureScaler
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.storage.checksums import digest_files
@@ -31,6 +31,9 @@ from pgcl_dist.views.columns import built_columns, columns_named
 
 NUM_LANDMARKS = 64
 MIN_FOUND, MIN_COSINE = 0.25, 0.6  # unrelated codes have a cosine of 0 ± 0.1
+MAX_DRIFT = (
+    0.5  # of the pseudo-negatives' scores, in standard deviations; on an unrelated graph it is about 1
+)
 FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 4, "prompt.json", "prompt.safetensors"
 _IN_MANIFEST = (
     "class_names",
@@ -40,6 +43,7 @@ _IN_MANIFEST = (
     "encoder_key",
     "row_order",
     "embedding",
+    "is_ranking",
 )
 
 
@@ -69,6 +73,29 @@ def landmarks_of(store: GraphStore, type_name: str) -> Landmarks | None:
 
 
 @dataclass(frozen=True)
+class PseudoNegatives:
+    """The unlabelled instances that a ranking was fitted on as negatives.
+
+    That lowered their scores, and would hide the positives among them. So they get their held-out scores.
+    """
+
+    ids: list[str]
+    scores: np.ndarray
+    """`[2, n, outputs]`: under the whole prompt, and held out."""
+
+    def corrected(self, scorer: "Scorer") -> "Scorer":
+        """`scorer` with the corrections of those that its graph has. An unrelated graph gets none."""
+        rows = ids_of(scorer.bank.store).of_type(scorer.prompt.settings.type).find(self.ids)
+        if not (is_found := rows != UNKNOWN).any():
+            return scorer
+        now, (fitted, held_out) = scorer(rows[is_found]), torch.tensor(self.scores[:, is_found])
+        drift = (log_odds(now) - log_odds(fitted)).abs().median()
+        if drift > MAX_DRIFT * log_odds(torch.tensor(self.scores[0])).std():
+            return scorer
+        return replace(scorer, replaced=(rows[is_found], held_out + (now - fitted)))
+
+
+@dataclass(frozen=True)
 class FittedPrompt:
     """All that is needed to score instances: linear weights, perhaps a forest, and the views' statistics."""
 
@@ -92,6 +119,9 @@ class FittedPrompt:
     target: Target = field(default_factory=OneClass)
     forest: Forest | None = None
     """Its scores are added to the linear ones."""
+    is_ranking: bool = False
+    """Whether `rank` fitted it, to look for its first class. Its other scores then mean little."""
+    pseudo_negatives: PseudoNegatives | None = None
 
     def check_fits(self, store: GraphStore, frozen: FrozenEncoder) -> None:
         """Refuse a graph or an encoder whose views are not of the kind that this prompt was fitted on."""
@@ -114,7 +144,8 @@ class FittedPrompt:
                 self.forest.check(sum(block.shape[1] for block in columns) + self.forest.sketch.shape[1])
             except ValueError as error:
                 raise PGCLError(f"The saved prompt is damaged: {error}.") from error
-        return Scorer(self, bank, columns)
+        scorer = Scorer(self, bank, columns)
+        return self.pseudo_negatives.corrected(scorer) if self.pseudo_negatives else scorer
 
     def predict_proba(self, bank: Bank, ids: np.ndarray) -> Iterator[np.ndarray]:
         """`[n, outputs]` chunks, for `ids` in order: probabilities, or for a number its values."""
@@ -132,6 +163,8 @@ class FittedPrompt:
             tensors |= {f"forest.{name}": np.ascontiguousarray(getattr(self.forest, name)) for name in ARRAYS}
         if self.landmarks:
             manifest["landmark_ids"], tensors["landmark_codes"] = self.landmarks.ids, self.landmarks.codes
+        if own := self.pseudo_negatives:
+            manifest["pseudo_negative_ids"], tensors["pseudo_negative_scores"] = own.ids, own.scores
         with atomic_folder(folder, replace=True) as draft:
             (draft / TENSORS).write_bytes(safetensors.numpy.save(tensors))
             write_manifest(
@@ -149,11 +182,18 @@ class Scorer:
     prompt: FittedPrompt
     bank: Bank
     columns: list[np.ndarray]
+    replaced: tuple[np.ndarray, Tensor] | None = None
+    """Some instances, and the scores that they get instead."""
 
     def __call__(self, ids: np.ndarray) -> Tensor:
         """`[n, outputs]` scores, which the prompt's target finishes."""
         chunks = [ids[part] for part in self.parts(len(ids)) or [slice(0)]]
-        return torch.cat([self.of_rows(chunk, scoring_rows(self.bank, chunk)) for chunk in chunks])
+        scores = torch.cat([self.of_rows(chunk, scoring_rows(self.bank, chunk)) for chunk in chunks])
+        if self.replaced:
+            rows, own = self.replaced
+            order, asked = rows.argsort(), np.flatnonzero(np.isin(ids, rows))
+            scores[asked] = own[order[rows.searchsorted(ids[asked], sorter=order)]]
+        return scores
 
     def parts(self, count: int) -> list[slice]:
         return list(row_chunks(count, max(self.prompt.weight.shape)))
@@ -183,6 +223,8 @@ def load_prompt(folder: Path) -> FittedPrompt:
         tensors = {prompt_tensor_name(name): value for name, value in stored.items()}
         if "landmark_ids" in manifest:
             manifest["landmarks"] = Landmarks(manifest.pop("landmark_ids"), tensors.pop("landmark_codes"))
+        if ids := manifest.pop("pseudo_negative_ids", None):
+            manifest["pseudo_negatives"] = PseudoNegatives(ids, tensors.pop("pseudo_negative_scores"))
         target = manifest["target"]
         manifest["target"] = TARGETS[target.pop("name")](**target)
         if forest := manifest.get("forest"):

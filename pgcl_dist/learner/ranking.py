@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgcl_dist.graph.ids import ids_of
 from pgcl_dist.learner.adaptive import fit_ridge
 from pgcl_dist.learner.blend import LinearPart
 from pgcl_dist.learner.described import Described
 from pgcl_dist.learner.fitting import OWN_FEATURES, UNLABELLED_ROWS, Learner
-from pgcl_dist.learner.prompt import Scorer
+from pgcl_dist.learner.prompt import FittedPrompt, PseudoNegatives
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 
@@ -86,27 +87,17 @@ class PositiveUnlabelled:
         described = described and described.one_versus_rest(len(names))
         return cls(RankingLearner(bank, names, described=described), labels, ids, y)
 
-    def fit(self) -> Scorer:
-        prompt, bank = self.learner.fit(self.ids, self.y), self.learner.bank
+    def fit(self) -> FittedPrompt:
+        prompt, bank = replace(self.learner.fit(self.ids, self.y), is_ranking=True), self.learner.bank
         assert prompt.calibration is not None
         positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
         (own,) = np.nonzero(positions >= len(self.labels.rows))
-        columns = prompt.scorer(bank).columns
-        return _PositiveUnlabelledScorer(prompt, bank, columns, self.ids[positions[own]], scores[own])
-
-
-@dataclass(frozen=True)
-class _PositiveUnlabelledScorer(Scorer):
-    """Gives pseudo-negatives their held-out scores, since fitted ones would hide positives among them."""
-
-    pseudo_negatives: np.ndarray
-    held_out_scores: Tensor
-
-    def __call__(self, ids: np.ndarray) -> Tensor:
-        scores = super().__call__(ids)
-        _, asked, own = np.intersect1d(ids, self.pseudo_negatives, return_indices=True)
-        scores[asked] = self.held_out_scores[own]
-        return scores
+        if not len(rows := self.ids[positions[own]]):
+            return prompt
+        both = torch.stack([prompt.scorer(bank)(rows), scores[own]]).numpy()
+        return replace(
+            prompt, pseudo_negatives=PseudoNegatives(ids_of(bank.store).take(rows).to_pylist(), both)
+        )
 
 
 def lacks_negatives(labels: LabelRows, enough: int) -> bool:

@@ -11,9 +11,10 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import pgcl_dist
+from pgcl_dist.answers.ranking import SCORE
 from pgcl_dist.config import TrackingConfig
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.learner.targets import TARGETS
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.tracking import start_run
 from pgcl_dist.tracking.library import (
     AnyType,
@@ -41,7 +42,7 @@ def log_model(
     example_id: str,
     tags: Mapping[str, str],
     metrics: Mapping[str, float],
-    target: str = "class",
+    prompt: FittedPrompt,
     extra_packages: Sequence[str] = (),
 ) -> str:
     """Log the model in a run of its own, register it as `config.register_as`, and return its address."""
@@ -57,7 +58,7 @@ def log_model(
             data_path=str(bundle),
             code_paths=[str(Path(pgcl_dist.__file__).parent)],
             pip_requirements=_requirements(extra_packages),
-            signature=_signature(target),
+            signature=_signature(prompt),
             input_example=pd.DataFrame({"id": [example_id]}),
         )
         # Not `mlflow.pyfunc.log_model`, which would change the caller's active run and store.
@@ -66,15 +67,17 @@ def log_model(
     return address
 
 
-def _signature(target: str) -> ModelSignature:
+def _signature(prompt: FittedPrompt) -> ModelSignature:
+    """It lists the columns of every response. Parameters add others."""
     outputs = [
         ColSpec(COLUMN_TYPES[column.type], column.name, required=not column.nullable)
-        for column in TARGETS[target].columns
+        for column in ([SCORE] if prompt.is_ranking else prompt.target.columns)
     ]
+    flags = [ParamSpec(name, "boolean", False) for name in ("probabilities", "explain")]
     return ModelSignature(
         inputs=Schema([ColSpec("string", "id")]),
         outputs=Schema([ColSpec("string", "id"), *outputs]),
-        params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {})]),
+        params=ParamSchema([ParamSpec("min_confidence", "double", 0.0), ParamSpec("new", NEW, {}), *flags]),
     )
 
 

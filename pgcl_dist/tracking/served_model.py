@@ -1,4 +1,4 @@
-"""An encoder with its prompt as an MLflow pyfunc model: ids in, the rows of `predict` out. No pickle."""
+"""An encoder with its prompt as an MLflow pyfunc model: ids in, answers or scores out. No pickle."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pgcl_dist.answers import explanation
 from pgcl_dist.answers.bundle import load_bundle
 from pgcl_dist.answers.predictions import Answers, Predictions
+from pgcl_dist.answers.ranking import SCORE, Ranking
 from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt
+from pgcl_dist.learner.targets import Number
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.graph_reader import read_additions
@@ -33,31 +36,43 @@ class ServedModel:
     """The graph's views and classes are computed once, as the model loads, so a request costs little.
 
     The parameter `new` may bring `nodes`, `edges` and `features`, which last for that request.
+    `min_confidence`, `probabilities` and `explain` are as the options of `predict`.
     """
 
     def __init__(self, pipeline: Pipeline, prompt: FittedPrompt) -> None:
         self.pipeline, self.prompt = pipeline, prompt
-        self.predictions = pipeline.predict(prompt, np.arange(pipeline.graph.num_instances))
+        self.predictions = self._answers(pipeline, np.arange(pipeline.graph.num_instances))
         self.predictions.table(slice(1))
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         ids, params = [str(value).strip() for value in model_input["id"]], params or {}
         new = {name: value for name, value in params.get("new", {}).items() if _is_given(value)}
+        probabilities, explain = params.get("probabilities", False), params.get("explain", False)
         try:
+            if probabilities and (self.prompt.is_ranking or isinstance(self.prompt.target, Number)):
+                raise PGCLError(
+                    "params.probabilities is for classes and labels, and this model gives a number."
+                )
             answers, positions = self._with_new(ids, new) if new and ids else self._looked_up(ids)
         except PGCLError as error:
             message = error.problem if isinstance(error, UnknownIdError) else str(error)
             raise MlflowException.invalid_parameter_value(message) from None
-        with (
-            nullcontext() if answers is self.predictions and isinstance(answers, Predictions) else _COMPUTING
-        ):
-            table = answers.table(positions, params.get("min_confidence", 0.0))
+        is_kept = answers is self.predictions and isinstance(answers, Predictions)
+        with nullcontext() if is_kept and not (probabilities or explain) else _COMPUTING:
+            table = answers.full_table(positions, probabilities, explain, params.get("min_confidence", 0.0))
+        if self.prompt.is_ranking:
+            table = table.select(["id", SCORE.name, *explanation.COLUMNS * explain])
         # As text, pandas would turn None into NaN, which is not JSON.
         columns = {
             name: pd.Series(cells.to_pylist(), dtype=float if pa.types.is_floating(cells.type) else object)
             for name, cells in zip(table.column_names, table.columns, strict=True)
         }
         return pd.DataFrame(columns | {"id": ids})
+
+    def _answers(self, pipeline: Pipeline, rows: np.ndarray) -> Answers:
+        if self.prompt.is_ranking:  # left in the order of the request
+            return Ranking(self.prompt.scorer(pipeline.bank_of(self.prompt)), pipeline.ids, rows)
+        return pipeline.predict(self.prompt, rows)
 
     def _looked_up(self, ids: list[str]) -> tuple[Answers, np.ndarray]:
         return self.predictions, _rows_of(ids, self.pipeline.ids)
@@ -74,7 +89,7 @@ class ServedModel:
             options = ImportOptions(option_prefix="params.new.")
             grown, _ = read_additions(whole.ids, tables[0], tables[1], tables[2], options)
             nearby = NearbyPipeline(whole, grown, _rows_of(ids, grown.ids))
-            return nearby.predict(self.prompt, nearby.rows), np.arange(len(ids))
+            return self._answers(nearby, nearby.rows), np.arange(len(ids))
 
 
 def _rows_of(ids: list[str], known: InstanceIds) -> np.ndarray:

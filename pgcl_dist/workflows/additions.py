@@ -9,11 +9,9 @@ from pgcl_dist.answers.vectors import Vectors
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.growth import GrownGraph
-from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.graph_reader import read_additions
-from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS
@@ -47,22 +45,6 @@ class Additions:
                 say(f"In the new tables: {counts[name]:,} {words}.")
         rows = _new_rows(grown, pipeline.task.type) if ids is None else listed_rows(grown.ids, ids, **reading)
         return cls(grown, rows, {"nodes": len(grown.new_rows), **{name: counts[name] for name in REPORTED}})
-
-
-def predictions_for(
-    pipeline: Pipeline,
-    new: Additions | None,
-    prompt: FittedPrompt,
-    rows: np.ndarray,
-    labels: LabelRows | None,
-    min_confidence: float,
-    estimate: Any,
-) -> Any:
-    """What `Pipeline.predict` gives for `rows`, which are of the grown graph if anything is `new`."""
-    if new:
-        pipeline = nearby = NearbyPipeline(pipeline, new.grown, rows, labels)
-        rows, labels = nearby.rows, nearby.labels
-    return pipeline.predict(prompt, rows, labels, min_confidence, estimate)
 
 
 def vectors_for(pipeline: Pipeline, new: Additions | None, rows: np.ndarray, view: str) -> Vectors:

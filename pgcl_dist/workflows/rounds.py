@@ -139,14 +139,14 @@ def log_prompt(
 
     write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
     tags = {
-        "stage": "predict",
+        "stage": "rank" if prompt.is_ranking else "predict",
         **graph_tags(pipeline.task.given),
         **encoder_tags(pipeline.frozen, encoder_run),
     }
     metrics = estimate.metrics() if estimate else {}
     example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
     for_new_nodes = ["sentence-transformers"] if TEXT in pipeline.graph.vectors else []
-    return log_model(tracking, write_bundle, example, tags, metrics, prompt.target.name, for_new_nodes)
+    return log_model(tracking, write_bundle, example, tags, metrics, prompt, for_new_nodes)
 
 
 def _is_wanted(opened: OpenedEncoder) -> bool:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,16 @@ def test_a_plain_list_of_positives_is_enough(site, shell):
     command = f"rank {site.encoder} --labels known.txt --top 20 --out next.csv --explain --report next.html"
     assert "not a probability" in shell.run(command)
     table = shell.read("next.csv")
-    assert list(table) == ["id", "score", "rank", "name", "nearest_labelled", "deciding_views"]
+    assert list(table) == [
+        "id",
+        "score",
+        "rank",
+        "name",
+        "nearest_labelled",
+        "deciding_views",
+        "reasons",
+        "neighbours",
+    ]
     assert list(table["rank"]) == list(range(1, 21)) and table["score"].is_monotonic_decreasing
     found = [name.removeprefix("'") for name in table["id"]]
     assert not set(found) & set(known) and (site.truth[found] == WANTED).mean() > 0.9
@@ -89,8 +99,8 @@ def test_a_column_of_ones_and_blanks_is_a_list_of_positives(site):
     ranking = pgcl_dist.rank(site.encoder, labels=flags, target="multi-label", top=10)
     assert (site.truth[ranking.to_pandas()["id"]] == WANTED).mean() > 0.8
     scorer = ranking.predictions.scorer
-    in_sample = scorer.prompt.scorer(scorer.bank)(scorer.pseudo_negatives).softmax(1)[:, 0]
-    assert scorer(scorer.pseudo_negatives).softmax(1)[:, 0].mean() > in_sample.mean()
+    rows, in_sample = scorer.replaced[0], replace(scorer, replaced=None)
+    assert scorer(rows).softmax(1)[:, 0].mean() > in_sample(rows).softmax(1)[:, 0].mean()
 
 
 def test_a_saved_prompt_ranks_by_its_probability(site, tmp_path):
@@ -101,3 +111,25 @@ def test_a_saved_prompt_ranks_by_its_probability(site, tmp_path):
         table["score"], expected.set_index("id")[f"p_{WANTED}"][table["id"]], atol=1e-4
     )
     assert table["score"].is_monotonic_decreasing and len(table) == 120
+
+
+def test_next_week_the_saved_prompt_gives_the_same_list_and_ranks_newcomers(site, shell):
+    known = list(site.truth[site.truth == WANTED].index[5:8])
+    first = pgcl_dist.rank(site.encoder, labels=known, save_prompt="prompt").to_pandas()
+    again = pgcl_dist.rank(site.encoder, prompt="prompt", ids=list(first["id"])).to_pandas()
+    pd.testing.assert_frame_equal(again, first, atol=2e-6)
+
+    new = {
+        "new_nodes": site.nodes.iloc[[12, 11]].assign(id=["other", "wanted"]),
+        "new_edges": [["other", "n15"], ["wanted", "n14"]],
+    }
+    late = pgcl_dist.rank(site.encoder, prompt="prompt", explain=True, **new)
+    assert list(late.to_pandas()["id"]) == ["wanted", "other"] and late.to_dict()["new"]["nodes"] == 2
+    assert late.to_pandas()["neighbours"][0] == "n14"
+    from_labels = pgcl_dist.rank(site.encoder, labels=known, **new).to_pandas()
+    assert list(from_labels["score"]) == pytest.approx(list(late.to_pandas()["score"]), abs=2e-6)
+
+    assert "pgcl rank --prompt" in shell.refused(f"predict {site.encoder} --prompt prompt --out out.csv")
+    assert "look for 'positive'" in shell.refused(
+        f"rank {site.encoder} --prompt prompt --class b --out out.csv"
+    )

@@ -42,6 +42,10 @@ def test_it_shows_the_prediction_with_users_text_as_text(site, tmp_path, monkeyp
         if text.isdigit()
     ]
     assert sum(map(int, cells)) == 15 and "Largest class alone" in page.texts
+    assert "Best single column" in page.texts
+    assert any(text.startswith("Neighbours: ") for text in listed) and any(
+        "(usually " in text for text in listed
+    )
     assert any(text.startswith("n20, @<img src=x> 20:") for text in page.texts)
 
 

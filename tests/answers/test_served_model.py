@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import pgcl_dist
+from tests.answers.conftest import CLASSES
 from tests.runs import free_port, wait_until
 
 
@@ -65,6 +66,27 @@ def test_new_nodes_last_for_their_request(site, logged, tmp_path):
             model.predict(expected[["id"]], {"new": given})
 
 
+def test_it_gives_probabilities_and_reasons_on_request(site, logged):
+    model, asked = mlflow.pyfunc.load_model(logged[0]), {"probabilities": True, "explain": True}
+    expected = pgcl_dist.predict(site.encoder, labels=site.labels(), **asked).to_pandas()[15:]
+    found = model.predict(expected[["id"]], asked)
+    assert list(found) == list(expected) and any(found["neighbours"])
+    for name in ("reasons", *(f"p_{each}" for each in CLASSES)):
+        assert list(found[name]) == list(expected[name])
+
+
+def test_a_ranking_is_served_as_scores(site):
+    ranked = pgcl_dist.rank(site.encoder, labels=["n11", "n14"], top=9, explain=True, log_model="wanted")
+    model, expected = mlflow.pyfunc.load_model(ranked.model), ranked.to_pandas()[::-1]
+    found = model.predict(expected[["id"]], {"explain": True})
+    assert list(found["score"]) == pytest.approx(list(expected["score"]), abs=2e-6)
+    assert list(found["reasons"]) == list(expected["reasons"])
+    new, late = newcomers(site)
+    assert list(model.predict(late[["id"]], {"new": new})) == ["id", "score"]
+    with pytest.raises(mlflow.MlflowException, match="is for classes and labels"):
+        model.predict(expected[["id"]], {"probabilities": True})
+
+
 def test_mlflow_serves_it_over_loopback(site, logged, tmp_path):
     expected, port = logged[1], free_port()
 
@@ -101,6 +123,7 @@ def test_mlflow_serves_it_over_loopback(site, logged, tmp_path):
         status, text = ask(json.dumps({"inputs": {"id": ["n10", "ghost"]}}))
         assert status == 400 and "has no id 'ghost'" in text
         assert json.loads(ask('{"inputs": ["007"]}')[1])["predictions"] == expected[:1].to_dict("records")
+        assert "reasons" in predictions(["n50"], params={"explain": True, "probabilities": True})[0]
         new, late = newcomers(site)
         assert predictions(late["id"], params={"new": new}) == late.to_dict("records")
     finally:

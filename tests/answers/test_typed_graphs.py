@@ -151,3 +151,10 @@ def test_the_estimator_takes_dicts_of_frames(encoder):
     known = shots(MOVIES)
     model = pgcl_dist.PGCLClassifier(EDGES, NODES, encoder=encoder).fit(known["id"], known["label"])
     assert model.score(MOVIES["id"], MOVIES["label"]) > 0.95
+
+
+def test_reasons_name_neighbours_with_their_type(encoder):
+    users = pd.DataFrame({"id": range(60), "label": np.arange(60) % 3}).astype(str)
+    table = pgcl_dist.predict(encoder, labels=users[:24], type="user", explain=True).to_pandas()
+    named = table["neighbours"][table["reasons"] != "your label"]
+    assert named.str.fullmatch(r"movie \w+(; movie \w+)*").mean() > 0.9

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,3 +70,15 @@ def test_a_held_out_score_is_that_of_a_ridge_without_the_row(dense_store, monkey
         others = np.delete(np.arange(30), row)
         expected = adaptive.fit_ridge(bank, others, y[others]).weight @ bank.rows(np.array([row]))[0]
         torch.testing.assert_close(held_out[row], expected, atol=1e-4, rtol=0)
+
+
+def test_occlusion_is_the_fall_in_the_means():
+    generator = np.random.default_rng(0)
+    x, neutral = generator.normal(size=(80, 6)).astype(np.float32), np.zeros(6, np.float32)
+    y, weights = np.stack([x[:, 0] * x[:, 1], x[:, 2] + x[:, 4]], 1), generator.normal(size=(80, 2))
+    grown, _ = forest.grow_forest(x, y, [], np.zeros((1, 0)), SimpleNamespace(trees=8, leaf_size=2))
+    groups = np.array([0, 1, 1, 2, -1, 0])
+    falls = grown.occlusion(x, groups, neutral, weights, 3)
+    for group in range(3):
+        fall = grown.means(x) - grown.means(np.where(groups == group, neutral, x))
+        np.testing.assert_allclose(falls[:, group], (fall.numpy() * weights).sum(1), atol=1e-5)
