@@ -1,14 +1,16 @@
-"""A repeated `pgcl predict` as a command, from start to exit, taking turns with a release.
+"""A repeated, tracked `pgcl predict` as a command, from start to exit, taking turns with a release.
 
-python -m benchmarks.startup                        Cora, by name and as an imported store
+python -m benchmarks.startup                            Cora
 python -m benchmarks.startup --classes 1000 --turns 1   a generated graph with many classes
 """
 
 import argparse
 import os
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -30,7 +32,8 @@ class Contender:
     def __init__(self, code: Path, folder: Path) -> None:
         folder.mkdir()
         self.folder = folder
-        self.environment = os.environ | {
+        elsewhere = ("RAY_ADDRESS", "MLFLOW_TRACKING_URI")  # so tracking goes to mlflow.db in the folder
+        self.environment = {name: value for name, value in os.environ.items() if name not in elsewhere} | {
             "PYTHONPATH": str(code),
             "PGCL_CACHE": str(folder / "cache"),
             "PGCL_DATA": str(data_root(DataConfig())),
@@ -40,6 +43,10 @@ class Contender:
         command, start = [sys.executable, "-m", "pgcl_dist", *map(str, arguments)], time.perf_counter()
         subprocess.run(command, cwd=self.folder, env=self.environment, check=True, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
+
+    def finished_runs(self) -> int:
+        with closing(sqlite3.connect(self.folder / "mlflow.db")) as database:
+            return database.execute("select count(*) from runs where status = 'FINISHED'").fetchone()[0]
 
 
 def imported(store: GraphStore, release: Contender) -> Path:
@@ -56,25 +63,32 @@ def imported(store: GraphStore, release: Contender) -> Path:
 def compare(contenders: list[Contender], data: str | Path, y: np.ndarray, shots: int, turns: int) -> None:
     name, truth = Path(data).name, pd.DataFrame({"id": range(len(y)), "label": y})
     labels = truth.groupby("label").head(shots)
+    pretrain = "pretrain", f"data.name={data}", "pretrain.steps=10"
     predict = "predict", f"run-{name}", "--labels", "labels.csv", "--out", f"{name}.csv"
     for contender in contenders:
         labels.to_csv(contender.folder / "labels.csv", index=False)
-        contender.pgcl("pretrain", f"data.name={data}", "tracking.enabled=false", f"out=run-{name}")
+        contender.pgcl(*pretrain, f"out=run-{name}")
         contender.pgcl(*predict)
+    before = [contender.finished_runs() for contender in contenders]
     times = np.array([[contender.pgcl(*predict) for contender in contenders] for _ in range(turns)])
-    print(
-        f"{name}: {median(times[:, 1] / times[:, 0]):.2f} of the release's time, the median of {turns} turns"
-    )
-    for contender, seconds in zip(contenders, times.T, strict=True):
+    ratio = median(times[:, 0] / times[:, 1])
+    print(f"{name}: predict is {ratio:.2f} times as fast as the release's, the median of {turns} turns")
+    for contender, seconds, earlier in zip(contenders, times.T, before, strict=True):
         found = pd.read_csv(contender.folder / f"{name}.csv", index_col="id").label.drop(labels.id)
-        accuracy = np.mean(found == y[found.index])
-        print(f"  {contender.folder.name}: {median(seconds):.2f} s, {accuracy:.1%} right")
+        accuracy, logged = np.mean(found == y[found.index]), contender.finished_runs() - earlier
+        new_store = f"tracking.uri=sqlite:///{name}.db"
+        first = contender.pgcl(*pretrain, new_store, f"out=again-{name}")
+        print(
+            f"  {contender.folder.name}: {median(seconds):.2f} s, {accuracy:.1%} right, {logged} rounds "
+            f"logged; ten steps of pretrain with a new MLflow store take {first:.2f} s"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--release", default="f2bb988", help="a git ref, or a folder that holds pgcl_dist")
+    parser.add_argument("--release", default="7dbfde2", help="a git ref, or a folder that holds pgcl_dist")
     parser.add_argument("--dataset", default="Cora")
+    parser.add_argument("--imported", action="store_true", help="the dataset as a store made from tables")
     parser.add_argument("--classes", type=int, help="on 30,000 generated nodes, with two labels each")
     parser.add_argument("--turns", type=int, default=5)
     arguments = parser.parse_args()
@@ -94,8 +108,8 @@ def main() -> None:
             compare(contenders, store.path, load_labels(store).y, 2, arguments.turns)
         else:
             store = open_dataset(DataConfig(name=arguments.dataset))
-            for data in (arguments.dataset, imported(store, release)):
-                compare(contenders, data, load_labels(store).y, 5, arguments.turns)
+            data = imported(store, release) if arguments.imported else arguments.dataset
+            compare(contenders, data, load_labels(store).y, 5, arguments.turns)
 
 
 if __name__ == "__main__":

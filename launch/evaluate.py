@@ -9,4 +9,5 @@ from pgcl_dist.cli import main
 
 if __name__ == "__main__":
     is_demo = set(sys.argv[1:]) <= {"--json"}
-    main(["run" if is_demo else "evaluate", *sys.argv[1:]])
+    sys.argv.insert(1, "run" if is_demo else "evaluate")
+    main()

@@ -5,5 +5,6 @@ import sys
 from pgcl_dist.cli import main
 
 if __name__ == "__main__":
-    is_named = sys.argv[1:2] in (["predict"], ["rank"], ["suggest"], ["links"], ["embed"])
-    main(sys.argv[1:] if is_named else ["predict", *sys.argv[1:]])
+    if sys.argv[1:2] not in (["predict"], ["rank"], ["suggest"], ["links"], ["embed"]):
+        sys.argv.insert(1, "predict")
+    main()

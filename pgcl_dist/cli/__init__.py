@@ -4,7 +4,7 @@ import atexit
 import gc
 import sys
 
-from pgcl_dist.cli.app import app, register
+from pgcl_dist.cli.app import OWN_PROCESS, app, register
 from pgcl_dist.commands import all_commands
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
@@ -18,11 +18,11 @@ def main(arguments: list[str] | None = None) -> None:
     """Run one command line, by default the process's own. A user's mistake ends it with exit code 2."""
     if arguments is None:
         # Libraries make a million lasting objects, which the collector would walk again and again.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
     try:
         with explain_full_disk("."):
-            app(arguments, prog_name="pgcl")
+            app(arguments, prog_name="pgcl", obj=OWN_PROCESS if arguments is None else None)
     except (PGCLError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(2)

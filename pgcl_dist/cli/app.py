@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from copy import copy
 from typing import Annotated, Any, get_origin
 
@@ -13,6 +13,7 @@ import typer
 from rich.console import Console
 from typer.core import TyperCommand
 
+from pgcl_dist.cli.ahead import tracking_ahead
 from pgcl_dist.console import console
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import NO_DEFAULT, Command, Parameter
@@ -24,6 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+OWN_PROCESS = object()
+"""Passed as the context's `obj` when the process runs this command and nothing else."""
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")]
 
@@ -48,11 +52,13 @@ class StrictCommand(TyperCommand):
 def register(command: Command) -> None:
     """Add `command` to `app`. Typer reads a signature, so it is handed one with the shell's types."""
 
-    def callback(as_json: bool, **given: Any) -> None:
-        _run(command, given, as_json)
+    def callback(context: typer.Context, as_json: bool, **given: Any) -> None:
+        with tracking_ahead(command.name, given) if context.obj is OWN_PROCESS else nullcontext():
+            _run(command, given, as_json)
 
+    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
     json_switch = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
-    parameters = [*map(_for_typer, command.parameters), json_switch]
+    parameters = [context, *map(_for_typer, command.parameters), json_switch]
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = {each.name: each.annotation for each in parameters}
     app.command(command.name, cls=StrictCommand, help=command.description)(callback)

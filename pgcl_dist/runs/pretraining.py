@@ -11,7 +11,7 @@ from rich.text import Text
 
 from pgcl_dist.config import Config, load_config
 from pgcl_dist.console import say
-from pgcl_dist.encoder.checkpoint import CHECKPOINT
+from pgcl_dist.encoder.checkpoint import CHECKPOINT, StepRecord
 from pgcl_dist.encoder.folder import is_encoder
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, freeze, load_encoder
 from pgcl_dist.evaluation.tasks import Task, task_of
@@ -85,8 +85,9 @@ def pretraining(
         config, path = keep_graph(folder, record.config, store), folder.path / ENCODER
         name, tags = f"{store.name} {stage}", {"stage": "pretrain", **graph_tags(store)}
         with start_run(config.tracking, name, parent, record.run_id, tags) as run:
-            record.run_id = run.id or record.run_id
             record.save()
+            if not run.is_beginning:
+                _note_run(record, run)
             log_config(run, config)
             log_graph(run, config, store)
             if record.summary and is_encoder(path):
@@ -94,8 +95,9 @@ def pretraining(
                 summary = replace(record.summary, resumed_from_step=record.summary.steps)
                 _log_last_step(run, summary)
             else:
-                summary = record.summary = _train(config, task, folder, run)
+                summary = record.summary = _train(config, task, folder, record, run)
                 record.save()
+            _note_run(record, run)
             frozen = load_encoder(path)
             # The same graph under other ids finds this folder, but splits otherwise.
             task.check_unseen(frozen)
@@ -105,14 +107,23 @@ def pretraining(
             yield OpenRun(frozen, task, PretrainResult(address, run.id, summary), run, folder)
 
 
+def _note_run(record: RunRecord, run: Run) -> None:
+    """So that the same command goes on in the same MLflow run."""
+    if run.id not in (None, record.run_id):
+        record.run_id = run.id
+        record.save()
+
+
 def _log_last_step(run: Run, summary: PretrainSummary) -> None:
     if summary.loss is not None and run.last_step("loss") < summary.steps:  # MLflow was off or away
         run.log_metrics({"loss": summary.loss, "seeds_per_second": summary.seeds_per_second}, summary.steps)
 
 
-def _train(config: Config, task: Task[Any], folder: StagedFolder, run: Run) -> PretrainSummary:
+def _train(
+    config: Config, task: Task[Any], folder: StagedFolder, record: RunRecord, run: Run
+) -> PretrainSummary:
     graph = task.training_graph
-    observer = _CheckpointUploader(run, folder)
+    observer = _CheckpointUploader(run, folder, record)
     result = train_somewhere(graph, config, folder.path, observer)
     # Where and how widely it was trained is no property of the encoder, and addresses can hold passwords.
     own = config.model_dump(include={*FROZEN_SETTINGS, "data", "task", "prompt"})
@@ -127,10 +138,16 @@ def _train(config: Config, task: Task[Any], folder: StagedFolder, run: Run) -> P
 
 
 class _CheckpointUploader(Curves):
-    def __init__(self, run: Run, folder: StagedFolder) -> None:
+    def __init__(self, run: Run, folder: StagedFolder, record: RunRecord) -> None:
         super().__init__(run)
-        self._folder = folder
+        self._folder, self._record = folder, record
+
+    def on_steps(self, records: list[StepRecord]) -> None:
+        super().on_steps(records)
+        if not self._run.is_beginning:
+            _note_run(self._record, self._run)
 
     def on_checkpoint(self, path: Path, step: int) -> None:
         super().on_checkpoint(path, step)
+        _note_run(self._record, self._run)
         self._folder.publish(CHECKPOINT)

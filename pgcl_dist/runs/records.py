@@ -81,7 +81,7 @@ def log_graph(run: Run, config: Config, store: GraphStore) -> None:
 
     A named dataset or an S3 address can be read from any machine, and is not copied.
     """
-    if not (run.id and Path(config.data.name).is_absolute()):
+    if not ((run.is_beginning or run.id) and Path(config.data.name).is_absolute()):
         return
     size = sum((store.path / file).stat().st_size for file in store.files)
     if size > config.tracking.max_graph_mb * 1e6:

@@ -45,6 +45,12 @@ def sqlite_file(uri: str) -> Path | None:
     return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None
 
 
+def is_new_store(config: TrackingConfig) -> bool:
+    """Whether it is a sqlite file that has yet to be made."""
+    database = sqlite_file(tracking_uri(config))
+    return database is not None and not os.path.exists(database)  # noqa: PTH110 (no error if we may not look)
+
+
 def is_server(uri: str) -> bool:
     return urlsplit(uri).scheme in ("http", "https")
 

@@ -29,11 +29,9 @@ METRICS_PER_REQUEST = 1000  # MLflow's limit
 
 
 class MlflowRun(Run):
-    id: str
-
     def __init__(self, store: MlflowClient, run_id: str, found: entities.Run | None) -> None:
         """`found` is the run as the store has it, unless the store is away."""
-        self.id, self._store, self._trials = run_id, store, TrialRuns(store, run_id)
+        self._id, self._store, self._trials = run_id, store, TrialRuns(store, run_id)
         self._earlier = found.data if found else entities.RunData()
         self._open_batch: list[entities.Metric] | None = None
         self._batch_lock = threading.Lock()
@@ -41,6 +39,10 @@ class MlflowRun(Run):
             f"MLflow at {without_secrets(store.tracking_uri)}", partial(store.get_run, run_id)
         )
         self._outbox.put(partial(store.update_run, run_id, status="RUNNING"))
+
+    @property
+    def id(self) -> str:
+        return self._id
 
     def last_step(self, metric: str) -> int:
         return max((m.step for m in self._earlier.to_proto().metrics if m.key == metric), default=0)

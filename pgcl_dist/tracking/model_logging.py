@@ -26,6 +26,7 @@ from pgcl_dist.tracking.library import (
     Property,
     Schema,
     mlflow,
+    our_settings,
 )
 from pgcl_dist.tracking.registry import register_version
 
@@ -36,6 +37,7 @@ NEW = Object([Property(name, AnyType(), required=False) for name in ("nodes", "e
 COLUMN_TYPES = {pa.string(): "string", pa.float64(): "double"}
 
 
+@our_settings
 def log_model(
     config: TrackingConfig,
     write_bundle: Callable[[Path], object],

@@ -32,7 +32,15 @@ class TrialRecord:
 
 
 class Run:
-    id: str | None = None
+    @property
+    def id(self) -> str | None:
+        """None if nothing is kept. Asking waits while the run `is_beginning`."""
+        return None
+
+    @property
+    def is_beginning(self) -> bool:
+        """Whether its store is still being made. It takes records meanwhile."""
+        return False
 
     def last_step(self, metric: str) -> int:
         """The last step of `metric` that an earlier process logged to this run, or 0."""

@@ -56,6 +56,14 @@ def artifacts_uri(database: Path) -> str:
     return (database.parent / ARTIFACTS).as_uri()
 
 
+def load_sql_store() -> None:
+    """Load the code that the first request to a database would, without opening one."""
+    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+    from sqlalchemy.orm import configure_mappers
+
+    configure_mappers()
+
+
 def _create_once(path: Path) -> None:
     # Migrations take seconds; a second process or a Ctrl-C in the middle would leave the file broken.
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -73,8 +81,7 @@ DIGEST_LENGTH = 8  # as MLflow's own
 
 
 def log_dataset(store: MlflowClient, run_id: str, tags: Mapping[str, object]) -> None:
-    """Fill the table's Dataset column, which shows a run's inputs and none of its tags."""
-    """The graph that `tags` describe. MLflow ignores one that the run has already."""
+    """Fill the table's Dataset column with the graph that `tags` describe. MLflow ignores a repeat."""
     name = str(tags[DATASET])
     sizes = {key: value for key, value in tags.items() if key.startswith("data.num_")}
     code = str(tags.get(FINGERPRINT) or digest(name))[:DIGEST_LENGTH]

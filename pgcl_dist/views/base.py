@@ -14,7 +14,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pgcl_dist.config import PromptSettings
@@ -228,6 +227,8 @@ def nystroem_map(
     The function that is returned maps `[n, d]` rows to at most `count` channels. The kernel's width is
     `bandwidth` times the median squared distance between landmarks. `view` keeps the statistics.
     """
+    from scipy.spatial.distance import cdist  # it takes a while
+
     scale = view.fitted("scale", lambda: inverse_spread(view.sample(z)) if standardize else np.ones(1))
     landmarks = view.fitted("landmarks", lambda: view.sample(z, num_landmarks) * scale)
     distances = cache(lambda: cdist(landmarks, landmarks, "sqeuclidean"))

@@ -72,7 +72,7 @@ def log_round(
     """Log a round, and return its run's id. Call it last: a failure is only a warning, and gives None.
 
     An encoder that was trained untracked, or is applied away from its `mlflow.db`, logs a round only if a
-    `tracking.*` setting is given. MLflow is imported only when there is a round to log, which takes seconds.
+    `tracking.*` setting is given.
 
     Args:
         stage: The command, as `predict` or `rank`.

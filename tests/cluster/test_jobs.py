@@ -111,7 +111,8 @@ def test_a_killed_driver_resumes_when_resubmitted_on_two_workers_or_on_one(head,
     with head.submit(*job) as doomed:
         wait_until(lambda: (out / "checkpoint.safetensors").exists() or doomed.poll() is not None)
         for driver in descendants_named("launch/pretrain.py", head.pid):
-            driver.kill()
+            with suppress(psutil.NoSuchProcess):  # its tracker ends with it
+                driver.kill()
         log = doomed.communicate()[0]
     assert not (out / "encoder").exists(), log
     run_id = json.loads((out / "run.json").read_text())["run_id"]
