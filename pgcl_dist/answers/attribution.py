@@ -92,11 +92,11 @@ class Attribution:
                 effects[:, reason] += ((whole - occluded.normalize(without)) * weights).sum(1).numpy()
         if self._features and self._rest:
             source, axes = self._features
-            cells, is_named = source.read(ids), source.reasons >= 0
+            x, is_named = source.read(ids), source.reasons >= 0
             slopes = signs.numpy() @ (axes @ self._rest.own_weight).T
             # The view `input` has rows of length 1, so a feature counts by its share of the row.
-            lengths = np.linalg.norm((cells - self._feature_mean) @ axes, axis=1, keepdims=True).clip(1e-6)
-            shares = (cells - source.neutral) * slopes / lengths
+            lengths = np.linalg.norm((x - self._feature_mean) @ axes, axis=1, keepdims=True).clip(1e-6)
+            shares = (x - source.neutral) * slopes / lengths
             np.add.at(effects.T, source.reasons[is_named], shares.T[is_named])
         return effects
 

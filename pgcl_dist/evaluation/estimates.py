@@ -106,7 +106,8 @@ def hold_out(
         assert prompt.calibration is not None
         scores = prompt.scorer(learner.bank)(ids[positions[-1]])
         unlabelled, ratios = learner.unlabelled_scores(prompt, ids), prompt.calibration.class_ratios.numpy()
-        column = single and single.answer(prompt.target, y, np.flatnonzero(folds != number), positions[-1])
+        train = np.flatnonzero(folds != number)
+        column = single.answer(prompt.target, y, train, positions[-1]) if single else None
         fitted.append(Fold(prompt.target, scores, unlabelled, ratios, column))
         if sum(map(len, positions)) >= ENOUGH_HELD_OUT and not learner.weighs_classes_alike:
             break

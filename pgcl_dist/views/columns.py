@@ -201,10 +201,11 @@ def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
 
 def named_columns(bank: Bank, view: type[View]) -> NamedColumns | None:
     """The columns of `view` on the bank's graph. None if they have no names."""
-    named = view if issubclass(view, Named) else _WITH_NAMES.get(view)
+    if not (named := view if issubclass(view, Named) else _WITH_NAMES.get(view)):
+        return None
     with bank.source.mapper.session():
-        found = named and NamedColumns(bank, named, view)
-    return found if found and any(found.columns) else None
+        found = NamedColumns(bank, named, view)
+    return found if any(found.columns) else None
 
 
 def _edges_in_words(direction: DirectedRelation) -> str:

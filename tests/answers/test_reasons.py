@@ -106,7 +106,7 @@ def test_reasons_state_the_true_causes_with_true_values(accounts, explained):
     counts = reasons.str.extract(r"(?:^|; )negative edges in = (\d+) \(usually 0\)")[0].dropna().astype(int)
     negative = accounts.edges.query("weight < 0")["target"].value_counts()
     assert (counts == negative[counts.index]).all()
-    assert len(counts) > 5 or not load_prompt(explained[0]).forest  # the head gives these views little weight
+    assert len(counts) > 5 or not load_prompt(explained[0]).forest
 
 
 def test_removing_a_named_column_moves_the_score_more_than_removing_another(accounts, explained):
@@ -184,7 +184,7 @@ def test_the_best_column_is_found_and_its_choice_is_held_out(accounts):
         "best_column"
     ]
     assert column == {"name": "age", "score": 100, "is_unanimous": True}
-    # Chosen on all the labels, the best of some forty columns would score about 70% on coin tosses.
+    # Among forty columns one always fits coin tosses by chance, and only holding it out shows that.
     tosses = (np.random.default_rng(seed).permutation(["heads", "tails"] * 15) for seed in range(4))
     results = (
         pgcl_dist.predict(accounts.encoder, labels=pd.Series(each, nodes.index[:30])) for each in tosses

@@ -12,6 +12,7 @@ from pgcl_dist.answers.bundle import save_bundle
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.learner.prompt import load_prompt
 from pgcl_dist.tracking.served_model import _load_pyfunc
+from pgcl_dist.views.columns import NeighborColumns, named_columns
 from pgcl_dist.workflows.opening import open_pipeline
 from tests.runs import SMALL
 from tests.typed_graphs import accuracy, films, shots
@@ -158,3 +159,11 @@ def test_reasons_name_neighbours_with_their_type(encoder):
     table = pgcl_dist.predict(encoder, labels=users[:24], type="user", explain=True).to_pandas()
     named = table["neighbours"][table["reasons"] != "your label"]
     assert named.str.fullmatch(r"movie \w+(; movie \w+)*").mean() > 0.9
+
+
+def test_a_mean_over_neighbours_is_in_the_users_units(encoder):
+    pipeline = open_pipeline(encoder, [], {}, type_name="user")[1]
+    named, rows = named_columns(pipeline.bank, NeighborColumns), pipeline.ids.find(list(map(str, range(60))))
+    expected = MOVIES["minutes"].iloc[RATINGS["movie"]].groupby(RATINGS["user"].to_numpy()).mean()
+    assert [column.name for column in named.columns] == ["mean minutes of movie neighbours"]
+    np.testing.assert_allclose(named.values(rows)[:, 0], expected, rtol=1e-5)
