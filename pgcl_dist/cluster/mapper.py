@@ -7,9 +7,9 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import ray
@@ -26,6 +26,9 @@ from pgcl_dist.storage.arrays import create_array, open_array
 from pgcl_dist.storage.cache import cache_dir
 from pgcl_dist.storage.files import explain_full_disk, scratch_folder
 
+if TYPE_CHECKING:
+    from pgcl_dist.cluster.trainer import WorkerGroup
+
 T = TypeVar("T")
 
 QUEUED = 2  # ranges for each worker, so that none waits for the driver and the driver's memory stays bounded
@@ -38,6 +41,7 @@ class ClusterMapper(RowMapper):
         super().__init__(cache_dir("views"))
         self._config, self._sessions, self._stack = config, 0, ExitStack()
         self._actors: list[Any] = []
+        self._group: WorkerGroup | None = None
         self._folder: Path | None = None
 
     @contextmanager
@@ -57,7 +61,7 @@ class ClusterMapper(RowMapper):
     ) -> Iterator[T]:
         missing, failures = deque(ranges), 0
         with self.session():
-            self._connect()
+            self.connect()
             work = uuid.uuid4().hex, ray.put(dumps(function)), on_device
             while missing:
                 try:
@@ -76,9 +80,9 @@ class ClusterMapper(RowMapper):
         if isinstance(rows, np.ndarray):
             return rows
         with self.session():
-            target = path or self._connect() / f"{uuid.uuid4().hex}.npy"
+            target = path or self.connect() / f"{uuid.uuid4().hex}.npy"
             create_array(target, rows.shape, rows.dtype)
-            self._connect()
+            self.connect()
             ranges, home = ranges_of(rows), ray.get_runtime_context().get_node_id()
             results = self.map(partial(_write_or_return, rows, target, home), ranges, on_device=True)
             for part, values in zip(ranges, results, strict=True):
@@ -89,24 +93,35 @@ class ClusterMapper(RowMapper):
             weakref.finalize(out.base, target.unlink, missing_ok=True)
         return out
 
-    def _connect(self) -> Path:
-        """Returns the session's scratch folder."""
+    def inherit(self, group: "WorkerGroup") -> None:
+        """Work on the workers that `group` keeps, which have loaded our code and the graph, and end them."""
+        self._group = group
+
+    def connect(self) -> Path:
+        """Holds Ray for the rest of the session. Returns the session's scratch folder."""
         if self._folder is None:
             self._stack.enter_context(connect(self._config.cluster))
             self._folder = self._stack.enter_context(scratch_folder(self.scratch))
         return self._folder
 
     def _do_missing(self, work: tuple[Any, ...], missing: deque[slice]) -> Iterator[Any]:
-        self._actors = self._actors or self._start_workers()
-        actors, in_flight = deque(self._actors), deque[ray.ObjectRef]()
+        calls, in_flight = deque(self._calls()), deque[ray.ObjectRef]()
         while missing:
-            while len(in_flight) < min(QUEUED * len(actors), len(missing)):
+            while len(in_flight) < min(QUEUED * len(calls), len(missing)):
                 # In a list, the function is fetched only by a worker that does not have it yet.
-                in_flight.append(actors[0].call.remote([work], missing[len(in_flight)]))
-                actors.rotate()
+                in_flight.append(calls[0]([work], missing[len(in_flight)]))
+                calls.rotate()
             result = ray.get(in_flight.popleft())
             missing.popleft()
             yield result
+
+    def _calls(self) -> list[Callable[..., ray.ObjectRef]]:
+        """For each worker, what submits a `_Worker.call` to it."""
+        if (group := self._group) and group.actors:
+            patient = (actor.execute.options(max_task_retries=-1) for actor in group.actors)  # as ours below
+            return [partial(execute.remote, _call_as_guest, group.workers) for execute in patient]
+        self._actors = self._actors or self._start_workers()
+        return [actor.call.remote for actor in self._actors]
 
     def _start_workers(self) -> list[Any]:
         wanted = plan_workers(self._config)
@@ -120,6 +135,8 @@ class ClusterMapper(RowMapper):
         return [actor.remote(workers) for _ in range(workers.count)]
 
     def _stop_workers(self) -> None:
+        if self._group:
+            self._group.end()
         while self._actors:
             ray.kill(self._actors.pop())
 
@@ -135,6 +152,14 @@ class _Worker:
         if name != self._name:
             self._function, self._name = pickle.loads(ray.get(function)), name
         return call_on(self._device if on_device else None, self._function, part)
+
+
+def _call_as_guest(workers: Workers, *arguments: Any) -> Any:
+    """`_Worker.call` in an actor of Ray Train's."""
+    return _guest(workers).call(*arguments)
+
+
+_guest = cache(_Worker)
 
 
 def _write_or_return(rows: LazyRows, target: Path, home: str, part: slice) -> np.ndarray | None:

@@ -14,6 +14,7 @@ import ray
 import torch
 import torch.distributed as dist
 
+from pgcl_dist.cluster.mapper import ClusterMapper
 from pgcl_dist.cluster.relay import Relay, Updates
 from pgcl_dist.cluster.session import connect, on_this_node
 from pgcl_dist.cluster.sharing import SharedFolder
@@ -32,11 +33,20 @@ POLL_EVERY_S = 0.25
 LOG_LINE_EVERY_S = 30.0
 
 
-def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: Observer) -> TrainResult:
-    """Like `train`. `folder` and `observer` stay with the driver."""
+def train_on_cluster(
+    store: GraphStore, config: Config, folder: Path, observer: Observer, heir: ClusterMapper | None = None
+) -> TrainResult:
+    """Like `train`. `folder` and `observer` stay with the driver.
+
+    `heir` is a mapper with an open session, which takes over the workers afterwards.
+    """
     path = folder / CHECKPOINT
+    if heir:
+        heir.connect()
     with connect(config.cluster):
         group = WorkerGroup(plan_workers(config), config.cluster)
+        if heir:
+            heir.inherit(group)
         relay: Any = ray.remote(num_cpus=0, label_selector=on_this_node())(Relay).remote(
             path.read_bytes() if path.exists() else None
         )
@@ -45,7 +55,8 @@ def train_on_cluster(store: GraphStore, config: Config, folder: Path, observer: 
             with progress("Pre-training", limit) as advance:
                 monitor = _Monitor(path, observer, limit, advance)
                 with _polling(relay, monitor, group):
-                    resumed_from = group.run(partial(_work, SharedFolder(store.path), config, relay))
+                    work = partial(_work, SharedFolder(store.path), config, relay)
+                    resumed_from = group.run(work, keep=heir is not None)
         finally:
             ray.kill(relay)
     checkpoint = load_checkpoint(path, store.fingerprint)  # the last one is here by now
@@ -73,7 +84,7 @@ class _Reporter(Observer):
         relay.post_start.remote(dist.get_world_size())
 
     def on_steps(self, records: list[StepRecord]) -> None:
-        self._relay.post_records.remote(records)
+        self._relay.post_records.remote([vars(record) for record in records])
 
     def on_checkpoint(self, path: Path, step: int) -> None:
         ray.get(self._relay.post_checkpoint.remote(step, path.read_bytes()))
@@ -91,9 +102,9 @@ class _Monitor:
             verb = "A worker was lost. Resuming" if self._has_started else "Pre-training"
             say(f"{verb} on {workers} Ray Train worker{'s' * (workers > 1)}.")
             self._has_started, self._last_line = True, time.monotonic()
-        if updates.records:
-            self._observer.on_steps(updates.records)
-            self._show(updates.records[-1])
+        if records := [StepRecord(**fields) for fields in updates.records]:
+            self._observer.on_steps(records)
+            self._show(records[-1])
         if updates.checkpoint:
             step, content = updates.checkpoint
             with atomic_file(self._path) as draft:
@@ -120,7 +131,7 @@ def _polling(relay: Any, monitor: _Monitor, group: WorkerGroup) -> Iterator[None
             while not is_over.wait(POLL_EVERY_S):
                 monitor.apply(ray.get(relay.take_updates.remote()))
         except Exception:
-            group.abort()
+            group.end()
             raise
         monitor.apply(ray.get(relay.take_updates.remote()))
 

@@ -5,8 +5,7 @@ gone. This module imports no torch, so the actor starts at once.
 """
 
 from dataclasses import dataclass, field
-
-from pgcl_dist.encoder.checkpoint import StepRecord
+from typing import Any
 
 
 @dataclass
@@ -15,7 +14,8 @@ class Updates:
 
     starts: list[int] = field(default_factory=list)
     """The number of workers at each start."""
-    records: list[StepRecord] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+    """The fields of each `StepRecord`, whose own module would load torch."""
     checkpoint: tuple[int, bytes] | None = None
     error: str | None = None
     """The message of a `PGCLError`, which no restart would mend."""
@@ -31,7 +31,7 @@ class Relay:
     def post_start(self, workers: int) -> None:
         self._updates.starts.append(workers)
 
-    def post_records(self, records: list[StepRecord]) -> None:
+    def post_records(self, records: list[dict[str, Any]]) -> None:
         self._updates.records += records
 
     def post_checkpoint(self, step: int, content: bytes) -> None:

@@ -1,71 +1,30 @@
-"""Ray Train's workers as one group that runs a function, and how they find each other."""
+"""Ray Train's workers as one group that runs a function, and may then stay for other work."""
 
-import os
-import tempfile
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-import psutil
 import ray
 import torch
-import torch.distributed as dist
+from ray._common.constants import RAY_WARN_BLOCKING_GET_INSIDE_ASYNC_ENV_VAR
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
-from ray.train.torch import TorchConfig
-from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
+from ray.train.v2._internal.callbacks import DatasetsCallback, WorkingDirectorySetupCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.constants import get_env_vars_to_propagate
 from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
-from ray.train.v2.torch.torch_trainer import TorchTrainer
+from ray.train.v2.api.result import Result
 
+from pgcl_dist.cluster.controller import Controller, ProcessGroupConfig, take_gpu
+from pgcl_dist.cluster.session import on_this_node
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import ClusterConfig
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.process import environment
-
-
-class ProcessGroupConfig(TorchConfig):
-    """Gloo on CPUs and NCCL on GPUs, on the interface that Ray uses."""
-
-    @property
-    def backend_cls(self) -> type["_Backend"]:
-        return _Backend
-
-
-class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
-        if len(set(worker_group.execute(_use_rays_interface))) > 1:
-            return super().on_start(worker_group, backend_config)
-        # Torch's TCP rendezvous listens on every interface and asks DNS. On one node a file does the job.
-        worker_group.execute(_join, backend_config.backend, worker_group.execute_single(0, _rendezvous_file))
-
-
-def _join(backend: str, address: str) -> None:
-    context = ray.train.get_context()
-    dist.init_process_group(
-        backend, address, rank=context.get_world_rank(), world_size=context.get_world_size()
-    )
-
-
-def _use_rays_interface() -> str:
-    """Gloo would go by the host name, which often resolves to loopback. Returns the worker's node."""
-    own = ray.util.get_node_ip_address()
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(address.address == own for address in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
-    return ray.get_runtime_context().get_node_id()
-
-
-def _rendezvous_file() -> str:
-    return Path(tempfile.gettempdir(), f"pgcl-rendezvous-{uuid.uuid4().hex}").as_uri()
-
 
 T = TypeVar("T")
 
@@ -77,21 +36,32 @@ KEEP_HEAP = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
 }
+SWITCHES = {
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a preempted node is handled like any lost one
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    RAY_WARN_BLOCKING_GET_INSIDE_ASYNC_ENV_VAR: "0",  # as Ray Train sets it
+}
 
 
 class WorkerGroup:
-    """`run` blocks; `abort` ends it from another thread."""
+    """`run` blocks; `end` may be called from another thread."""
 
     def __init__(self, workers: Workers, config: ClusterConfig) -> None:
-        self._workers, self._config = workers, config
+        self.workers, self._config = workers, config
+        self.actors: list[ActorHandle] = []
+        """Those that `run` kept. Each calls any function through `execute`."""
         self._trainer: _Trainer | None = None
+        self._scratch = ExitStack()
 
-    def run(self, work: Callable[[torch.device], T]) -> T:
-        """Rank 0's result. If lost nodes are not replaced in time, `work` restarts on those that are left."""
-        wait_for(self._workers, self._config.wait_seconds)
+    def run(self, work: Callable[[torch.device], T], keep: bool = False) -> T:
+        """Rank 0's result. If lost nodes are not replaced in time, `work` restarts on those that are left.
+
+        With `keep`, the workers hold their processes and their places until `end`.
+        """
+        wait_for(self.workers, self._config.wait_seconds)
         for _ in range(self._config.max_failures + 1):
             try:
-                return self._fit(work)
+                return self._fit(work, keep)
             except WorkerGroupError as error:
                 tries = self._config.max_failures + 1
                 raise PGCLError(f"The workers failed {tries} times. {RESUME_HINT}\n{error}") from error
@@ -100,60 +70,77 @@ class WorkerGroup:
                 self._shrink_to_fit()
         raise PGCLError(f"The workers did not start. {RESUME_HINT}\n{reason}")
 
-    def abort(self) -> None:
-        if self._trainer and self._trainer.controller:
+    def end(self) -> None:
+        trainer, self._trainer, self.actors = self._trainer, None, []
+        if trainer and trainer.controller:
             with suppress(RayError):  # the controller answers by exiting
-                ray.get(self._trainer.controller.abort.remote(), timeout=ABORT_TIMEOUT_S)
+                ray.get(trainer.controller.abort.remote(), timeout=ABORT_TIMEOUT_S)
+        self._scratch.close()
 
     def _shrink_to_fit(self) -> None:
-        left = self._workers.capacity()
+        left = self.workers.capacity()
         if left == 0:
             raise PGCLError(f"The cluster has lost every node that can hold a worker. {RESUME_HINT}")
-        if left < self._workers.count:
-            say(f"The cluster now holds {left} of {self._workers.count} workers. Going on with {left}.")
-            self._workers = replace(self._workers, count=left)
+        if left < self.workers.count:
+            say(f"The cluster now holds {left} of {self.workers.count} workers. Going on with {left}.")
+            self.workers = replace(self.workers, count=left)
 
-    def _fit(self, work: Callable[[torch.device], T]) -> T:
-        workers = self._workers
-        switches = {
-            "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a preempted node is handled like any lost one
-            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
-            "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(self._config.wait_seconds),
-        }
-        # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
-        with TemporaryDirectory(prefix="pgcl-train-") as scratch, environment(switches):
-            self._trainer = _Trainer(
-                lambda: work(workers.enter()),
-                torch_config=ProcessGroupConfig(backend="nccl" if workers.gpus else "gloo"),
-                scaling_config=ScalingConfig(
-                    num_workers=workers.count,
-                    use_gpu=bool(workers.gpus),
-                    resources_per_worker=workers.resources,
-                ),
-                run_config=RunConfig(
-                    storage_path=scratch,
-                    failure_config=FailureConfig(self._config.max_failures, controller_failure_limit=0),
-                    worker_runtime_env={"env_vars": KEEP_HEAP},
-                    logging_config=LoggingConfig("ERROR"),
-                ),
-            )
-            try:
-                return self._trainer.fit().return_value  # type: ignore[attr-defined]  # typed as v1's
-            except (KeyboardInterrupt, SystemExit):
-                say(f"Stopping the workers. {RESUME_HINT}")
-                self.abort()
-                raise
+    def _fit(self, work: Callable[[torch.device], T], keep: bool) -> T:
+        workers = self.workers
+
+        def loop() -> T:
+            if workers.gpus:
+                take_gpu()
+            return work(workers.enter())
+
+        self._trainer = trainer = _Trainer(
+            loop,
+            backend_config=ProcessGroupConfig(bool(workers.gpus)),
+            scaling_config=ScalingConfig(
+                num_workers=workers.count, use_gpu=bool(workers.gpus), resources_per_worker=workers.resources
+            ),
+            run_config=RunConfig(
+                # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
+                storage_path=self._scratch.enter_context(TemporaryDirectory(prefix="pgcl-train-")),
+                failure_config=FailureConfig(self._config.max_failures, controller_failure_limit=0),
+                worker_runtime_env={"env_vars": KEEP_HEAP},
+                logging_config=LoggingConfig("ERROR"),
+            ),
+        )
+        trainer.start_seconds = self._config.wait_seconds
+        try:
+            result = trainer.fit().return_value
+            self.actors = trainer.actors if keep else []
+            return result  # type: ignore[return-value]
+        except (KeyboardInterrupt, SystemExit):
+            say(f"Stopping the workers. {RESUME_HINT}")
+            raise
+        finally:
+            if not self.actors:
+                self.end()
 
 
-class _Trainer(TorchTrainer):
-    controller: ActorHandle | None = None
+class _Trainer(DataParallelTrainer):
+    controller: Any = None
+    actors: list[ActorHandle]
+    start_seconds: float
 
-    def _register_sigint_handler(self, controller: ActorHandle) -> None:
-        # Ray's handler would outlive the run, and turn Ctrl-C into exit code 0.
-        self.controller = controller
+    def _initialize_and_run_controller(self, **arguments: Any) -> Result:
+        # Ray's would end the workers, and leave a handler behind that turns Ctrl-C into exit code 0.
+        timeout = {"RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(self.start_seconds)}
+        environment = {"env_vars": get_env_vars_to_propagate() | SWITCHES | timeout}
+        actor: Any = ray.remote(num_cpus=0, label_selector=on_this_node(), runtime_env=environment)(
+            Controller
+        )
+        self.controller = actor.remote(**arguments)
+        outcome, self.actors = ray.get(self.controller.run_and_keep_workers.remote())
+        if not self.actors:
+            raise outcome
+        return Result(metrics=None, checkpoint=None, error=None, path="", return_value=outcome)
 
     def _create_default_callbacks(self) -> list[Any]:
-        # Each costs a process. We use no Ray Data; the cleaner polls a dashboard that a private Ray lacks.
-        unused = DatasetsCallback | PlacementGroupCleanerCallback
+        # We use no Ray Data; the cleaner polls a dashboard that a private Ray lacks. Each costs a process.
+        # Workers that stay must read relative paths as any other of Ray's actors do.
+        unused = DatasetsCallback | PlacementGroupCleanerCallback | WorkingDirectorySetupCallback
         callbacks = super()._create_default_callbacks()
         return [callback for callback in callbacks if not isinstance(callback, unused)]

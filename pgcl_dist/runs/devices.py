@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +21,17 @@ from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.storage.jobs import in_ray_job
 
 if TYPE_CHECKING:
+    from pgcl_dist.cluster.mapper import ClusterMapper
     from pgcl_dist.encoder.training import TrainResult
 
-_COMMAND: ContextVar[ExitStack | None] = ContextVar("command", default=None)
+
+@dataclass
+class _Command:
+    stack: ExitStack
+    mapper: "ClusterMapper | None" = None
+
+
+_COMMAND: ContextVar[_Command | None] = ContextVar("command", default=None)
 
 
 def uses_ray(config: Config) -> bool:
@@ -44,7 +53,8 @@ def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: O
     if uses_ray(config) and config.pretrain.steps:
         from pgcl_dist.cluster.pretraining import train_on_cluster
 
-        return train_on_cluster(store, config, folder, observer)
+        heir = _cluster_mapper(config, store) if _COMMAND.get() else None
+        return train_on_cluster(store, config, folder, observer, heir)
     from pgcl_dist.encoder.training import train
 
     return train(store, config, folder, local_device(config), observer)
@@ -54,18 +64,26 @@ def train_somewhere(store: GraphStore, config: Config, folder: Path, observer: O
 def keeping_workers() -> Iterator[None]:
     """Decorates a command, so that the workers which one of its stages starts serve the later ones too."""
     with ExitStack() as stack:
-        stack.callback(_COMMAND.reset, _COMMAND.set(stack))
+        stack.callback(_COMMAND.reset, _COMMAND.set(_Command(stack)))
         yield
 
 
 def pipeline_of(frozen: FrozenEncoder, task: Task[Any], graph: GraphStore) -> Pipeline:
     """A large graph's rows are divided over the workers, if there are any."""
-    config, device = task.config, local_device(task.config)
-    if uses_ray(config) and graph.num_nodes >= config.cluster.spread_embedding_from:
-        from pgcl_dist.cluster.mapper import ClusterMapper
+    device = local_device(task.config)
+    mapper = _cluster_mapper(task.config, graph) or local_mapper(graph.num_nodes, device)
+    return Pipeline(frozen, task, graph, mapper)
 
-        mapper = ClusterMapper(config)
-        if command := _COMMAND.get():
-            command.enter_context(mapper.session())
-        return Pipeline(frozen, task, graph, mapper)
-    return Pipeline(frozen, task, graph, local_mapper(graph.num_nodes, device))
+
+def _cluster_mapper(config: Config, graph: GraphStore) -> "ClusterMapper | None":
+    """One for all the stages of a command. None if the graph's rows are not to be divided."""
+    if not uses_ray(config) or graph.num_nodes < config.cluster.spread_embedding_from:
+        return None
+    from pgcl_dist.cluster.mapper import ClusterMapper
+
+    if not (command := _COMMAND.get()):
+        return ClusterMapper(config)
+    if not command.mapper:
+        command.mapper = ClusterMapper(config)
+        command.stack.enter_context(command.mapper.session())
+    return command.mapper

@@ -14,7 +14,7 @@ from pgcl_dist.evaluation.metrics import Evaluation
 from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.labels import has_labels
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.runs.devices import local_device, pipeline_of
+from pgcl_dist.runs.devices import keeping_workers, local_device, pipeline_of
 from pgcl_dist.runs.folder import METRICS
 from pgcl_dist.runs.pretraining import PretrainResult, addresses, pretraining
 from pgcl_dist.runs.records import encoder_tags, graph_tags, log_config, log_evaluation, log_graph, register
@@ -59,7 +59,7 @@ def pretrain_and_score(asked: Config, store: GraphStore) -> RunResult:
     """Pre-train on `store` under the settings that the user `asked` for, and score, as one MLflow run."""
     config = with_defaults(asked, store.num_instances, store.is_graph_set)
     task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
-    with pretraining(asked, store, stage="pretrain and evaluate") as trained:
+    with keeping_workers(), pretraining(asked, store, stage="pretrain and evaluate") as trained:
         evaluation = score(trained.frozen, trained.task, trained.run)
         _write(evaluation, trained.frozen, trained.task.config, trained.folder, METRICS)
     done = trained.result

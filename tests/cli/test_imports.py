@@ -54,6 +54,13 @@ def loaded(tmp_path_factory):
     return json.loads(output.splitlines()[-1])
 
 
+def test_the_processes_that_start_before_the_workers_load_no_torch():
+    modules = "pgcl_dist.cluster.relay, pgcl_dist.cluster.controller"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True
+    )
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_repeated_command_loads_no_heavy_module_that_it_does_not_use(loaded, command):
     assert not (NEVER | COMMANDS[command]).intersection(loaded[command])

@@ -1,5 +1,8 @@
 """Work over rows gives the same on any workers, and outlives them."""
 
+import os
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +15,13 @@ from pgcl_dist.cluster.mapper import ClusterMapper
 from pgcl_dist.encoder.embedding import compute_embeddings
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.ops import rows as local
+from pgcl_dist.runs.devices import keeping_workers, pipeline_of
+from pgcl_dist.runs.pretraining import pretraining
 from pgcl_dist.storage import arrays
+from pgcl_dist.workflows.arguments import named_graph
 from tests.cluster.on_workers import count_uploads
-from tests.runs import SMALL
+from tests.cluster.processes import descendants_named
+from tests.runs import SMALL, wait_until
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 TWO = ("workers=2", "cluster.spread_embedding_from=1", "cluster.cpus_per_worker=0.25", "device=cpu")
@@ -39,6 +46,26 @@ def test_two_workers_predict_what_one_process_does(request, name, tmp_path, monk
     pd.testing.assert_frame_equal(*tables, atol=2e-3, rtol=0)
     assert len(starts) == 1
     assert not list((tmp_path / "cache4/views").glob(".*"))
+
+
+def test_the_workers_that_trained_also_embed_and_one_that_is_lost_is_replaced(
+    dense_store, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(arrays, "CHUNK_VALUES", 256 * 17)
+    monkeypatch.setenv("PGCL_CACHE", str(tmp_path / "cache"))
+    config = load_config(*SMALL, *TWO, "pretrain.steps=3", "tracking.enabled=false", out=tmp_path / "run")
+    with keeping_workers(), pretraining(*named_graph(config, dense_store)) as trained:
+        kept = {worker.pid for worker in descendants_named("ray::RayTrainWorker")}
+        pipeline = pipeline_of(trained.frozen, trained.task, trained.task.store)
+        alone = compute_embeddings(trained.frozen, pipeline.graph, local.RowMapper())
+        np.testing.assert_allclose(pipeline.embeddings.contextual, alone.contextual, atol=1e-3)
+        used = set(pipeline.mapper.map(lambda _: os.getpid(), [slice(1)] * 4))
+        assert len(used) == 2 and used <= kept
+
+        os.kill(min(used), signal.SIGKILL)
+        assert not kept.intersection(list(pipeline.mapper.map(lambda _: os.getpid(), [slice(1)] * 4))[1:])
+    assert "A worker was lost" in capsys.readouterr().err
+    wait_until(lambda: not descendants_named("ray::RayTrainWorker"), 30)
 
 
 def test_a_worker_uploads_the_graph_once_and_a_lost_one_costs_no_rows(dense_store, tmp_path, monkeypatch):
