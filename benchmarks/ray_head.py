@@ -9,11 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import CalledProcessError
+from subprocess import CalledProcessError, Popen
 from tempfile import TemporaryDirectory
 
 from benchmarks.measure import running
 from pgcl_dist.cluster.session import CLUSTER_CONFIG, LOOPBACK_ONLY
+
+RAY_START = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", "--block"]
+STARTED = "Ray runtime started"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Head:
 
 
 @contextmanager
-def ray_head(cpus: int, environment: dict[str, str], log: Path) -> Iterator[Head]:
+def ray_head(cpus: int, environment: dict[str, str], log: Path, ip: str | None = None) -> Iterator[Head]:
+    """With an `ip`, other nodes can join. Give one only in a network namespace that has no way out."""
     # A folder with a short path, since Ray's sockets lie in it.
     with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         Path(home, CLUSTER_CONFIG).write_text("{}")  # or Ray probes for a cloud provider
@@ -36,14 +40,20 @@ def ray_head(cpus: int, environment: dict[str, str], log: Path) -> Iterator[Head
             name: _free_port() for name in ("port", "dashboard-agent-listen-port", "ray-client-server-port")
         }
         options = ports | {"num-cpus": cpus, "num-gpus": 0, "include-dashboard": False}
-        command = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", "--head", "--block"]
-        command += [f"--{name}={value}" for name, value in options.items()]
+        command = [*RAY_START, "--head", *(f"--{name}={value}" for name, value in options.items())]
+        if ip:
+            environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+            command.append(f"--node-ip-address={ip}")
         with running(command, log, env=environment, cwd=log.parent) as process:
-            while "Ray runtime started" not in log.read_text():
-                if process.poll() is not None:
-                    raise CalledProcessError(process.returncode, command, log.read_text())
-                time.sleep(0.1)
-            yield Head(process.pid, f"127.0.0.1:{ports['port']}", environment)
+            wait_for_line(STARTED, process, log)
+            yield Head(process.pid, f"{ip or '127.0.0.1'}:{ports['port']}", environment)
+
+
+def wait_for_line(text: str, process: Popen[bytes], log: Path) -> None:
+    while text not in log.read_text():
+        if process.poll() is not None:
+            raise CalledProcessError(process.returncode, process.args, log.read_text())
+        time.sleep(0.1)
 
 
 def _free_port() -> int:
