@@ -21,6 +21,7 @@ from pgcl_dist.encoder.loss import BatchLayout, ChannelGroup, contrastive_losses
 from pgcl_dist.encoder.model import Encoder
 from pgcl_dist.encoder.sampled import SamplingEncoder
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.ops.optimizers import Adam
 from pgcl_dist.ops.randomness import centres_of_step, step_keys, walk_key
 from pgcl_dist.sampling.batch import Augmentation, Request, add_walk_partners, upload
 
@@ -125,9 +126,7 @@ class Stepper:
                 )
             if device.type == "cpu":  # a GPU's host samples beside the step anyway
                 self.model.register_comm_hook(self._ahead, _LookAhead.reduce)
-        self.optimizer = torch.optim.Adam(
-            encoder.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimizer = Adam(encoder.parameters(), settings.learning_rate, settings.weight_decay)
 
     def draw(self, step: int) -> tuple[Request, np.ndarray | None]:
         """This rank's centres and keys for `step`, and their walk partners' positions in their blocks."""

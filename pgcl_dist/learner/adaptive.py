@@ -12,7 +12,7 @@ from torch import Tensor
 from pgcl_dist.graph.edge_split import HeldOutEdges
 from pgcl_dist.learner.head import Classifier, Head, LinkScorer, Shots, classification_loss, refine
 from pgcl_dist.learner.links import AdaptiveLinkScorer
-from pgcl_dist.learner.optimizers import Adam
+from pgcl_dist.ops.optimizers import Adam
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pgcl_dist.config import PromptSettings
-from pgcl_dist.learner.optimizers import LBFGS
+from pgcl_dist.ops.optimizers import LBFGS
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_split import MIN_EDGES, LinkEnds, count_edges, has_edges, split_edges
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.head import LinkScorer
-from pgcl_dist.learner.optimizers import Adam
+from pgcl_dist.ops.optimizers import Adam
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.views.bank import Bank
 

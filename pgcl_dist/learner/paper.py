@@ -13,7 +13,7 @@ from pgcl_dist.graph.edge_split import HeldOutEdges, LinkEnds, edges_between
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.head import Classifier, Head, LinkScorer, Shots, classification_loss, refine
 from pgcl_dist.learner.links import link_scores, score_pairs, triplet_loss, with_negatives
-from pgcl_dist.learner.optimizers import Adam
+from pgcl_dist.ops.optimizers import Adam
 from pgcl_dist.views.bank import Bank
 
 TRIPLETS_PER_EPOCH, VALIDATION_PAIRS, VALIDATE_EVERY = 1024, 4096, 5

@@ -23,6 +23,7 @@ COMMANDS = {
     "embed run --out vectors.csv": set(),
     "suggest run --out sheet.csv": set(),
     "predict run --labels labels.csv --out predictions.csv": set(),
+    "pretrain data.name=store pretrain.steps=2 tracking.enabled=false out=trained": set(),
 }
 PROGRAM = """
 import json, sys

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 import torch
 
-from pgcl_dist.learner.optimizers import LBFGS, Adam
+from pgcl_dist.ops.optimizers import LBFGS, Adam
 
 
 def path_of(optimizer_of, has_closure):
