@@ -18,6 +18,7 @@ from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.execution.controller import TrainController
 from ray.train.v2._internal.execution.controller.state import FinishedState, ShuttingDownState
+from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
 
 
 class Controller(TrainController):
@@ -31,6 +32,16 @@ class Controller(TrainController):
                 return self._return_value, [worker.actor for worker in self.get_worker_group().get_workers()]
             await self._run_control_loop_iteration()
         return self.get_result().error, []
+
+
+class FixedWorkers(FixedScalingPolicy):
+    """Ray's own policy first starts a process that talks to the autoscaler. Our placement groups do that."""
+
+    def after_controller_start(self, train_run_context: Any) -> None:
+        pass
+
+    def _maybe_send_resource_request(self) -> None:
+        pass
 
 
 @dataclass

@@ -19,7 +19,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
 from ray.train.v2.api.result import Result
 
-from pgcl_dist.cluster.controller import Controller, ProcessGroupConfig, take_gpu
+from pgcl_dist.cluster.controller import Controller, FixedWorkers, ProcessGroupConfig, take_gpu
 from pgcl_dist.cluster.session import on_this_node
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import ClusterConfig
@@ -132,7 +132,7 @@ class _Trainer(DataParallelTrainer):
         actor: Any = ray.remote(num_cpus=0, label_selector=on_this_node(), runtime_env=environment)(
             Controller
         )
-        self.controller = actor.remote(**arguments)
+        self.controller = actor.remote(**arguments | {"scaling_policy": FixedWorkers(self.scaling_config)})
         outcome, self.actors = ray.get(self.controller.run_and_keep_workers.remote())
         if not self.actors:
             raise outcome
