@@ -29,7 +29,8 @@ class Controller(TrainController):
         """
         while not (state := self.get_state()).is_terminal():
             if isinstance(state, ShuttingDownState) and isinstance(state.next_state, FinishedState):
-                return self._return_value, [worker.actor for worker in self.get_worker_group().get_workers()]
+                assert self._worker_group
+                return self._return_value, [worker.actor for worker in self._worker_group.get_workers()]
             await self._run_control_loop_iteration()
         return self.get_result().error, []
 

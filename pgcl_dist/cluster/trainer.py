@@ -48,7 +48,7 @@ class WorkerGroup:
 
     def __init__(self, workers: Workers, config: ClusterConfig) -> None:
         self.workers, self._config = workers, config
-        self.actors: list[ActorHandle] = []
+        self.actors: list[Any] = []
         """Those that `run` kept. Each calls any function through `execute`."""
         self._trainer: _Trainer | None = None
         self._scratch = ExitStack()
@@ -99,7 +99,7 @@ class WorkerGroup:
             scaling_config=ScalingConfig(
                 num_workers=workers.count, use_gpu=bool(workers.gpus), resources_per_worker=workers.resources
             ),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]  # typed as v1's
                 # Ray keeps no checkpoint of ours, so its own storage is scratch and need not be shared.
                 storage_path=self._scratch.enter_context(TemporaryDirectory(prefix="pgcl-train-")),
                 failure_config=FailureConfig(self._config.max_failures, controller_failure_limit=0),
@@ -109,9 +109,9 @@ class WorkerGroup:
         )
         trainer.start_seconds = self._config.wait_seconds
         try:
-            result = trainer.fit().return_value
+            result: T = trainer.fit().return_value  # type: ignore[attr-defined]
             self.actors = trainer.actors if keep else []
-            return result  # type: ignore[return-value]
+            return result
         except (KeyboardInterrupt, SystemExit):
             say(f"Stopping the workers. {RESUME_HINT}")
             raise
@@ -124,6 +124,7 @@ class _Trainer(DataParallelTrainer):
     controller: Any = None
     actors: list[ActorHandle]
     start_seconds: float
+    scaling_config: Any  # typed as v1's
 
     def _initialize_and_run_controller(self, **arguments: Any) -> Result:
         # Ray's would end the workers, and leave a handler behind that turns Ctrl-C into exit code 0.

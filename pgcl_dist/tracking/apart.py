@@ -108,11 +108,12 @@ class Tracker:
         with suppress(EOFError, ConnectionError):
             while True:
                 method, arguments = connection.recv()
+                result, failure = None, None
                 try:
-                    answer = method(runs, *arguments), None
+                    result = method(runs, *arguments)
                 except Exception as error:
-                    answer = None, error
-                connection.send(answer)
+                    failure = error
+                connection.send((result, failure))
         os._exit(0)
 
 
