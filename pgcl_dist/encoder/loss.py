@@ -185,9 +185,8 @@ class _GatherBlocks(torch.autograd.Function):
         received = [_overlap(worker.share, layout.span) for worker in workers]
         ctx.sizes = [[rows.stop - rows.start for rows in pieces] for pieces in (received, ctx.sent)]
         span = share.new_empty(len(layout.span), *share.shape[1:])
-        dist.all_to_all_single(
-            span, torch.cat([share[rows] for rows in ctx.sent]).contiguous(), *ctx.sizes, group
-        )
+        outgoing = torch.cat([share[rows] for rows in ctx.sent]).contiguous()
+        dist.all_to_all_single(span, outgoing, ctx.sizes[0], ctx.sizes[1], group)
         return span
 
     @staticmethod

@@ -62,7 +62,7 @@ def start_threads() -> None:
         torch.set_num_threads(threads)
 
 
-def compiled(function: Kernel, **options: bool) -> Kernel:
+def compiled(function: Kernel, **options: Any) -> Kernel:
     """Cached where numba chooses. If it can write nowhere, in our cache; failing that, not at all."""
     jit = numba.njit(cache=True, **options, **_OPTIONS)
     with suppress(RuntimeError):

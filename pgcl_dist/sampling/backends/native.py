@@ -4,7 +4,7 @@ import numpy as np
 
 from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.randomness import below, mix
-from pgcl_dist.ops.simd import at, inline, lesser, prefetch
+from pgcl_dist.ops.simd import at, inline, lesser, prefetch, signed
 from pgcl_dist.sampling.backends import Graph, rows_by_relation
 from pgcl_dist.sampling.induce import EMPTY, clear, find_cell, new_table
 
@@ -76,7 +76,7 @@ def _sample(
                 num_picks += wanted
             frontier = count
             for pick in range(num_picks):
-                node = np.int64(indices[at(picks[pick])])
+                node = signed(indices[at(picks[pick])])
                 prefetch(indptr, node * relations)
                 cell = find_cell(table, nodes, node)
                 if table[cell] == EMPTY:
