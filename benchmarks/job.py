@@ -31,10 +31,11 @@ from benchmarks.job_contenders import ONE_THREAD, REPOSITORY, Outcome, folder_by
 from benchmarks.job_floor import stage_floors
 from benchmarks.job_report import GB, comparison_lines, growth_lines, outcome_lines
 from benchmarks.job_task import Job, generated_store
+from benchmarks.measure import parse_with_vectors
 from pgcl_dist.config import Config, load_config, with_defaults
 from pgcl_dist.graph.store import GraphStore
 
-OURS = ("ours", "no-structure", "one-thread", "one-worker", "two-workers", "private-ray")
+OURS = ("ours", "one-thread", "one-worker", "two-workers", "private-ray")
 PEERS = ("sgc", "pyg")
 WARM_UP_NODES = 50_000  # enough for the kernels that read from mapped files
 
@@ -44,8 +45,7 @@ def config_of(job: Job, settings: Sequence[str]) -> Config:
 
 
 def run(name: str, job: Job, settings: Sequence[str], options: argparse.Namespace) -> Outcome:
-    pretrain = config_of(job, settings).pretrain
-    seeds = round(options.peer_budget * pretrain.steps * pretrain.batch_size)
+    seeds = options.peer_seeds
     ways: dict[str, Callable[[], Outcome]] = {
         "ours": lambda: contenders.ours(job, settings),
         "release": lambda: contenders.release(job, settings, options.release),
@@ -79,13 +79,14 @@ def warm_up(names: list[str], num_nodes: int, options: argparse.Namespace) -> No
         show(
             [f"Warming up {name} on {job.store.num_nodes:,} nodes, so that nothing is compiled on the clock."]
         )
-        run(name, job, [*options.settings, "pretrain.steps=2"], options)
+        short = argparse.Namespace(**vars(options) | {"peer_seeds": 1024})
+        run(name, job, [*options.settings, "pretrain.steps=2"], short)
 
 
 def unpacked(release: str, scratch: Path) -> Path:
     if Path(release, "pgcl_dist").is_dir():
         return Path(release).resolve()
-    archive = subprocess.check_output(["git", "archive", release, "pgcl_dist"], cwd=REPOSITORY)
+    archive = subprocess.check_output(["git", "archive", release, "pgcl_dist", "benchmarks"], cwd=REPOSITORY)
     subprocess.run(["tar", "-x"], input=archive, cwd=scratch, check=True)
     return scratch
 
@@ -109,7 +110,7 @@ def compete(jobs: list[Job], options: argparse.Namespace) -> None:
         for name in names:
             outcome = outcomes[name] = run(name, job, options.settings, options)
             if name == "ours":
-                outcome.floors = stage_floors(store, config_of(job, options.settings))
+                outcome.floors = stage_floors(store, config_of(job, options.settings), outcome.steps)
             show(outcome_lines(name, outcome))
             records.append({"contender": name, **graph, "seconds": outcome.seconds, **asdict(outcome)})
             if options.json:
@@ -127,12 +128,12 @@ def main(arguments: list[str] | None = None) -> None:
     graphs.add_argument("--store", nargs="+", type=Path, help="stores with labels, in their place")
     add("--seed", type=int, default=0, help="draws the given labels")
     add("--settings", nargs="+", default=[], metavar="KEY=VALUE", help="for every pgcl command")
-    add("--release", default="f2bb988", help="a git ref, or a folder that holds pgcl_dist")
+    add("--release", default="7dbfde2", help="a git ref, or a checkout")
     add("--peer-python", type=Path, help="an interpreter with PyG, pyg-lib and scikit-learn")
-    add("--peer-budget", type=float, default=1, help="how many seeds PyG trains on, as a multiple of ours")
+    add("--peer-seeds", type=int, default=179_200, help="how many seeds PyG trains on")
     add("--no-warm-up", dest="warm_up", action="store_false", help="if an earlier run has compiled it all")
     add("--json", type=Path, metavar="FILE", help="also save the results here")
-    options = parser.parse_args(arguments)
+    options = parse_with_vectors(parser, arguments)
     stores = map(GraphStore, options.store) if options.store else map(generated_store, options.nodes)
     with TemporaryDirectory() as scratch:
         try:

@@ -16,7 +16,7 @@ from benchmarks.measure import PeakMemory, now, private_bytes_of_trees, running
 from pgcl_dist.storage.cache import cache_dir
 
 REPOSITORY = Path(__file__).parents[1]
-LABELS, ANSWERS = "labels.csv", "answers.csv"
+LABELS, ANSWERS, VIEWS = "labels.csv", "answers.csv", "embedding and views"
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 CLUSTER_CPUS, MEMORY_EVERY_S = 2, 0.1
 
@@ -27,6 +27,7 @@ class Outcome:
     """The wall seconds of each, from the start of its process to the end."""
     stages: dict[str, float] = field(default_factory=dict)
     floors: dict[str, float] = field(default_factory=dict)
+    steps: int = 0
     ray_start_seconds: float = 0.0
     private_bytes: int = 0
     cache_bytes: int = 0
@@ -102,7 +103,10 @@ def _run_by_stage(attempt: Attempt, job: Job, settings: Sequence[str]) -> None:
         attempt.run(name, [sys.executable, "-m", "benchmarks.job_stages", str(path), name, *arguments])
         clocked = json.loads(path.read_text())
         stages |= {f"start-up of {name}": attempt.outcome.commands[name] - sum(clocked.values()), **clocked}
-    attempt.outcome.stages = stages
+    # The views compute as much of the embeddings as they need.
+    stages["views"] += stages.pop("embedding")
+    attempt.outcome.stages = {VIEWS if name == "views" else name: own for name, own in stages.items()}
+    attempt.outcome.steps = json.loads((attempt.folder / "run/run.json").read_text())["pretrain"]["steps"]
 
 
 def ours(job: Job, settings: Sequence[str], environment: dict[str, str] | None = None) -> Outcome:
@@ -127,9 +131,9 @@ def ours_on_cluster(job: Job, settings: Sequence[str], workers: int) -> Outcome:
 
 
 def release(job: Job, settings: Sequence[str], code: Path) -> Outcome:
+    """The release's own `benchmarks.job_stages` clocks it."""
     with attempting(job, code) as attempt:
-        for name, arguments in _pgcl_arguments(job, settings).items():
-            attempt.run(name, [sys.executable, "-m", "pgcl_dist", name, *arguments])
+        _run_by_stage(attempt, job, settings)
     return attempt.outcome
 
 

@@ -3,6 +3,7 @@
 import torch
 
 from benchmarks.floor import machine_rates
+from benchmarks.job_contenders import VIEWS
 from benchmarks.measure import CPU
 from benchmarks.step import floor_seconds
 from pgcl_dist.config import Config
@@ -11,11 +12,11 @@ from pgcl_dist.graph.labels import load_labels
 from pgcl_dist.graph.store import GraphStore
 
 Work = tuple[float, float]  # FLOPs and bytes
-FLOAT, CSV_ROW = 4, 16  # bytes
-VIEW_PRODUCTS, HOMOPHILY_WIDTH = 12, 8
+FLOAT, HALF, CSV_ROW = 4, 2, 16  # bytes
+ONE_HOP_VIEWS = 3  # the neighbours' mean, `two_hop` and `ties`
 
 
-def stage_floors(store: GraphStore, config: Config) -> dict[str, float]:
+def stage_floors(store: GraphStore, config: Config, steps: int) -> dict[str, float]:
     """Seconds on all cores, at rates measured now. Each operation reads its input and writes its output once.
 
     A sparse product only meets that if the neighbours' rows stay in the CPU's cache.
@@ -30,22 +31,16 @@ def stage_floors(store: GraphStore, config: Config) -> dict[str, float]:
 
     def sparse(columns: int) -> Work:
         adjacency = store.indices.nbytes + store.indptr.nbytes
-        return 2 * (entries + nodes) * columns, adjacency + 2 * FLOAT * nodes * columns
+        return 2 * (entries + nodes) * columns, adjacency + 2 * HALF * nodes * columns
 
     def written(bytes_a_row: int) -> Work:
         return 0, nodes * bytes_a_row
 
     stages = {
-        # Of the two outputs, the last product writes one.
-        "embedding": [
+        VIEWS: [
             dense(features, hidden),
-            *[sparse(hidden)] * (1 + config.model.smoothing),
-            written(FLOAT * hidden),
-        ],
-        "views": [
-            *(dense(columns, narrow) for columns in (features, hidden, hidden)),
-            *[sparse(narrow)] * VIEW_PRODUCTS,
-            sparse(HOMOPHILY_WIDTH),
+            *(dense(columns, narrow) for columns in (features, hidden)),
+            *[sparse(narrow)] * (2 * settings.diffusion + settings.far_rounds + ONE_HOP_VIEWS),
         ],
         "scoring and writing": [dense(len(settings.views) * narrow, classes), written(CSV_ROW)],
     }
@@ -53,6 +48,4 @@ def stage_floors(store: GraphStore, config: Config) -> dict[str, float]:
         name: sum(max(flops / rates[0], size / rates[1]) for flops, size in operations)
         for name, operations in stages.items()
     }
-    return floors | {
-        "pre-training": config.pretrain.steps * floor_seconds(store, config, torch.float32, rates)
-    }
+    return floors | {"pre-training": steps * floor_seconds(store, config, torch.float32, rates)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from benchmarks.job_contenders import Outcome
+from benchmarks.job_contenders import VIEWS, Outcome
 
 GB = 1e9
 COMPARISONS = [
@@ -22,6 +22,8 @@ def outcome_lines(name: str, outcome: Outcome) -> Iterator[str]:
         f"{name}: {outcome.seconds:.1f} s ({commands}), {outcome.private_bytes / GB:.2f} GB private, "
         f"{outcome.cache_bytes / GB:.2f} GB of cache, accuracy {outcome.accuracy:.1f}%"
     )
+    if outcome.steps:
+        yield f"  {outcome.steps:,} steps"
     if outcome.note:
         yield f"  {outcome.note}"
     if outcome.ray_start_seconds:
@@ -41,6 +43,8 @@ def comparison_lines(outcomes: dict[str, Outcome]) -> Iterator[str]:
         ratios |= {
             key: other.commands[key] / own for key, own in one.commands.items() if key in other.commands
         }
+        if one.stages and other.stages:
+            ratios[VIEWS] = other.stages[VIEWS] / one.stages[VIEWS]
         if one.ray_start_seconds:
             with_start = (other.seconds + other.ray_start_seconds) / (one.seconds + one.ray_start_seconds)
             ratios["with Ray's start"] = with_start

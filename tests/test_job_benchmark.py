@@ -14,8 +14,7 @@ def test_the_job_benchmark_clocks_every_stage_and_marks_the_answers(tmp_path, ca
         "start-up of pretrain",
         "pre-training",
         "start-up of predict",
-        "embedding",
-        "views",
+        "embedding and views",
         "head",
         "scoring and writing",
     ]
