@@ -12,7 +12,7 @@ sweep:
   reduction: 6
   num_encoders: 3
   space:
-    pretrain.walk_positives: [null, 0]
+    pretrain.walk_positives: [0.5, 0]
     pretrain.fine_share: [null, 0]
     pretrain.cross_view: [true, false]
     prompt.semantic_weight: {low: 0.2, high: 5, log: true}

@@ -11,7 +11,13 @@ from pgcl_dist.errors import PGCLError
 
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "node": {
-        "pretrain": {"learning_rate": 0.01, "temperature": 0.5, "soft_positives": 0.5, "cross_view": True},
+        "pretrain": {
+            "learning_rate": 0.01,
+            "temperature": 0.5,
+            "soft_positives": 0.5,
+            "cross_view": True,
+            "walk_positives": 0.0,
+        },
     },
     "graph": {
         "task": {"shots": 5},

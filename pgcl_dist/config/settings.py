@@ -115,8 +115,8 @@ class PretrainConfig(Section):
     """Whether the semantic loss takes the contextual row as its anchor, so that a node's features must match
     its neighbourhood. Off in the paper; on by default for node tasks."""
     walk_positives: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The share of a row's own target that goes to the end of a short random walk from its centre. Unset: 0.5
-    on a single graph under soft positives and the cross-view loss, else 0."""
+    """The share of a row's own target that goes to the end of a short random walk from its centre. Node
+    tasks default to 0. `null`: 0.5 on a single graph under soft positives and the cross-view loss, else 0."""
     fine_share: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of the channels that get a loss of their own, at `fine_temperature`, and so keep small topics
     apart. Unset: 0.5 under soft positives and the cross-view loss, unless there is a projection head."""
@@ -183,7 +183,7 @@ class PromptConfig(Section):
     refinement: NonNegativeInt | None = None
     """Rounds that move prototypes toward the unlabelled instances near them, which is transductive.
     Unset: 5 for nodes under the adaptive head, else 0."""
-    refinement_weight: PositiveFloat = 6.0
+    refinement_weight: PositiveFloat = 10.6
     """How many shots the unlabelled instances count for in a refined prototype."""
     views: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The adaptive head's bank. Unset: the task's usual views."""
@@ -203,13 +203,13 @@ class PromptConfig(Section):
     how it is connected. The views of that kind then start with at least half of the weight."""
     semantic_weight: PositiveFloat = 1.0
     """The starting weight of `semantic` among the views that follow the edges. `near` and `far` have 1."""
-    walks_weight: PositiveFloat = 0.5
+    walks_weight: PositiveFloat = 0.104
     """The same for each `walks` view."""
     communities_weight: PositiveFloat = 1.5
     """The starting weight of `communities` among the views of structure. `ties` has 1."""
-    roles_gain: PositiveFloat = 2.5
+    roles_gain: PositiveFloat = 2.36
     """An unset `roles_weight` is the square of this times the agreement of roles with communities."""
-    min_structure: Share = 0.05
+    min_structure: Share = 0.0808
     """The share of the views of structure where the features are clearly informative."""
     max_structure: Share = 0.85
     """Their share where the features are noise or absent."""
