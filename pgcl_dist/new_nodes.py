@@ -1,10 +1,12 @@
 """Answers for nodes that came after the import: the ordinary pipeline, on the part of the graph near them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
+from pgcl_dist.config import PromptSettings
 from pgcl_dist.console import say
 from pgcl_dist.encoder.embedding import Embeddings, compute_embeddings
 from pgcl_dist.graph.growth import Cutout, GrownGraph
@@ -14,9 +16,12 @@ from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank, Views
+from pgcl_dist.views.base import Statistics, unit
+from pgcl_dist.views.encoder import Far, Near
+from pgcl_dist.views.registry import views_of
 
 BASE_BUDGET, BUDGET_PER_NODE = 10_000, 100  # nodes of the cut-out
-CARRYING_ROUNDS = 4  # of propagation, by which new nodes get the far part of their neighbours' embeddings
+CARRYING_ROUNDS = 4  # of propagation, from old nodes to new ones
 
 
 class NearbyPipeline(Pipeline):
@@ -32,9 +37,11 @@ class NearbyPipeline(Pipeline):
         nodes = np.union1d(nodes, labels.rows) if labels else nodes
         before, after = grown.cut(nodes)
         embeddings = compute_embeddings(whole.frozen, after, RowMapper())
+        self._rest = None
         if 0 < before.num_nodes < grown.num_old:
             say(f"These answers are approximate: they come from the {after.num_nodes:,} nearest nodes.")
-            embeddings = _with_far_part(embeddings, whole, nodes[: before.num_nodes], before, after)
+            self._rest = _RestOfGraph(whole, nodes[: before.num_nodes], before, after)
+            embeddings = self._rest.completed_embeddings(embeddings)
         super().__init__(whole.frozen, whole.task, after, RowMapper(), embeddings)
         self._whole, self.ids, self.rows = whole, after.ids, nodes.searchsorted(rows)
         self.labels = labels and replace(labels, rows=nodes.searchsorted(labels.rows))
@@ -42,31 +49,54 @@ class NearbyPipeline(Pipeline):
     @cached_property
     def bank(self) -> Bank:
         """The subgraph's views, under the whole graph's statistics."""
-        bank = self._whole.bank
-        views = Views(self.graph, self.embeddings, bank.statistics, self.mapper)
-        return views.bank(bank.settings)
+        return self._bank_under(self._whole.bank.settings, self._whole.bank.statistics)
+
+    def _bank_under(self, settings: PromptSettings, statistics: Statistics) -> Bank:
+        bank = super()._bank_under(settings, statistics)
+        return self._rest.completed_bank(bank, statistics) if self._rest else bank
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:
         return self._whole._has_codes_of(prompt)
 
 
-def _with_far_part(
-    near: Embeddings, whole: Pipeline, old: np.ndarray, before: Cutout, after: Cutout
-) -> Embeddings:
-    """`near`, the subgraph's embeddings, plus what the rest of the graph adds to them, which hubs make large.
+@dataclass(frozen=True)
+class _RestOfGraph:
+    """What the graph beyond the subgraph adds to rows that are propagated, which hubs make large.
 
-    For an old node that is its embedding in the store, less that in the subgraph without the new nodes. A new
-    node gets it from its neighbours.
+    For an old node that is its row in the store, less that in the subgraph without the new nodes. A new node
+    gets it from its neighbours.
     """
-    alone, stored = compute_embeddings(whole.frozen, before, RowMapper()), whole.embeddings
-    adjacency, new = Adjacency(after.indptr, after.indices), slice(len(old), after.num_nodes)
 
-    def completed(view: str) -> np.ndarray:
-        rows = getattr(near, view)
-        far = np.zeros(rows.shape, np.float32)
-        far[: len(old)] = getattr(stored, view)[old] - getattr(alone, view)
+    whole: Pipeline
+    old: np.ndarray
+    """The subgraph's old nodes, as rows of the store."""
+    before: Cutout
+    after: Cutout
+
+    def completed_embeddings(self, own: Embeddings) -> Embeddings:
+        def contextual() -> np.ndarray:
+            return self._completed(own.contextual, self._alone.contextual, self.whole.embeddings.contextual)
+
+        return Embeddings(own.semantic, contextual)
+
+    def completed_bank(self, bank: Bank, statistics: Statistics) -> Bank:
+        whole, blocks = self.whole, list(bank.blocks)
+        alone = Views(self.before, self._alone, statistics, RowMapper())
+        stored = Views(whole.graph, whole.embeddings, statistics, whole.mapper)
+        for place, view in enumerate(views_of(bank.settings)):
+            if view in (Near, Far):
+                parts = (views.view(bank.settings, view).rows for views in (alone, stored))
+                blocks[place] = unit(torch.from_numpy(self._completed(blocks[place], *parts))).numpy()
+        return replace(bank, blocks=blocks)
+
+    @cached_property
+    def _alone(self) -> Embeddings:
+        return compute_embeddings(self.whole.frozen, self.before, RowMapper())
+
+    def _completed(self, rows: np.ndarray, alone: np.ndarray, stored: np.ndarray) -> np.ndarray:
+        adjacency, new = Adjacency(self.after.indptr, self.after.indices), slice(len(self.old), len(rows))
+        rest = np.zeros(rows.shape, np.float32)
+        rest[: len(self.old)] = stored[self.old] - alone
         for _ in range(CARRYING_ROUNDS):
-            far[new] = adjacency.propagate(far)[new]
-        return rows + far
-
-    return Embeddings(completed("semantic"), completed("contextual"))
+            rest[new] = adjacency.propagate(rest)[new]
+        return rows + rest

@@ -14,7 +14,7 @@ import numpy as np
 from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.answers.ranking import Ranking, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
-from pgcl_dist.config import PromptConfig
+from pgcl_dist.config import PromptConfig, PromptSettings
 from pgcl_dist.console import say
 from pgcl_dist.encoder.embedding import Embeddings, embed_lazily
 from pgcl_dist.encoder.frozen import FrozenEncoder
@@ -35,6 +35,7 @@ from pgcl_dist.ops.rows import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.views.bank import Bank, Views
+from pgcl_dist.views.base import Statistics
 
 NAMED_OUTLIERS = 5
 
@@ -141,8 +142,10 @@ class Pipeline:
                 "prompt learnt other codes: it is from a graph with other ids, or its codes "
                 "followed the order of rows. Fit it again with --labels."
             )
-        views = Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
-        return views.bank(prompt.settings)
+        return self._bank_under(prompt.settings, prompt.statistics)
+
+    def _bank_under(self, settings: PromptSettings, statistics: Statistics) -> Bank:
+        return Views(self.graph, self.embeddings, statistics, self.mapper).bank(settings)
 
     def _as_own(self, prompt: FittedPrompt) -> FittedPrompt:
         """`prompt`, marked with the encoder and the bank that it was fitted on."""

@@ -37,7 +37,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "link": {"pretrain": {"temperature": 0.5}},
 }
 
-MIN_STEPS = 100
+SMALL_GRAPH_STEPS = 100
 DOUBLE_BATCH_FROM = 200_000  # nodes; the same seeds in half the steps halve the workers' waits for each other
 
 PAPER_KINDS = ("none", "linear", "vectors")
@@ -199,9 +199,9 @@ def default_components(task: TaskKind, num_instances: int) -> int:
     return min(max(16, 8 * round(math.sqrt(num_instances) / 8)), 128) if num_instances <= 500_000 else 32
 
 
-def default_steps(num_instances: int, batch_size: int) -> int:
-    """Two passes over the graph, or more on a small one."""
-    return max(MIN_STEPS, 2 * num_instances // batch_size)
+def most_steps(num_instances: int, batch_size: int) -> int:
+    """That pre-training takes by default: two passes over the graph, or more over a small one."""
+    return max(SMALL_GRAPH_STEPS, 2 * num_instances // batch_size)
 
 
 def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Config:
@@ -225,5 +225,5 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Con
     if num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
         batch_size *= 2
         config = load_config(config, {"pretrain.batch_size": batch_size})
-    steps = MIN_STEPS if default_steps(num_instances, batch_size) == MIN_STEPS else "auto"
+    steps = SMALL_GRAPH_STEPS if most_steps(num_instances, batch_size) == SMALL_GRAPH_STEPS else "auto"
     return load_config({"pretrain.steps": steps}, config)

@@ -7,7 +7,7 @@ learning rate is constant, so an encoder that stops at some step is the one that
 from collections.abc import Sequence
 from statistics import fmean
 
-from pgcl_dist.config.defaults import default_steps
+from pgcl_dist.config.defaults import most_steps
 from pgcl_dist.config.settings import PretrainConfig
 
 CHECK_EVERY = 10  # steps; reading the losses makes the host wait for the device, and the ranks for each other
@@ -16,7 +16,7 @@ MIN_SEEDS, MIN_STEPS = 51_200, 40  # with fewer, a slow start or noise could pas
 
 def step_limit(settings: PretrainConfig, num_instances: int) -> int:
     """The most steps that a run can take."""
-    return default_steps(num_instances, settings.batch_size) if settings.steps == "auto" else settings.steps
+    return most_steps(num_instances, settings.batch_size) if settings.steps == "auto" else settings.steps
 
 
 def has_converged(settings: PretrainConfig, losses: Sequence[float]) -> bool:

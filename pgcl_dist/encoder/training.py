@@ -48,7 +48,7 @@ def train(
     observer: Observer | None = None,
     group: dist.ProcessGroup | None = None,
 ) -> TrainResult:
-    """Pre-trains an encoder on `store` for `pretrain.steps`.
+    """Pre-trains an encoder on `store` for `pretrain.steps`, or under `auto` until it has converged.
 
     Args:
         store: The graph, or the set of graphs.

@@ -15,6 +15,7 @@ from pgcl_dist.config.loading import chosen_keys
 from pgcl_dist.encoder.checkpoint import CHECKPOINT
 from pgcl_dist.encoder.folder import ORIGIN, Origin, is_encoder, own_files, read_origin, write_origin
 from pgcl_dist.encoder.frozen import KEY_IN_NAME, FrozenEncoder, load_encoder, save_encoder
+from pgcl_dist.encoder.stopping import step_limit
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import copy_store
 from pgcl_dist.graph.store import GraphStore
@@ -173,7 +174,9 @@ class RunRecord:
         for key, before, now in changed_settings(settings, fixed_settings(config), self._left_to_defaults):
             if key != STEPS:
                 changes.append(f"{key} was {before}, now {now}")
-            elif now != "auto" and now < (done := _steps_taken(before, pretrain)):
+            elif step_limit(config.pretrain, self._store.num_instances) < (
+                done := _steps_taken(before, pretrain)
+            ):
                 changes.append(f"{key} was {done}, now {now}, and may only grow")
         if not changes:
             self.config, self.row_order, self.run_id = config, row_order, run_id

@@ -12,7 +12,7 @@ from pgcl_dist.sweeps.space import Values
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 VERSION, TRIAL_VERSION = 2, 2
-LEARNER = 4
+LEARNER = 5
 """Raise it with any change that moves the score of a trial: scores of two learners cannot be compared."""
 MANIFEST, TRIALS = "sweep.json", "trials"
 

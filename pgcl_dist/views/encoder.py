@@ -110,46 +110,52 @@ class PaperContextual(_Output):
         return self.centering(z, "second_center") if self.settings.center else unchanged
 
 
-class Near(View):
-    """The `semantic` view after personalised PageRank: what a node's neighbourhood is about.
+class Diffusion(View):
+    """Its one source view after personalised PageRank.
 
-    The rows are reduced to their principal components first, so that a round reads a few channels an edge.
+    The source has only its principal components, so a round reads a few channels for each edge.
     """
 
-    name, follows_edges, describes = "near", True, "community"
-    settings_read = ("components", "center", "diffusion", "restart")
-    sources: ClassVar[tuple[type[View], ...]] = (Semantic,)
+    follows_edges, describes = True, "community"
+    settings_read: ClassVar[tuple[str, ...]] = ("components", "center", "diffusion", "restart")
 
     def describe(self) -> Rows:
         return self.diffused(self.source_rows(*self.sources))
 
 
-class Far(Near):
+class Near(Diffusion):
+    """What a node's neighbourhood is about."""
+
+    name, sources = "near", (Semantic,)
+
+
+class Far(View):
     """`near` after more rounds without a restart, which leave little of a node's own noise."""
 
-    name, sources, settings_read = "far", (Near,), ("center", "far_rounds")
+    name, follows_edges, describes = "far", True, "community"
+    sources, settings_read = (Near,), ("center", "far_rounds")
 
     def describe(self) -> Rows:
         return self.adjacency.diffuse(self.source_rows(Near), self.settings.far_rounds)
 
 
-class Diffused(Near):
-    """Like `near`, from the contextual embedding's coarse channels."""
+class Diffused(Diffusion):
+    """Of the contextual embedding's coarse channels. It is no default, but saved prompts read it."""
 
     name, sources = "diffused", (Contextual,)
 
 
-class Fine(Near):
-    """The same from its fine channels."""
+class Fine(Diffusion):
+    """Of the contextual embedding's fine channels. It is no default, but saved prompts read it."""
 
     name, sources = "fine", (FineContextual,)
 
 
-class LinkDiffused(Near):
-    """The contextual embedding would not do: it has seen the edges that a link prompt is tuned on."""
+class LinkDiffused(Diffusion):
+    """Of the semantic embedding. The contextual one has seen the edges that a link prompt is tuned on."""
 
-    name, prefix, weight = "diffused", "link_", LOW_WEIGHT
+    name, prefix, sources, weight = "diffused", "link_", (Semantic,), LOW_WEIGHT
 
 
-class LinkSmoothed(Near):
+class LinkSmoothed(Diffusion):
     name, prefix, sources = "smoothed", "link_", (Input,)

@@ -17,7 +17,7 @@ from pgcl_dist.ops.pca import leading_axes
 from pgcl_dist.ops.propagation import sparse_operator, sparse_product
 from pgcl_dist.ops.rows import Index, LazyRows, PerDevice, Rows, as_ids, is_large, mapped, sample_ids
 from pgcl_dist.views.base import LOW_WEIGHT, RowFunction, View, nystroem_map, sample_of
-from pgcl_dist.views.encoder import Near
+from pgcl_dist.views.encoder import Diffusion
 from pgcl_dist.views.paths import mean_along, name_of, path_named, rows_from_edges, sqrt_weighted_rows
 
 # The edges that a prompt keeps of its graph, and the share that another version must have.
@@ -200,7 +200,7 @@ def _with_columns_at(rows: sp.csr_array, place_of: np.ndarray, count: int) -> sp
     )
 
 
-class Communities(Near):
+class Communities(Diffusion):
     """The part of the graph that a node lies in: `ties` after personalised PageRank."""
 
     name, is_structure, sources, weight_setting = "communities", True, (Ties,), "communities_weight"

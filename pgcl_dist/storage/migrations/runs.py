@@ -7,6 +7,7 @@ from typing import Any
 from pgcl_dist.storage.migrations.settings import ADDED_IN_0_2, split_removed
 
 BATCH_OF_0_1, STEPS_ON_LARGE_GRAPHS = 512, range(781, 2001)  # its defaults from 200,000 nodes on
+DEFAULT_STEPS_NOW_AUTO = range(101, 2001)
 OLD_DEFAULTS = {"pretrain.walk_positives": None, "prompt.refinement_weight": 6.0}
 DEFAULT_HEADS = [["adaptive", "vectors", "linear"], {}]  # an axis of the default spaces of both releases
 
@@ -40,4 +41,5 @@ def _changed_defaults(settings: Mapping[str, Any]) -> list[str]:
     if settings["task.val_shots"] == (5 if settings["task.kind"] == "graph" else 1):
         unknown.append("task.val_shots")
     unknown += [key for key, value in OLD_DEFAULTS.items() if key in settings and settings[key] == value]
-    return unknown + ["pretrain.batch_size", "pretrain.steps"] * had_large_defaults
+    unknown += ["pretrain.steps"] * (settings["pretrain.steps"] in DEFAULT_STEPS_NOW_AUTO)
+    return unknown + ["pretrain.batch_size"] * had_large_defaults

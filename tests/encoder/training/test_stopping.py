@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +64,14 @@ def test_the_encoder_records_its_steps_and_more_can_be_asked_for(store, tmp_path
         pretrain("pretrain.steps=5")
     longer = pretrain(f"pretrain.steps={steps + 3}").pretrain
     assert (longer.resumed_from_step, longer.steps) == (steps, steps + 3)
+
+
+def test_a_run_from_before_auto_keeps_its_steps(store, tmp_path):
+    pgcl_dist.pretrain(store, *SMALL, "tracking.enabled=false", "pretrain.steps=101", out=str(tmp_path))
+    run = json.loads((tmp_path / "run.json").read_text())
+    run["settings"] |= {"sampler.order": run.pop("row_order"), "prompt.edition": 3}
+    del run["left_to_defaults"]
+    run.pop("checksum", None)
+    (tmp_path / "run.json").write_text(json.dumps(run | {"format_version": 1}))
+    again = pgcl_dist.pretrain(store, *SMALL, "tracking.enabled=false", out=str(tmp_path)).pretrain
+    assert again.steps == again.resumed_from_step == 101
