@@ -104,7 +104,7 @@ def sparse_product(rows: sp.csr_array, h: np.ndarray) -> np.ndarray:
     """`rows @ h` on the CPU, in float32. `h` may be float16, and is read in place."""
     out = np.zeros((rows.shape[0], h.shape[1]), np.float32)
     places = (np.ascontiguousarray(part, np.int64) for part in (rows.indptr, rows.indices))
-    _add_rows(*places, np.require(rows.data, np.float32, "CW"), _for_kernel(h), out)
+    _add_rows(*places, np.require(rows.data, np.float32, ["C", "W"]), _for_kernel(h), out)
     return out
 
 

@@ -164,7 +164,7 @@ class RunRecord:
     ) -> list[str]:
         """Take up the stored run, or return the changes that forbid it."""
         config = load_config(self.config, kept_defaults(self.config, self._asked, settings, left_to_defaults))
-        changes = []
+        changes, limit = [], step_limit(config.pretrain, self._store.num_instances)
         if graph["fingerprint"] != self._store.fingerprint:
             is_renamed = graph["name"] != self._store.name
             name = self._store.name if is_renamed else "a graph with other edges or features"
@@ -174,9 +174,7 @@ class RunRecord:
         for key, before, now in changed_settings(settings, fixed_settings(config), self._left_to_defaults):
             if key != STEPS:
                 changes.append(f"{key} was {before}, now {now}")
-            elif step_limit(config.pretrain, self._store.num_instances) < (
-                done := _steps_taken(before, pretrain)
-            ):
+            elif limit < (done := _steps_taken(before, pretrain)):
                 changes.append(f"{key} was {done}, now {now}, and may only grow")
         if not changes:
             self.config, self.row_order, self.run_id = config, row_order, run_id

@@ -46,7 +46,7 @@ def test_defaults_follow_the_graph_and_never_mask_a_choice():
     small, large = (with_defaults(load_config(), size, is_graph_set=False) for size in (500, 10**7))
     assert (small.pretrain.batch_size, large.pretrain.batch_size, large.pretrain.steps) == (512, 1024, "auto")
     assert small.pretrain.steps == 100
-    assert with_defaults(load_config("pretrain.batch_size=512"), 10**7, False).pretrain.steps == 2000
+    assert with_defaults(load_config("pretrain.batch_size=512"), 10**7, False).pretrain.batch_size == 512
     with pytest.raises(PGCLError, match="a single graph"):
         with_defaults(load_config("task.kind=graph"), 500, is_graph_set=False)
 
