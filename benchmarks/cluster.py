@@ -26,7 +26,8 @@ import pgcl_dist
 from benchmarks import two_nodes
 from benchmarks.job_contenders import ONE_THREAD, REPOSITORY, folder_bytes
 from benchmarks.job_task import Job, generated_store
-from benchmarks.measure import Phases, now
+from benchmarks.measure import now
+from benchmarks.phases import Phases
 from benchmarks.projection import Costs, projection_lines, ring_seconds
 from benchmarks.ray_head import Head, ray_head
 from pgcl_dist.commands.results import Output

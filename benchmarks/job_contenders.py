@@ -80,14 +80,16 @@ def attempting(job: Job, code: Path = REPOSITORY) -> Iterator[Attempt]:
         yield attempt
         outcome = attempt.outcome
         outcome.accuracy = job.accuracy(attempt.folder / ANSWERS)
-        outcome.cache_bytes = folder_bytes(attempt.folder / "cache")
+        outcome.cache_bytes = folder_bytes(attempt.folder / "cache", with_links=False)
         kernels = Path(os.environ.get("NUMBA_CACHE_DIR") or code / "pgcl_dist").rglob("*.nbc")
         if compiled := sum(path.stat().st_mtime > start for path in kernels):
             outcome.note += f"{compiled} kernels were compiled on the clock: run it again"
 
 
-def folder_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def folder_bytes(folder: Path, with_links: bool = True) -> int:
+    """A hard link to a file elsewhere takes no space of its own."""
+    files = (path.stat() for path in folder.rglob("*") if path.is_file())
+    return sum(file.st_size for file in files if with_links or file.st_nlink == 1)
 
 
 def _pgcl_arguments(job: Job, settings: Sequence[str]) -> dict[str, list[str]]:

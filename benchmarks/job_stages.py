@@ -9,8 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import Phases
+from benchmarks.phases import Phases
 from pgcl_dist.cli import main
+
+shell: Any = sys.modules["pgcl_dist.cli.app"]  # the package's `app` hides the module
 
 
 def _clock_pretrain(phases: Phases) -> None:
@@ -37,12 +39,19 @@ def _clock_predict(phases: Phases, until_the_end: ExitStack) -> None:
 
 def run(out: Path, arguments: list[str]) -> None:
     phases, until_the_end = Phases(), ExitStack()
-    if arguments[0] == "pretrain":
-        _clock_pretrain(phases)
-    else:
-        _clock_predict(phases, until_the_end)
+    report = shell.report
+
+    def report_on_the_clock(*given: Any) -> None:
+        """The clocks import torch, which the command does only after it has started its logging process."""
+        if arguments[0] == "pretrain":
+            _clock_pretrain(phases)
+        else:
+            _clock_predict(phases, until_the_end)
+        report(*given)
+
+    shell.report, sys.argv[1:] = report_on_the_clock, arguments
     try:
-        main(arguments)
+        main()
     finally:  # even a command that succeeds ends in SystemExit
         until_the_end.close()
         out.write_text(json.dumps(phases.seconds))

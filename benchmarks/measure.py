@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
@@ -106,21 +105,6 @@ def now(device: torch.device = CPU) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()
-
-
-class Phases:
-    """Seconds spent under each name. A phase inside another counts for the inner one alone."""
-
-    def __init__(self, device: torch.device = CPU) -> None:
-        self.device = device
-        self.seconds: dict[str, float] = defaultdict(float)
-
-    @contextmanager
-    def __call__(self, name: str) -> Iterator[None]:
-        start, counted = now(self.device), sum(self.seconds.values())
-        yield
-        inner = sum(self.seconds.values()) - counted
-        self.seconds[name] += now(self.device) - start - inner
 
 
 def _resident_bytes(pid: int | str, kind: str) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import pgcl_dist
-from benchmarks.measure import Phases, in_new_process
+from benchmarks.measure import in_new_process
+from benchmarks.phases import Phases
 from pgcl_dist.config import DataConfig
 from pgcl_dist.graph.datasets import data_root
 from pgcl_dist.graph.labels import load_labels

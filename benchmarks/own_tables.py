@@ -18,7 +18,7 @@ from rich.table import Table
 
 import pgcl_dist
 from benchmarks.link_recall import link_recall
-from benchmarks.measure import Phases
+from benchmarks.phases import Phases
 from pgcl_dist.config import DataConfig
 from pgcl_dist.graph.datasets import data_root
 from pgcl_dist.graph.ids import InstanceIds

@@ -23,7 +23,8 @@ from rich.table import Table
 from benchmarks.fast_paths import WITHOUT, ablate
 from benchmarks.floor import machine_rates, step_work
 from benchmarks.job_task import generated_store
-from benchmarks.measure import PeakMemory, Phases, in_new_process, living_apart, now, parse_with_vectors
+from benchmarks.measure import PeakMemory, in_new_process, living_apart, now, parse_with_vectors
+from benchmarks.phases import Phases
 from benchmarks.textbook import StockStepper, TextbookStepper, run_batches
 from pgcl_dist.config import Config, DataConfig, load_config, with_defaults
 from pgcl_dist.encoder.model import new_encoder
@@ -97,7 +98,7 @@ class Contender:
 
     def phases(self) -> dict[str, float]:
         """Each one alone, and sampling on one thread."""
-        stepper, items, phases = self.stepper, self.items, Phases(self.device)
+        stepper, items, phases = self.stepper, self.items, Phases(lambda: now(self.device))
         if self.name == "ours" and not stepper.encoder.uses_tiles:
             items = (
                 StepInput(

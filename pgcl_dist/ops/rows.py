@@ -3,6 +3,9 @@
 `cluster/mapper.py` divides the same ranges over Ray's workers.
 """
 
+import math
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -108,6 +111,7 @@ class RowMapper:
     def __init__(self, scratch: Path | None = None, device: torch.device | str = "cpu") -> None:
         """Results spill to the folder `scratch`. Without one they stay in memory."""
         self.scratch, self.device = scratch, torch.device(device)
+        self._spare: deque[Any] = deque(maxlen=2)
 
     def session(self) -> AbstractContextManager[object]:
         """Any workers that are started within this block stay until it ends."""
@@ -130,11 +134,23 @@ class RowMapper:
         if path is not None:
             out = create_array(path, rows.shape, rows.dtype)
         elif self.scratch is not None:
-            out = scratch_array(self.scratch, rows.shape, rows.dtype)
+            out = self._scratch_array(rows.shape, rows.dtype)
         else:
             out = np.empty(rows.shape, rows.dtype)
         for part in ranges_of(rows):
             torch.from_numpy(out[part]).copy_(torch.from_numpy(call_on(self.device, rows.__getitem__, part)))
+        return out
+
+    def _scratch_array(self, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+        """It takes over the file of one that is gone: faulting in new pages costs as much as a product."""
+        size = math.prod(shape) * dtype.itemsize
+        spare = self._spare.pop() if self._spare else b""
+        out = (
+            np.ndarray(shape, dtype, spare)
+            if len(spare) == size > 0
+            else scratch_array(self.scratch, shape, dtype)
+        )
+        weakref.finalize(out, self._spare.append, out.base)
         return out
 
 
