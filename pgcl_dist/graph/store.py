@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.events import EVENTS, open_events
 from pgcl_dist.graph.feature_files import FINGERPRINT, open_features, open_vectors
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.relations import Relation, Relations, StoredRelations
@@ -57,9 +58,10 @@ def _largest(path: Path) -> str:
 
 FORMAT, VERSION, MANIFEST = "graph store", 1, "store.json"
 RELATED_VERSION = 2  # of a store with types, direction or weights
+EVENTS_VERSION = 3  # of one with events
 NODE_TYPES = "node_types.npy"
 PREPARATION = "preparation"  # a folder: how tables became features. Encoders carry a copy.
-_FILE_PATTERNS = ("*.npy", "*.json", "ids.parquet", "schema.yaml", f"{PREPARATION}/*.*")
+_FILE_PATTERNS = ("*.npy", "*.json", "ids.parquet", "schema.yaml", f"{PREPARATION}/*.*", f"{EVENTS}/*.*")
 
 
 class GraphStore:
@@ -70,6 +72,7 @@ class GraphStore:
     An *instance* is what gets an embedding and a label: a node, or a graph of a set.
     `x[rows]` gives a NumPy array for dense features and a SciPy CSR array for sparse ones.
     `vectors` has what else describes an instance, by name: its text's embedding, or its fingerprint.
+    `events` is None unless its tables had times, or columns on edges.
     The arrays are read-only memory maps, so opening a store loads none of them.
 
     Args:
@@ -88,7 +91,7 @@ class GraphStore:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
         hold(self.path)
-        manifest = read_manifest(self.path / MANIFEST, FORMAT, RELATED_VERSION)
+        manifest = read_manifest(self.path / MANIFEST, FORMAT, EVENTS_VERSION)
         try:
             self.name: str = manifest["name"]
             self.num_nodes: int = manifest["num_nodes"]
@@ -122,6 +125,9 @@ class GraphStore:
         self.stored_relations = self._relations(relations)
         self.relations: Relations = self.stored_relations
         check_store(self.path, self.fingerprint, self.num_features, self.num_instances)
+        self.events = (
+            open_events(self.path, self.num_nodes, self.node_types) if "events" in manifest else None
+        )
 
     @property
     def is_graph_set(self) -> bool:

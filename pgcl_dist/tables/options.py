@@ -86,6 +86,8 @@ class ImportOptions:
 
     usual_relation_columns: tuple[str, ...] = ()
     """From a schema: a table that has one of these takes it for its relation column."""
+    infers_unlisted: bool = False
+    """Whether the columns that a schema does not list get their kinds inferred, instead of being left out."""
     option_prefix: str = "--"
     """What messages put before `nodes`, `edges` and `features`, such as `--new-`."""
 

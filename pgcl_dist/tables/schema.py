@@ -32,6 +32,9 @@ HEADING = """\
 Kind = Literal[
     "number", "date", "date dmy", "date mdy", "vector", "category", "tags", "text", "identifying", "ignored"
 ]
+TimeFormat = Literal[
+    "date", "date dmy", "date mdy", "yyyymmdd", "unix s", "unix ms", "unix us", "unix ns", "number"
+]
 DecimalMark = Literal[".", ",", "either"]
 """With "either", the tables' mark is not known, and a dot that could be a decimal mark is one."""
 
@@ -50,6 +53,10 @@ class NodeSchema(_Section):
     """In a set of graphs, the column that says which one a node belongs to."""
     molecule: str | None = None
     """The column of SMILES."""
+    time: str | None = None
+    """The column that says from when a node exists. It is a feature too if `columns` lists it as one."""
+    time_format: TimeFormat | None = None
+    """None is told from the values."""
     decimal: DecimalMark | None = None
     columns: dict[str, Kind] = {}
     """The kind of each other column. One that is not listed is left out."""
@@ -66,7 +73,11 @@ class EdgeSchema(_Section):
     weight: str | None = None
     relation_column: str | None = None
     graph: str | None = None
+    time: str | None = None
+    time_format: TimeFormat | None = None
     decimal: DecimalMark | None = None
+    columns: dict[str, Kind] = {}
+    """The kind of each other column. Numbers, dates and categories are kept with each event."""
     directed: bool | None = None
     """None is told from the edges."""
     count_repeats: bool | None = None
@@ -91,6 +102,8 @@ class Schema(_Section):
     edges: list[EdgeSchema] = []
     keep_label: list[str] = []
     """Labels that are each a class of their own, though they look missing or like another's spelling."""
+    events: bool = False
+    """Whether the store keeps events and raw columns even if no table has times, and no edge a column."""
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -1,4 +1,6 @@
-"""Dates in the usual spellings, as days since 1970. The time of day is passed over."""
+"""Dates in the usual spellings, as days since 1970, or with their time of day as seconds."""
+
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ LOOSE_ISO = "date"
 NOTATIONS = (ISO, SPELLED, DAY_FIRST, MONTH_FIRST)
 """`SPELLED` reads all that leaves no doubt of the order. The last two read `01/02/2024` as well."""
 ORDERS = {"dmy": DAY_FIRST, "mdy": MONTH_FIRST}
+DAY = 86_400.0  # seconds
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {
@@ -31,6 +34,31 @@ _EITHER_ORDER = (
     r"(?P<d>\d\d)[-.](?P<m>\d\d)[-.](?P<y>\d\d)",  # 1.2.10 is a version
 )
 _MAY_BE_DATE = "(?i)^" + _WEEKDAY + r"(?:\d{1,4}[^\d]{1,12}|[a-z]{3,9}\.?[ /-]+)\d"
+_CLOCK = (
+    r"(?:^|[t ]|\d{4}:)(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]\.?m\.?)? ?"
+    r"(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?(?: \d{4})?$"
+)
+
+
+def parse_moments(texts: pa.Array, notation: str) -> np.ndarray:
+    """Seconds since 1970, NaN where a text is no date. Without an offset such as +02:00, it is in UTC."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            texts[:8].cast(pa.timestamp("us", zone))  # a cast that fails is slow, so a few cells go first
+            micros = texts.cast(pa.timestamp("us", zone)).cast(pa.int64())
+            return micros.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 1e6
+    clock = pc.extract_regex(pc.utf8_lower(texts), _CLOCK)
+
+    def part(name: str) -> np.ndarray:
+        digits = pc.replace_substring(pc.struct_field(clock, name).fill_null(""), ",", ".")
+        return pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy()
+
+    half, is_west = pc.struct_field(clock, "half"), _matches(pc.struct_field(clock, "sign"), "-")
+    hours = np.where(_matches(half, "m"), part("h") % 12 + 12 * _matches(half, "p"), part("h"))
+    minutes = 60 * hours + part("m") - np.where(is_west, -1, 1) * (60 * part("zh") + part("zm"))
+    micros = (parse_dates(texts, notation) * DAY + 60 * minutes) * 1e6 + np.round(part("s") * 1e6)
+    is_unread = _matches(texts, r"\d:\d") & ~clock.is_valid().to_numpy(zero_copy_only=False)
+    return np.where(is_unread | (hours > 24) | (part("m") > 59), np.nan, micros / 1e6)
 
 
 def parse_dates(texts: pa.Array, notation: str) -> np.ndarray:
@@ -73,7 +101,12 @@ def _days(parts: pa.StructArray, order: str) -> np.ndarray:
     spelling = pc.index_in(parts.field(of_month), pa.array(list(_MONTH_NUMBERS)))
     month = np.array([*_MONTH_NUMBERS.values(), 0])[spelling.fill_null(-1).to_numpy()]
     year = year + np.where(year < 69, 2000, np.where(year < 100, 1900, 0))  # as POSIX has it
+    return np.where((order != SPELLED) | (day == month), days_of(year, month, day), np.nan)
+
+
+def days_of(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """Since 1970, and NaN where there is no such date."""
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     dates = months.astype("datetime64[D]") + (day - 1)
-    is_date = (month > 0) & (dates.astype("datetime64[M]") == months)
-    return np.where(is_date & ((order != SPELLED) | (day == month)), dates.astype(np.int64), np.nan)
+    is_date = (month > 0) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+    return np.where(is_date, dates.astype(np.int64), np.nan)

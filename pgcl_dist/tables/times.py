@@ -1,0 +1,66 @@
+"""The one reader of times: in a graph's tables, in label tables, and in options such as `--as-of`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.events import TimeUnit
+from pgcl_dist.tables.reading import dates, values
+from pgcl_dist.tables.reading.table import shown
+
+UNIX = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}  # steps in a second
+UNIX_SECONDS = 1e8, 1e10  # 1973 to 2286; numbers outside these are not taken for Unix times
+
+
+def parse_time(value: object, unit: TimeUnit | None, option: str = "--as-of") -> float:
+    """One time in a store's `unit`, from text, a number or a `datetime`. `option` names it in messages."""
+    if unit is None:
+        raise PGCLError(
+            f"{option} needs a graph with times, and this one has none. Import it with --time-column."
+        )
+    (time,) = parse_times(pa.array([str(value)]), unit, lambda _: option)
+    if np.isnan(time):
+        raise PGCLError(f"{option}: {shown(value)} is no time.")
+    return float(time)
+
+
+def parse_times(
+    cells: pa.Array, unit: TimeUnit, where: Callable[[int], str], order: str | None = None
+) -> np.ndarray:
+    """Times in a store's `unit`, NaN where a cell is empty. `where` names a cell's place in messages.
+
+    A date may also be a Unix time, a year or `20240131`. `01/02/2024` needs an `order`, "dmy" or "mdy".
+    """
+    times, is_other = values.as_numbers(cells, ".")
+    if unit == "date":
+        numbers, times = times, np.full(len(times), np.nan)
+        for name in (*UNIX, "yyyymmdd"):
+            times = np.where(_fits(numbers, name), _from_numbers(numbers, name), times)
+        is_year = (numbers >= 1000) & (numbers <= 9999) & (numbers % 1 == 0)
+        times[is_year] = _from_numbers(numbers[is_year] * 10_000 + 101, "yyyymmdd")
+        texts = values.as_texts(cells.filter(is_other))
+        times[is_other] = dates.parse_moments(texts, dates.ORDERS.get(order or "", dates.SPELLED))
+        is_other = np.isnan(times) & (is_other | ~np.isnan(numbers))
+    for row in np.flatnonzero(is_other)[:1].tolist():
+        wanted = "dates, such as 2024-01-31 or 2024-01-31 09:30" if unit == "date" else "plain numbers"
+        raise PGCLError(
+            f"{where(row)}: {shown(cells[row].as_py())} cannot be read as a time. "
+            f"The graph's times are {wanted}."
+        )
+    return times
+
+
+def _fits(numbers: np.ndarray, time_format: str) -> np.ndarray:
+    if time_format in UNIX:
+        seconds = numbers / UNIX[time_format]
+        return (seconds >= UNIX_SECONDS[0]) & (seconds < UNIX_SECONDS[1])
+    return (numbers >= 1800_00_00) & (numbers < 2200_00_00) & ~np.isnan(_from_numbers(numbers, time_format))
+
+
+def _from_numbers(numbers: np.ndarray, time_format: str) -> np.ndarray:
+    if time_format != "yyyymmdd":
+        return numbers / UNIX.get(time_format, 1)
+    whole = np.where((numbers % 1 == 0) & (np.abs(numbers) < 1e8), numbers, 0).astype(np.int64)
+    return dates.DAY * dates.days_of(whole // 10_000, whole // 100 % 100, whole % 100)
