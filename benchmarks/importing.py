@@ -2,6 +2,7 @@
 
 The tables are CSV with text ids: a tenth as many nodes as edges, a few hubs, and for each node four numbers,
 a category and a label. Each import runs in a new process, and its start-up is off the clock.
+With `--events`, each edge also has a date and time, three numbers and two categories.
 """
 
 import argparse
@@ -23,11 +24,12 @@ from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.output import write_table
 
 EDGES_A_NODE, WARM_UP_EDGES = 10, 1000
+FIRST_TIME, LAST_TIME = 1_600_000_000, 1_700_000_000
 
 
-def generate(folder: Path, num_edges: int) -> Path:
+def generate(folder: Path, num_edges: int, has_events: bool) -> Path:
     """The folder of the two tables, which are written unless they are there."""
-    folder, num_nodes = folder / str(num_edges), num_edges // EDGES_A_NODE
+    folder, num_nodes = folder / f"{num_edges}{'-events' * has_events}", num_edges // EDGES_A_NODE
     generator = np.random.default_rng(0)
     numbers = generator.permutation(num_nodes)
 
@@ -45,7 +47,18 @@ def generate(folder: Path, num_edges: int) -> Path:
         for rows in row_chunks(num_edges, 4):
             source, target = generator.random((2, rows.stop - rows.start))
             ends = (source * num_nodes).astype(int), (target**3 * num_nodes).astype(int)
-            yield {"source": ids(ends[0]), "target": ids(ends[1])}
+            yield {"source": ids(ends[0]), "target": ids(ends[1]), **event_columns(len(source))}
+
+    def event_columns(count: int) -> dict[str, Any]:
+        if not has_events:
+            return {}
+        seconds = generator.integers(FIRST_TIME, LAST_TIME, count).astype("datetime64[s]")
+        columns = {"time": pa.array(seconds).cast(pa.string())}
+        columns |= {f"amount{i}": generator.lognormal(size=count).round(2) for i in range(3)}
+        for title, size in ("channel", 4), ("product", 300):
+            names = pa.array([f"{title}{i}" for i in range(size)])
+            columns[title] = names.take(generator.integers(size, size=count))
+        return columns
 
     if not (folder / "edges.csv").exists():
         write_table(folder / "nodes.csv", nodes())
@@ -74,12 +87,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, default=50_000_000, help="of the larger table")
     parser.add_argument("--edges-only", action="store_true", help="no node table, so structural features")
+    parser.add_argument("--events", action="store_true", help="edges have a time and five columns")
     parser.add_argument("--folder", type=Path, help="keeps the generated tables, for another run")
     parser.add_argument("--generate-only", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         sizes = WARM_UP_EDGES, arguments.edges // 10, arguments.edges
-        warm_up, *folders = (generate(arguments.folder or Path(scratch), size) for size in sizes)
+        warm_up, *folders = (
+            generate(arguments.folder or Path(scratch), size, arguments.events) for size in sizes
+        )
         if arguments.generate_only:
             return
         print(f"{'edge rows':>12} {'distinct':>12} {'seconds':>8} {'private GB':>11} {'resident GB':>12}")

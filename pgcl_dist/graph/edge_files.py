@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.relations import (
     MAX_RELATIONS,
+    RELATION_FILES,
     EdgeChunk,
     Relation,
     Relations,
@@ -93,7 +94,6 @@ def _has_flow(edges: Iterable[np.ndarray], rank: np.ndarray) -> bool:
 
 
 ADJACENCY_FILES = ("indptr.npy", "indices.npy")
-RELATION_FILES = ("relation_indptr.npy", "relation_indices.npy", "relation_weights.npy")
 CANCELLED = 1e-6  # of the sizes of its terms; a sum below this is zero but for rounding
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -17,8 +17,13 @@ from pgcl_dist.graph.relations import EdgeChunk
 from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.manifests import read_manifest
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 FORMAT, VERSION, EVENTS, MANIFEST = "event list", 1, "events", "events.json"
-ALWAYS = -np.inf
+TABLE_PATTERN, TEXT_TABLE = "*.parquet", "text_"
+"""The name of a kept table starts with `TEXT_TABLE` if it has free text, which may identify a node."""
+ALWAYS, DAY = -np.inf, 86_400.0
 MISSING = -1  # as a category's code
 
 TimeUnit = Literal["date", "number"]
@@ -34,6 +39,12 @@ def format_time(time: float, unit: TimeUnit | None) -> str:
     return moment.rstrip("0").removesuffix(".").removesuffix(" 00:00:00")
 
 
+def is_later(dates: np.ndarray, time: float | np.ndarray, unit: TimeUnit | None) -> np.ndarray:
+    """Which values of one of `Columns.dates` are not known before `time`. A day is known once it is over."""
+    dates = dates.astype(np.float64)
+    return (dates + 1) * DAY > time if unit == "date" else dates >= time
+
+
 @dataclass(frozen=True)
 class Columns:
     """The raw columns of some rows: of a relation's events, or of the nodes of one type."""
@@ -46,7 +57,7 @@ class Columns:
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names of each column's values. In a store they are all that occur, in alphabetical order."""
     dates: Sequence[str] = ()
-    """Those of `number_names` that hold dates, as days since 1970."""
+    """Those of `number_names` that hold times: days since 1970, or else the store's plain numbers."""
     weight: str | None = None
     """The one of `number_names` that weighs the edges."""
 
@@ -63,6 +74,17 @@ class Columns:
     @property
     def width(self) -> int:
         return len(self.number_names) + len(self.categories)
+
+    def as_of(self, time: float, unit: TimeUnit | None, spared: str | None = None) -> Self:
+        """With blanks for the dates that had not yet come, except in the column `spared`."""
+        numbers = self.numbers.copy()
+        for place in (self.number_names.index(title) for title in self.dates if title != spared):
+            numbers[is_later(numbers[:, place], time, unit), place] = np.nan
+        return replace(self, numbers=numbers)
+
+    def chunks(self, rows: np.ndarray) -> Iterator[Self]:
+        """Of these `rows`. The first is empty, and so there is always one."""
+        return (self[rows[part]] for part in (slice(0), *row_chunks(len(rows), self.width)))
 
 
 class EventIndex(NamedTuple):
@@ -100,7 +122,8 @@ class EventRows:
         return EventRows(pairs[0], pairs[1], self.times, self.columns)
 
     def chunks(self) -> Iterator["EventRows"]:
-        return (self[part] for part in row_chunks(len(self), 4 + self.columns.width))
+        """The first is empty, and so there is always one."""
+        return (self[part] for part in (slice(0), *row_chunks(len(self), 4 + self.columns.width)))
 
     def as_edges(self, relation: int) -> EdgeChunk:
         """A missing weight is 1, and a weight of 0 is no edge."""
@@ -153,6 +176,20 @@ class Events:
             rows[self.node_types == number] = np.arange(len(columns))
         return rows
 
+    def facts(self) -> dict[str, Any]:
+        """For summaries: their number, and the first and the last time as text."""
+        first, last = (format_time(time, self.unit) for time in self.span) if self.span else (None, None)
+        return {"count": sum(map(len, self.relations)), "first": first, "last": last}
+
+    def content_of(self, nodes: np.ndarray, relations: Sequence[Iterable[EventRows]]) -> "EventContent":
+        """For a graph of these `nodes`, in this order, with these events between them."""
+        types = np.zeros(len(nodes), np.uint8) if self.node_types is None else self.node_types[nodes]
+        rows = self.node_rows[nodes]
+        columns = [own.chunks(rows[types == number]) for number, own in enumerate(self.node_columns)]
+        return EventContent(
+            self.unit, relations, self.node_times[nodes], columns, self.dated_by_edges, self.stated
+        )
+
     @cached_property
     def span(self) -> tuple[float, float] | None:
         """The first and the last time of any event or node, if there is one."""
@@ -174,11 +211,13 @@ class EventContent:
     unit: TimeUnit | None
     relations: Sequence[Iterable[EventRows]]
     node_times: np.ndarray
-    """NaN for a node that exists from its first event."""
+    """A node of a type that is `dated_by_edges` exists from its first event, if that is earlier than this."""
     node_columns: Sequence[Iterable[Columns]]
     """For each type, in the order of its nodes."""
     dated_by_edges: Sequence[bool]
     stated: Sequence[Stated]
+    tables: Mapping[str, Iterable["pa.RecordBatch"]] = field(default_factory=dict)
+    """By file name: the tables of the types that have times, from which a snapshot fits its features."""
 
 
 def open_events(store: Path, num_nodes: int, node_types: np.ndarray | None) -> Events:

@@ -14,6 +14,8 @@ import scipy.sparse as sp
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_files import CANCELLED
+from pgcl_dist.graph.event_growth import NewEvents, appended_events
+from pgcl_dist.graph.events import Events
 from pgcl_dist.graph.feature_files import Vectors
 from pgcl_dist.graph.ids import ExtendedIds, InstanceIds, Texts, has_id_codes, id_order, node_keys
 from pgcl_dist.graph.labels import has_labels, join_labels, load_labels
@@ -43,7 +45,8 @@ def appended(store: GraphStore, new: GraphContent) -> GraphContent:
         parts = row_chunks(store.num_nodes, store.x.size // store.num_nodes)
         features = chain((store.x[part] for part in parts), new.features or ())
     edges: Iterable[EdgeChunk] = chain(store.relations.edge_chunks(), new.edges)
-    if any(not each.is_directed and (each.is_weighted or each.num_negative) for each in new.relations):
+    has_sums = any(not each.is_directed and (each.is_weighted or each.num_negative) for each in new.relations)
+    if has_sums and new.events is None:
         # The new edges are held in memory only here, where undirected weights must be added up.
         edges = GrownRelations(store.relations, new.relations, list(new.edges), num_nodes).edge_chunks()
     labels = [(slice(store.num_nodes), load_labels(store))] if has_labels(store) else []
@@ -62,6 +65,7 @@ def appended(store: GraphStore, new: GraphContent) -> GraphContent:
         labels=join_labels(labels, num_nodes) if labels else None,
         node_types=_appended_types(store, new.node_types),
         vectors=vectors,
+        events=new.events and appended_events(store, new.events),
     )
 
 
@@ -157,7 +161,12 @@ class Cutout(GraphStore):
     """Some `nodes` of a grown graph, in memory. Its `path` is that of the `whole` store."""
 
     def __init__(
-        self, grown: "GrownGraph", nodes: np.ndarray, adjacency: sp.csr_array, x: np.ndarray | sp.csr_array
+        self,
+        grown: "GrownGraph",
+        nodes: np.ndarray,
+        adjacency: sp.csr_array,
+        x: np.ndarray | sp.csr_array,
+        events: Events | None,
     ) -> None:
         vars(self).update(vars(grown.store))
         self._whole, self.ids = grown.store, grown.ids.only(nodes)
@@ -170,7 +179,7 @@ class Cutout(GraphStore):
         else:
             arrays = _fixed(x.indptr, np.int64), _fixed(x.indices, np.int32), _fixed(x.data, np.float32)
             self.x = SparseFeatures(*arrays, x.shape)
-        self.vectors = grown.vectors(nodes)
+        self.vectors, self.events = grown.vectors(nodes), events
         # No cache may take it for another graph.
         self.fingerprint = self.content_key = self.ids_key = digest(uuid.uuid4())
 
@@ -192,7 +201,9 @@ class GrownGraph:
         self.new_rows = self.num_old + order.argsort()
         """In the order in which they were given."""
 
+        self._events = new.events and NewEvents(self.store, new.events, self._renumbered, new_types, order)
         chunks = [chunk._replace(pairs=self._renumbered(chunk.pairs)) for chunk in new.edges]
+        chunks += self._events.edges() if self._events else []
         pairs = np.hstack([np.zeros((2, 0), np.int64), *(chunk.pairs for chunk in chunks)])
         self.new_edges = pairs[:, pairs[0] != pairs[1]]
         self.relations = GrownRelations(self.store.relations, new.relations, chunks, count)
@@ -247,7 +258,8 @@ class GrownGraph:
         padded, x = before.copy(), self.store.x[old]
         padded.resize((len(nodes), len(nodes)))
         after = padded + self._new[nodes][:, nodes], self._stacked([x, self._x[new - self.num_old]])
-        return Cutout(self, old, before, x), Cutout(self, nodes, *after)
+        events = self._events.among(old, nodes) if self._events else (None, None)
+        return Cutout(self, old, before, x, events[0]), Cutout(self, nodes, *after, events[1])
 
     def vectors(self, nodes: np.ndarray) -> dict[str, Vectors]:
         """Of sorted `nodes`."""

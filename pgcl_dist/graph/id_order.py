@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pgcl_dist.graph.events import EVENTS, TABLE_PATTERN
 from pgcl_dist.graph.ids import InstanceIds, has_id_codes, save_ids
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.graph.structural import has_position_codes
@@ -24,7 +25,11 @@ def in_id_order(store: GraphStore) -> tuple[GraphStore, np.ndarray | None]:
     """The sorted store, and where each instance of `store` is in it. None if `store` serves as it is."""
     if not InstanceIds(store).is_given:
         return store, None
-    parts = (path for name in ("ids.*", f"{PREPARATION}/*") for path in sorted(store.path.glob(name)))
+    parts = (
+        path
+        for name in ("ids.*", f"{PREPARATION}/*", f"{EVENTS}/{TABLE_PATTERN}")
+        for path in sorted(store.path.glob(name))
+    )
     key = digest(store.name, store.content_key, digest_files(*parts))
     folder = cached_folder("sorted", key, partial(_write_sorted, store))
     return (
@@ -50,7 +55,7 @@ def _write_sorted(store: GraphStore, folder: Path) -> None:
             writer.write_graph_ptr(graph_ptr)
         if store.node_types is not None:
             writer.write_types(store.types, store.node_types[nodes])
-        writer.copy_edges(store, nodes.argsort().take)
+        writer.copy_edges(store, nodes.argsort().take, nodes)
         if not store.has_structural_features:  # or else the writer makes them afresh, from the ids
             parts = row_chunks(store.num_nodes, store.x.size // store.num_nodes)
             writer.write_features(store.x[nodes[part]] for part in parts)

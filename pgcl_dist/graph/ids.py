@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.events import TEXT_TABLE
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
@@ -256,10 +257,14 @@ def _hash(bounds: np.ndarray, text: np.ndarray) -> np.ndarray:
 def copy_store(store: GraphStore, folder: Path, *, with_labels: bool, with_details: bool) -> None:
     """Copy a store into `folder`, by hard links where the disk allows, and write its checksums last.
 
-    Its identifying columns, such as names and addresses, are left behind unless `with_details`.
+    Its identifying columns, such as names, addresses and free text, are left behind unless `with_details`.
     """
     ids = InstanceIds(store)
-    left_out = [CHECKSUMS, *([] if with_labels else ["labels"]), *([] if with_details else ["ids."])]
+    left_out = [
+        CHECKSUMS,
+        *([] if with_labels else ["labels"]),
+        *([] if with_details else ["ids.", TEXT_TABLE]),
+    ]
     for file in store.files:
         if not file.name.startswith(tuple(left_out)):
             link_or_copy(store.path / file, folder / file)

@@ -14,6 +14,7 @@ from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 
 MAX_RELATIONS, PIECE_ENTRIES = 64, 1 << 20
 MAX_WEIGHT = 1e25  # so that no sum overflows
+RELATION_FILES = ("relation_indptr.npy", "relation_indices.npy", "relation_weights.npy")
 Side = Literal["out", "in", "both"]
 
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.events import EVENTS, open_events
+from pgcl_dist.graph.events import MANIFEST as EVENTS_MANIFEST
 from pgcl_dist.graph.feature_files import FINGERPRINT, open_features, open_vectors
 from pgcl_dist.graph.node_types import NodeType
-from pgcl_dist.graph.relations import Relation, Relations, StoredRelations
+from pgcl_dist.graph.relations import RELATION_FILES, Relation, Relations, StoredRelations
 from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.checksums import CHECKSUMS, digest, digest_files, find_damage, listed_files, remembered
 from pgcl_dist.storage.holds import hold
@@ -21,21 +22,34 @@ from pgcl_dist.storage.manifests import read_manifest
 _FINGERPRINTED = ("indices", "indptr", "x", "x_indices", "x_indptr", "x_values", "graph_ptr")
 
 
-def check_store(folder: Path, fingerprint: str, num_features: int, num_instances: int) -> None:
+def content_keys(folder: Path, manifest: dict[str, Any]) -> tuple[str, str]:
+    """The fingerprint of the store in `folder`, and the key of all but its ids, labels and vectors."""
+    paths = [path for name in _FINGERPRINTED if (path := folder / f"{name}.npy").exists()]
+    fingerprint = key = digest_files(*paths)
+    if relations := manifest.get("relations"):
+        key = digest(key, relations, digest_files(*(folder / name for name in RELATION_FILES)))
+    if types := manifest.get("types"):  # which sampling follows
+        fingerprint = key = digest(key, [kind["name"] for kind in types], digest_files(folder / NODE_TYPES))
+    if "events" in manifest:  # whose summaries an encoder reads
+        arrays = sorted((folder / EVENTS).glob("*.npy"))
+        fingerprint = key = digest(key, digest_files(folder / EVENTS / EVENTS_MANIFEST, *arrays))
+    return fingerprint, key
+
+
+def check_store(folder: Path, manifest: dict[str, Any], num_instances: int) -> None:
     """Refuse a damaged store before compiled code, which checks no bounds, indexes with its arrays."""
     if (folder / CHECKSUMS).exists():
         damage = find_damage(folder)
     else:  # as after editing its labels by hand
-        damage = _graph_damage(folder, fingerprint, num_features) or _label_damage(folder, num_instances)
+        damage = _graph_damage(folder, manifest) or _label_damage(folder, num_instances)
     if damage:
         raise PGCLError(f"{damage}. Restore the store from a copy, or import it again.")
 
 
-def _graph_damage(folder: Path, fingerprint: str, num_features: int) -> str | None:
-    paths = [path for name in _FINGERPRINTED if (path := folder / f"{name}.npy").exists()]
-    if digest_files(*paths) != fingerprint:
+def _graph_damage(folder: Path, manifest: dict[str, Any]) -> str | None:
+    if content_keys(folder, manifest)[0] != manifest["fingerprint"]:
         return f"{folder} is damaged: its edges and features do not match its fingerprint"
-    columns = folder / "x_indices.npy"
+    columns, num_features = folder / "x_indices.npy", manifest["num_features"]
     if columns.exists() and int(remembered(columns, _largest)) >= num_features:
         return f"{folder} is damaged: it has more than the {num_features:,} features that it states"
     return None
@@ -124,10 +138,10 @@ class GraphStore:
         }
         self.stored_relations = self._relations(relations)
         self.relations: Relations = self.stored_relations
-        check_store(self.path, self.fingerprint, self.num_features, self.num_instances)
         self.events = (
             open_events(self.path, self.num_nodes, self.node_types) if "events" in manifest else None
         )
+        check_store(self.path, manifest, self.num_instances)
 
     @property
     def is_graph_set(self) -> bool:

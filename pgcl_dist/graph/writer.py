@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,14 @@ import scipy.sparse as sp
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph import edge_files, feature_files
 from pgcl_dist.graph.edge_files import tell_direction
+from pgcl_dist.graph.event_files import write_events
+from pgcl_dist.graph.events import EVENTS, TABLE_PATTERN, EventContent, EventRows, Events, open_events
 from pgcl_dist.graph.ids import Texts, id_ranks, save_ids
 from pgcl_dist.graph.labels import Labels, save_labels
 from pgcl_dist.graph.node_types import NodeType, stored_as, widened
-from pgcl_dist.graph.relations import EdgeChunk, Relation
+from pgcl_dist.graph.relations import RELATION_FILES, EdgeChunk, Relation
 from pgcl_dist.graph.store import (
+    EVENTS_VERSION,
     FORMAT,
     MANIFEST,
     NODE_TYPES,
@@ -27,10 +29,11 @@ from pgcl_dist.graph.store import (
     RELATED_VERSION,
     VERSION,
     GraphStore,
+    content_keys,
 )
 from pgcl_dist.storage.arrays import open_array, row_chunks
 from pgcl_dist.storage.checksums import digest, digest_files, record_checksums
-from pgcl_dist.storage.files import atomic_folder
+from pgcl_dist.storage.files import atomic_folder, link_or_copy
 from pgcl_dist.storage.manifests import write_manifest
 
 MAX_NODES = 2**31 - 1
@@ -56,6 +59,8 @@ class GraphContent:
     graph_ptr: np.ndarray | None = None
     vectors: Mapping[str, tuple[str, Iterable[np.ndarray]]] = field(default_factory=dict)
     """By name: what made them, and their rows."""
+    events: EventContent | None = None
+    """With these, `edges` are not read: they are made from the events."""
 
 
 class StoreWriter:
@@ -74,6 +79,9 @@ class StoreWriter:
         self._origins: dict[str, str] = {}
         self.reasons: dict[str, str] = {}
         """Why a relation was taken for directed or not, by its title."""
+        self.events: Events | None = None
+        self.num_moved = 0
+        """Of events that were dated before one of their nodes."""
 
     def write(self, content: GraphContent) -> None:
         if content.node_types is not None:
@@ -86,7 +94,10 @@ class StoreWriter:
             save_labels(self.folder, content.labels.y, content.labels.class_names)
         if content.ids is not None:
             save_ids(self.folder, content.details, content.ids, content.id_codes)
-        self.write_relations(content.relations, content.edges)
+        if content.events is None:
+            self.write_relations(content.relations, content.edges)
+        else:
+            self.write_events(content.relations, content.events)
         for name, (origin, rows) in content.vectors.items():  # last, since a text model takes longest
             self.write_vectors(name, origin, rows)
 
@@ -113,12 +124,34 @@ class StoreWriter:
         if any(relation.num_negative for relation in relations.listed):
             self.num_pairs = sum(len(row) for _, row in edge_files.joined_rows(relations, (1, -1))) // 2
         self.relations = [] if relations.is_plain else relations.listed
-        for name in edge_files.RELATION_FILES if relations.is_plain else ():
+        for name in RELATION_FILES if relations.is_plain else ():
             (self.folder / name).unlink()
 
-    def copy_edges(self, store: GraphStore, moved: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Those of `store`, between the pairs that `moved` makes of theirs. A self-loop is dropped."""
+    def write_events(self, listed: Sequence[Relation], content: EventContent) -> None:
+        """And the edges that they make. Write any types and ids first."""
+        node_types = open_array(self.folder / NODE_TYPES) if self.types else None
+        self.num_moved = write_events(self.folder, content, node_types)
+
+        def edges() -> Iterator[EdgeChunk]:
+            # Opened for this pass alone, so that what it reads does not stay in memory.
+            for number, own in enumerate(open_events(self.folder, self.num_nodes, node_types).relations):
+                yield from (chunk.as_edges(number) for chunk in own.chunks())
+
+        self.write_relations(listed, edges())
+        self.events = open_events(self.folder, self.num_nodes, node_types)
+
+    def copy_edges(
+        self, store: GraphStore, moved: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray | None = None
+    ) -> None:
+        """Those of `store`, between the pairs that `moved` makes of theirs. One made a self-loop is dropped.
+
+        `nodes` are the store's in their new order, if that is another.
+        """
         relations = store.relations
+        if store.events is not None:
+            self.write_events(relations.listed, _moved_events(store.events, moved, nodes))
+            self.share_files(store, f"{EVENTS}/{TABLE_PATTERN}")
+            return
         if relations.is_plain:
             parts = row_chunks(store.num_nodes, relations.row_cost)
             self.write_edges(moved(store.edges(part)) for part in parts)
@@ -160,10 +193,7 @@ class StoreWriter:
 
     def share_files(self, store: GraphStore, pattern: str) -> None:
         for source in store.path.glob(pattern):
-            try:
-                (self.folder / source.name).hardlink_to(source)
-            except OSError:
-                shutil.copyfile(source, self.folder / source.name)
+            link_or_copy(source, self.folder / source.relative_to(store.path))
 
     def copy_preparation(self, store: GraphStore) -> None:
         if (store.path / PREPARATION).is_dir():
@@ -175,7 +205,6 @@ class StoreWriter:
         is_structural = self.num_features == 0
         if is_structural or any(kind.is_structural for kind in self.types):
             self.write_features(self._with_structural_features())
-        content = chain(*(sorted(self.folder.glob(name)) for name in ("ind*.npy", "x*.npy", "graph_ptr.npy")))
         manifest: dict[str, Any] = {
             "name": self.name,
             "num_nodes": self.num_nodes,
@@ -184,33 +213,23 @@ class StoreWriter:
             "num_graphs": self.num_graphs,
             "sparse_features": self.is_sparse,
             "structural_features": is_structural,
-            "fingerprint": digest_files(*content),
         }
+        related: dict[str, Any] = {}
         if self.relations:
-            manifest |= self._related(manifest["fingerprint"])
+            relations, types = list(map(asdict, self.relations)), list(map(asdict, self.types))
+            related = {"num_pairs": self.num_pairs, "relations": relations, "types": types}
+        if self.events is not None:
+            related["events"] = sum(map(len, self.events.relations))
+        manifest["fingerprint"], key = content_keys(self.folder, related)
+        if related:
+            manifest |= {"content_key": key, **related}
         if self._origins:
             files = digest_files(*sorted(self.folder.glob(feature_files.VECTOR_PATTERN)))
-            key = digest(manifest.get("content_key", manifest["fingerprint"]), self._origins, files)
+            key = digest(key, self._origins, files)
             manifest |= {"vectors": self._origins, "content_key": key}
-        write_manifest(
-            self.folder / MANIFEST, FORMAT, RELATED_VERSION if self.relations else VERSION, manifest
-        )
+        version = EVENTS_VERSION if self.events is not None else RELATED_VERSION if related else VERSION
+        write_manifest(self.folder / MANIFEST, FORMAT, version, manifest)
         record_checksums(self.folder)
-
-    def _related(self, fingerprint: str) -> dict[str, Any]:
-        relations = list(map(asdict, self.relations))
-        files = digest_files(*(self.folder / name for name in edge_files.RELATION_FILES))
-        key = digest(fingerprint, relations, files)
-        if self.types:  # which sampling follows
-            names = [kind.name for kind in self.types]
-            fingerprint = key = digest(key, names, digest_files(self.folder / NODE_TYPES))
-        return {
-            "fingerprint": fingerprint,
-            "content_key": key,
-            "num_pairs": self.num_pairs,
-            "relations": relations,
-            "types": list(map(asdict, self.types)),
-        }
 
     def _with_structural_features(self) -> Iterator[np.ndarray | sp.csr_array]:
         from pgcl_dist.graph.structural import has_codes, structural_features  # it loads torch
@@ -235,6 +254,21 @@ class StoreWriter:
             return stored_as(self.is_sparse, rows)
 
         return map(mixed, parts)
+
+
+def _moved_events(
+    events: Events, moved: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray | None
+) -> EventContent:
+    def kept(chunk: EventRows) -> EventRows:
+        pairs = moved(chunk.pairs)
+        return chunk.between(pairs)[(pairs[0] != pairs[1]) | (chunk.sources == chunk.targets)]
+
+    nodes = np.arange(len(events.node_times)) if nodes is None else nodes
+    content = events.content_of(nodes, [map(kept, own.chunks()) for own in events.relations])
+    # The time of a node's first event would give away one that was dropped.
+    by_edges = np.array(events.dated_by_edges)[0 if events.node_types is None else events.node_types[nodes]]
+    is_dated_again = by_edges & np.isfinite(content.node_times)
+    return replace(content, node_times=np.where(is_dated_again, np.inf, content.node_times))
 
 
 @contextmanager

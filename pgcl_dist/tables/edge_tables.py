@@ -1,21 +1,34 @@
-"""The edge tables of one relation: their ends, their weights, and what is known of their direction."""
+"""The edge tables of one relation: their ends, weights, times, other columns and direction."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.graph.events import Columns
 from pgcl_dist.graph.relations import Relation
 from pgcl_dist.tables.edges import RENAME_ENDS, Edges, find_ends
 from pgcl_dist.tables.features.survey import decimal_of, settle_notations, survey_columns
-from pgcl_dist.tables.named_columns import options_for
-from pgcl_dist.tables.options import ImportOptions, as_list
+from pgcl_dist.tables.named_columns import VECTOR_ITEM, options_for
+from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, TAGS, TEXT, Roles
+from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions, as_list
+from pgcl_dist.tables.raw_columns import RawColumns, with_weights
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
 from pgcl_dist.tables.reading.table import OptionError, Table, shown
-from pgcl_dist.tables.schema import EdgeSchema, column_as_before
+from pgcl_dist.tables.schema import LEFT_OUT, EdgeSchema, NodeSchema, column_as_before
 from pgcl_dist.tables.shapes.id_lists import IdLists
+from pgcl_dist.tables.time_columns import (
+    TimeColumn,
+    TimeError,
+    check_may_lack_time,
+    find_time,
+    named_by_title,
+)
 
 KnowsIds = Callable[[list[str]], bool]
 """Whether any of these is the id of a node."""
@@ -38,12 +51,17 @@ class EdgeTables:
     has_node_table: bool = False
     may_be_set: bool = True
     tables: list[Edges] = field(init=False)
+    raw: list[RawColumns] = field(init=False)
+    """For each of `tables`."""
+    time_problems: list[TimeError] = field(init=False, default_factory=list)
+    _kinds: dict[str, str] = field(init=False, default_factory=dict)
     _decimal: str | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         what = " ".join(filter(None, ("the", self.relation.title, "edge table")))
         self.sources = numbered_names(what, each_source(self.source, text_is_path=True))
         self.tables = [_without_totals(self._open(*each)) for each in self.sources]
+        self.raw = [RawColumns() for _ in self.tables]
         if self.schema is not None and not self.is_fitted:
             self._check_listed(self.schema)
 
@@ -96,6 +114,73 @@ class EdgeTables:
             marks.add(decimal_of(surveys, notations) or options.decimal or schema.decimal)
         self._decimal = marks.pop() if len(marks := marks - {None}) == 1 else None
 
+    def settle_columns(self, is_addition: bool) -> None:
+        """Finds each table's time, and the kinds of its other columns. The first to have one decides."""
+        schema, options = self.schema, self.options
+        self._kinds = dict(schema.columns) if schema else {}
+        for position, edges in enumerate(self.tables):
+            table, time = edges.table, None
+            taken = {**edges.roles(), table.relation_column: "relation"}
+            try:
+                time = find_time(table, options, schema, self.is_fitted, None, taken)
+            except TimeError as problem:
+                self.time_problems.append(problem)
+                taken[problem.column] = "left out: times that could not be read"
+            taken |= {} if time is None else {time.column: "time"}
+            self.raw[position] = self._raw_columns(table, time, taken)
+        title = self._time.table.title(self._time.column) if self._time else schema and schema.time
+        lacking = [edges.table for edges, raw in zip(self.tables, self.raw, strict=True) if raw.time is None]
+        if title and options.is_import and not self.time_problems:
+            check_may_lack_time(lacking, title, options, self.is_fitted and not (is_addition or self._time))
+
+    def _raw_columns(self, table: Table, time: TimeColumn | None, taken: dict[int | None, str]) -> RawColumns:
+        options, is_first = self.options, self.schema is None
+        named = {name: named_by_title(table, getattr(options, name)) for name in (*KIND_OPTIONS, "ignore")}
+        titles = {
+            column: title
+            for title in self._kinds
+            if (column := table.titled(title)) is not None and column not in [*taken, *named["ignore"]]
+        }
+        schema = NodeSchema.model_validate(
+            {"columns": {title: self._kinds[title] for title in titles.values()}}
+            | {"decimal": self.schema and self.schema.decimal}
+        )
+        own: dict[str, Any] = {name: [str(c + 1) for c in named[name] if c not in taken] for name in named}
+        own |= {name: getattr(options, name) for name in ("decimal", "date_order", "option_prefix")}
+        infers = is_first or options.infers_unlisted
+        roles = Roles(table, ImportOptions(**own, infers_unlisted=infers), schema, self.is_fitted)
+        roles.of |= {column: role for column, role in taken.items() if column is not None}
+        for column in roles.free:  # a weight that is not used stays out, and a vector is no event's
+            title = table.columns[column]
+            if names.plain(title) in names.WEIGHT or column in table.stated or VECTOR_ITEM.fullmatch(title):
+                roles.of[column] = "left out"
+        roles.find_kinds(None)
+        roles.of |= dict.fromkeys(roles.columns(TEXT, TAGS), "left out: free text or lists")
+        for column in (column for column in roles.of if column not in taken and column not in titles):
+            if roles.of[column] in (NUMBER, CATEGORY) or not VECTOR_ITEM.fullmatch(table.columns[column]):
+                self._kinds.setdefault(table.title(column), roles.kind(column))
+        self._kinds |= {title: roles.kind(column) for column, title in titles.items() if infers}
+        self._decimal = self._decimal or (roles.decimal if roles.columns(NUMBER) else None)
+        return RawColumns(roles, time, titles)
+
+    @property
+    def _time(self) -> TimeColumn | None:
+        return next((raw.time for raw in self.raw if raw.time), None)
+
+    @property
+    def weight_title(self) -> str | None:
+        """As the store's events have it."""
+        return self.to_schema().weight if self.has_weights else None
+
+    def layout(self) -> Columns:
+        """No rows, with every column of its events. A table may lack some."""
+        numbers = [title for title, kind in self._kinds.items() if kind.split()[0] in (NUMBER, "date")]
+        categories: dict[str, list[str]] = {t: [] for t, kind in self._kinds.items() if kind == CATEGORY}
+        dates = {title for raw in self.raw for title in raw.dates}
+        blocks = np.zeros((0, len(numbers)), np.float32), np.zeros((0, len(categories)), np.int32)
+        columns = Columns(*blocks, numbers, categories, [title for title in numbers if title in dates])
+        return columns if (title := self.weight_title) is None else with_weights(columns, title, np.zeros(0))
+
     @property
     def named_types(self) -> tuple[str, str]:
         """Those of the two ends. They are empty if nobody has said what the ends are."""
@@ -128,7 +213,10 @@ class EdgeTables:
             "decimal": self._decimal,
             "count_repeats": False if self.options.no_weights else count_repeats,
         }
-        return EdgeSchema.model_validate({"relation": self.relation.title} | columns | settled)
+        if (time := self._time) is not None:
+            columns |= {"time": time.table.title(time.column), "time_format": time.format}
+        content = {"relation": self.relation.title, "columns": self._kinds}
+        return EdgeSchema.model_validate(content | columns | settled)
 
     def _open(self, source: Source, what: str, holds_id: KnowsIds | None = None) -> Edges:
         options, types = self.options, self.named_types
@@ -143,7 +231,8 @@ class EdgeTables:
         named = [
             self._option(role, table) or own for role, own in zip(("source", "target"), listed, strict=True)
         ]
-        ends = find_ends(table, named[0], named[1], (graph, weight, table.relation_column), types)
+        taken = [graph, weight, table.relation_column]
+        ends = find_ends(table, named[0], named[1], taken + self._usual_times(table, taken), types)
         for end in ends if named == [None, None] else ():
             if names.plain(table.columns[end]) in names.WEIGHT - set(types):
                 raise OptionError(
@@ -163,6 +252,13 @@ class EdgeTables:
         ):
             weight = rest[0]  # with no names to go by
         return Edges(table, *ends, graph, None if options.no_weights or weight in ends else weight)
+
+    def _usual_times(self, table: Table, taken: list[int | None]) -> list[int | None]:
+        """The columns that are no end because they are named like times, if two others are left."""
+        usual = set(names.TIME) - set(map(names.plain, self.named_types))
+        times = {column for column in table.used_columns if names.plain(table.columns[column]) in usual}
+        times |= set(named_by_title(table, self.options.time_column))
+        return list(times) if len(set(table.used_columns) - times - set(taken)) > 1 else []
 
     def _option(self, role: str, table: Table) -> str | None:
         """The column that the options name for this role."""
@@ -207,11 +303,11 @@ class EdgeTables:
 
     def _check_listed(self, schema: EdgeSchema) -> None:
         tables = [edges.table for edges in self.tables]
-        for role in ("source", "target", "weight", "graph", "relation_column"):
-            title, option = (
-                getattr(schema, role),
-                getattr(self.options, f"{role.removesuffix('_column')}_column"),
-            )
+        listed = [(role, getattr(schema, role)) for role in ("source", "target", "weight", "graph")]
+        listed += [("relation_column", schema.relation_column)]
+        listed += [(kind, title) for title, kind in schema.columns.items() if kind not in LEFT_OUT]
+        for role, title in listed:
+            option = getattr(self.options, f"{role.removesuffix('_column')}_column", None)
             is_waived = option is not None or (role == "weight" and self.options.no_weights)
             if title and not is_waived and all(table.titled(title) is None for table in tables):
                 raise PGCLError(

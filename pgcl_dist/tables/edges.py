@@ -33,13 +33,13 @@ class Edges:
     def columns(self) -> dict[str, int | None]:
         return {"source": self.source, "target": self.target, "graph": self.graph, "weight": self.weight}
 
-    def cells(self, numbered: bool = False) -> str:
-        """SQL for the rows as `columns`, all text."""
+    def cells(self, numbered: bool = False, others: Collection[int] = ()) -> str:
+        """SQL for the rows as `columns`, all text; and for the `others` as the table has them."""
         table = self.table
         cells = ", ".join(
             f"{'NULL::VARCHAR' if column is None else table.text(column)} AS {role}"
             for role, column in self.columns.items()
-        )
+        ) + "".join(f", c{column}" for column in others)
         return (
             f"SELECT ordinal, {cells} FROM {table.numbered_rows}"
             if numbered

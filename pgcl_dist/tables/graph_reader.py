@@ -17,11 +17,12 @@ import pyarrow as pa
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.events import ALWAYS, EventContent, EventRows, Stated, TimeUnit
 from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.labels import Labels, join_labels
 from pgcl_dist.graph.node_types import NodeType, in_store_columns, laid_out
-from pgcl_dist.graph.relations import EdgeChunk, Relation
+from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.arguments import GraphTables
 from pgcl_dist.tables.edge_tables import EdgeTables
@@ -33,10 +34,11 @@ from pgcl_dist.tables.features.preparation import (
     Preparation,
     load_preparation,
 )
-from pgcl_dist.tables.joining import Join, edge_chunks
-from pgcl_dist.tables.named_columns import check_named
+from pgcl_dist.tables.joining import Join, relation_rows
+from pgcl_dist.tables.named_columns import check_exist, check_named
 from pgcl_dist.tables.node_tables import NodeTables
 from pgcl_dist.tables.options import KIND_OPTIONS, MAX_FEATURES, ImportOptions
+from pgcl_dist.tables.raw_columns import one_unit
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
 from pgcl_dist.tables.reading.sources import Source
@@ -120,13 +122,17 @@ class GraphReader:
 
     def read(self, edges: Source, nodes: Source, features: Source) -> Imported:
         self._open(self._by_relation(edges, nodes, features))
-        chunks, types = self._edge_chunks(), self.types.values()
+        unit = None if self._is_set else self._settle_times()
+        rows, types = self._edge_rows(), self.types.values()
         by_type = {kind.name: kind.prepare(self.report.counts) for kind in types}
         preparation = Preparation(by_type=by_type, text_model=self._text_model(by_type))
-        schema = Schema(
-            nodes=[kind.to_schema() for kind in types], edges=[each.to_schema() for each in self.relations]
+        schema = self._schema()
+        has_events = (
+            schema.has_events if (old := self.context.old_ids) is None else old.store.events is not None
         )
-        content = self._content(chunks, preparation)
+        content = self._content(rows, preparation)
+        if has_events:
+            content = replace(content, edges=(), events=self._events(rows, unit, preparation))
         self._describe(preparation)
         return Imported(content, schema, preparation, self.report)
 
@@ -189,15 +195,71 @@ class GraphReader:
         for parts in () if schema else self._without_types():
             has_table = any(name in tables.nodes for name in ("", names.USUAL_TYPE))
             check_one_kind(parts, is_vouched_for=bool(has_table or options.source_column))
+        edge_tables = [edges.table for each in self.relations for edges in each.tables]
+        node_tables = [table for kind in self.types.values() if (table := kind.nodes.table)]
         if tables.is_typed:
-            edge_tables = [edges.table for each in self.relations for edges in each.tables]
-            check_named(options, edge_tables, [t for kind in self.types.values() if (t := kind.nodes.table)])
+            check_named(options, edge_tables, node_tables)
+        check_exist(
+            options, ["time_column", *(() if node_tables else KIND_OPTIONS)], edge_tables + node_tables
+        )
+        if self._is_set and options.time_column:
+            raise PGCLError("A set of graphs keeps no times. Leave out --time-column.")
         if schema and schema.is_graph_set and not self._is_set:
             raise PGCLError("The schema is of a set of graphs. Name the graph column with --graph-column.")
         for each in self.relations:
             if old_ids is None:  # a day may bring new nodes and no edges
                 each.check_have_rows()
             each.settle_weights(self._is_set)
+
+    def _settle_times(self) -> TimeUnit | None:
+        """Finds the times of all tables, and the further columns of the edges. Returns the times' unit."""
+        kinds, old = self.types.values(), self.context.old_ids
+        events = None if old is None else old.store.events
+        if old is not None and self.options.time_column and not (events and events.unit):
+            raise PGCLError(f"{old.store.name} has no times. Import the whole graph with --time-column.")
+        for kind in kinds:
+            kind.settle_time()
+        for each in self.relations:
+            each.settle_columns(is_addition=old is not None)
+        raws = [kind.raw for kind in kinds] + [raw for each in self.relations for raw in each.raw]
+        problems = [problem for each in self.relations for problem in each.time_problems]
+        times = [raw.time for raw in raws if raw.time]
+        # A node table has warned of its own already.
+        problems += [kind.time_problem for kind in kinds if kind.time_problem and times]
+        unit = one_unit(times, problems, events.unit if events else None)
+        # The new rows of a prediction are of now, unless they say otherwise.
+        now = events.span[1] if events and events.span and not self.options.is_import else ALWAYS
+        for kind in kinds:
+            kind.raw = replace(kind.raw, unit=unit, no_time=now)
+        for each in self.relations:
+            each.raw = [replace(raw, unit=unit, no_time=now) for raw in each.raw]
+        return unit
+
+    def _schema(self) -> Schema:
+        given, edges = self.context.schema or Schema(), [each.to_schema() for each in self.relations]
+        nodes = [kind.to_schema() for kind in self.types.values()]
+        schema = Schema(nodes=nodes, edges=edges, events=given.events and not self._is_set)
+        if schema.has_events:
+            return schema
+        return schema.model_copy(update={"edges": [own.model_copy(update={"columns": {}}) for own in edges]})
+
+    def _events(
+        self, rows: list[Iterator[EventRows]], unit: TimeUnit | None, preparation: Preparation
+    ) -> EventContent:
+        kinds, no_nodes = self.types.values(), np.zeros(0, np.int32)
+        layouts = (EventRows(no_nodes, no_nodes, np.zeros(0), each.layout()) for each in self.relations)
+        tables = (
+            kind.kept_tables(number, preparation.by_type[kind.name]) for number, kind in enumerate(kinds)
+        )
+        return EventContent(
+            unit=unit,
+            relations=[chain([layout], own) for layout, own in zip(layouts, rows, strict=True)],
+            node_times=np.concatenate([kind.times(self.report.counts) for kind in kinds]),
+            node_columns=[kind.raw.chunks(kind.nodes.count) for kind in kinds],
+            dated_by_edges=[kind.is_dated_by_edges for kind in kinds],
+            stated=[Stated(each.as_known.is_directed, each.as_known.is_weighted) for each in self.relations],
+            tables={name: batches for own in tables for name, batches in own.items()},
+        )
 
     def _without_types(self) -> list[list[Edges]]:
         """Each edge table whose ends have no named types, in the parts that its relation column made."""
@@ -208,9 +270,7 @@ class GraphReader:
 
     def _check_options(self, tables: GraphTables) -> None:
         options = self.options
-        if not tables.nodes and (
-            option := options.first_given("id_column", "label_column", "show", *KIND_OPTIONS)
-        ):
+        if not tables.nodes and (option := options.first_given("id_column", "label_column", "show")):
             raise PGCLError(
                 f"{option} names a column of the node table. Give one with {options.flag('nodes')}."
             )
@@ -254,21 +314,23 @@ class GraphReader:
         counts = [kind.nodes.count for kind in self.types.values()]
         return dict(zip(self.types, np.cumsum([0, *counts]).tolist(), strict=False))
 
-    def _edge_chunks(self) -> Iterator[EdgeChunk]:
+    def _edge_rows(self) -> list[Iterator[EventRows]]:
+        """For each relation."""
         starts, first = self._starts(), len(self.context.old_ids or ())
         ends = {
             name: kind.ends(self._naming(name), first + starts[name]) for name, kind in self.types.items()
         }
-        joins = [
-            Join(
-                edges, ends[each.relation.source], ends[each.relation.target], number, self.options.is_import
-            )
-            for number, each in enumerate(self.relations)
-            for edges in each.tables
-        ]
-        for join in () if self.options.drop_unknown else joins:
-            join.check_first_rows()
-        return edge_chunks(joins, self.options.drop_unknown, self.report.counts)
+        options, rows = self.options, []
+        for each in self.relations:
+            sides = ends[each.relation.source], ends[each.relation.target]
+            joins = [
+                Join(edges, *sides, options.is_import, raw, each.weight_title)
+                for edges, raw in zip(each.tables, each.raw, strict=True)
+            ]
+            for join in () if options.drop_unknown else joins:
+                join.check_first_rows()
+            rows.append(relation_rows(joins, options.drop_unknown, self.report.counts))
+        return rows
 
     def _text_model(self, by_type: dict[str, FittedFeatures]) -> TextModel | None:
         earlier = self.context.preparation.text_model if self.context.preparation else None
@@ -282,7 +344,7 @@ class GraphReader:
             raise PGCLError("--text-model embeds text columns, and no column was taken for text. See --text.")
         return TextModel.named(os.fspath(self.options.text_model), earlier)
 
-    def _content(self, edges: Iterator[EdgeChunk], preparation: Preparation) -> "GraphContent":
+    def _content(self, rows: list[Iterator[EventRows]], preparation: Preparation) -> "GraphContent":
         kinds, by_type, model = self.types.values(), preparation.by_type, preparation.text_model
         is_typed, counts = "" not in self.types, [kind.nodes.count for kind in kinds]
         types = [kind.node_type(by_type[kind.name]) for kind in kinds]
@@ -301,7 +363,7 @@ class GraphReader:
         return GraphContent(
             num_nodes=sum(counts),
             relations=relations,
-            edges=edges,
+            edges=(chunk.as_edges(number) for number, own in enumerate(rows) for chunk in own),
             features=self._features(types, by_type) if has_features or old is not None else None,
             ids=chain.from_iterable(kind.id_chunks(details) for kind in kinds),
             details=details,
@@ -343,12 +405,14 @@ class GraphReader:
         has_node_table = any(kind.nodes.table is not None for kind in self.types.values())
         is_guess = self.options.edges_header is None and not has_node_table and self.context.old_ids is None
         for each in (each for each in self.relations if each.source is not NO_EDGES):
-            for edges in each.tables:
-                report.add_edges(edges, each.relation, header_is_guess=is_guess and not each.relation.title)
+            for edges, raw in zip(each.tables, each.raw, strict=True):
+                report.add_edges(edges, each.relation, raw, is_guess and not each.relation.title)
                 if is_first and not (self._is_set or self.options.no_weights):
-                    report.note_unread_weights(edges)
+                    report.note_unread_weights(edges, raw)
         for kind in (kind for kind in self.types.values() if kind.nodes.count):
-            report.add_nodes(kind.name, kind.roles, kind.file, preparation.by_type[kind.name], is_first)
+            report.add_nodes(
+                kind.name, kind.roles, kind.raw.time, kind.file, preparation.by_type[kind.name], is_first
+            )
             report.note_totals_row(kind.nodes, self._naming(kind.name))
         if preparation.text_model:
             report.notes.append(f"The text columns were also embedded, by {preparation.text_model.name}.")

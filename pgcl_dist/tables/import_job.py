@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from pgcl_dist.ops.rows import RowMapper
 
 _STORE_ENTRY = re.compile(
-    r"(indptr|indices|graph_ptr|labels|x|x_\w+|relation_\w+|vectors_\w+|node_types)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation"
+    r"(indptr|indices|graph_ptr|labels|x|x_\w+|relation_\w+|vectors_\w+|node_types)\.npy|(store|labels|ids|checksums)\.json|ids\.parquet|preparation|events"
 )
 
 
@@ -85,6 +85,7 @@ class ImportResult:
                 }
                 for relation in store.relations.listed
             ],
+            "events": store.events and store.events.facts(),
             "schema": self.schema.to_dict(),
             "columns": self.report.columns,
             "counts": {name: self.report.counts[name] for name in COUNTS},
@@ -114,10 +115,13 @@ class ImportResult:
             for kind in result["types"]
         ]
         relations = [] if self.store.is_graph_set else map(self._in_words, self.store.relations.listed)
+        events = result["events"]
+        period = f", from {events['first']} to {events['last']}" if events and events["first"] else ""
         lines = [
             "",
             *types,
             *relations,
+            *([f"{events['count']:,} events{period}"] if events else []),
             *counts,
             *self.report.notes,
             "",
@@ -208,9 +212,11 @@ def _write(imported: Imported, context: ImportContext, folder: Path, name: str, 
     writer = StoreWriter(folder, name, content.num_nodes)
     writer.write(replace(content, vectors={}) if dry_run else content)
     schema, report.reasons = imported.schema, writer.reasons
+    report.counts["moved_events"] = writer.num_moved
     if not schema.is_graph_set:
         pairs = zip(schema.edges, writer.relations or [Relation()], strict=True)
-        edges = [own.as_written(relation, report.counts["zero_weights"] > 0) for own, relation in pairs]
+        keeps_weight = report.counts["zero_weights"] > 0 or content.events is not None
+        edges = [own.as_written(relation, keeps_weight) for own, relation in pairs]
         schema = schema.model_copy(update={"edges": edges})
     if dry_run:
         return schema

@@ -1,7 +1,7 @@
-"""From an edge table's ids to pairs of node indices, as a streaming join."""
+"""From an edge table's ids to pairs of node indices, with their times and columns, as a streaming join."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,14 @@ import pyarrow as pa
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.relations import MAX_WEIGHT, EdgeChunk
+from pgcl_dist.graph.events import ALWAYS, EventRows
+from pgcl_dist.graph.relations import MAX_WEIGHT
+from pgcl_dist.storage.arrays import CHUNK_VALUES
 from pgcl_dist.tables.edges import Edges
 from pgcl_dist.tables.ids import FLOAT_MARKS, survey_floats, unknown_id
 from pgcl_dist.tables.nodes import Nodes, key_of, matches_floats
 from pgcl_dist.tables.output import FORMULA, unescape
+from pgcl_dist.tables.raw_columns import RawColumns, with_weights
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.values import as_numbers
 
@@ -56,14 +59,15 @@ class Ends:
 
 @dataclass(frozen=True)
 class Join:
-    """One edge table of the store's `relation`."""
+    """One edge table of a relation."""
 
     edges: Edges
     sources: Ends
     targets: Ends
-    relation: int
     has_options: bool
     """Whether a message may advise the options of `pgcl import`."""
+    raw: RawColumns
+    weight_title: str | None
 
     def check_first_rows(self) -> None:
         """If they mostly miss the nodes, says so before the whole table is read."""
@@ -83,16 +87,17 @@ class Join:
                 if unknown := table.database.first(sql):
                     raise unknown_id(table.name, unknown[0], ends.home, any_known=True)
 
-    def chunks(self, drop_unknown: bool, counts: Counter[str]) -> Iterator[EdgeChunk]:
+    def chunks(self, drop_unknown: bool, counts: Counter[str]) -> Iterator[EventRows]:
         """In any order. `counts` grows as they are read."""
         edges, nodes = self.edges, self.sources.nodes
         graph_ptr = nodes.graph_ptr() if nodes.is_set and edges.graph is None else None
-        cells = "coalesce(s.idx, -1)::INTEGER, coalesce(t.idx, -1)::INTEGER" + ", weight" * (
-            edges.weight is not None
-        )
+        others = [*self.raw.kept, *([self.raw.time.column] if self.raw.time else [])]
+        cells = ["coalesce(s.idx, -1)::INTEGER", "coalesce(t.idx, -1)::INTEGER", *(f"c{c}" for c in others)]
+        cells += ["weight"] * (edges.weight is not None)
+        sql = f"SELECT {', '.join(cells)} FROM {self._joined(others=others)}"
         bar = progress("Reading edges", edges.table.estimate_rows())
         with nodes.database.joining_in_written_order(), bar as advance:
-            batches = edges.table.batches(f"SELECT {cells} FROM {self._joined()}")
+            batches = edges.table.batches(sql, CHUNK_VALUES // max(len(cells), 4))
             for batch in batches:
                 pairs = np.stack([column.to_numpy() for column in batch.columns[:2]])
                 is_known = (pairs >= 0).all(axis=0)
@@ -108,12 +113,20 @@ class Join:
                 counts["unknown_edges"] += batch.num_rows - pairs.shape[1]
                 counts["self_loops"] += int((pairs[0] == pairs[1]).sum())
                 advance(batch.num_rows)
-                if edges.weight is None:
-                    yield EdgeChunk(pairs, None, self.relation)
-                else:
-                    yield self._weighted(pairs, batch[2].filter(is_known), counts)
+                yield self._rows(pairs, batch if is_known.all() else batch.filter(is_known), others, counts)
 
-    def _weighted(self, pairs: np.ndarray, cells: pa.Array, counts: Counter[str]) -> EdgeChunk:
+    def _rows(
+        self, pairs: np.ndarray, batch: pa.RecordBatch, others: list[int], counts: Counter[str]
+    ) -> EventRows:
+        cells = dict(zip(others, batch.columns[2:], strict=False))
+        times, columns = self.raw.times(cells, len(batch)), self.raw.read(cells, len(batch))
+        if self.raw.time is not None:
+            counts["missing_times"] += int((times == ALWAYS).sum())
+        if self.weight_title and self.edges.weight is not None:
+            columns = with_weights(columns, self.weight_title, self._weights(pairs, batch["weight"], counts))
+        return EventRows(pairs[0], pairs[1], times, columns)
+
+    def _weights(self, pairs: np.ndarray, cells: pa.Array, counts: Counter[str]) -> np.ndarray:
         weights, _ = as_numbers(cells, self.edges.notation)
         for row in np.flatnonzero(np.abs(weights) > MAX_WEIGHT)[:1]:
             raise PGCLError(
@@ -121,9 +134,9 @@ class Join:
                 f"the limit is {MAX_WEIGHT:g}."
             )
         counts["missing_weights"] += int(np.isnan(weights).sum())
-        weights = np.nan_to_num(weights, nan=1).astype(np.float32)
+        weights = weights.astype(np.float32)
         counts["zero_weights"] += int(((weights == 0) & (pairs[0] != pairs[1])).sum())
-        return EdgeChunk(pairs[:, weights != 0], weights[weights != 0], self.relation)
+        return weights
 
     def first_unknown(self) -> PGCLError:
         edges, database = self.edges, self.edges.table.database
@@ -143,12 +156,12 @@ class Join:
     def _sample_ids(self, ends: Ends) -> list[str]:
         return self.edges.keeping(ends is self.sources, ends is self.targets).sample_ids()
 
-    def _joined(self, numbered: bool = False) -> str:
+    def _joined(self, numbered: bool = False, others: Sequence[int] = ()) -> str:
         edges, graph = self.edges, None if self.edges.graph is None else "e.graph"
         source = self.sources.key("e.source", edges.table.may_hold(edges.source, FLOAT_MARKS), graph)
         target = self.targets.key("e.target", edges.table.may_hold(edges.target, FLOAT_MARKS), graph)
         return (
-            f"({edges.cells(numbered)}) e "
+            f"({edges.cells(numbered, others)}) e "
             f"LEFT JOIN {self.sources.keys} s ON {source} = s.key "
             f"LEFT JOIN {self.targets.keys} t ON {target} = t.key"
         )
@@ -188,12 +201,11 @@ class Join:
         )
 
 
-def edge_chunks(joins: list[Join], drop_unknown: bool, counts: Counter[str]) -> Iterator[EdgeChunk]:
-    """A relation that would lose every edge is an error, even with `drop_unknown`."""
-    for relation in dict.fromkeys(join.relation for join in joins):
-        own, found = [join for join in joins if join.relation == relation], Counter[str]()
-        for join in own:
-            yield from join.chunks(drop_unknown, found)
-        if found["unknown_edges"] == found["edge_rows"] > 0:
-            raise next(join for join in own if join.edges.table.sample).first_unknown()
-        counts.update(found)
+def relation_rows(joins: list[Join], drop_unknown: bool, counts: Counter[str]) -> Iterator[EventRows]:
+    """Of one relation. It is an error if it would lose every edge, even with `drop_unknown`."""
+    found = Counter[str]()
+    for join in joins:
+        yield from join.chunks(drop_unknown, found)
+    if found["unknown_edges"] == found["edge_rows"] > 0:
+        raise next(join for join in joins if join.edges.table.sample).first_unknown()
+    counts.update(found)

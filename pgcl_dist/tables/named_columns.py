@@ -12,7 +12,8 @@ from pgcl_dist.tables.reading.table import Table, shown
 
 VECTOR_ITEM = re.compile(r"(.+)\[(\d+)\]")
 OF_EDGES = ("source_column", "target_column", "weight_column", "relation_column")
-OF_NODES = ("id_column", "label_column", "numbers", "categories", "text", "show")
+OF_NODES = ("id_column", "label_column", "show")
+OF_BOTH = ("numbers", "categories", "text", "ignore", "time_column")
 
 
 def select(table: Table, given: Columns, option: str) -> list[int]:
@@ -40,15 +41,23 @@ def vector_columns(table: Table, name: str) -> list[int]:
 def options_for(table: Table, options: ImportOptions) -> ImportOptions:
     """With several types, an option applies to the tables that have its column. These are `table`'s."""
     own: dict[str, Any] = {}
-    for name in (*OF_EDGES, *OF_NODES, "ignore"):
+    for name in (*OF_EDGES, *OF_NODES, *OF_BOTH):
         found = [item for item in _items(options, name, [table]) if _has(table, item)]
-        own[name] = next(iter(found), None) if name.endswith("_column") else found
+        own[name] = next(iter(found), None) if _is_single(name) else found
     return replace(options, **own)
 
 
 def check_named(options: ImportOptions, edge_tables: list[Table], node_tables: list[Table]) -> None:
-    groups = (OF_EDGES, edge_tables), (OF_NODES, node_tables), (("ignore",), edge_tables + node_tables)
-    for name, tables in ((name, tables) for fields, tables in groups for name in fields):
+    for fields, tables in (
+        (OF_EDGES, edge_tables),
+        (OF_NODES, node_tables),
+        (OF_BOTH, edge_tables + node_tables),
+    ):
+        check_exist(options, fields, tables)
+
+
+def check_exist(options: ImportOptions, fields: Sequence[str], tables: list[Table]) -> None:
+    for name in fields:
         for item in _items(options, name, tables):
             if not any(_has(table, item) for table in tables):
                 titles = [title for table in tables for title in table.columns]
@@ -58,10 +67,14 @@ def check_named(options: ImportOptions, edge_tables: list[Table], node_tables: l
                 )
 
 
+def _is_single(name: str) -> bool:
+    return name.endswith("_column") and name not in OF_BOTH
+
+
 def _items(options: ImportOptions, name: str, tables: Sequence[Table]) -> list[str]:
     given = getattr(options, name)
     items = [] if given is None else as_list(given)
-    is_whole = [name.endswith("_column") or any(item in table.columns for table in tables) for item in items]
+    is_whole = [_is_single(name) or any(item in table.columns for table in tables) for item in items]
     return [
         part
         for item, whole in zip(items, is_whole, strict=True)

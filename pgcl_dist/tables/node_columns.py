@@ -1,4 +1,4 @@
-"""What each column of a node table is for.
+"""What each column of a node table is for, and each further column of an edge table.
 
 The options say first, then the schema, and then the file itself. Only what none of them says is inferred,
 from the column's name and its values.
@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.tables.features.survey import (
+    ColumnSurvey,
     TextSurvey,
     decimal_of,
+    misfit,
     settle_dates,
     settle_notations,
     survey_columns,
@@ -24,16 +26,16 @@ from pgcl_dist.tables.nodes import NodeColumns, Nodes
 from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions
 from pgcl_dist.tables.reading import dates, names, values
 from pgcl_dist.tables.reading.table import OptionError, Table, shown
-from pgcl_dist.tables.schema import NodeSchema, column_as_before, is_nameless
+from pgcl_dist.tables.schema import DATE_KINDS, LEFT_OUT, NodeSchema, column_as_before, is_nameless
 
 KEYS = ("id", "label", "graph", "molecule")
 NUMBER, CATEGORY, TAGS, TEXT = FEATURES = "number", "category", "tags", "text"
 IGNORED, IDENTIFYING = "left out: ignored", "not a feature: identifies the node"
 UNREAD_DATES, UNLISTED = "left out: dates that could not be read", "left out: not in the schema"
-DATE_KINDS = {dates.SPELLED: "date"} | {notation: f"date {order}" for order, notation in dates.ORDERS.items()}
+NAMELESS = "left out: row numbers, or no name"
 MAX_SHOWN, MAX_ID_CANDIDATES = 5, 30
 NEARLY_ALL = 0.9  # a column of ids may have a mistake or two, which are reported once it is chosen
-MIN_MEAN_WORDS, FEW_VALUES = 3, 50
+MIN_MEAN_WORDS, FEW_VALUES, MANY_VALUES = 3, 50, 1000
 MIN_COPY_ROWS = 8  # outside the largest class; with fewer, a feature may match the labels by chance
 
 
@@ -53,7 +55,7 @@ class Roles:
     notations: dict[int, str] = field(init=False, default_factory=dict)
     """How each column of numbers or dates is written."""
     shown: list[int] = field(init=False, default_factory=list)
-    _decimal: str | None = field(init=False, default=None)
+    decimal: str | None = field(init=False, default=None)
     _dated: dict[int, str] = field(init=False, default_factory=dict)
     """The notation of each column that the schema has as dates."""
 
@@ -111,7 +113,7 @@ class Roles:
     def _follow_kinds(self, schema: NodeSchema) -> None:
         table, notations = self.table, {kind: notation for notation, kind in DATE_KINDS.items()}
         for title, kind in schema.columns.items():
-            if kind in ("identifying", "ignored"):
+            if kind in LEFT_OUT:
                 found = [*vector_columns(table, title), column_as_before(table, title)]
                 role = IGNORED if kind == "ignored" else IDENTIFYING
                 self.of = {column: role for column in found if column is not None} | self.of
@@ -286,14 +288,16 @@ class Roles:
         are_names = len(set(last)) < len(last) and max(len(cell.split()) for cell in last) <= 4
         return are_names and has_words(free[-1]) and not any(map(has_words, free[:-1]))
 
-    def find_kinds(self, nodes: Nodes) -> None:
-        """Gives every other column its role, and finds how the numbers are written."""
+    def find_kinds(self, nodes: Nodes | None) -> None:
+        """Gives every other column its role, and finds how the numbers are written. Edges have no `nodes`."""
         table, options, schema = self.table, self.options, self.schema
-        if schema is None:
+        infers = schema is None or (options.infers_unlisted and not self.is_fitted)
+        if infers:
             self._leave_out_by_name()
+        if infers and nodes is not None:
             self.of |= dict.fromkeys(self._label_copies(nodes), "left out: repeats the label")
         unsettled = [column for column in range(len(table.columns)) if column not in self.of]
-        if schema is not None:
+        if not infers:
             self.of, unsettled = self.of | dict.fromkeys(unsettled, UNLISTED), []
         named = {column for column in unsettled if _is_named_like_text(table.columns[column])}
         surveyed = sorted(unsettled + self.columns(NUMBER))
@@ -309,9 +313,9 @@ class Roles:
             if not surveys[column].filled:
                 self.of[column] = "left out: empty"
             elif surveys[column].is_mostly_numbers and column not in named and column not in unread:
-                self.of[column] = NUMBER
+                self.of[column] = NUMBER if nodes else self._role_of_edge_numbers(column, surveys[column])
         for column, survey in survey_texts(table, [column for column in unsettled if column not in self.of]):
-            self.of[column] = _role_of_text(table.columns[column], survey)
+            self.of[column] = (_role_of_text if nodes else _role_of_edge_text)(table.columns[column], survey)
         numbers = {column: surveys[column] for column in self.columns(NUMBER) if column not in dated}
         # Commas part a vector's numbers, so those have a dot whatever the table's other numbers have.
         items = {
@@ -321,11 +325,19 @@ class Roles:
         remedy = "" if self.is_fitted else ", or name the column with --categories, --text or --ignore"
         usual = schema.decimal if schema else None
         self.notations = settle_notations(table, numbers, options, usual, self.is_fitted, remedy)
-        self._decimal = decimal_of(numbers, self.notations) or options.decimal or usual
+        self.decimal = decimal_of(numbers, self.notations) or options.decimal or usual
         self.notations |= dated | items
-        if nodes.is_set:  # the columns describe nodes, and the answers are for graphs
+        if nodes is None or nodes.is_set:  # the answers are not for the table's rows
             return
         self.find_shown((self.columns(IDENTIFYING) + self.columns(TEXT))[:MAX_SHOWN])
+
+    def _role_of_edge_numbers(self, column: int, survey: ColumnSurvey) -> str:
+        """The edges are whole without this column, so a bad cell in it is no reason to refuse them."""
+        if not survey.misfits[survey.best_notation]:
+            return NUMBER
+        problem = misfit(self.table, column, survey, survey.best_notation)
+        say(f"Warning: {problem} Mend or empty the cell. Until then, the column is left out.")
+        return "left out: numbers that could not be read"
 
     def _leave_out_by_name(self) -> None:
         table, label_names = self.table, self._label_names
@@ -333,7 +345,7 @@ class Roles:
             if names.plain(title) in label_names:
                 self.of.setdefault(column, "left out: named like a label")
             elif is_row_counter(table, column) or (names.plain(title) == "id" and counts_rows(table, column)):
-                self.of.setdefault(column, "left out: row numbers, or no name")
+                self.of.setdefault(column, NAMELESS)
 
     def _label_copies(self, nodes: Nodes) -> list[int]:
         """The free columns that have one value for each class, and another for each other class."""
@@ -370,7 +382,7 @@ class Roles:
         chosen = select(table, self.options.show, "--show")
         if label in chosen:
             raise PGCLError(f"{table.name}: --show cannot name the label column, {table.listing([label])}.")
-        if self.schema is not None:
+        if self.schema is not None and (self.schema.show or not self.options.infers_unlisted):
             usual = [column for title in self.schema.show if (column := table.titled(title)) is not None]
         self.shown = sorted(set(chosen or usual) - set(self.columns(*KEYS)))
 
@@ -378,15 +390,16 @@ class Roles:
         table = self.table
         keys = {key: table.title(column) for key in KEYS for column in self.columns(key)}
         kinds = {
-            table.title(column): self._kind(column)
+            table.title(column): self.kind(column)
             for column in table.used_columns
             if self.of.get(column) not in KEYS and column not in table.added_columns
         }
         shown_titles = list(map(table.title, self.shown))
-        content = {"type": type_name, "decimal": self._decimal, "columns": _with_vectors(kinds)}
+        content = {"type": type_name, "decimal": self.decimal, "columns": _with_vectors(kinds)}
         return NodeSchema.model_validate(keys | content | {"show": shown_titles})
 
-    def _kind(self, column: int) -> str:
+    def kind(self, column: int) -> str:
+        """As a schema has it."""
         role, notation = self.of.get(column), self.notations.get(column)
         if role == NUMBER and (column in self._dated or notation in dates.NOTATIONS):
             has_order = notation in dates.ORDERS.values()
@@ -433,3 +446,15 @@ def _role_of_text(title: str, survey: TextSurvey) -> str:
     if survey.mean_words >= MIN_MEAN_WORDS:
         return TEXT
     return CATEGORY if repeat(survey.distinct, survey.filled) else IDENTIFYING
+
+
+def _role_of_edge_text(title: str, survey: TextSurvey) -> str:
+    """Names and addresses repeat from edge to edge, as categories do. Short phrases may be categories."""
+    role, is_named = _role_of_text(title, survey), _is_named_like_text(title)
+    if role in (TEXT, TAGS):
+        is_phrase = not is_named and 2 * survey.distinct <= survey.filled and survey.distinct < FEW_VALUES
+        role = CATEGORY if is_phrase else role
+    is_many = survey.distinct > (FEW_VALUES if is_named else MANY_VALUES)
+    return (
+        IDENTIFYING if role == CATEGORY and (is_many or names.PERSONAL.search(names.plain(title))) else role
+    )

@@ -4,28 +4,31 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.events import ALWAYS
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, detail_name
 from pgcl_dist.graph.labels import Labels
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.edges import Edges
 from pgcl_dist.tables.features.block import FileBlock
-from pgcl_dist.tables.features.columns import Numbers
+from pgcl_dist.tables.features.columns import Numbers, Text
 from pgcl_dist.tables.features.files import FeatureIds, open_features
-from pgcl_dist.tables.features.preparation import FeatureInputs, FittedFeatures
+from pgcl_dist.tables.features.preparation import FeatureInputs, FittedFeatures, kept_table_name
 from pgcl_dist.tables.features.vector_cells import with_vector_columns
 from pgcl_dist.tables.ids import MISSING_IDS, find_ids, is_row_counter, key_of, rounded_ids
 from pgcl_dist.tables.joining import Ends
 from pgcl_dist.tables.named_columns import VECTOR_ITEM, options_for
-from pgcl_dist.tables.node_columns import NUMBER, Roles
+from pgcl_dist.tables.node_columns import FEATURES, KEYS, NUMBER, TEXT, Roles
 from pgcl_dist.tables.nodes import Nodes, nodes_from_ids, nodes_from_table
-from pgcl_dist.tables.options import ImportOptions, as_list
+from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions, as_list
 from pgcl_dist.tables.output import unescape
+from pgcl_dist.tables.raw_columns import RawColumns
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.conventions import drop_totals_row
 from pgcl_dist.tables.reading.database import ScratchDatabase
@@ -33,6 +36,7 @@ from pgcl_dist.tables.reading.derived import stack_alike
 from pgcl_dist.tables.reading.sources import Source, each_source, numbered_names, open_table
 from pgcl_dist.tables.reading.table import MAX_BATCH_ROWS, OptionError, Table, shown
 from pgcl_dist.tables.schema import NodeSchema, preparation_folder
+from pgcl_dist.tables.time_columns import TimeError, check_may_lack_time, find_time
 
 
 @dataclass
@@ -58,6 +62,8 @@ class NodeTables:
     nodes: Nodes = field(init=False)
     roles: Roles | None = field(init=False, default=None)
     labels: Labels | None = field(init=False, default=None)
+    raw: RawColumns = field(init=False, default_factory=RawColumns)
+    time_problem: TimeError | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.file = open_features(self.database, self.feature_source, self.options, self.name)
@@ -81,10 +87,61 @@ class NodeTables:
         if self.file is not None:
             before = self.fitted.blocks[-1] if self.fitted else None
             self.file.align(self.nodes, self.options.drop_unknown, counts, before)
-        return self.fitted or self.inputs.fit(self.options)
+        return self.fitted or self.inputs.fit(self.options, keeps_values=self._has_times)
 
     def to_schema(self) -> NodeSchema:
-        return self.roles.to_schema(self.name) if self.roles else NodeSchema(type=self.name)
+        schema = self.roles.to_schema(self.name) if self.roles else NodeSchema(type=self.name)
+        if (time := self.raw.time) is None:
+            return schema
+        return schema.model_copy(update={"time": time.table.title(time.column), "time_format": time.format})
+
+    def settle_time(self) -> None:
+        """Finds the column of times, in a single graph."""
+        if (roles := self.roles) is None:
+            return
+        table, schema, is_later, time = roles.table, self.schema, self.fitted is not None, None
+        try:
+            time = find_time(table, self.options, schema, is_later, self.name, roles.columns(*KEYS))
+        except TimeError as problem:
+            self.time_problem = problem
+        if time is None and schema and schema.time and self.options.is_import:
+            check_may_lack_time([table], schema.time, self.options, is_later and self.old_ids is None)
+        titles = {table.titled(title): title for title in (schema.columns if schema and is_later else ())}
+        self.raw = RawColumns(roles, time, {c: title for c, title in titles.items() if c is not None})
+
+    @property
+    def is_dated_by_edges(self) -> bool:
+        """Whether an edge may be all that names a node."""
+        return self.source is None
+
+    def times(self, counts: Counter[str]) -> np.ndarray:
+        """As `EventContent` takes them."""
+        raw, count = self.raw, self.nodes.count
+        if self.is_dated_by_edges:
+            is_listed = np.zeros(count, bool) if self.file is None or not count else self.file.is_listed()
+            return np.where(is_listed, ALWAYS, np.inf)
+        if raw.time is None:
+            has_times = self.schema is not None and self.schema.time is not None
+            return np.full(count, raw.no_time if has_times else ALWAYS)
+        batches = raw.time.table.read([raw.time.column], "Reading the times")
+        times = np.concatenate([raw.times(cells, len(ordinals)) for ordinals, cells in batches])
+        counts["missing_times"] += int((times == ALWAYS).sum())
+        return times
+
+    def kept_tables(self, number: int, fitted: FittedFeatures) -> dict[str, Iterator[pa.RecordBatch]]:
+        """That of the type with this `number`, under its file's name, if a snapshot will need it."""
+        if self.roles is None or not self._has_times:
+            return {}
+        roles, options = self.roles, self.options
+        titles = {c: self.raw.titles.get(c, roles.table.title(c)) for c in roles.columns(*FEATURES)}
+        for block in fitted.blocks:
+            if isinstance(block, Text) and block.words is None:
+                options = replace(options, text_method="hashing", text_features=block.width)
+        return {kept_table_name(number, bool(roles.columns(TEXT))): self.inputs.kept_table(titles, options)}
+
+    @property
+    def _has_times(self) -> bool:
+        return self.raw.unit is not None and bool(self.raw.time or self.raw.dates)
 
     @property
     def inputs(self) -> FeatureInputs:
@@ -190,7 +247,9 @@ class NodeTables:
         edge_ids = edges.sample_ids()
         table = self._open_table(edge_ids)
         options = options_for(table, self.options) if self.name else self.options
-        options = replace(options, ignore=_not_only_of(edges.table.parts, table, as_list(options.ignore)))
+        shared = {name: as_list(getattr(options, name)) for name in ("ignore", *KIND_OPTIONS)}
+        own: dict[str, Any] = {name: _not_only_of(edges.table.parts, table, shared[name]) for name in shared}
+        options = replace(options, **own)
         roles = self.roles = Roles(table, options, self.schema, self.fitted is not None)
         keys = roles.find_keys(self.name, edge_ids, self.may_be_set, self.other_ids)
         if edges.graph is not None and keys.graph is None:
@@ -289,7 +348,7 @@ class NodeTables:
 
 
 def _not_only_of(edge_tables: list[Table], node_table: Table, ignored: list[str]) -> list[str]:
-    """`--ignore` may name a column of any table."""
+    """`--ignore` and the options for kinds may name a column of any table."""
     parts = (part for item in ignored for part in ([item] if item in node_table.columns else item.split(",")))
     return [
         part

@@ -47,6 +47,9 @@ class ImportOptions:
     target_column: Annotated[str | None, column("The other end.")] = None
     weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None
     relation_column: Annotated[str | None, column("Each edge's relation, as in a table of triples.")] = None
+    time_column: Annotated[
+        Columns, _columns("When each edge or node appeared. Default: one named time, date or timestamp.")
+    ] = ()
     edges_format: Annotated[str | None, _choice("edges_format", "Of --edges. Default: as found.")] = None
     list_separator: Annotated[
         str | None, Option("Between several ids in one cell of --edges: ';', '|', ',', space or none.")
@@ -122,7 +125,12 @@ class ImportOptions:
 
     @property
     def names_edge_columns(self) -> bool:
-        return any(name is not None for name in (*self._edge_columns, self.graph_column))
+        return any(name is not None for name in (*self._edge_columns, self.graph_column, self.time_position))
+
+    @property
+    def time_position(self) -> str | None:
+        """`time_column`, if it is a position. That is one in the edge tables."""
+        return next((item for item in as_list(self.time_column) if item.lstrip("-").isdecimal()), None)
 
     @property
     def _edge_columns(self) -> tuple[str | None, ...]:
@@ -140,7 +148,7 @@ class ImportOptions:
 
     def edge_hints(self, relation: "Relation") -> "Hints":
         of_types = (*names.of_type(relation.source), *names.of_type(relation.target))
-        hints = self.hints(self.edges_header, *self._edge_columns, *of_types)
+        hints = self.hints(self.edges_header, *self._edge_columns, *as_list(self.time_column), *of_types)
         return replace(hints, min_columns=2, allow_short_rows=True)
 
 

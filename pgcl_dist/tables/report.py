@@ -10,10 +10,12 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.edges import Edges
 from pgcl_dist.tables.features.block import ColumnBlock, FeatureFile
 from pgcl_dist.tables.features.preparation import FittedFeatures
-from pgcl_dist.tables.node_columns import Roles
+from pgcl_dist.tables.node_columns import FEATURES, IDENTIFYING, IGNORED, NAMELESS, UNLISTED, Roles
 from pgcl_dist.tables.nodes import Nodes
+from pgcl_dist.tables.raw_columns import RawColumns
 from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.time_columns import TimeColumn
 
 COUNTS = {
     "edge_rows": "rows of edges read",
@@ -21,6 +23,8 @@ COUNTS = {
     "self_loops": "self-loops dropped",
     "zero_weights": "edges of weight 0 dropped",
     "missing_weights": "edges with no weight, given 1",
+    "missing_times": "rows with an empty time, which count as always there",
+    "moved_events": "edges dated before one of their nodes, moved to that node's time",
     "unknown_edges": "edges with an unknown or empty id dropped",
     "unknown_feature_rows": "entries of the feature map with an unknown id dropped",
     "isolated_nodes": "nodes with no edge kept",
@@ -34,6 +38,7 @@ COUNTS = {
 }
 NOTATIONS = {",": ", decimal comma"} | dict.fromkeys((dates.LOOSE_ISO, *dates.NOTATIONS), ", from a date")
 NOTATIONS |= {order: f", from a date, {order}" for order in dates.ORDERS.values()}
+PLAIN = (IGNORED, UNLISTED, NAMELESS)  # of an edge table's column, "left out" says enough
 MAX_LISTED = 6
 OTHER_SHAPES = (
     " If a column names relations, pass --relation-column with its position; "
@@ -70,20 +75,21 @@ class Report:
                 "If it is a totals row, delete it."
             )
 
-    def note_unread_weights(self, edges: Edges) -> None:
-        table = edges.table
+    def note_unread_weights(self, edges: Edges, raw: RawColumns) -> None:
+        table, used = edges.table, [*edges.roles(), raw.time and raw.time.column]
         for column in table.used_columns if edges.weight is None else ():
             name, is_third = names.plain(table.columns[column]), column == 2 and not any(table.columns)
-            if column not in edges.roles() and (name in names.STRENGTH or is_third):
+            if column not in used and (name in names.STRENGTH or is_third):
                 named = column + 1 if is_third else shlex.quote(table.title(column))
+                fate = "is no weight" if column in raw.kept else "was left out"
                 self._note(
-                    f"{table.name}: {table.listing([column])} was left out, so even a negative one is an "
+                    f"{table.name}: {table.listing([column])} {fate}, so even a negative one is an "
                     f"edge. If it weighs the edges, pass --weight-column {named}.{OTHER_SHAPES * is_third}"
                 )
                 return
 
-    def add_edges(self, edges: Edges, relation: Relation, header_is_guess: bool) -> None:
-        table, roles = edges.table, edges.roles()
+    def add_edges(self, edges: Edges, relation: Relation, raw: RawColumns, header_is_guess: bool) -> None:
+        table, roles = edges.table, _of_edge_columns(raw) | edges.roles()
         if relation.title:
             roles |= {edges.source: f"source: {relation.source}", edges.target: f"target: {relation.target}"}
         if table.relation_column is not None:
@@ -105,12 +111,17 @@ class Report:
         self,
         type_name: str,
         roles: Roles | None,
+        time: TimeColumn | None,
         file: FeatureFile | None,
         fitted: FittedFeatures,
         is_first: bool,
     ) -> None:
         if roles is not None:
-            self._add_table(roles.table, _roles_in_words(roles, fitted))
+            words = _roles_in_words(roles, fitted)
+            if time is not None:
+                is_feature = roles.of.get(time.column) in FEATURES
+                words[time.column] = time.in_words + f"; {words.get(time.column)}" * is_feature
+            self._add_table(roles.table, words)
         whose = f" of {type_name}" if type_name else ""
         if is_first and roles and fitted.roles and not roles.columns("label"):
             self.notes.append(
@@ -160,6 +171,19 @@ class Report:
 
     def _add_column(self, source: str, column: str, role: str) -> None:
         self.columns.append({"file": source, "column": column, "role": role})
+
+
+def _of_edge_columns(raw: RawColumns) -> dict[int, str]:
+    if (roles := raw.roles) is None:
+        return {}
+    words = {
+        column: role
+        for column, role in roles.of.items()
+        if role.startswith("left out: ") and role not in PLAIN
+    }
+    words |= dict.fromkeys(roles.columns(IDENTIFYING), "left out: ids or names")
+    words |= {c: roles.of[c] + NOTATIONS.get(roles.notations.get(c, ""), "") for c in raw.kept}
+    return words if raw.time is None else words | {raw.time.column: raw.time.in_words}
 
 
 def _roles_in_words(roles: Roles, fitted: FittedFeatures) -> dict[int, str]:

@@ -19,7 +19,7 @@ from pgcl_dist.graph.store import PREPARATION
 from pgcl_dist.storage.manifests import read_manifest
 from pgcl_dist.tables.classes import doubtful_classes
 from pgcl_dist.tables.ids import is_row_counter
-from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table, shown
 
 FORMAT, VERSION, SCHEMA_FILE = "schema", 1, "schema.yaml"
@@ -32,9 +32,11 @@ HEADING = """\
 Kind = Literal[
     "number", "date", "date dmy", "date mdy", "vector", "category", "tags", "text", "identifying", "ignored"
 ]
+LEFT_OUT = ("identifying", "ignored")
 TimeFormat = Literal[
     "date", "date dmy", "date mdy", "yyyymmdd", "unix s", "unix ms", "unix us", "unix ns", "number"
 ]
+DATE_KINDS = {dates.SPELLED: "date"} | {notation: f"date {order}" for order, notation in dates.ORDERS.items()}
 DecimalMark = Literal[".", ",", "either"]
 """With "either", the tables' mark is not known, and a dot that could be a decimal mark is one."""
 
@@ -83,14 +85,14 @@ class EdgeSchema(_Section):
     count_repeats: bool | None = None
     """Without a weight column: whether an edge that is listed twice weighs two."""
 
-    def as_written(self, relation: Relation, had_zeros: bool) -> Self:
+    def as_written(self, relation: Relation, keeps_weight: bool) -> Self:
         """With the direction and the weights that the edges proved to have."""
         told: dict[str, Any] = {
             "directed": relation.is_directed if relation.source == relation.target else None
         }
         if self.weight is None and self.count_repeats is None:
             told["count_repeats"] = bool(relation.is_weighted)
-        elif not (relation.is_weighted or had_zeros):  # every weight was 1, so later tables need none
+        elif not (relation.is_weighted or keeps_weight):  # every weight was 1, so later tables need none
             told |= {"weight": None, "decimal": None}
         return self.model_copy(update=told)
 
@@ -133,6 +135,13 @@ class Schema(_Section):
 
     def keeping(self, labels: Iterable[str]) -> Self:
         return self.model_copy(update={"keep_label": sorted({*self.keep_label, *labels})})
+
+    @property
+    def has_events(self) -> bool:
+        has_columns = any(kind not in LEFT_OUT for each in self.edges for kind in each.columns.values())
+        return (
+            self.events or has_columns or any(each.time for own in (self.nodes, self.edges) for each in own)
+        )
 
     @property
     def is_of_molecules(self) -> bool:

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.events import TimeUnit
+from pgcl_dist.graph.events import DAY, TimeUnit
 from pgcl_dist.tables.reading import dates, values
 from pgcl_dist.tables.reading.table import shown
 
 UNIX = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}  # steps in a second
+NUMBER_FORMATS = (*UNIX, "yyyymmdd")
 UNIX_SECONDS = 1e8, 1e10  # 1973 to 2286; numbers outside these are not taken for Unix times
 
 
@@ -35,11 +36,9 @@ def parse_times(
     """
     times, is_other = values.as_numbers(cells, ".")
     if unit == "date":
-        numbers, times = times, np.full(len(times), np.nan)
-        for name in (*UNIX, "yyyymmdd"):
-            times = np.where(_fits(numbers, name), _from_numbers(numbers, name), times)
+        numbers, times = times, seconds_of(times)
         is_year = (numbers >= 1000) & (numbers <= 9999) & (numbers % 1 == 0)
-        times[is_year] = _from_numbers(numbers[is_year] * 10_000 + 101, "yyyymmdd")
+        times[is_year] = from_numbers(numbers[is_year] * 10_000 + 101, "yyyymmdd")
         texts = values.as_texts(cells.filter(is_other))
         times[is_other] = dates.parse_moments(texts, dates.ORDERS.get(order or "", dates.SPELLED))
         is_other = np.isnan(times) & (is_other | ~np.isnan(numbers))
@@ -52,15 +51,22 @@ def parse_times(
     return times
 
 
-def _fits(numbers: np.ndarray, time_format: str) -> np.ndarray:
+def seconds_of(numbers: np.ndarray) -> np.ndarray:
+    """Of those that are dates in one of the `NUMBER_FORMATS`, which their size tells. Others give NaN."""
+    found = [fits(numbers, name) for name in NUMBER_FORMATS]
+    return np.select(found, [from_numbers(numbers, name) for name in NUMBER_FORMATS], np.nan)
+
+
+def fits(numbers: np.ndarray, time_format: str) -> np.ndarray:
     if time_format in UNIX:
         seconds = numbers / UNIX[time_format]
         return (seconds >= UNIX_SECONDS[0]) & (seconds < UNIX_SECONDS[1])
-    return (numbers >= 1800_00_00) & (numbers < 2200_00_00) & ~np.isnan(_from_numbers(numbers, time_format))
+    return (numbers >= 1800_00_00) & (numbers < 2200_00_00) & ~np.isnan(from_numbers(numbers, time_format))
 
 
-def _from_numbers(numbers: np.ndarray, time_format: str) -> np.ndarray:
+def from_numbers(numbers: np.ndarray, time_format: str) -> np.ndarray:
+    """Times in the store's unit, from numbers in a schema's `time_format`."""
     if time_format != "yyyymmdd":
         return numbers / UNIX.get(time_format, 1)
     whole = np.where((numbers % 1 == 0) & (np.abs(numbers) < 1e8), numbers, 0).astype(np.int64)
-    return dates.DAY * dates.days_of(whole // 10_000, whole // 100 % 100, whole % 100)
+    return DAY * dates.days_of(whole // 10_000, whole // 100 % 100, whole % 100)

@@ -81,6 +81,8 @@ def _graph_facts(store: GraphStore) -> dict[str, Any]:
         facts["types"] = {kind.name: kind.num_nodes for kind in store.types}
     if not store.relations.is_plain:
         facts["relations"] = {each.title or "edges": each.in_words for each in store.relations.listed}
+    if store.events is not None:
+        facts["events"] = store.events.facts()
     if has_labels(store):
         labels = load_labels(store)
         sizes = np.bincount(labels.y[labels.y != UNLABELLED], minlength=len(labels.class_names))

@@ -135,6 +135,10 @@ class FeatureFile(ABC):
     @abstractmethod
     def rows(self, nodes: slice) -> Any: ...
 
+    @abstractmethod
+    def is_listed(self) -> np.ndarray:
+        """Which of the aligned nodes it has."""
+
 
 class FileBlock(Block):
     """Made from `--features`."""

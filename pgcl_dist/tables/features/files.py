@@ -128,6 +128,9 @@ class FeatureMap(FeatureFile):
     def rows(self, nodes: slice) -> pa.Array:
         return self._lists.take(self._entries[nodes])
 
+    def is_listed(self) -> np.ndarray:
+        return self._entries < len(self._lists) - 1
+
 
 def _is_feature_id(item: object) -> bool:
     return isinstance(item, int | str | np.integer) or (isinstance(item, float) and item.is_integer())
@@ -262,6 +265,9 @@ class LongTable(FeatureFile):
         rows.sum_duplicates()
         return rows
 
+    def is_listed(self) -> np.ndarray:
+        return np.diff(self._rows.indptr) > 0
+
 
 def _long_columns(table: Table, type_name: str, options: ImportOptions) -> list[int | None]:
     """By their names, and the rest in the order id, feature, value."""
@@ -365,6 +371,9 @@ class MatrixFile(FeatureFile):
         is_sparse = any(map(sp.issparse, pieces))
         x = sp.vstack(list(map(sp.csr_array, pieces)), format="csr") if is_sparse else np.vstack(pieces)
         return x[owners.argsort(kind="stable").argsort()]
+
+    def is_listed(self) -> np.ndarray:
+        return np.ones(self.num_rows, bool)
 
     def _rows_of(self, part: int, positions: np.ndarray) -> Matrix:
         own = positions - self._starts[part]

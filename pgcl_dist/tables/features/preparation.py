@@ -4,6 +4,7 @@ A store keeps it beside its schema, and its encoders carry a copy of both. So la
 features with the same meaning.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,15 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import BaseModel, Field, ValidationError
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.events import TEXT_TABLE
 from pgcl_dist.graph.store import PREPARATION, GraphStore, suits_sparse
-from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.arrays import CHUNK_VALUES, row_chunks
 from pgcl_dist.storage.manifests import read_manifest, write_manifest
 from pgcl_dist.tables.features.block import (
     MIN_SHARERS,
@@ -32,7 +35,8 @@ from pgcl_dist.tables.features.columns import Categories, Numbers, Tags, Text
 from pgcl_dist.tables.features.files import FeatureIds, FeatureValues, GivenMatrix
 from pgcl_dist.tables.nodes import Nodes
 from pgcl_dist.tables.options import MAX_FEATURES, ImportOptions
-from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.reading.table import MAX_BATCH_ROWS, shown
+from pgcl_dist.tables.reading.values import as_numbers, as_texts
 from pgcl_dist.tables.schema import (
     PREPARATION_FILE,
     PREPARATION_FORMAT,
@@ -46,6 +50,8 @@ from pgcl_dist.tables.text_model import TextModel
 COLUMN_BLOCKS: tuple[type[ColumnBlock], ...] = Numbers, Categories, Tags, Text  # in the store's order
 MARGIN = 0.5  # of a range's width; for normal numbers, far is then about six standard deviations
 _OF_READING = {"skips_errors", "decimal"}  # how a block reads cells, and not what its columns mean
+
+OF_KEPT_TABLE = b"pgcl"  # the key of its metadata
 
 AnyBlock = Numbers | Categories | Tags | Text | FeatureIds | FeatureValues | GivenMatrix
 Range = tuple[float, float]
@@ -114,6 +120,10 @@ def load_preparation(folder: Path) -> Preparation:
         raise PGCLError(f"{own / PREPARATION_FILE} is damaged: {' '.join(str(error).split())}") from error
 
 
+def kept_table_name(type_number: int, has_text: bool) -> str:
+    return f"{TEXT_TABLE * has_text}type{type_number}.parquet"
+
+
 def weighted_columns(store: GraphStore) -> np.ndarray:
     """A mask of the store's columns that already carry IDF weights."""
     mask = np.zeros(store.num_features, bool)
@@ -154,10 +164,14 @@ class FeatureInputs:
     notations: dict[int, str]
     file: FeatureFile | None
 
-    def fit(self, options: ImportOptions) -> FittedFeatures:
+    def fit(self, options: ImportOptions, keeps_values: bool = False) -> FittedFeatures:
+        """With `keeps_values`, the file's scale is a power of two, so that its values can be had back."""
         fitted = [(block, non_zeros) for block, non_zeros in self._fit_columns(options) if block.width]
         if self.file is not None:
-            fitted.append(self.file.fit(is_alone=not fitted))
+            block, non_zeros = self.file.fit(is_alone=not fitted)
+            if keeps_values and isinstance(block, FeatureValues | GivenMatrix):
+                block.scale = 2.0 ** round(np.log2(block.scale))
+            fitted.append((block, non_zeros))
         width = sum(block.width for block, _ in fitted)
         if width > MAX_FEATURES:
             raise PGCLError(
@@ -187,6 +201,27 @@ class FeatureInputs:
         counts["far_numbers"] += meter.warn(self.nodes)
         if is_first:
             fitted.ranges = meter.ranges()
+
+    def kept_table(self, titles: dict[int, str], options: ImportOptions) -> Iterator[pa.RecordBatch]:
+        """The ids and the columns with these `titles`, from which a snapshot fits its own features."""
+        table, roles = self.nodes.table, [self.roles[column] for column in titles]
+        assert table is not None
+        settings = {"text_method": options.text_method, "text_features": options.text_features}
+        kinds = [pa.float64() if role == Numbers.role else pa.string() for role in roles]
+        schema = pa.schema(
+            zip(["", *titles.values()], [pa.string(), *kinds], strict=True),
+            {OF_KEPT_TABLE: json.dumps({"roles": roles, "options": settings})},
+        )
+        (key,) = (column for column, role in self.roles.items() if role == "id")
+        sql = f"SELECT {', '.join([table.text(key), *(f'c{column}' for column in titles)])} FROM {table.rows}"
+        for batch in table.batches(sql, min(CHUNK_VALUES // len(schema), MAX_BATCH_ROWS)):
+            columns = (
+                pa.array(as_numbers(cells, self.notations[column])[0], from_pandas=True)
+                if self.roles[column] == Numbers.role
+                else as_texts(cells)
+                for column, cells in zip(titles, batch.columns[1:], strict=True)
+            )
+            yield pa.record_batch([batch[0], *columns], schema=schema)
 
     def _fit_columns(self, options: ImportOptions) -> Iterator[Fitted]:
         table = self.nodes.table

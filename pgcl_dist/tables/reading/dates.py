@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgcl_dist.graph.events import DAY
+
 ISO, SPELLED, DAY_FIRST, MONTH_FIRST = "ISO date", "spelled date", "day first", "month first"
 LOOSE_ISO = "date"
 """For columns that nothing says are dates, as in preparations that record none. The year may be short."""
 NOTATIONS = (ISO, SPELLED, DAY_FIRST, MONTH_FIRST)
 """`SPELLED` reads all that leaves no doubt of the order. The last two read `01/02/2024` as well."""
 ORDERS = {"dmy": DAY_FIRST, "mdy": MONTH_FIRST}
-DAY = 86_400.0  # seconds
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {

@@ -31,6 +31,14 @@ def of_type(name: str) -> list[str]:
     return [f"{name} id", name, f"{name}s", f"{name} ids"] if name else []
 
 
+def of_node_time(type_name: str) -> list[str]:
+    """The plain titles, beside those in `TIME`, of when a node of this type appeared."""
+    starts = ("signup", "signed up", "joined", "join", "registered", "registration", "opened", "published")
+    titles = [f"{start} {end}" for start in starts for end in ("date", "time", "at", "on")]
+    own = [f"{name} {end}" for name in (type_name, type_name.removesuffix("s")) for end in ("date", "time")]
+    return list(map(plain, [*own, *titles]))
+
+
 def is_row_counter(name: str) -> bool:
     """Whether this is what pandas, R or Polars call the row numbers that they write."""
     return bool(re.fullmatch(r"|index|level_0|row_nr|unnamed: 0(\.\d+)*|\.\.\.1", name, re.IGNORECASE))
@@ -52,6 +60,10 @@ LABEL |= _names("target y")
 GRAPH = _names("graph graph_id graph_index graph_idx graph_indicator")
 INTERACTORS = ("interactora", "interactorb")  # how the ends' titles end in BioGRID and PSI-MI files
 WEIGHT = _names("weight weights edge_weight")
+TIME = ("timestamp", "datetime", "time", "date", "ts", "eventtime", "eventdate", "createdat", "created")
+"""The first is preferred."""
+OF_DATES = re.compile(r"(?i:(?<![a-z])(?<!to[ _])(date|timestamp)(?![a-z])|[ _]at$)|[a-z](Date|At)$")
+PERSONAL = re.compile(r"e?mail|phone|address|iban|name$|^ip$")
 STRENGTH = _names("rating score amount count value sign strength stars trust")
 TRIPLE_ENDS = _names("subject object")
 RELATION = _names("relation relationship rel predicate relation_type relationship_type edge_type interaction")

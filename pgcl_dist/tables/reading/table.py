@@ -65,7 +65,9 @@ class Table(ABC):
     notes: tuple[str, ...] = ()
     """What the import's summary says of how it was read."""
     stated: Mapping[int, str] = MappingProxyType({})
-    """What the file itself says of a column: "source", "target", "weight", "identifying" or "ignore"."""
+    """What the file itself says of a column: source, target, weight, time, identifying or ignore."""
+    states_time = False
+    """Whether it has no time unless `stated` says so."""
     _left_out = "false"
 
     # What a file of edges may say beside its rows.

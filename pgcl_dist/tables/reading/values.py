@@ -84,7 +84,7 @@ def list_items(cell: str) -> list[str] | None:
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The quick way, where every cell is a number as programs write it. NaN stands for missing."""
-    for prepare in (lambda: cells, lambda: _without_missing(cells)):
+    for prepare in (lambda: cells, lambda: without_missing(cells)):
         try:
             # A cast that fails is slow, so a few cells go first.
             prepared = prepare()
@@ -108,7 +108,7 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
         return np.where(is_infinite, np.nan, numbers) if is_infinite.any() else numbers, np.zeros_like(
             is_infinite
         )
-    texts = _without_missing(cells)
+    texts = without_missing(cells)
     if notation in (DATE, *dates.NOTATIONS):
         numbers = dates.parse_dates(texts, notation)
     else:
@@ -116,7 +116,8 @@ def as_numbers(cells: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
     return numbers, texts.is_valid().to_numpy(zero_copy_only=False) & ~np.isfinite(numbers)
 
 
-def _without_missing(cells: pa.Array) -> pa.Array:
+def without_missing(cells: pa.Array) -> pa.Array:
+    """As text, with null for a cell such as `NA`."""
     texts = as_texts(cells)
     return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(NO_NUMBER)), None, texts)
 
