@@ -1,0 +1,189 @@
+"""Times and columns on edges: how they are read, and how a store keeps them."""
+
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from pgcl_dist import PGCLError
+from pgcl_dist.graph.edge_split import split_edges
+from pgcl_dist.graph.events import ALWAYS, format_time
+from pgcl_dist.graph.id_order import in_id_order
+from pgcl_dist.graph.ids import InstanceIds, ids_of
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.tables.graph_reader import read_additions
+from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.times import parse_time, parse_times
+from tests.tables.graphs import edges_of, roles_of, said
+
+PAYMENTS = """\
+source,target,time,amount,channel,payer_email
+a,b,2024-01-03,5,Web,a@x.org
+b,c,2024-01-01 09:30,,shop,b@x.org
+a,b,2024-01-02,7,web,a@x.org
+c,c,2024-01-04,1,,b@x.org
+"""
+NEW_YEAR = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
+
+
+def events_of(store):
+    """Those of the first relation, as (source, target, time, numbers..., categories...)."""
+    ids, own = ids_of(store).take().to_pylist(), store.events.relations[0]
+    return [
+        (
+            *(ids[own.sources[row]], ids[own.targets[row]], format_time(own.times[row], store.events.unit)),
+            *(None if np.isnan(number) else number for number in own.columns.numbers[row].tolist()),
+            *([*names, None][c] for names, c in zip(own.columns.categories.values(), codes, strict=True)),
+        )
+        for row, codes in enumerate(own.columns.codes)
+    ]
+
+
+def node_times(store):
+    times = (format_time(time, store.events.unit) for time in store.events.node_times)
+    return dict(zip(ids_of(store).take().to_pylist(), times, strict=True))
+
+
+def test_every_row_is_an_event_in_the_order_of_time(imported):
+    result = imported(PAYMENTS)
+    assert events_of(result.store) == [
+        ("b", "c", "2024-01-01 09:30:00", None, "shop"),
+        ("a", "b", "2024-01-02", 7, "web"),
+        ("a", "b", "2024-01-03", 5, "web"),
+        ("c", "c", "2024-01-04", 1, None),
+    ]
+    own = result.store.events.relations[0]
+    assert [part.tolist() for part in own.by_source] == [[0, 2, 3, 4], [1, 2, 0, 3]]
+    assert [part.tolist() for part in own.by_target] == [[0, 0, 2, 4], [1, 2, 0, 3]]
+    assert node_times(result.store) == {"a": "2024-01-02"} | dict.fromkeys("bc", "2024-01-01 09:30:00")
+    assert result.schema.edges[0].columns == {
+        "amount": "number",
+        "channel": "category",
+        "payer_email": "identifying",
+    }
+    assert not any(b"x.org" in (result.store.path / file).read_bytes() for file in result.store.files)
+    assert edges_of(result) == {"": {"a-b": 2, "b-c": 1}}
+
+
+def test_only_times_or_columns_change_the_format(imported):
+    def version(result):
+        return json.loads((result.store.path / "store.json").read_text())["format_version"]
+
+    assert version(imported("source,target,weight,note\na,b,2,x\nb,c,3,y\n")) == 2
+    untimed = imported(PAYMENTS, ignore="time")
+    assert version(untimed) == 3 and untimed.store.events.unit is None
+    assert (untimed.store.events.relations[0].times == ALWAYS).all()
+
+
+@pytest.mark.parametrize(
+    ("cell", "time_format", "shown"),
+    [
+        ("1704101400", "unix s", "2024-01-01 09:30:00"),
+        ("1704101400500", "unix ms", "2024-01-01 09:30:00.5"),
+        ("20240131", "yyyymmdd", "2024-01-31"),
+        ("2024-01-01T11:30:00+02:00", "date", "2024-01-01 09:30:00"),
+        ("1/31/2024 9:30 PM", "date mdy", "2024-01-31 21:30:00"),
+        ("-12.5", "number", "-12.5"),
+    ],
+)
+def test_spellings_of_a_time(imported, cell, time_format, shown):
+    result = imported(f"timestamp,sender,receiver\n{cell},a,b\n")
+    assert result.schema.edges[0].time_format == time_format
+    assert events_of(result.store) == [("a", "b", shown)]
+    assert parse_time(shown, result.store.events.unit) == result.store.events.span[0]
+
+
+def test_one_parser_reads_options_and_cells():
+    spellings = ["2024", "2024-01-01", "1 Jan 2024", "1704067200", "Mon Jan 1 01:00:00 +0100 2024", None]
+    np.testing.assert_array_equal(parse_times(pa.array(spellings), "date", str), [NEW_YEAR] * 5 + [np.nan])
+    assert parse_time(datetime(2024, 1, 1, tzinfo=UTC), "date") == NEW_YEAR
+    for value, unit, message in [
+        ("60", "date", "times are dates"),
+        ("01/02/2024", "date", "times are dates"),
+        ("2024-01-01 9:75", "date", "cannot be read"),
+        ("2024-01-01", "number", "plain numbers"),
+        ("60", None, "this one has none"),
+    ]:
+        with pytest.raises(PGCLError, match=message):
+            parse_time(value, unit)
+
+
+def test_a_time_that_cannot_be_read_is_named(imported, capsys):
+    laps = "source,target,time\na,b,1:34:50.616\nb,c,1:35:02.110\n"
+    result = imported(laps)
+    assert result.store.events is None and "a duration" in " ".join(result.report.notes)
+    with pytest.raises(PGCLError, match=r"'1:34:50\.616', which is a duration"):
+        imported(laps, time_column="time")
+    mistyped = "source,target,date\na,b,2024-01-01\nb,c,2024-02-31\nc,a,2024-01-05\n"
+    assert imported(mistyped).store.events is None
+    assert "row 3: '2024-02-31'" in said(capsys)
+    with pytest.raises(PGCLError, match="row 3: '2024-02-31'"):  # its edges would be seen too early
+        imported(mistyped, "id,created_at\na,2023-01-01\nb,2023-01-01\nc,2023-01-01\n")
+    with pytest.raises(PGCLError, match=r"are dates, and 'time' of .* has plain numbers"):
+        imported("source,target,time\na,b,3\n", "id,date\na,2023-01-01\nb,2023-01-02\n")
+    with pytest.raises(PGCLError, match="No table has the column 'when' for --time-column"):
+        imported(PAYMENTS, time_column="when")
+
+
+def test_an_edge_is_no_earlier_than_its_nodes(imported):
+    nodes = "id,born,size,colour\na,1,10,red\nb,5,,red\nc,,30,blue\n"
+    result = imported("source,target,day\na,b,3\na,c,4\nb,c,\n", nodes, time_column="born,day")
+    assert events_of(result.store) == [("a", "c", "4"), ("a", "b", "5"), ("b", "c", "5")]
+    assert node_times(result.store) == {"a": "1", "b": "5", "c": ""}
+    assert (result.report.counts["moved_events"], result.report.counts["missing_times"]) == (1, 2)
+    (columns,) = result.store.events.node_columns
+    np.testing.assert_array_equal(columns.numbers[:, columns.number_names.index("size")], [10, np.nan, 30])
+    assert (columns.categories, columns.codes.tolist()) == ({"colour": ["blue", "red"]}, [[1], [1], [0]])
+
+
+def test_the_kinds_of_edge_columns_can_be_stated(imported, file):
+    edges = "source,target,code,size\na,b,1,2\nb,c,2,3\na,c,1,tiny\n"
+    result = imported(edges, categories="code")
+    assert roles_of(result)["code"] == "category" and "could not be read" in roles_of(result)["size"]
+    schema = file(result.schema.to_yaml().replace("size: ignored", "size: category"), "schema.yaml")
+    assert events_of(imported(edges, schema=schema).store)[0] == ("a", "b", "", "1", "2")
+
+
+def test_appending_gives_the_store_of_all_rows(imported):
+    week = "channel,target,source,Time,amount\napp,d,a,1704500000,9\n"
+    first = imported(PAYMENTS, directed=True)
+    whole = imported(PAYMENTS + "a,d,2024-01-06 00:13:20,9,app,\n", directed=True)
+    assert imported(week, append=first).store.fingerprint == whole.store.fingerprint
+    assert events_of(imported(week, like=first).store) == events_of(whole.store)[-1:]
+    with pytest.raises(PGCLError, match="no column 'time', which holds the times"):
+        imported("source,target\na,d\n", append=first)
+
+
+def test_new_nodes_and_edges_bring_their_events(imported, file):
+    store = imported(PAYMENTS, "id,age\na,1\nb,2\nc,3\n").store
+    edges, nodes = file("source,target,amount\ne,a,2\nd,b,3\n", "new.csv"), file("id,age\ne,5\nd,4\n")
+    grown, _ = read_additions(InstanceIds(store), edges, nodes, None, ImportOptions(option_prefix="--new-"))
+    before, after = grown.cut(np.array([0, 1, 4]))
+    assert events_of(before) == events_of(store)[1:3]
+    assert events_of(after) == [*events_of(before), ("e", "a", "2024-01-04", 2, None)]
+    assert after.events.node_columns[0].numbers.tolist() == [[1], [2], [5]]
+    assert after.num_edges == 2
+
+
+def test_copies_keep_the_events_that_they_may(imported):
+    rows = np.random.default_rng(0).integers(0, [12, 12, 50], (200, 3))
+    edges = "source,target,time\n" + "".join(f"{u},{v},{time}\n" for u, v, time in rows)
+    store = imported(edges, "id,size\n" + "".join(f"{n},{n}\n" for n in range(20)[::-1])).store
+    in_order = in_id_order(store)[0]
+    assert sorted(events_of(in_order)) == sorted(events_of(store))
+    assert in_order.events.node_columns[0].numbers[:, 0].tolist() == list(range(20))
+    split = split_edges(in_order, 0)
+    held = {frozenset(map(str, pair)) for part in (split.val, split.test) for pair in part.positive.T}
+    train, kept = split.train.events.relations[0], [e for e in events_of(in_order) if {*e[:2]} not in held]
+    assert list(zip(map(str, train.sources), map(str, train.targets), strict=True)) == [e[:2] for e in kept]
+
+
+def test_damaged_events_are_refused_without_checksums(imported):
+    path = imported(PAYMENTS).store.path
+    (path / "checksums.json").unlink()
+    assert GraphStore(path).events is not None
+    np.save(path / "events" / "relation0_sources.npy", np.full(4, 99, np.int32))
+    with pytest.raises(PGCLError, match="damaged"):
+        GraphStore(path)
