@@ -11,7 +11,7 @@ from rich.text import Text
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Option, command
 
-JOBS = ("shop", "accounts", "documents", "molecules")  # each a module of `example_tables`
+JOBS = ("shop", "orders", "accounts", "documents", "molecules")  # each a module of `example_tables`
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ def example(
         >>> pgcl_dist.example("shop")
         >>> pgcl_dist.import_tables("shop/bought_together.csv", "shop/products.csv", out="january")
     """
+    from pgcl_dist.commands.example_tables.sqlite_file import SqliteFile
     from pgcl_dist.storage.files import atomic_folder, contents
     from pgcl_dist.tables.output import write_table
 
@@ -48,5 +49,8 @@ def example(
     tables = import_module(f"pgcl_dist.commands.example_tables.{job}").tables()
     with atomic_folder(folder) as draft:
         for name, table in tables.items():
-            write_table(draft / name, table)
+            if isinstance(table, SqliteFile):
+                table.write(draft / name)
+            else:
+                write_table(draft / name, table)
     return ExampleResult(folder, list(tables))

@@ -47,6 +47,14 @@ def import_tables(
     nodes: Nodes = None,
     features: Features = None,
     *,
+    database: Annotated[
+        FilePath | None,
+        Option(
+            "In place of those three: a SQLite or DuckDB file, a folder of CSV or Parquet tables, or "
+            "postgresql://USER@HOST/NAME.",
+            "SOURCE",
+        ),
+    ] = None,
     molecules: Annotated[Any, files("In place of those three: a table of SMILES, or an SDF file.")] = None,
     out: Annotated[
         FilePath | None, Option("The folder of the new store. Default: one in the cache.", "DIR")
@@ -78,6 +86,7 @@ def import_tables(
         >>> june.store.num_features == january.store.num_features
         True
         >>> films = pgcl_dist.import_tables({"user:movie": "ratings.csv"}, {"movie": "movies.csv"})
+        >>> shop = pgcl_dist.import_tables(database="shop.db", out="graph")
     """
     from pgcl_dist.config import load_config
     from pgcl_dist.tables.import_job import check_out, run_import
@@ -90,14 +99,21 @@ def import_tables(
         )
     if molecules is None and settings.smiles_column is not None:
         raise PGCLError("--smiles-column names a column of --molecules. Give that table.")
+    if database is not None and not (edges is nodes is features is molecules is None):
+        raise PGCLError(
+            "--database brings all tables: leave out --edges, --nodes, --features and --molecules."
+        )
+    if database is None and (option := settings.first_given("tables", "skip_tables")):
+        raise PGCLError(f"{option} names tables of --database. Give one.")
     context = _context(schema, like, append, path)
-    if edges is molecules is None and (append is None or nodes is features is None):
+    if edges is molecules is database is None and (append is None or nodes is features is None):
         raise PGCLError(
             "Give the edge table with --edges." + " Or give new nodes with --nodes." * bool(append)
         )
     tables, mapper = (edges, nodes, features, molecules), partial(_text_mapper, config)
     return run_import(
         *tables,
+        source=database,
         options=settings,
         context=context,
         out=path,

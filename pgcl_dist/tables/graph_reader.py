@@ -121,7 +121,10 @@ class GraphReader:
     relations: list[EdgeTables] = field(init=False)
 
     def read(self, edges: Source, nodes: Source, features: Source) -> Imported:
-        self._open(self._by_relation(edges, nodes, features))
+        return self.read_tables(self._by_relation(edges, nodes, features))
+
+    def read_tables(self, tables: GraphTables) -> Imported:
+        self._open(tables)
         unit = None if self._is_set else self._settle_times()
         rows, types = self._edge_rows(), self.types.values()
         by_type = {kind.name: kind.prepare(self.report.counts) for kind in types}
@@ -238,7 +241,9 @@ class GraphReader:
     def _schema(self) -> Schema:
         given, edges = self.context.schema or Schema(), [each.to_schema() for each in self.relations]
         nodes = [kind.to_schema() for kind in self.types.values()]
-        schema = Schema(nodes=nodes, edges=edges, events=given.events and not self._is_set)
+        schema = Schema(
+            tables=given.tables, nodes=nodes, edges=edges, events=given.events and not self._is_set
+        )
         if schema.has_events:
             return schema
         return schema.model_copy(update={"edges": [own.model_copy(update={"columns": {}}) for own in edges]})

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
+from pgcl_dist.tables.databases.joined_ids import with_joined_ids
 from pgcl_dist.tables.edges import find_ends
 from pgcl_dist.tables.id_columns import TYPE, IdColumnSearch, StoredIds, find_rows
 from pgcl_dist.tables.ids import is_row_counter, unknown_id
@@ -46,10 +47,11 @@ def open_tables(
     given = (*(str(name) for name in named if name is not None), *titles)
     hints = Hints(header, encoding, given, holds_id, min_columns, allow_short_rows=True, has_vectors=False)
     with open_database() as database:
-        yield [
+        tables = [
             open_table(database, source, name, hints, with_index=True)
             for source, name in numbered_names(what, list(sources))
         ]
+        yield [with_joined_ids(own, stored.schema, stored.ids.type_name) if stored else own for own in tables]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """An import from start to finish: read the tables, settle their schema, and write the store.
 
-A first import, `--schema`, `--like`, `--append` and molecules differ only in their context and their reader.
+A first import, `--schema`, `--like`, `--append`, a database and molecules differ only in context and reader.
 """
 
 import os
@@ -25,6 +25,7 @@ from pgcl_dist.storage.files import atomic_folder, contents
 from pgcl_dist.storage.jobs import lasting_path
 from pgcl_dist.storage.remote import is_remote
 from pgcl_dist.tables.classes import doubtful_classes
+from pgcl_dist.tables.databases.reader import DatabaseReader
 from pgcl_dist.tables.extras import needing_extra
 from pgcl_dist.tables.features.preparation import save_preparation
 from pgcl_dist.tables.graph_reader import GraphReader, ImportContext, Imported
@@ -157,6 +158,7 @@ def run_import(
     features: Source = None,
     molecules: Source = None,
     *,
+    source: str | os.PathLike[str] | None = None,
     options: ImportOptions,
     context: ImportContext,
     out: Path | None = None,
@@ -164,7 +166,10 @@ def run_import(
     dry_run: bool = False,
     make_mapper: Callable[[], "RowMapper"] | None = None,
 ) -> Any:
-    """Writes a store at `out`, or else in the cache. Returns an `ImportResult`, or else a `DryRun`."""
+    """Writes a store at `out`, or else in the cache. Returns an `ImportResult`, or else a `DryRun`.
+
+    `source` is a database, in place of the tables.
+    """
     if is_networkx(edges):
         if nodes is not None:
             raise PGCLError("A NetworkX graph brings its own nodes; give their columns as node attributes.")
@@ -180,7 +185,9 @@ def run_import(
     # Scratch files and the draft lie on the store's own disk, and no folder is made until all is well.
     near = cache_dir("stores") if out is None else next(filter(Path.is_dir, out.parents))
     with open_database(near, options.memory, out) as database:
-        if molecules is None:
+        if source is not None:
+            imported = DatabaseReader(database, options, context, make_mapper).read(source)
+        elif molecules is None:
             imported = GraphReader(database, options, context, make_mapper).read(edges, nodes, features)
         else:
             with needing_extra("molecules", "--molecules"):

@@ -313,7 +313,8 @@ class Roles:
             if not surveys[column].filled:
                 self.of[column] = "left out: empty"
             elif surveys[column].is_mostly_numbers and column not in named and column not in unread:
-                self.of[column] = NUMBER if nodes else self._role_of_edge_numbers(column, surveys[column])
+                is_strict = nodes and not options.infers_unlisted
+                self.of[column] = NUMBER if is_strict else self._role_of_numbers(column, surveys[column])
         for column, survey in survey_texts(table, [column for column in unsettled if column not in self.of]):
             self.of[column] = (_role_of_text if nodes else _role_of_edge_text)(table.columns[column], survey)
         numbers = {column: surveys[column] for column in self.columns(NUMBER) if column not in dated}
@@ -331,10 +332,12 @@ class Roles:
             return
         self.find_shown((self.columns(IDENTIFYING) + self.columns(TEXT))[:MAX_SHOWN])
 
-    def _role_of_edge_numbers(self, column: int, survey: ColumnSurvey) -> str:
-        """The edges are whole without this column, so a bad cell in it is no reason to refuse them."""
+    def _role_of_numbers(self, column: int, survey: ColumnSurvey) -> str:
+        """Edges and a database are whole without this column, so a bad cell is no reason to refuse them."""
         if not survey.misfits[survey.best_notation]:
             return NUMBER
+        if survey.misfits[survey.best_notation] >= FEW_VALUES > self.distinct(column)[0]:
+            return CATEGORY  # such as places in a race, and R for retired
         problem = misfit(self.table, column, survey, survey.best_notation)
         say(f"Warning: {problem} Mend or empty the cell. Until then, the column is left out.")
         return "left out: numbers that could not be read"

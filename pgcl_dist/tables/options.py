@@ -43,6 +43,12 @@ def _choice(name: str, help: str) -> Option:
 class ImportOptions:
     """Those about columns, direction and number formats overrule the schema, and end up in the store's."""
 
+    tables: Annotated[
+        str | Sequence[str], Option("Of --database: only these. Default: all but views.", "NAMES", list[str])
+    ] = ()
+    skip_tables: Annotated[
+        str | Sequence[str], Option("Of --database: not these, such as 'task_*'.", "NAMES", list[str])
+    ] = ()
     source_column: Annotated[str | None, column("One end of each edge.")] = None
     target_column: Annotated[str | None, column("The other end.")] = None
     weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None

@@ -6,10 +6,10 @@ An import decides it once, and every later table is read against it. Columns go 
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.labels import FORMAT as LABELS_FORMAT
@@ -39,6 +39,7 @@ TimeFormat = Literal[
 DATE_KINDS = {dates.SPELLED: "date"} | {notation: f"date {order}" for order, notation in dates.ORDERS.items()}
 DecimalMark = Literal[".", ",", "either"]
 """With "either", the tables' mark is not known, and a dot that could be a decimal mark is one."""
+Titles = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class _Section(BaseModel):
@@ -97,9 +98,33 @@ class EdgeSchema(_Section):
         return self.model_copy(update=told)
 
 
+class Reference(_Section):
+    """A foreign key: the `columns` of one table point at a row of `table`."""
+
+    columns: Titles
+    table: str
+    to: Titles = []
+    """The columns of `table` that they match, if not its key."""
+    through: str | None = None
+    """Another table that the row points at. It has those of `columns` that the row lacks."""
+
+
+class TableSchema(_Section):
+    """The keys of one table of a database. Its type or relation has an entry of its own."""
+
+    name: str
+    key: Titles = []
+    """Without one, the rows are numbered."""
+    references: list[Reference] = []
+    is_relation: bool = False
+    """Whether each row is an edge between the two rows that it points at, and not a node."""
+
+
 class Schema(_Section):
     """A graph without types has one entry in each list, whose name is empty."""
 
+    tables: list[TableSchema] = []
+    """Of a database. The types, the relations, and the columns of their ids and ends follow from these."""
     nodes: list[NodeSchema] = []
     edges: list[EdgeSchema] = []
     keep_label: list[str] = []
@@ -112,6 +137,8 @@ class Schema(_Section):
         types, relations = [each.type for each in self.nodes], [each.relation for each in self.edges]
         if len(set(types)) < len(types) or len(set(relations)) < len(relations):
             raise ValueError("a type or a relation is listed twice")
+        if len({type_name(each.name) for each in self.tables}) < len(self.tables):
+            raise ValueError("a table is listed twice")
         return self
 
     def of_type(self, name: str) -> NodeSchema:
@@ -196,12 +223,18 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 def _unknown_key(location: tuple[int | str, ...]) -> str:
     *above, key = location
     lists: dict[int | str, type[_Section]] = {"nodes": NodeSchema, "edges": EdgeSchema}
-    section = lists[above[0]] if above else Schema
+    lists |= {"tables": TableSchema, "references": Reference}
+    section = lists[above[-2]] if above else Schema
     place = f"entry {int(above[1]) + 1} under '{above[0]}'" if above else "the schema"
     advice = (
         did_you_mean(str(key), section.model_fields) or f" It may have {', '.join(section.model_fields)}."
     )
     return f"{place} has the unknown key {shown(key)}.{advice}"
+
+
+def type_name(table: str) -> str:
+    """A database's name for a table or a column, less the signs that no type or relation may have."""
+    return "".join(c if c.isprintable() and c not in ":/=" else "_" for c in table)
 
 
 def is_nameless(title: str) -> bool:

@@ -130,9 +130,9 @@ def guess_time(
     free = {c: names.plain(table.columns[c]) for c in table.used_columns if c not in taken}
     usual = [*names.TIME, *(names.of_node_time(type_name) if type_name is not None else ())]
     columns = sorted((c for c in free if free[c] in usual), key=lambda column: usual.index(free[column]))
-    formats = {column: own for column in columns if (own := _sampled_format(table, column))}
+    formats = {column: own for column in columns if (own := sampled_format(table, column))}
     if not formats and type_name is None:
-        found = {c: _sampled_format(table, c) for c in free if names.OF_DATES.search(table.columns[c])}
+        found = {c: sampled_format(table, c) for c in free if names.OF_DATES.search(table.columns[c])}
         formats = {column: own for column, own in found.items() if own}
         formats = formats if len(formats) == 1 else {}
     for column in sorted(formats, key=lambda column: formats[column] == "number")[:1]:
@@ -147,7 +147,7 @@ def guess_time(
     return None
 
 
-def _sampled_format(table: Table, column: int) -> str | None:
+def sampled_format(table: Table, column: int) -> str | None:
     """That of most of the first rows, if they hold times."""
     cells = values.without_missing(pa.array([row[column] for row in table.sample], pa.string())).drop_null()
     numbers = np.fmin(*(values.as_numbers(cells, own)[0] for own in MARKS))
@@ -183,7 +183,7 @@ def settle_time(
         raise TimeError(str(error)) from error
     if notation not in MARKS:
         return TimeColumn(table, column, notation, DATE_KINDS.get(notation, "date"))
-    found = _sampled_format(table, column) or "number"
+    found = sampled_format(table, column) or "number"
     is_kept = stated == "number" or (stated in NUMBER_FORMATS and (found == "number" or not is_later))
     return TimeColumn(table, column, notation, stated if stated and is_kept else found)
 

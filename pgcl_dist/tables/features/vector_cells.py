@@ -49,7 +49,7 @@ def with_vector_columns(table: Table, options: ImportOptions, known: Mapping[str
         )
         titles = [title for given in named for item in as_list(given) for title in (item, *item.split(","))]
         taken = {table.titled(title) for title in titles} | {int(t) - 1 for t in titles if t.isdecimal()}
-        lengths = {c: 0 for c in table.used_columns if c not in taken and _holds_vectors(table, c)}
+        lengths = {c: 0 for c in table.used_columns if c not in taken and holds_vectors(table, c)}
     else:
         lengths = {c: length for title, length in known.items() if (c := table.titled(title)) is not None}
     if not lengths:
@@ -71,7 +71,7 @@ def with_vector_columns(table: Table, options: ImportOptions, known: Mapping[str
     return _Widened(table, titles, stored, places)
 
 
-def _holds_vectors(table: Table, column: int) -> bool:
+def holds_vectors(table: Table, column: int) -> bool:
     """Lists of numbers with fractions do, and so do equally long lists of whole numbers in brackets."""
     if names.plain(table.columns[column]) in names.ID | names.LABEL or column in table.stated:
         return False
