@@ -67,7 +67,7 @@ class _Dating:
     """No event is earlier than a node that has a table, and no other node is later than its first event."""
 
     def __init__(self, times: np.ndarray, by_edges: np.ndarray) -> None:
-        self._earliest, self._times = np.where(by_edges, ALWAYS, times), times.copy()
+        self._earliest, self._times = np.where(by_edges | (times == np.inf), ALWAYS, times), times.copy()
         self.num_moved = 0
 
     def dated(self, rows: EventRows) -> EventRows:
@@ -200,8 +200,8 @@ def _in_order(spool: Path, num_plain: int, final_codes: list[np.ndarray]) -> Ite
         connection.execute("SET enable_progress_bar = false")
         for place, codes in enumerate(final_codes, num_plain):
             connection.execute(f"SET VARIABLE codes{place} = ?::INTEGER[]", [codes.tolist()])
-        rows = connection.read_parquet(glob.escape(str(spool)), hive_partitioning=False)
-        rows = rows.query("spool", f"SELECT {', '.join(cells)} FROM spool ORDER BY ALL")
+        connection.read_parquet(glob.escape(str(spool)), hive_partitioning=False).create_view("spool")
+        rows = connection.sql(f"SELECT {', '.join(cells)} FROM spool ORDER BY ALL")
         for batch in rows.to_arrow_reader(CHUNK_VALUES // len(cells)):
             yield [column.to_numpy() for column in batch.columns]
 

@@ -115,7 +115,9 @@ def _from(events: RelationEvents, nodes: np.ndarray) -> np.ndarray:
 
 def _within(rows: EventRows, nodes: np.ndarray) -> EventRows:
     """Those between two of the sorted `nodes`, which become their places."""
-    return rows.between(nodes.searchsorted(rows.pairs))[np.isin(rows.pairs, nodes).all(axis=0)]
+    return rows.between(nodes.searchsorted(rows.pairs))[
+        np.isin(rows.sources, nodes) & np.isin(rows.targets, nodes)
+    ]
 
 
 def _in_memory(content: EventContent, node_types: np.ndarray | None) -> Events:

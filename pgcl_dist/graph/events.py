@@ -211,7 +211,7 @@ class EventContent:
     unit: TimeUnit | None
     relations: Sequence[Iterable[EventRows]]
     node_times: np.ndarray
-    """A node of a type that is `dated_by_edges` exists from its first event, if that is earlier than this."""
+    """Infinite for a node that only edges name. Those of a type `dated_by_edges` may be moved earlier."""
     node_columns: Sequence[Iterable[Columns]]
     """For each type, in the order of its nodes."""
     dated_by_edges: Sequence[bool]

@@ -16,7 +16,7 @@ from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, TAGS, TEXT, Roles
 from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions, as_list
 from pgcl_dist.tables.raw_columns import RawColumns, with_weights
 from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.reading.conventions import drop_totals_row
+from pgcl_dist.tables.reading.conventions import drop_totals_row, holds_directions
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
 from pgcl_dist.tables.reading.table import OptionError, Table, shown
@@ -120,7 +120,8 @@ class EdgeTables:
         self._kinds = dict(schema.columns) if schema else {}
         for position, edges in enumerate(self.tables):
             table, time = edges.table, None
-            taken = {**edges.roles(), table.relation_column: "relation"}
+            taken: dict[int | None, str] = {table.relation_column: "relation"}
+            taken.update(edges.roles().items())
             try:
                 time = find_time(table, options, schema, self.is_fitted, None, taken)
             except TimeError as problem:
@@ -150,10 +151,7 @@ class EdgeTables:
         infers = is_first or options.infers_unlisted
         roles = Roles(table, ImportOptions(**own, infers_unlisted=infers), schema, self.is_fitted)
         roles.of |= {column: role for column, role in taken.items() if column is not None}
-        for column in roles.free:  # a weight that is not used stays out, and a vector is no event's
-            title = table.columns[column]
-            if names.plain(title) in names.WEIGHT or column in table.stated or VECTOR_ITEM.fullmatch(title):
-                roles.of[column] = "left out"
+        roles.of |= {column: "left out" for column in roles.free if _is_no_column_of_events(table, column)}
         roles.find_kinds(None)
         roles.of |= dict.fromkeys(roles.columns(TEXT, TAGS), "left out: free text or lists")
         for column in (column for column in roles.of if column not in taken and column not in titles):
@@ -321,6 +319,13 @@ class EdgeTables:
             f"{table.name} has no column {shown(title)}, which weighs the graph's edges."
             f"{did_you_mean(title, table.columns)} Give these edges that column{options}."
         )
+
+
+def _is_no_column_of_events(table: Table, column: int) -> bool:
+    """A weight that is not used, a vector, or what the file says of itself."""
+    title = table.columns[column]
+    is_about_file = column in table.stated or holds_directions(table, column)
+    return bool(is_about_file or names.plain(title) in names.WEIGHT or VECTOR_ITEM.fullmatch(title))
 
 
 def _without_totals(edges: Edges) -> Edges:

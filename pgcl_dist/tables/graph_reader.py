@@ -246,6 +246,8 @@ class GraphReader:
         )
         if schema.has_events:
             return schema
+        if given.has_events and self.context.preparation:  # an encoder of that graph reads them
+            return schema.model_copy(update={"events": True})
         return schema.model_copy(update={"edges": [own.model_copy(update={"columns": {}}) for own in edges]})
 
     def _events(

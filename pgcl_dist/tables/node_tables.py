@@ -130,7 +130,7 @@ class NodeTables:
 
     def kept_tables(self, number: int, fitted: FittedFeatures) -> dict[str, Iterator[pa.RecordBatch]]:
         """That of the type with this `number`, under its file's name, if a snapshot will need it."""
-        if self.roles is None or not self._has_times:
+        if self.roles is None or not (self._has_times or self.old_ids is not None):
             return {}
         roles, options = self.roles, self.options
         titles = {c: self.raw.titles.get(c, roles.table.title(c)) for c in roles.columns(*FEATURES)}

@@ -51,6 +51,8 @@ from pgcl_dist.tables.features.preparation import (
 from pgcl_dist.tables.nodes import NodeColumns, nodes_from_table
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.database import ScratchDatabase, open_database
+from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.typed import frame_table, parquet_table
 from pgcl_dist.tables.schema import SCHEMA_FILE, Schema, load_schema, preparation_folder
 
@@ -219,7 +221,8 @@ class _PastNodes:
     def features(self, types: list[NodeType]) -> Iterator[Matrix]:
         if not len(self.nodes):
             return
-        fitted, chunks = self.fitted, None
+        fitted = self.fitted
+        chunks: Iterator[Matrix] | None = None
         if fitted.blocks and (not self._has_times or (self.like == self.own and not self._blanked)):
             chunks = (stored_as(fitted.is_sparse, rows) for rows in self._stored(self.kind.columns))
         elif fitted.blocks:  # a copy takes their ranges where `like` has its own, and so none is too far
@@ -304,6 +307,12 @@ class _PastNodes:
             table = frame_table(self.database, pa.table({"id": self._ids}), "the nodes", False)
         else:
             table = parquet_table(self.database, self._table, False)
+        for title in self.like.roles if self.like else ():
+            if table.titled(title) is None:
+                raise PGCLError(
+                    f"{self.store.name} lacks the feature {shown(title)}, which the encoder learned. Import "
+                    "its tables again with `--like ENCODER`, or pre-train an encoder on it."
+                )
         nodes, file = nodes_from_table(table, NodeColumns(0), False, (), ()), self._file()
         if file is not None:
             file.align(
@@ -315,7 +324,8 @@ class _PastNodes:
         """Features that came apart from the table, as they were given. Their scale is a power of two."""
         if not (self.own.blocks and isinstance(block := self.own.blocks[-1], FileBlock)):
             return None
-        stop, source = self.kind.columns.stop, None
+        stop = self.kind.columns.stop
+        source: Source = None
         chunks = self._stored(slice(stop - block.width, stop))
         if isinstance(block, GivenMatrix) and not self.store.is_sparse:
             source = scratch_array(self.database.folder, (len(self.nodes), block.width))

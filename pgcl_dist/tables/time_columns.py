@@ -134,7 +134,9 @@ def guess_time(
     if not formats and type_name is None:
         found = {c: sampled_format(table, c) for c in free if names.OF_DATES.search(table.columns[c])}
         formats = {column: own for column, own in found.items() if own}
-        formats = formats if len(formats) == 1 else {}
+        if len(formats) > 1:
+            listed, formats = table.listing(list(formats)), {}
+            table.notes += (f"{table.name}: any of {listed} may be the time. Name it with --time-column.",)
     for column in sorted(formats, key=lambda column: formats[column] == "number")[:1]:
         try:
             return settle_time(table, column, options)
@@ -166,6 +168,12 @@ def settle_time(
 ) -> TimeColumn:
     """Reads the whole column. A later table may write its times otherwise, if they are in the same unit."""
     stated, decimal = (schema.time_format, schema.decimal) if schema else (None, None)
+    batches = (values.as_texts(cells[column]) for _, cells in table.read([column], "Reading the times"))
+    if _sampled_format(table, column) == "date" and all(
+        dates.iso_moments(own) is not None for own in batches
+    ):
+        return TimeColumn(table, column, dates.ISO, "date")  # which spares the slow survey of every spelling
+    batches.close()
     surveys = survey_columns(table, [column], [column])
     if not surveys[column].filled:
         if not is_later:

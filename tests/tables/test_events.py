@@ -72,6 +72,7 @@ def test_only_times_or_columns_change_the_format(imported):
         return json.loads((result.store.path / "store.json").read_text())["format_version"]
 
     assert version(imported("source,target,weight,note\na,b,2,x\nb,c,3,y\n")) == 2
+    assert version(imported("Source,Target,Type,Id\na,b,Undirected,0\nb,c,Undirected,1\n")) == 1
     untimed = imported(PAYMENTS, ignore="time")
     assert version(untimed) == 3 and untimed.store.events.unit is None
     assert (untimed.store.events.relations[0].times == ALWAYS).all()
@@ -154,6 +155,14 @@ def test_appending_gives_the_store_of_all_rows(imported):
     assert events_of(imported(week, like=first).store) == events_of(whole.store)[-1:]
     with pytest.raises(PGCLError, match="no column 'time', which holds the times"):
         imported("source,target\na,d\n", append=first)
+
+
+def test_appended_edges_may_bring_nodes_to_a_list_of_ids(imported):
+    grown = imported(
+        "source,target,time\nb,c,7\n", append=imported("source,target,time\na,b,1\n", "id\na\nb\n")
+    )
+    assert events_of(grown.store) == [("a", "b", "1"), ("b", "c", "7")]
+    assert node_times(grown.store) == {"a": "", "b": "", "c": "7"}
 
 
 def test_new_nodes_and_edges_bring_their_events(imported, file):

@@ -41,13 +41,20 @@ _CLOCK = (
 )
 
 
-def parse_moments(texts: pa.Array, notation: str) -> np.ndarray:
-    """Seconds since 1970, NaN where a text is no date. Without an offset such as +02:00, it is in UTC."""
+def iso_moments(texts: pa.Array) -> np.ndarray | None:
+    """The quick way, where every text is in ISO 8601 and all have an offset or none has."""
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             texts[:8].cast(pa.timestamp("us", zone))  # a cast that fails is slow, so a few cells go first
             micros = texts.cast(pa.timestamp("us", zone)).cast(pa.int64())
             return micros.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 1e6
+    return None
+
+
+def parse_moments(texts: pa.Array, notation: str) -> np.ndarray:
+    """Seconds since 1970, NaN where a text is no date. Without an offset such as +02:00, it is in UTC."""
+    if (moments := iso_moments(texts)) is not None:
+        return moments
     clock = pc.extract_regex(pc.utf8_lower(texts), _CLOCK)
 
     def part(name: str) -> np.ndarray:
