@@ -169,9 +169,7 @@ def settle_time(
     """Reads the whole column. A later table may write its times otherwise, if they are in the same unit."""
     stated, decimal = (schema.time_format, schema.decimal) if schema else (None, None)
     batches = (values.as_texts(cells[column]) for _, cells in table.read([column], "Reading the times"))
-    if _sampled_format(table, column) == "date" and all(
-        dates.iso_moments(own) is not None for own in batches
-    ):
+    if sampled_format(table, column) == "date" and all(dates.iso_moments(own) is not None for own in batches):
         return TimeColumn(table, column, dates.ISO, "date")  # which spares the slow survey of every spelling
     batches.close()
     surveys = survey_columns(table, [column], [column])

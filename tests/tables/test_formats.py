@@ -83,7 +83,7 @@ def test_a_graph_file_brings_direction_weights_and_attributes(imported, tmp_path
     result = imported(path, label_column="team")
     assert (ids_of(result), edges_of(result)) == (list(graph), {"": {"a>b": 2, "b>c": 0.5}})
     assert load_labels(result.store).y.tolist() == [0, 1, 0, 1] and result.store.num_features == 1
-    assert roles_of(result)["since"] == "left out"
+    assert roles_of(result)["since"] == "number"
     assert InstanceIds(result.store).details()["display name"][0].as_py() == "Dr a"
 
 
