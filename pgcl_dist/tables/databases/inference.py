@@ -27,7 +27,7 @@ def infer_tables(
     times = {name: title for name in rows if (title := time_columns.guess(name, name in pointed_at))}
     of_labels = label_tables(tables, rows, times, items(options.tables, list(rows)))
     for name in of_labels:
-        notes.append(f"The table {name} was left out, as it holds labels. Give it to `predict` as --labels.")
+        notes.append(f"The table {name} was left out, as it holds labels.")
     found = Tables(tables, rows)
     tables = [_without_late_keys(table, found, times, notes) for table in tables]
     # What labels are about must be nodes, so their tables still count here.
@@ -87,7 +87,7 @@ def _without_late_keys(
 def _picks_own_row(pointer: Pointer) -> bool:
     """As `customers.last_order_id` does: it closes a cycle of keys, and names no order twice."""
     tables, target = pointer.tables, pointer.reference.table
-    reached, waiting = set(), [target]
+    reached, waiting = set[str](), [target]
     while waiting:
         further = {each.table for each in tables.named(waiting.pop()).references} - reached
         reached |= further

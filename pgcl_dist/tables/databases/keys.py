@@ -160,7 +160,7 @@ class KeySearch:
             for place, (sureness, reference) in enumerate(self._by_name(name, title))
         ]
         fitting = [each for each in scored if each[0] == Naming.SURE or each[1] >= NEARLY_ALL]
-        if fitting and self.rows[name].first_cells(*self.rows[name].find([title]), limit=1):
+        if fitting and self.rows[name].first_cells(title):
             self.references[name].append(max(fitting)[-1])
         elif reference := self._by_values(name, title):
             self.references[name].append(reference)
@@ -256,7 +256,7 @@ class KeySearch:
         for title in (title for title in self._free(name) if is_id(title) and title not in self.keys[name]):
             if naming(title, name) == Naming.SURE or names.plain(title) == "id":
                 continue
-            if not rows.first_cells(*rows.find([title]), limit=1):
+            if not rows.first_cells(title):
                 continue
             for other in (other for other in self.rows if naming(title, other) == Naming.SURE):
                 for own in self._named_ids(other)[:1]:
@@ -273,12 +273,8 @@ class KeySearch:
             )
 
 
-def _first_cells(rows: Rows, title: str) -> list[str]:
-    return rows.first_cells(*rows.find([title]))
-
-
 def _are_numbers(rows: Rows, title: str) -> bool:
-    return all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in _first_cells(rows, title) if cell[0] != "\\")
+    return all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in rows.first_cells(title) if cell[0] != "\\")
 
 
 def _has_fractions(rows: Rows, title: str) -> bool:

@@ -28,8 +28,8 @@ from pgcl_dist.tables.schema import EdgeSchema, NodeSchema, Schema, TableSchema,
 if TYPE_CHECKING:
     from pgcl_dist.ops.rows import RowMapper
 
-OF_FILES = ("id_column", "source_column", "target_column", "relation_column", "graph_column", "edges_format")
-OF_FILES += ("list_separator", "edges_header", "nodes_header")
+OF_FILES = ["id_column", "source_column", "target_column", "relation_column", "graph_column", "edges_format"]
+OF_FILES += ["list_separator", "edges_header", "nodes_header"]
 Entry = TypeVar("Entry", NodeSchema, EdgeSchema)
 
 
@@ -41,6 +41,10 @@ class DatabaseReader:
     options: ImportOptions
     context: ImportContext
     make_mapper: Callable[[], "RowMapper"] | None = None
+    given: Schema = field(init=False)
+    ignored: dict[str, set[str]] = field(init=False)
+    times: TimeColumns = field(init=False)
+    tables: Tables = field(init=False)
     notes: list[str] = field(init=False, default_factory=list)
     nodes: dict[str, tuple[Rows, NodeSchema]] = field(init=False, default_factory=dict)
     edges: dict[str, tuple[Rows, EdgeSchema]] = field(init=False, default_factory=dict)
@@ -228,7 +232,8 @@ class DatabaseReader:
         self, table: TableSchema, new: Entry, settled: dict, left_out: set[str], keys: tuple[str, ...]
     ) -> Entry:
         """What the user's schema says of the table's columns stands. Without an entry, they are inferred."""
-        given, rows = self._given_entry(table), self.tables.rows[table.name]
+        rows: Rows = self.tables.rows[table.name]
+        given = self._given_entry(table)
         entry = given if isinstance(given, type(new)) else new
         unlisted = left_out | set(_unlisted(rows, entry) if given else ())
         titles = [*map(rows.title, rows.used_columns), INHERITED]
@@ -264,7 +269,8 @@ class DatabaseReader:
 
     def _describe(self, report: Report) -> None:
         """Each column is listed once, under its table."""
-        roles, of_types = {}, {rows.name for rows, _ in self.nodes.values()}
+        roles: dict[tuple[str, str], str] = {}
+        of_types = {rows.name for rows, _ in self.nodes.values()}
         for table in (table for table in self.tables.listed if table.name in self.tables.rows):
             rows = self.tables.rows[table.name]
             roles |= {(rows.name, title): "key" for title in table.key}

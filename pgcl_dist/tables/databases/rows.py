@@ -7,7 +7,7 @@ from functools import cached_property
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.tables.ids import FLOAT_MARKS, as_whole, key_of
 from pgcl_dist.tables.reading.derived import DerivedTable
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown
 
 JOINER = "/"
 """Between the parts of an id, and of its title, where a key has several columns."""
@@ -144,9 +144,10 @@ class Rows(DerivedTable):
     def count_filled(self, columns: Sequence[int]) -> int:
         return self.database.value(f"SELECT count({self.joined(columns)}) FROM {self.rows}")
 
-    def first_cells(self, column: int, limit: int = 200) -> list[str]:
+    def first_cells(self, title: str) -> list[str]:
         """Those that are not empty."""
-        sql = f"SELECT c{column} FROM {self.rows} WHERE c{column} NOT NULL LIMIT {limit}"
+        (column,) = self.find([title])
+        sql = f"SELECT c{column} FROM {self.rows} WHERE c{column} NOT NULL LIMIT {SAMPLE_ROWS}"
         return [cell for (cell,) in self.database.run(sql)]
 
     def id_at(self, ordinal: int, columns: Sequence[int]) -> str:

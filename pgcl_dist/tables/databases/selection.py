@@ -14,7 +14,7 @@ from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.schema import TableSchema
 
-LABEL_TABLE_WORDS = frozenset({"label", "labels", "task", "target", "targets", "truth", "train", "test"})
+LABEL_TABLE_WORDS = frozenset({"label", "task", "target", "truth", "train", "test"})
 SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test"})
 MAX_LABEL_TIMES = 60  # labels are mostly taken on a few dates, for many ids at once
 
@@ -110,22 +110,23 @@ class _Shape:
     @property
     def doubt(self) -> str | None:
         """Why it may hold labels."""
-        rows, target = self.rows, self.table.references[0].table
-        if len(self.table.references) > 1:
+        rows, targets = self.rows, [each.table for each in self.table.references]
+        own_words = _singular_words(self.table.name) - _singular_words(" ".join(targets))
+        if not self.has_own_key and not LABEL_TABLE_WORDS.isdisjoint(own_words):
+            return "it is named so"
+        if len(targets) > 1:
             return None
         says = f"has only {rows.listing(self.values)}" if self.values else "has no other column"
         if self.labels and len(self.values) == 1:
-            return f"it points at {target}, and {says}"
-        if self.has_own_key:
-            return None
-        if not LABEL_TABLE_WORDS.isdisjoint(set(words(self.table.name)) - set(words(target.rstrip("s")))):
-            return f"it is named so, and points at {target}"
+            return f"it points at {targets[0]}, and {says}"
         are_flags = bool(self.values) and all(rows.count_distinct(column) <= 2 for column in self.values)
         is_at_once = not self.time or rows.count_distinct(*self.time) <= min(MAX_LABEL_TIMES, rows.count / 20)
-        if (are_flags or (is_at_once and len(self.values) <= 1)) and not rows.first_repeat(
-            self.keys + self.time
-        ):
-            return (
-                f"it lists each row of {target} once at most{' for each time' * bool(self.time)}, and {says}"
-            )
-        return None
+        is_bare = is_at_once and len(self.values) <= 1 and not self.has_own_key
+        if not (are_flags or is_bare) or rows.first_repeat(self.keys + self.time):
+            return None
+        once = "once at most" + " for each time" * bool(self.time)
+        return f"it lists each row of {targets[0]} {once}, and {says}"
+
+
+def _singular_words(name: str) -> set[str]:
+    return {word.removesuffix("s") for word in words(name)}

@@ -49,9 +49,9 @@ def check_declared(result):
     assert len(result.schema.tables) == 4
 
 
-def shop(*wanted, seed=0, num_orders=60):
+def shop(*wanted, num_orders=60):
     """All its tables, unless some are `wanted`."""
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(0)
     customers = pd.DataFrame({"id": range(1, 13), "age": generator.integers(18, 80, 12)})
     products = pd.DataFrame(
         {"sku": [f"P{n}" for n in range(6)], "price": generator.integers(1, 99, 6) + 0.25}

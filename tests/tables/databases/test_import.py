@@ -77,6 +77,7 @@ def test_a_table_of_labels_is_left_out_and_what_it_labels_stays_a_type(from_fold
     "table",
     [
         {"customer_id": [1, 5]},
+        {"id": CUSTOMERS, "customer_id": CUSTOMERS, "churned": [0, 1] * 6},
         {"customer_id": CUSTOMERS, "segment": list("abc") * 4},
         {"customer_id": CUSTOMERS, "date": pd.date_range("2024-01-01", periods=12), "churned": [0, 1] * 6},
     ],

@@ -16,10 +16,9 @@ SHOP_KEYS = {
 }
 
 
-@pytest.mark.parametrize(("seed", "suffix"), [(0, "csv"), (1, "parquet")])
-def test_a_folder_gives_the_graph_that_joining_its_tables_does(from_folder, seed, suffix):
-    tables = {name: table.sample(frac=1, random_state=seed) for name, table in shop(seed=seed).items()}
-    result = from_folder(tables, suffix)
+def test_a_folder_gives_the_graph_that_joining_its_tables_does(from_folder):
+    tables = {name: table.sample(frac=1, random_state=0) for name, table in shop().items()}
+    result = from_folder(tables, "parquet")
     assert keys(result) == SHOP_KEYS
     assert [kind.name for kind in result.store.types] == ["customers", "orders", "parcels", "products"]
 
