@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from pgcl_dist.config import PromptSettings
 from pgcl_dist.console import say
 from pgcl_dist.encoder.embedding import Embeddings, compute_embeddings
 from pgcl_dist.graph.growth import Cutout, GrownGraph
@@ -49,10 +48,15 @@ class NearbyPipeline(Pipeline):
     @cached_property
     def bank(self) -> Bank:
         """The subgraph's views, under the whole graph's statistics."""
-        return self._bank_under(self._whole.bank.settings, self._whole.bank.statistics)
+        whole = self._whole.bank
+        views = Views(self.graph, self.embeddings, whole.statistics, self.mapper)
+        return self._completed(views.bank(whole.settings), whole.statistics)
 
-    def _bank_under(self, settings: PromptSettings, statistics: Statistics) -> Bank:
-        bank = super()._bank_under(settings, statistics)
+    def bank_of(self, prompt: FittedPrompt) -> Bank:
+        bank = super().bank_of(prompt)
+        return bank if bank is vars(self).get("bank") else self._completed(bank, prompt.statistics)
+
+    def _completed(self, bank: Bank, statistics: Statistics) -> Bank:
         return self._rest.completed_bank(bank, statistics) if self._rest else bank
 
     def _has_codes_of(self, prompt: FittedPrompt) -> bool:

@@ -22,6 +22,7 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.estimates import estimate_of, estimate_ranking
 from pgcl_dist.evaluation.metrics import Evaluation
 from pgcl_dist.evaluation.tasks import Task, was_trained_on
+from pgcl_dist.graph.event_paths import last_time
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.structural import has_position_codes
@@ -34,8 +35,8 @@ from pgcl_dist.learner.targets import TARGETS, OneClass
 from pgcl_dist.ops.rows import RowMapper, local_mapper
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.timed_rows import Places
 from pgcl_dist.views.bank import Bank, Views
-from pgcl_dist.views.base import Statistics
 
 NAMED_OUTLIERS = 5
 
@@ -59,6 +60,16 @@ class Pipeline:
             InstanceIds(graph, task.answered_type),
             mapper or local_mapper(graph.num_nodes),
         )
+        self.places = Places(self.ids)
+
+    @property
+    def listed_rows(self) -> np.ndarray:
+        """The instances to answer for, unless the user lists some."""
+        return self.task.listed_rows
+
+    @cached_property
+    def settings(self) -> PromptSettings:
+        return replace(self.task.settings(), seen_until=last_time(self.graph))
 
     @cached_property
     def embeddings(self) -> Embeddings:
@@ -72,7 +83,7 @@ class Pipeline:
     def bank(self) -> Bank:
         """The views that the task's prompt reads."""
         with self.mapper.session():
-            return self.views.bank(self.task.settings())
+            return self.views.bank(self.settings)
 
     def evaluate(self, split: Any, prompt: PromptConfig | None = None, references: bool = True) -> Evaluation:
         """Score the task's prompt, or another, on one of the task's splits."""
@@ -133,19 +144,23 @@ class Pipeline:
         """This graph's views in the space that `prompt` knows, wherever it was fitted."""
         if "bank" in vars(self) and prompt.settings is self.bank.settings:
             return self.bank
+        return self.views_of(prompt).bank(prompt.settings)
+
+    def views_of(self, prompt: FittedPrompt) -> Views:
+        """The views under the statistics of `prompt`. Refuses one that does not suit this graph."""
         prompt.check_fits(self.graph, self.frozen)
-        if prompt.settings.type != self.task.type:
-            raise PGCLError(f"This prompt is for the type '{prompt.settings.type}', not '{self.task.type}'.")
+        self._check_type(prompt)
         if has_position_codes(self.graph) and not self._has_codes_of(prompt):
             raise PGCLError(
                 f"{self.graph.name} has no features, so a prompt knows its nodes by random codes, and this "
                 "prompt learnt other codes: it is from a graph with other ids, or its codes "
                 "followed the order of rows. Fit it again with --labels."
             )
-        return self._bank_under(prompt.settings, prompt.statistics)
+        return Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
 
-    def _bank_under(self, settings: PromptSettings, statistics: Statistics) -> Bank:
-        return Views(self.graph, self.embeddings, statistics, self.mapper).bank(settings)
+    def _check_type(self, prompt: FittedPrompt) -> None:
+        if prompt.settings.type != self.task.type:
+            raise PGCLError(f"This prompt is for the type '{prompt.settings.type}', not '{self.task.type}'.")
 
     def _as_own(self, prompt: FittedPrompt) -> FittedPrompt:
         """`prompt`, marked with the encoder and the bank that it was fitted on."""
@@ -155,6 +170,7 @@ class Pipeline:
             encoder_key=self.frozen.key,
             row_order=self.task.row_order,
             embedding=self.frozen.config.model.embedding,
+            stand_in=self.frozen if self.frozen.is_stand_in else None,
         )
 
     def _learner(self, labels: LabelRows, texts: Sequence[str]) -> Learner:

@@ -65,6 +65,12 @@ class Source:
         pairs = zip(self.columns, known, strict=False)
         return [column.usual(cells) if column and len(cells) else np.nan for column, cells in pairs]
 
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """`[columns]`: how far values typically lie from the usual one."""
+        distances = np.abs(self.values(self.sample)[:, : len(self.columns)] - self.usual)
+        return np.nansum(distances, 0) / (~np.isnan(distances)).sum(0).clip(1) + 1e-12
+
 
 class Attribution:
     """The effects behind a scorer's scores. `signs`, `[n, outputs]`, always say which scores count."""
@@ -78,7 +84,7 @@ class Attribution:
         self._features = self._own_features()
         self._in_trees = self._tree_sources()
         self._in_bank = self._bank_sources()
-        self._rest = None if self.bank.store.is_graph_set else _LinearModel(self)
+        self._rest = None if self.bank.store.is_graph_set or self.bank.has_times else _LinearModel(self)
 
     def of_columns(self, ids: np.ndarray, signs: Tensor) -> np.ndarray:
         """`[n, reasons]`."""
@@ -147,7 +153,11 @@ class Attribution:
     def _own_features(self) -> tuple[Source, np.ndarray] | None:
         """A node's scaled features, and the `[features, channels]` axes of the view `input`."""
         bank, store = self.bank, self.bank.store
-        if store.is_graph_set or (kind := store.type_named(bank.settings.type)).is_structural:
+        if (
+            store.is_graph_set
+            or bank.has_times
+            or (kind := store.type_named(bank.settings.type)).is_structural
+        ):
             return None
         built, view = as_built(self.with_input, Input)
         features, names = Features(view), feature_names(store)

@@ -19,6 +19,7 @@ from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
+from pgcl_dist.views.columns import Summary
 from pgcl_dist.views.named import Category
 
 REASON_COLUMNS = ["reasons", "neighbours"]
@@ -108,8 +109,16 @@ class Reasons:
 
 
 def _reason(source: Source, places: list[int], values: np.ndarray) -> str | None:
-    """One instance's reason, from its `[columns]` values. Of a column's categories, it is the one it has."""
-    place = places[int(values[places].argmax()) if isinstance(source.columns[places[0]], Category) else 0]
+    """One instance's reason, from its `[columns]` values. Of a column's categories, it is the one it has.
+
+    Of several summaries of the same events, it is the most unusual.
+    """
+    place, first = places[0], source.columns[places[0]]
+    if isinstance(first, Category):
+        place = places[int(values[places].argmax())]
+    elif isinstance(first, Summary):
+        distances = np.abs(values[places] - np.take(source.usual, places)) / source.spreads[places]
+        place = places[int(np.nan_to_num(distances).argmax())]
     column = source.columns[place]
     return column.reason(float(values[place]), source.usual[place]) if column else None
 

@@ -17,6 +17,7 @@ from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.learner.targets import Cells, OneClass, rounded, with_given
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.tables.timed_rows import with_times
 
 PROBABILITY_PREFIX = "p_"
 SCORE_TITLES = ["Recall", "Precision"]
@@ -119,6 +120,7 @@ class Answers:
     ) -> pa.Table:
         """`table`, with the columns of `--probabilities` and `--explain` if they are wanted."""
         table = self.table(positions, min_confidence)
+        table = with_times(table, self.ids, self.rows[positions])
         columns, names = table.columns, table.column_names
         if with_probabilities:
             columns += list(rounded(self.probabilities(positions)).T)

@@ -22,6 +22,7 @@ from pgcl_dist.tables.id_columns import TYPE
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.timed_rows import TIME, TimedIds
 
 COLUMNS, SCORE_DECIMALS = ("id", "score", "rank"), 6
 SCORE = pa.field("score", pa.float64(), nullable=False)
@@ -68,7 +69,8 @@ def with_details(table: pa.Table, ids: InstanceIds, rows: np.ndarray) -> pa.Tabl
     stated = {TYPE: pa.array([ids.type_name] * len(rows), pa.string())} if len(ids.store.types) > 1 else {}
     titles = [
         f"{name} (yours)"
-        if name in (*table.column_names, *explanation.COLUMNS) or plain(name) in stated
+        if name in (*table.column_names, *explanation.COLUMNS, *[TIME] * isinstance(ids, TimedIds))
+        or plain(name) in stated
         else name
         for name in ids.detail_names
     ]

@@ -17,6 +17,7 @@ from pgcl_dist.learner.ranking import PositiveUnlabelled
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import DRAWN, LabelRows
+from pgcl_dist.tables.timed_rows import with_times
 from pgcl_dist.views.bank import Bank
 
 REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
@@ -154,6 +155,7 @@ def blank_sheet(ids: InstanceIds, rows: np.ndarray, mark: str | None = None) -> 
     sheet = with_details(
         pa.table({"id": ids.take(rows), "label": pa.nulls(len(rows), pa.string())}), ids, rows
     )
+    sheet = with_times(sheet, ids, rows)
     return sheet.append_column(DRAWN, pa.array([mark] * len(rows))) if mark else sheet
 
 

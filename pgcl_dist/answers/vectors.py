@@ -10,6 +10,7 @@ from pgcl_dist.console import progress
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.storage.arrays import ArrayAppender, row_chunks
 from pgcl_dist.tables.output import write_table
+from pgcl_dist.tables.timed_rows import with_times
 
 
 def is_matrix(path: Path) -> bool:
@@ -40,7 +41,8 @@ class Vectors:
 
     def tables(self) -> Iterator[pa.Table]:
         for rows, vectors in self.chunks():
-            yield pa.table([self.ids.take(rows), *np.ascontiguousarray(vectors.T)], ["id", *self.columns])
+            table = pa.table([self.ids.take(rows), *np.ascontiguousarray(vectors.T)], ["id", *self.columns])
+            yield with_times(table, self.ids, rows)
 
     def to_numpy(self) -> np.ndarray:
         return np.concatenate([vectors for _, vectors in self.chunks()])
@@ -50,5 +52,6 @@ class Vectors:
         with ArrayAppender(path, np.float32, (len(self.columns),)) as matrix:
             for _, vectors in self.chunks():
                 matrix.append(vectors)
-        parts = row_chunks(len(self.rows), 16)
-        write_table(ids_beside(path), ({"id": self.ids.take(self.rows[part])} for part in parts))
+        parts = (self.rows[part] for part in row_chunks(len(self.rows), 16))
+        tables = (with_times(pa.table({"id": self.ids.take(rows)}), self.ids, rows) for rows in parts)
+        write_table(ids_beside(path), tables)

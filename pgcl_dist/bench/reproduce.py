@@ -22,7 +22,7 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 from pgcl_dist.evaluation.metrics import summarize
-from pgcl_dist.evaluation.tasks import Task, task_of
+from pgcl_dist.evaluation.tasks import FutureLinkTask, Task, task_of
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.devices import release_buffers
 from pgcl_dist.runs.devices import local_device
@@ -138,7 +138,13 @@ def read_columns(
         sizes = store.num_instances, store.is_graph_set
         # The paper's protocol has validation shots, and the baselines stop and choose on them.
         val_shots = PAPER_VAL_SHOTS[with_defaults(config, *sizes).task.kind]
-        return task_of(with_defaults(load_config({"task.val_shots": val_shots}, config), *sizes), store)
+        task = task_of(with_defaults(load_config({"task.val_shots": val_shots}, config), *sizes), store)
+        if isinstance(task, FutureLinkTask):
+            raise PGCLError(
+                f"The edges of {store.name} have times, and the baselines hold links out at random. "
+                "Score it with `pgcl run task.kind=link`."
+            )
+        return task
 
     if not paths:
         return [ConfiguredBenchmark(benchmark_of(open_task(Config()), num_splits))]

@@ -71,7 +71,7 @@ def dumps(function: object) -> bytes:
 
 class _ByReference(cloudpickle.CloudPickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, GraphStore):
+        if type(value) is GraphStore:
             return _open_store, (SharedFolder(value.path),)
         if not (isinstance(value, np.ndarray) and (path := _file_of(value))):
             return super().reducer_override(value)

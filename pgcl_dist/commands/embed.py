@@ -63,6 +63,7 @@ def embed(
     type: shared.NodeType = None,
     view: View = "both",
     ids: shared.Ids = None,
+    as_of: shared.AsOf = None,
     new_nodes: shared.NewNodes = None,
     new_edges: shared.NewEdges = None,
     new_features: shared.NewFeatures = None,
@@ -87,7 +88,7 @@ def embed(
     new_tables = new_nodes, new_edges, new_features
 
     with keeping_workers():
-        opened, pipeline = open_pipeline(encoder, sources, settings, type_name=type)
+        opened, pipeline = open_pipeline(encoder, sources, settings, type, ids=ids, as_of=as_of, **reading)
         outputs = outputs_of(opened, overwrite, [ids], new_tables)
         matrix = outputs.matrix(out) if out is not None and is_matrix(Path(out)) else None
         table = None if matrix else outputs.table(out)

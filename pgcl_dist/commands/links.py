@@ -1,4 +1,4 @@
-"""`links`: each node's best missing links, or the scores of given pairs."""
+"""`links`: each node's best missing or next links, or the scores of given pairs."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -55,6 +55,7 @@ def links(
         Any, files("Score these pairs instead.", "It may also be a DataFrame or a list.")
     ] = None,
     ids: shared.Ids = None,
+    as_of: shared.AsOf = None,
     exact: Annotated[bool, Option("Score every pair, even on a large graph.")] = False,
     probes: Probes = None,
     source_column: Annotated[str | None, column("One end in --pairs.")] = None,
@@ -66,15 +67,16 @@ def links(
 ) -> LinksResult:
     """Write each node's best missing links, or score given pairs.
 
-    The prompt is tuned on the graph's own edges.
+    The prompt is tuned on the graph's own edges. If those have times, the links are those likeliest to come
+    next, among them pairs that have met before.
 
     Example:
         >>> links("model", top=5, ids=["P1000"]).to_pandas()
     """
     from pgcl_dist.answers.link_search import MAX_PROBES, MAX_TOP
     from pgcl_dist.runs.devices import keeping_workers
-    from pgcl_dist.workflows.linking import best_links, given_pairs, scored_pairs
-    from pgcl_dist.workflows.opening import check_count, chosen_rows, open_pipeline, outputs_of
+    from pgcl_dist.workflows.linking import best_links, open_for_links, scored_pairs
+    from pgcl_dist.workflows.opening import check_count, outputs_of
 
     if pairs is not None and not (top is None and ids is None):
         raise PGCLError("--pairs scores the pairs that you give, so it takes neither --top nor --ids.")
@@ -87,15 +89,11 @@ def links(
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
 
     with keeping_workers():
-        opened, pipeline = open_pipeline(encoder, sources, settings, for_links=True, type_name=type)
-        if pipeline.task.config.task.kind != "link":
-            raise PGCLError(
-                f"Links are found within one graph, and {pipeline.graph.name} is a set of graphs."
-            )
+        opened = open_for_links(encoder, sources, settings, type, as_of)
         table = outputs_of(opened, overwrite, [pairs, ids]).table(out)
         if pairs is None:
-            found = best_links(pipeline, chosen_rows(pipeline, ids, **reading), count, exact, probes)
+            found = best_links(opened, ids, count, exact, probes, **reading)
         else:
             columns = {"source_column": source_column, "target_column": target_column}
-            found = scored_pairs(pipeline, given_pairs(pipeline, pairs, **columns, **reading))
+            found = scored_pairs(opened, pairs, **columns, **reading)
         return LinksResult(Output.of(found.tables, table), found.is_approximate, found.recall)

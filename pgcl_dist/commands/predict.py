@@ -31,6 +31,7 @@ def predict(
     target: shared.Target = None,
     prompt: shared.SavedPrompt = None,
     ids: shared.Ids = None,
+    as_of: shared.AsOf = None,
     new_nodes: shared.NewNodes = None,
     new_edges: shared.NewEdges = None,
     new_features: shared.NewFeatures = None,
@@ -92,9 +93,9 @@ def predict(
     }
 
     with keeping_workers():
-        job = Round(encoder, sources, settings, type, tables, reading, saved, prompt)
+        job = Round(encoder, sources, settings, type, tables, reading, saved, prompt, ids, as_of)
         places = Destinations(out, report, save_prompt, log_model, overwrite)
-        job.prepare(places, ids, (new_nodes, new_edges, new_features), [classes])
+        job.prepare(places, (new_nodes, new_edges, new_features), [classes])
         if saved is None:
             given, fitted, estimate = fit_prompt(job.pipeline, tables, classes, target, **reading)
         else:

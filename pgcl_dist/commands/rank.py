@@ -35,6 +35,7 @@ def rank(
     prompt: shared.SavedPrompt = None,
     top: Annotated[int | None, Option("Keep the best K. Default: all.", "K")] = None,
     ids: shared.Ids = None,
+    as_of: shared.AsOf = None,
     new_nodes: shared.NewNodes = None,
     new_edges: shared.NewEdges = None,
     new_features: shared.NewFeatures = None,
@@ -85,9 +86,9 @@ def rank(
     }
 
     with keeping_workers():
-        job = Round(encoder, sources, settings, type, tables, reading, saved, prompt)
+        job = Round(encoder, sources, settings, type, tables, reading, saved, prompt, ids, as_of)
         places = Destinations(out, report, save_prompt, log_model, overwrite)
-        job.prepare(places, ids, (new_nodes, new_edges, new_features))
+        job.prepare(places, (new_nodes, new_edges, new_features))
         if saved is None:
             found = ranking_labels(job.pipeline, tables, name, target, bool(query), **reading)
             job.check_some_unlabelled(found)

@@ -50,6 +50,9 @@ Target = Annotated[
 ]
 SavedPrompt = Annotated[FilePath | None, Option("A saved prompt, in place of --labels.", "DIR", Path)]
 Ids = Annotated[Any, files("A table or list of ids: keep to these.", _IN_MEMORY)]
+AsOf = Annotated[
+    Any, Option("Answer from the rows before this time.", "TIME", str, python="It may be a datetime.")
+]
 NewNodes = Annotated[Any, files("Nodes that came after the import: answer for these only.", _AS_FOR_IMPORT)]
 NewEdges = Annotated[Any, files("Edges that came after the import, among new or old nodes.", _AS_FOR_IMPORT)]
 NewFeatures = Annotated[

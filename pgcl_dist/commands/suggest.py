@@ -52,6 +52,7 @@ def suggest(
     check: Annotated[int | None, Option("Draw N rows at random, for an unbiased estimate.", "N")] = None,
     target: shared.Target = None,
     ids: shared.Ids = None,
+    as_of: shared.AsOf = None,
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
     keep_label: shared.KeepLabel = (),
@@ -94,7 +95,7 @@ def suggest(
 
     with keeping_workers():
         opened, pipeline = open_pipeline(
-            encoder, sources, settings, type_name=type, labels=tables, **label_options
+            encoder, sources, settings, type, tables, ids, as_of, **label_options
         )
         table = outputs_of(opened, overwrite, [*tables, ids]).table(out)
         candidates = chosen_rows(pipeline, ids, **reading)

@@ -55,6 +55,11 @@ def sweep(
     encoder, *others = sources
     reading: dict[str, Any] = {"id_column": id_column, "label_column": label_column, "encoding": encoding}
     opened, pipeline = open_pipeline(encoder, others, settings, type_name=type, labels=tables, **reading)
+    if pipeline.places.of_labels:
+        raise PGCLError(
+            "A sweep holds labels out at random and reads the whole graph, so it takes neither labels "
+            "with times nor data.as_of."
+        )
     given = given_labels(pipeline, tables, keep_label=keep_label, drop_unknown=drop_unknown, **reading)
     asked, _ = split_sources(others, settings)
     return run_sweeps([plan_on_labels(asked, opened, given)])

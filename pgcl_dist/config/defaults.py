@@ -82,6 +82,7 @@ class PromptSettings:
     refinement_weight: float
     bandwidth: float
     components: int
+    history: float
     semantic_weight: float
     walks_weight: float
     communities_weight: float
@@ -131,6 +132,12 @@ class PromptSettings:
     """The encoder's."""
     half_precision: bool = True
     """Whether a large graph keeps its views of unit length as float16."""
+    seen_until: float | None = None
+    """On a graph with times, that of the latest row or label which the prompt has read."""
+    has_times: bool = False
+    """Whether its labels had times of their own."""
+    graph_time: float | None = None
+    """Its views other than `history` then read the graph before this time. None if it has no others."""
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> "PromptSettings":

@@ -40,6 +40,13 @@ class DataConfig(Section):
     """A PyG dataset in any letter case, `demo`, or the path or S3 address of a graph store."""
     root: str | None = None
     """Where named datasets live. Unset: `$PGCL_DATA`, else the user's cache folder."""
+    as_of: str | None = None
+    """On a graph with times: only the rows before this one are read, such as `2024-01-31` or `60`."""
+
+    @field_validator("as_of", mode="before")
+    @classmethod
+    def _as_text(cls, time: object) -> str | None:
+        return None if time is None else str(time)  # YAML makes a date of it
 
 
 class SamplerConfig(Section):
@@ -201,6 +208,9 @@ class PromptConfig(Section):
     follows: Literal["content", "community", "role"] | None = None
     """What the classes follow, if you know: a node's own features, the part of the graph that it lies in, or
     how it is connected. The views of that kind then start with at least half of the weight."""
+    history: float = Field(0.6, gt=0, lt=1)
+    """The starting share of `history`, the view of a node's events. It gets a quarter of this on a graph
+    without types whose edges have times but no columns."""
     semantic_weight: PositiveFloat = 1.0
     """The starting weight of `semantic` among the views that follow the edges. `near` and `far` have 1."""
     walks_weight: PositiveFloat = 0.104

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pgcl_dist.config import ModelConfig
 from pgcl_dist.console import progress
+from pgcl_dist.encoder.event_input import with_events
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.encoder.model import Encoder
 from pgcl_dist.errors import PGCLError
@@ -137,7 +138,7 @@ def compute_embeddings(
     paths = [folder and folder / f"{name}.npy" for name in NAMES]
     with mapper.session():
         compute = _by_layers if is_layerwise(frozen.config.model) else _by_subgraphs
-        return Embeddings(*compute(frozen, store, mapper, paths))
+        return Embeddings(*compute(frozen, with_events(store, frozen.event_input), mapper, paths))
 
 
 def _by_layers(
@@ -185,9 +186,8 @@ def embed_lazily(frozen: FrozenEncoder, store: GraphStore, mapper: RowMapper | N
     """Like `embed`, but a layerwise encoder passes over the edges only if the contextual view is read."""
     if not is_layerwise(frozen.config.model):
         return embed(frozen, store, mapper)
-    semantic = mapped(
-        partial(_finite, graph_name=store.name), LayerwiseEncoder(frozen.encoder, store).semantic()
-    )
+    layers = LayerwiseEncoder(frozen.encoder, with_events(store, frozen.event_input))
+    semantic = mapped(partial(_finite, graph_name=store.name), layers.semantic())
     return Embeddings(semantic, lambda: embed(frozen, store, mapper).contextual, _key(frozen, store))
 
 

@@ -10,9 +10,11 @@ import safetensors.torch
 from safetensors import SafetensorError
 
 from pgcl_dist.config import Config, RowOrder, load_config
+from pgcl_dist.encoder.event_input import CHANNELS, EventInput, fit_event_input
 from pgcl_dist.encoder.folder import MANIFEST, WEIGHTS
 from pgcl_dist.encoder.model import Encoder, encoder_from_tensors, encoder_tensors
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.event_paths import last_mentioned
 from pgcl_dist.graph.store import PREPARATION, GraphStore
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.files import atomic_group
@@ -24,6 +26,7 @@ FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
 KEY_VERSION = 1  # raise it if the same weights and settings would give other embeddings
 KEY_IN_NAME = 8  # characters
 _IN_MANIFEST = ("key", "row_order", "graph_name", "graph_fingerprint", "is_graph_set", "types")
+_OF_EVENTS = ("seen_until", "event_input")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,17 @@ class FrozenEncoder:
     """The addresses of what its run had trained before it went further. A name holds its key's start."""
     types: dict[str, int] = field(default_factory=dict)
     """The width of each type's features, if the graph had types."""
+    seen_until: float | None = None
+    """The time of the latest row that it was trained on, if the graph had times."""
+    event_input: EventInput | None = None
+    """How the summaries of a node's events become further features, if the graph had events."""
+    is_stand_in: bool = False
+    """Whether it was trained in place of the user's, which had seen later rows. It lies only in the cache."""
+
+    @property
+    def num_features(self) -> int:
+        """Those of a store that it takes."""
+        return self.encoder.in_channels - CHANNELS * (self.event_input is not None)
 
     def check_tuned_on(self, key: str | None, prompt: Path) -> None:
         """Refuses a prompt that was tuned on another encoder. `key` is the encoder's key in that prompt."""
@@ -65,9 +79,9 @@ class FrozenEncoder:
                 for types in (self.types, _widths(store))
             )
             raise PGCLError(f"The encoder's types are {own}, and those of {store.name} are {other}.")
-        if store.num_features != self.encoder.in_channels:
+        if store.num_features != self.num_features:
             raise PGCLError(
-                f"The encoder takes {self.encoder.in_channels} features, as {self.graph_name} has, but "
+                f"The encoder takes {self.num_features} features, as {self.graph_name} has, but "
                 f"{store.name} has {store.num_features}. Pre-train an encoder on {store.name}."
             )
         model = self.config.model
@@ -93,6 +107,8 @@ def freeze(encoder: Encoder, config: Config, store: GraphStore, row_order: RowOr
         row_order,
         _preparation(store.path),
         types=_widths(store),
+        seen_until=last_mentioned(store),
+        event_input=fit_event_input(store),
     )
 
 
@@ -111,7 +127,8 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
         # A tracking address can hold a password, and encoders get passed around.
         "config": frozen.config.model_dump(mode="json", exclude={"tracking": {"uri"}}),
         **{name: getattr(frozen, name) for name in _IN_MANIFEST},
-        "num_features": frozen.encoder.in_channels,
+        **{name: value for name in _OF_EVENTS if (value := getattr(frozen, name)) is not None},
+        "num_features": frozen.num_features,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     with atomic_group(folder / MANIFEST) as draft:
@@ -132,7 +149,9 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
             raise PGCLError(f"{folder / WEIGHTS} is truncated or damaged: its checksum does not match.")
         config = load_config(manifest["config"])
         encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
-        facts = {name: manifest[name] for name in _IN_MANIFEST}
+        facts = {name: manifest[name] for name in _IN_MANIFEST} | {
+            name: manifest.get(name) for name in _OF_EVENTS
+        }
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:
         raise PGCLError(f"The encoder in {folder} is incomplete or damaged: {error!r}") from error
     return FrozenEncoder(

@@ -17,6 +17,7 @@ from pgcl_dist.config import Config
 from pgcl_dist.config.settings import Scaling
 from pgcl_dist.console import progress, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint, save_checkpoint
+from pgcl_dist.encoder.event_input import for_training
 from pgcl_dist.encoder.model import Encoder, new_encoder
 from pgcl_dist.encoder.step import Stepper
 from pgcl_dist.encoder.stopping import CHECK_EVERY, has_converged, step_limit
@@ -62,7 +63,7 @@ def train(
     if settings.steps and store.num_instances < 2:
         raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
     encoder = untrained_encoder(store, config)
-    stepper = Stepper(encoder, store, config, torch.device(device), group)
+    stepper = Stepper(encoder, for_training(store), config, torch.device(device), group)
 
     path = None if folder is None else folder / CHECKPOINT
     last: StepRecord | None = None
@@ -118,7 +119,9 @@ def train(
 
 def untrained_encoder(store: GraphStore, config: Config) -> Encoder:
     """The encoder at step 0: its initial weights, and a scaler fitted to the features of `store`."""
-    return new_encoder(config.model, _scaler_of(store, config.model.feature_scaling), config.seed)
+    return new_encoder(
+        config.model, _scaler_of(for_training(store), config.model.feature_scaling), config.seed
+    )
 
 
 def _scaler_of(store: GraphStore, scaling: Scaling) -> FeatureScaler:
@@ -127,7 +130,7 @@ def _scaler_of(store: GraphStore, scaling: Scaling) -> FeatureScaler:
     if store.node_types is None or not scaler.shift.any():
         return scaler
     scale = np.ones_like(scaler.scale)
-    for kind in store.types:
+    for kind in filter(lambda kind: kind.num_nodes, store.types):  # a snapshot may have none of a type
         nodes = np.flatnonzero(store.is_of(kind.name))
         rows = store.x[nodes[sample_ids(len(nodes), FIT_ROWS // 8)]][:, kind.columns].astype(np.float64)
         size = np.sqrt((rows * rows).mean(0))

@@ -29,8 +29,10 @@ from pgcl_dist.learner.targets import Target, log_odds
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.tables.label_tables import PICKED, RANDOM, UNMARKED, LabelRows
 from pgcl_dist.views.columns import EDGE_FREE, default_columns
+from pgcl_dist.views.timed import TimedBank
 
 MIN_EACH_SIDE, DEFAULT_TOP = 3, 100
+FIRST_SCORED = 0.4  # the share of the labels that are too early to be scored, if they have times
 # Limits on time: the labels that are scored, and what each fold's prompt may use.
 ENOUGH_HELD_OUT, MAX_TREES, MAX_INNER_FOLDS, UNLABELLED_PER_OUTPUT = 1000, 32, 3, 128
 
@@ -45,12 +47,14 @@ def estimate_of(
     """
     is_counted, is_random = counted_labels(labels)
     is_counted &= ~target.outliers(labels.y, learner.bank.settings)
+    periods = periods_of(learner, labels.rows)
+    is_counted &= periods is None or periods > 0
     classes, evenness = target.classes(labels.y), 0.0
     if classes is not None and not is_random and len(classes):
         is_shared = np.bincount(classes)[classes] > 1
         if is_shared.sum() < max(MIN_HELD_OUT, len(classes) / 2):
             return None
-        evenness = float(np.exp(-3 * dispersion(classes)))
+        evenness = float(np.exp(-3 * dispersion(classes))) * (not learner.bank.settings.has_times)
     if is_counted.sum() < MIN_HELD_OUT:
         return None
     # Folds that followed the classes of a random sample would tell each prompt what it is tested on.
@@ -85,6 +89,15 @@ def deal_folds(strata: np.ndarray, count: int) -> np.ndarray:
     return np.lexsort((np.random.default_rng(0).random(len(strata)), strata)).argsort() % count
 
 
+def periods_of(learner: Learner, ids: np.ndarray) -> np.ndarray | None:
+    """For labels at several times, which are held out by time: the period of each, rising from 0."""
+    if not isinstance(bank := learner.bank, TimedBank) or len(np.unique(times := bank.times[ids])) < 2:
+        return None
+    shares = np.linspace(FIRST_SCORED, 1, bank.settings.folds // 2 + 2)[:-1]
+    starts = np.quantile(times, shares, method="lower").clip(np.unique(times)[1])
+    return np.unique(starts).searchsorted(times, "right")
+
+
 def hold_out(
     learner: Learner,
     ids: np.ndarray,
@@ -93,22 +106,30 @@ def hold_out(
     is_counted: np.ndarray,
     single: SingleColumn | None = None,
 ) -> tuple[np.ndarray, list[Fold]]:
-    """Fit without each fold, and score its counted labels. Returns their positions, and the folds."""
+    """Fit without each fold, and score its counted labels. Returns their positions, and the folds.
+
+    Labels at several times go by their periods instead, and each is scored by a fit on the earlier ones.
+    """
+    periods = periods_of(learner, ids)
+    folds, is_counted = (folds, is_counted) if periods is None else (-periods, is_counted & (periods > 0))
     positions, fitted, numbers = list[np.ndarray](), [], np.unique(folds[is_counted])
     settings = learner.bank.settings
     lighter = replace(settings, trees=min(settings.trees, MAX_TREES), folds=MAX_INNER_FOLDS)
     count = min(UNLABELLED_PER_OUTPUT * max(len(learner.names), 8), learner.num_unlabelled)
     learner = replace(learner, bank=replace(learner.bank, settings=lighter), num_unlabelled=count)
     for number in numbers:
-        (prompt,) = learner.fit_tasks(ids[None, folds != number], y[folds != number])
+        is_fitted = folds != number if periods is None else folds > number
+        (prompt,) = learner.fit_tasks(ids[None, is_fitted], y[is_fitted])
         own = np.flatnonzero(is_counted & (folds == number))
         positions.append(own[sample_ids(len(own), MAX_LOGITS // (len(numbers) * len(learner.names)))])
         assert prompt.calibration is not None
         scores = prompt.scorer(learner.bank)(ids[positions[-1]])
         unlabelled, ratios = learner.unlabelled_scores(prompt, ids), prompt.calibration.class_ratios.numpy()
-        train = np.flatnonzero(folds != number)
-        column = single.answer(prompt.target, y, train, positions[-1]) if single else None
-        fitted.append(Fold(prompt.target, scores, unlabelled, ratios, column))
+        column = single.answer(prompt.target, y, np.flatnonzero(is_fitted), positions[-1]) if single else None
+        # Unlabelled instances at the labels' times are random ones, and say nothing of those asked about.
+        fitted.append(
+            Fold(prompt.target, scores, unlabelled[: 0 if settings.has_times else None], ratios, column)
+        )
         if sum(map(len, positions)) >= ENOUGH_HELD_OUT and not learner.weighs_classes_alike:
             break
     return np.concatenate(positions), fitted
@@ -120,7 +141,12 @@ def _on_features_alone(learner: Learner) -> Learner | None:
     None if the instances have no features of their own, and for described classes, which read smoothed text.
     """
     bank, views = learner.bank, tuple(name for name in learner.bank.settings.views if name in OWN_FEATURES)
-    if not views or learner.described or bank.store.type_named(bank.settings.type).is_structural:
+    if (
+        not views
+        or learner.described
+        or bank.settings.has_times
+        or bank.store.type_named(bank.settings.type).is_structural
+    ):
         return None
     columns = [view for view in default_columns(bank.store, bank.settings) if view in EDGE_FREE]
     return replace(learner, bank=bank.source.bank(replace(bank.settings, views=views)), columns=columns)
@@ -187,6 +213,8 @@ def estimate_ranking(search: PositiveUnlabelled, top: int | None) -> RankEstimat
 
     learner, labels = search.learner, search.labels
     is_counted, is_random = counted_labels(labels, has_both)
+    if (periods := periods_of(learner, search.ids)) is not None:
+        is_counted &= periods[: len(labels.y)] > 0
     if not has_both(labels.y[is_counted]):
         return None
     # An order does not depend on the classes' shares, so these folds may follow the classes.

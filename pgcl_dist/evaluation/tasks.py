@@ -18,6 +18,7 @@ from pgcl_dist.config.defaults import NO_PROMPT, prompt_settings
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.episodes import Episodes, final_episodes, search_episodes
+from pgcl_dist.evaluation.future import FutureSplit, evaluate_future
 from pgcl_dist.evaluation.metrics import (
     Evaluation,
     classification_scores,
@@ -27,13 +28,17 @@ from pgcl_dist.evaluation.metrics import (
     resampled_links,
 )
 from pgcl_dist.graph.edge_split import EdgeSplit, HeldOutEdges, split_edges
+from pgcl_dist.graph.event_paths import last_mentioned
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.labels import Labels, has_labels, labels_among, load_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.calibration import scoring_rows
 from pgcl_dist.learner.fitting import Learner, head_named, head_of
+from pgcl_dist.learner.future_links import LinkEvents
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.links import link_scores, score_pairs
+from pgcl_dist.tables.snapshots import snapshot
+from pgcl_dist.tables.times import parse_time
 from pgcl_dist.views.bank import Bank, Views
 from pgcl_dist.views.registry import views_of, with_default_views
 
@@ -65,7 +70,7 @@ class Task(ABC, Generic[Split]):
     """A search maximises the first, unless it is told another."""
 
     def __init__(self, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> None:
-        self.config, self.given, self.row_order = config, store, row_order
+        self.config, self.given, self.row_order = config, _as_of(store, config.data.as_of), row_order
         self._untyped_settings(config.prompt)  # refuses what does not suit the task
 
     @cached_property
@@ -174,6 +179,13 @@ class Task(ABC, Generic[Split]):
         self, views: Views, split: Split, prompt: PromptConfig | None, references: bool
     ) -> Evaluation:
         """Tune and score. `references` adds the scores without a prompt, which a search does not need."""
+
+
+def _as_of(store: GraphStore, text: str | None) -> GraphStore:
+    if text is None:
+        return store
+    time, last = parse_time(text, store.events and store.events.unit, "data.as_of"), last_mentioned(store)
+    return snapshot(store, time) if last is not None and last >= time else store
 
 
 class Classification(Task[Episodes]):
@@ -379,6 +391,37 @@ class LinkTask(Task[LinkSplit]):
         )
 
 
+class FutureLinkTask(LinkTask):
+    """The next links of a graph whose edges have times. Its edges are split by time, not at random."""
+
+    title = "future links"
+
+    @cached_property
+    def _periods(self) -> FutureSplit:
+        return FutureSplit.of(LinkEvents(self.store, self.type))
+
+    @cached_property
+    def training_graph(self) -> GraphStore:
+        return snapshot(self.store, self._periods.fitted_from)
+
+    def check_unseen(self, frozen: FrozenEncoder) -> None:
+        if frozen.seen_until is None or frozen.seen_until >= self._periods.fitted_from:
+            raise PGCLError(
+                f"This encoder may have seen the later edges of {self.store.name}. Pre-train with "
+                "task.kind=link, in a new `out`."
+            )
+
+    def test_split(self) -> Any:
+        return self._periods
+
+    def search_splits(self, ends: list[int]) -> SearchSplits[Any]:
+        split = self._periods.for_search()
+        return SearchSplits([split], [1], len(split.scored.times), None, [])
+
+    def evaluate(self, views: Views, split: Any, prompt: PromptConfig | None, references: bool) -> Evaluation:
+        return evaluate_future(views.bank(self.settings(prompt)), split, references)
+
+
 def search_leak(config: Config) -> str | None:
     """A warning if the settings were searched on another split of the edges, and else None."""
     if config.sweep.searched_split in (None, config.task.split_seed):
@@ -398,7 +441,10 @@ def task_of(config: Config, store: GraphStore, row_order: RowOrder | None = None
 
     `row_order` is that of the encoder or the run which the task is for, if there is one yet.
     """
-    return TASKS[config.task.kind](config, store, row_order or config.sweep.searched_order or "ids")
+    task = TASKS[config.task.kind](config, store, row_order or config.sweep.searched_order or "ids")
+    if isinstance(task, LinkTask) and task.given.events and LinkEvents(task.given, task.type).can_be_foretold:
+        return FutureLinkTask(config, task.given, task.row_order)
+    return task
 
 
 def was_trained_on(frozen: FrozenEncoder, store: GraphStore) -> bool:

@@ -51,6 +51,9 @@ class LinkEnds:
         degrees, neighbors = zip(*joined_rows(store.relations, (1, -1)), strict=True)
         return np.append(0, np.concatenate(degrees).cumsum()), np.concatenate(neighbors).astype(np.int32)
 
+    def are_joined(self, pairs: np.ndarray) -> np.ndarray:
+        return _are_joined(*self.joined, *pairs.astype(np.int64))
+
     def __getstate__(self) -> dict[str, object]:
         return {"store": self.store, "types": self.types}  # a worker lists them for itself
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from pgcl_dist.config import PromptSettings, RowOrder
-from pgcl_dist.encoder.frozen import FrozenEncoder
+from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder, save_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, ids_of
 from pgcl_dist.graph.store import GraphStore
@@ -35,6 +35,7 @@ MAX_DRIFT = (
     0.5  # of the pseudo-negatives' scores, in standard deviations; on an unrelated graph it is about 1
 )
 FORMAT, VERSION, MANIFEST, TENSORS = "prompt", 4, "prompt.json", "prompt.safetensors"
+ENCODER = "encoder"
 _IN_MANIFEST = (
     "class_names",
     "view_weights",
@@ -122,6 +123,8 @@ class FittedPrompt:
     is_ranking: bool = False
     """Whether `rank` fitted it, to look for its first class. Its other scores then mean little."""
     pseudo_negatives: PseudoNegatives | None = None
+    stand_in: FrozenEncoder | None = None
+    """Its encoder, if that was trained in place of the user's. It is saved with the prompt."""
 
     def check_fits(self, store: GraphStore, frozen: FrozenEncoder) -> None:
         """Refuse a graph or an encoder whose views are not of the kind that this prompt was fitted on."""
@@ -145,7 +148,11 @@ class FittedPrompt:
             except ValueError as error:
                 raise PGCLError(f"The saved prompt is damaged: {error}.") from error
         scorer = Scorer(self, bank, columns)
-        return self.pseudo_negatives.corrected(scorer) if self.pseudo_negatives else scorer
+        return (
+            self.pseudo_negatives.corrected(scorer)
+            if self.pseudo_negatives and not bank.has_times
+            else scorer
+        )
 
     def predict_proba(self, bank: Bank, ids: np.ndarray) -> Iterator[np.ndarray]:
         """`[n, outputs]` chunks, for `ids` in order: probabilities, or for a number its values."""
@@ -167,6 +174,8 @@ class FittedPrompt:
             manifest["pseudo_negative_ids"], tensors["pseudo_negative_scores"] = own.ids, own.scores
         with atomic_folder(folder, replace=True) as draft:
             (draft / TENSORS).write_bytes(safetensors.numpy.save(tensors))
+            if self.stand_in:
+                save_encoder(self.stand_in, draft / ENCODER)
             write_manifest(
                 draft / MANIFEST,
                 FORMAT,
@@ -234,6 +243,7 @@ def load_prompt(folder: Path) -> FittedPrompt:
             weight=tensors.pop("weight"),
             bias=tensors.pop("bias"),
             statistics=tensors,
+            stand_in=load_encoder(folder / ENCODER) if (folder / ENCODER).is_dir() else None,
             **manifest,
         )
     except (OSError, SafetensorError, KeyError, TypeError) as error:

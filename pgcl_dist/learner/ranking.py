@@ -92,7 +92,7 @@ class PositiveUnlabelled:
         assert prompt.calibration is not None
         positions, scores = prompt.calibration.held_out_positions, prompt.calibration.held_out_scores
         (own,) = np.nonzero(positions >= len(self.labels.rows))
-        if not len(rows := self.ids[positions[own]]):
+        if bank.has_times or not len(rows := self.ids[positions[own]]):
             return prompt
         both = torch.stack([prompt.scorer(bank)(rows), scores[own]]).numpy()
         return replace(

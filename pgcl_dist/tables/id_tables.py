@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.event_paths import Moments, events_of
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
 from pgcl_dist.tables.databases.joined_ids import with_joined_ids
 from pgcl_dist.tables.edges import find_ends
@@ -23,6 +25,8 @@ from pgcl_dist.tables.reading.derived import PART_SPAN, StackedTable
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.timed_rows import TIME, Placement, time_column
+from pgcl_dist.tables.times import parse_times
 
 
 @contextmanager
@@ -62,26 +66,36 @@ class ChosenColumns:
     columns: Sequence[int | None]
     hint: str = ""
     """What to add to a message about an unknown id."""
+    time: int | None = None
+
+    @property
+    def times_from(self) -> list[str]:
+        """For `say_columns`."""
+        return [] if self.time is None else [f"times from {self.table.listing([self.time])}"]
 
 
 class LoadedRows:
     """The chosen columns of one table or more, in memory and as text. `ids` is for each column of ids."""
 
     def __init__(
-        self, choices: Sequence[ChosenColumns], titles: list[str], ids: Sequence[InstanceIds]
+        self,
+        choices: Sequence[ChosenColumns],
+        titles: list[str],
+        ids: Sequence[InstanceIds],
+        is_quiet: bool = False,
     ) -> None:
-        self.choices, self.ids = choices, ids
+        self.choices, self.ids, titles = choices, ids, [*titles, TIME]
         for chosen in choices:
             keys = [column for column in chosen.columns[: len(ids)] if column is not None]
             drop_totals_row(chosen.table, keys, self._are_known)
-            for note in dict.fromkeys(
-                note for own in (chosen.table, *chosen.table.parts) for note in own.notes
-            ):
+            notes = (note for own in (chosen.table, *chosen.table.parts) for note in own.notes)
+            for note in () if is_quiet else dict.fromkeys(notes):
                 say(note)
-        self.table = table = StackedTable([(chosen.table, chosen.columns) for chosen in choices], titles)
+        parts = [(chosen.table, [*chosen.columns, chosen.time]) for chosen in choices]
+        self.table = table = StackedTable(parts, titles)
         schema = pa.schema([("ordinal", pa.int64()), *((f"c{i}", pa.string()) for i in range(len(titles)))])
         batches = [batch.cast(schema) for batch in table.batches(f"FROM {table.numbered_rows}")]
-        ordinals, *columns = pa.Table.from_batches(batches, schema).columns
+        ordinals, *columns, times = pa.Table.from_batches(batches, schema).columns
         self.ordinals: np.ndarray = ordinals.to_numpy()
         self.columns: list[pa.Array] = [column.combine_chunks() for column in columns]
         self.table_numbers = self.ordinals // PART_SPAN
@@ -92,6 +106,53 @@ class LoadedRows:
             for column, own in enumerate(ids):
                 cells = self.columns[column].take(rows)
                 self.index[column, rows] = find_rows(own, cells, bool(chosen.table.separator))
+        self.times = self._parsed_times(times.combine_chunks())
+        """NaN for the rows of a table without times."""
+
+    def _parsed_times(self, cells: pa.Array) -> np.ndarray:
+        times = np.full(len(cells), np.nan)
+        for chosen, rows in self.by_table():
+            if chosen.time is None:
+                continue
+            events = events_of(self.ids[0].store)
+            found = parse_times(cells.take(rows), events.unit or "number", partial(self._where_among, rows))
+            nodes = self.index[0, rows]
+            # The nodes' own table may serve as a list or as labels. Its times say when the nodes appeared.
+            if (
+                len(self.ids) == 1
+                and ((found == events.node_times[nodes]) | np.isnan(found) | (nodes == UNKNOWN)).all()
+            ):
+                continue
+            for row in rows[np.isnan(found) & (nodes != UNKNOWN)][:1]:
+                raise PGCLError(
+                    f"{self.where(row)} has no time, though other rows do. Give it one, or delete it."
+                )
+            times[rows] = found
+        return times
+
+    def _where_among(self, rows: np.ndarray, place: int) -> str:
+        return self.where(rows[place])
+
+    @property
+    def moments(self) -> Moments:
+        """Of the rows whose first id is known."""
+        return Moments(self.index[0], self.times).at(self.index[0] != UNKNOWN)
+
+    def place(self, placement: Placement | None) -> None:
+        """Turn the first ids' nodes into instances, and forget the rows that `placement` leaves out."""
+        if placement is None:
+            return
+        is_known = self.index[0] != UNKNOWN
+        self.index[0, is_known] = placement(*self.moments)
+        kept = np.flatnonzero(~is_known | (self.index[0] != UNKNOWN))
+        if not len(kept):
+            raise PGCLError(f"No row of {self.table.name} is left as of that time.")
+        self.ordinals, self.table_numbers, self.times = (
+            self.ordinals[kept],
+            self.table_numbers[kept],
+            self.times[kept],
+        )
+        self.columns, self.index = [column.take(kept) for column in self.columns], self.index[:, kept]
 
     def _are_known(self, cells: list[str]) -> bool:
         return all(own.find([cell])[0] != UNKNOWN for own, cell in zip(self.ids, cells, strict=True))
@@ -170,6 +231,8 @@ class IdRows:
     rows: np.ndarray
     """From `read_ids`, `[n]` distinct instances; from `read_pairs`, `[2, n]`. Both in the table's order."""
     num_dropped: int
+    times: np.ndarray
+    """NaN where a table has none."""
 
 
 def read_ids(
@@ -179,8 +242,27 @@ def read_ids(
     id_column: str | None = None,
     encoding: str = "utf-8",
     drop_unknown: bool = False,
+    placement: Placement | None = None,
 ) -> IdRows:
     """`source` may be a list of `Path`s or DataFrames, read as one. A list of strings is a list of ids."""
+    with _loaded_ids(source, ids, id_column, encoding) as loaded:
+        loaded.table.check_has_rows()
+        loaded.place(placement)
+        found = _known_ids(loaded, drop_unknown)
+    firsts = np.sort(np.unique(found.rows[0], return_index=True)[1])
+    return IdRows(found.rows[0, firsts], found.num_dropped, found.times[firsts])
+
+
+def listed_moments(source: Source, ids: InstanceIds, encoding: str) -> Moments:
+    """The known nodes of an id list, with their times. It says nothing, as `read_ids` follows."""
+    with _loaded_ids(source, ids, None, encoding, is_quiet=True) as loaded:
+        return loaded.moments
+
+
+@contextmanager
+def _loaded_ids(
+    source: Source, ids: InstanceIds, id_column: str | None, encoding: str, is_quiet: bool = False
+) -> Iterator[LoadedRows]:
     sources = [
         own.to_numpy() if hasattr(own, "iloc") and own.ndim == 1 else own for own in each_source(source)
     ]
@@ -188,12 +270,14 @@ def read_ids(
     with open_tables(sources, "the id list", stored, encoding, [id_column], 1) as tables:
         for own, table in zip(sources, tables, strict=True):
             labels = [c for c, title in enumerate(table.columns) if names.plain(title) in names.LABEL]
-            key, _, hint = choose_id(table, stored, id_column, labels if len(table.columns) > 1 else ())
-            choices.append(ChosenColumns(table, [key], hint))
-            say_columns(own, table, ids_from(table, key, ids))
-        found = _known_ids(LoadedRows(choices, ["id"], [ids]), drop_unknown)
-    (rows,) = found.rows
-    return IdRows(rows[np.sort(np.unique(rows, return_index=True)[1])], found.num_dropped)
+            time = time_column(table, stored) if len(table.columns) > 1 else None
+            key, _, hint = choose_id(
+                table, stored, id_column, [*labels, time] if len(table.columns) > 1 else ()
+            )
+            choices.append(ChosenColumns(table, [key], hint, time))
+            if not is_quiet:
+                say_columns(own, table, ids_from(table, key, ids), *choices[-1].times_from)
+        yield LoadedRows(choices, ["id"], [ids], is_quiet)
 
 
 def read_pairs(
@@ -212,9 +296,9 @@ def read_pairs(
     with open_tables(sources, "the pair table", stored, encoding, named, 2) as tables:
         for own, table in zip(sources, tables, strict=True):
             ends = _choose_ends(table, stored, named, (ids.type_name, target_type))
-            choices.append(ChosenColumns(table, ends))
+            choices.append(ChosenColumns(table, ends, time=time_column(table, stored, ends)))
             readings = ids_from(table, ends[0], ids, "sources"), ids_from(table, ends[1], targets, "targets")
-            say_columns(own, table, *readings)
+            say_columns(own, table, *readings, *choices[-1].times_from)
         return _known_ids(LoadedRows(choices, ["source", "target"], [ids, targets]), drop_unknown)
 
 
@@ -243,4 +327,4 @@ def _choose_ends(
 def _known_ids(loaded: LoadedRows, drop_unknown: bool) -> IdRows:
     loaded.table.check_has_rows()
     known = loaded.known_rows(np.ones(len(loaded.ordinals), bool), drop_unknown)
-    return IdRows(loaded.index[:, known], len(loaded.ordinals) - len(known))
+    return IdRows(loaded.index[:, known], len(loaded.ordinals) - len(known), loaded.times[known])

@@ -210,7 +210,7 @@ def _rows_with_no_label(
         return rows[:0]
     reached = np.flatnonzero(~is_blank)[-1] + 1
     details = loaded.ids[ID].detail_names
-    titles = [title.removesuffix(" (yours)") for title in table.columns]
+    titles = [title.removesuffix(" (yours)") for c, title in enumerate(table.columns) if c != chosen.time]
     is_sheet = titles[: 2 + len(details)] == ["id", "label", *details]
     if chosen.columns[MARK] is not None or (is_sheet and details):  # ours, and filled in from the top
         is_blank[reached:] = False

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.event_paths import Moments
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
 from pgcl_dist.tables.classes import spelling_key
 from pgcl_dist.tables.id_columns import StoredIds, find_rows, type_of_ids
@@ -24,6 +25,7 @@ from pgcl_dist.tables.label_cells import FLAGS, MARK, TARGETS, LabelOptions
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.timed_rows import TIME, Placement, time_column
 
 WHAT = "the label table"
 # The column in which `suggest` marks rows that are a random sample, or on purpose unlike the rest.
@@ -76,6 +78,7 @@ def read_labels(
     *,
     target: str = "class",
     more: Sequence[Source] = (),
+    placement: Placement | None = None,
     **given: Any,
 ) -> LabelRows:
     """Read a label table, and `more` as one with it, against the store's `ids`.
@@ -93,12 +96,31 @@ def read_labels(
             if not options.is_quiet:
                 _say_columns(own, chosen, ids)
         loaded = _load(choices, ids)
+        loaded.place(placement)
         known, y, class_names, num_labelled = TARGETS[target](loaded, options)
     (index,) = loaded.index
     rows, group = np.unique(index[known], return_inverse=True)
     blank_rows = np.setdiff1d(index[index != UNKNOWN], rows)
     marks = _marks(loaded.columns[MARK].take(known), group)
     return LabelRows(rows, y, class_names, blank_rows, num_labelled - len(known), target, marks)
+
+
+def labelled_moments(sources: Sequence[Source], ids: InstanceIds, **given: Any) -> Moments:
+    """The known nodes of label tables, with their times. It says nothing, as `read_labels` follows."""
+    stored, options, choices = StoredIds(ids), LabelOptions(**given), []
+    with open_tables(sources, WHAT, stored, options.encoding, options.columns, 1) as tables:
+        for table in tables:
+            label, time = _named_label(table, options, ()), _time_column(table, stored, options)
+            key = choose_id(
+                table,
+                stored,
+                options.id_column,
+                [label, time, table.titled(DRAWN), *_ranking(table)],
+                label is None,
+                True,
+            )[0]
+            choices.append(ChosenColumns(table, [key], time=time))
+        return LoadedRows(choices, ["id"], [ids], is_quiet=True).moments
 
 
 def labelled_type(sources: Sequence[Source], ids: InstanceIds, **given: Any) -> str:
@@ -133,23 +155,38 @@ def _column_of_any_type(table: Table, stored: StoredIds, options: LabelOptions) 
                 "ids. Name their type with --type."
             )
         return named[0]
-    return choose_id(table, stored, options.id_column, [label], label is None, may_be_list=True)[0]
+    taken = [label, _time_column(table, stored, options)]
+    return choose_id(table, stored, options.id_column, taken, label is None, may_be_list=True)[0]
+
+
+def _time_column(table: Table, stored: StoredIds, options: LabelOptions) -> int | None:
+    named = [table.titled(str(name)) for name in options.columns if name is not None]
+    return time_column(table, stored, named) if len(table.columns) > 1 else None
+
+
+def _ranking(table: Table) -> list[int]:
+    """The columns of the score and the rank, if the table is a ranked list that was filled in."""
+    start = 1 + (table.columns[1:2] == [TIME])
+    return (
+        [start, start + 1]
+        if table.columns[:1] + table.columns[start : start + 2] == ["id", "score", "rank"]
+        else []
+    )
 
 
 def _choose_columns(table: Table, stored: StoredIds, target: str, options: LabelOptions) -> ChosenColumns:
     """The id, the label, the marks of `suggest`, and any columns of 0 and 1 that are each a label."""
-    # In a ranked list that was filled in, the rank marks a row as picked.
-    is_ranking = table.columns[:3] == ["id", "score", "rank"]
-    mark = 2 if is_ranking else table.titled(DRAWN)
+    ranking, time = _ranking(table), _time_column(table, stored, options)
+    mark = ranking[1] if ranking else table.titled(DRAWN)  # a rank marks a row as picked
     label = _named_label(table, options, _LABEL_TITLES[target])
     may_be_list = options.listed_class is not None
-    taken = [label, mark, 1 if is_ranking else None]
+    taken = [label, mark, time, *ranking]
     key, others, hint = choose_id(table, stored, options.id_column, taken, label is None, may_be_list)
     if may_be_list and label is None and _is_numbered_list(table, key, others, stored, options):
         others = []
     flags = _flag_columns(table, others) if label is None else []
     if target == "multi-label" and len(flags) > (len(others) > len(flags)):
-        return ChosenColumns(table, [key, None, mark, *flags], hint)
+        return ChosenColumns(table, [key, None, mark, *flags], hint, time)
     if label is None and len(others) > 1:
         advice = " If each column of 0 and 1 is a label, pass --target multi-label." * (len(flags) > 1)
         raise PGCLError(
@@ -163,7 +200,7 @@ def _choose_columns(table: Table, stored: StoredIds, target: str, options: Label
         ]
         if not others:
             raise PGCLError(f"{table.name} has no column of labels; a label table needs an id and a label.")
-    return ChosenColumns(table, [key, next(iter(others), None) if label is None else label, mark], hint)
+    return ChosenColumns(table, [key, next(iter(others), None) if label is None else label, mark], hint, time)
 
 
 def _is_numbered_list(
@@ -229,7 +266,7 @@ def _say_columns(source: Source, chosen: ChosenColumns, ids: InstanceIds) -> Non
     table, (key, label, _, *flags) = chosen.table, chosen.columns
     columns = [column for column in (label, *flags) if column is not None]
     labels = [f"labels from {table.listing(columns)}"] if columns else []
-    say_columns(source, table, ids_from(table, key or 0, ids), *labels)
+    say_columns(source, table, ids_from(table, key or 0, ids), *labels, *chosen.times_from)
 
 
 def _marks(cells: pa.Array, group: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.ids import UnknownIdError
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.timed import at_present
 from pgcl_dist.tracking.library import MlflowException
 
 _COMPUTING = threading.Lock()  # a server answers from many threads, and the kernels take one at a time
@@ -78,6 +79,10 @@ class ServedModel:
         return self.predictions, _rows_of(ids, self.pipeline.ids)
 
     def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[Answers, np.ndarray]:
+        if self.prompt.settings.has_times:
+            raise PGCLError(
+                "This model learnt from labels with times, and takes no params.new. Log it again."
+            )
         whole = self.pipeline
         readers: dict[str, Callable[[object], object]] = {
             "edges": partial(_table, "edges"),
@@ -141,8 +146,13 @@ def _load_pyfunc(data_path: str) -> ServedModel:
     """MLflow's entry point. Logged models name this module, so it cannot move."""
     frozen, prompt, store = load_bundle(Path(data_path))
     config = load_config(
-        frozen.config, {"task.kind": prompt.settings.task, "task.type": prompt.settings.type}
+        frozen.config,
+        {"task.kind": prompt.settings.task, "task.type": prompt.settings.type, "data.as_of": None},
     )
     if frozen.config.task.kind != prompt.settings.task:  # whose prompt settings suit no other task
         config = config.model_copy(update={"prompt": PromptConfig()})
-    return ServedModel(Pipeline(frozen, task_of(config, store, frozen.row_order), store), prompt)
+    task = task_of(config, store, frozen.row_order)
+    return ServedModel(
+        at_present(frozen, task, prompt) if prompt.settings.has_times else Pipeline(frozen, task, store),
+        prompt,
+    )

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import safetensors.numpy
@@ -19,6 +21,7 @@ from pgcl_dist.storage.arrays import open_array
 from pgcl_dist.storage.cache import cached_folder, find_cached
 from pgcl_dist.storage.checksums import digest
 from pgcl_dist.views.base import BuiltView, Statistics, View, ViewInputs, sample_of
+from pgcl_dist.views.history import with_history_share
 from pgcl_dist.views.prior import prior_weights, with_measured_shares
 from pgcl_dist.views.registry import views_of
 
@@ -39,6 +42,8 @@ class Bank:
     prior: np.ndarray
     """The weight of each view before any label is read. They sum to 1."""
     statistics: dict[str, np.ndarray]
+    has_times: ClassVar[bool] = False
+    """Whether its instances are nodes at times of their own, and so not the rows of `store`."""
 
     def __len__(self) -> int:
         return len(self.blocks[0])
@@ -101,7 +106,7 @@ class Views:
                 settings = with_measured_shares(
                     self.store, asked, views, lambda view: float(self.view(asked, view).rows[0, 0])
                 )
-                weights = prior_weights(views, settings)
+                weights = with_history_share(self.store, views, prior_weights(views, settings), settings)
         return Bank(
             source=self,
             store=self.store,
@@ -117,12 +122,14 @@ class Views:
         # A source that was made again may lie in another basis, which rows made from the old one do not fit.
         key = digest(self._key(settings, view), [_hashes(source.statistics) for source in sources.values()])
         if key not in self._kept:
-            inputs = ViewInputs(self.store, self._adjacency, self.embeddings, settings, sources, self._saved)
-            self._kept[key] = self._build(view(inputs), key)
+            self._kept[key] = self._build(view(self.inputs(settings, sources)), key)
             if len(self._kept) > MAX_VIEWS_IN_MEMORY:
                 self._kept.popitem(last=False)
         self._kept.move_to_end(key)
         return self._kept[key]
+
+    def inputs(self, settings: PromptSettings, sources: Mapping[type[View], BuiltView]) -> ViewInputs:
+        return ViewInputs(self.store, self._adjacency, self.embeddings, settings, sources, self._saved)
 
     def _key(self, settings: PromptSettings, view: type[View]) -> str:
         values = [getattr(settings, setting) for setting in ("half_precision", "type", *view.settings_read)]

@@ -19,6 +19,7 @@ from torch import Tensor
 from pgcl_dist.config import PromptSettings
 from pgcl_dist.encoder.embedding import Embeddings
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.event_paths import Moments
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.pca import principal_axes
 from pgcl_dist.ops.propagation import Adjacency
@@ -67,6 +68,9 @@ class ViewInputs:
     sources: Mapping[type["View"], BuiltView]
     saved: Statistics | None
     """Statistics of a saved prompt, to use instead of fitting."""
+    moments: Moments | None = None
+    fitted_on: np.ndarray | None = None
+    """The instances, if they are nodes at times of their own, and those of them that may be fitted on."""
 
 
 class View(ABC):

@@ -1,6 +1,7 @@
 """The unscaled columns that the random forest reads, and their names. They are views, but in no bank."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from pgcl_dist.views.content import GraphInput
 from pgcl_dist.views.feature_names import feature_names
 from pgcl_dist.views.features import fit_sample
 from pgcl_dist.views.graph_sets import Size
+from pgcl_dist.views.history import History, HistoryColumns, HistoryView
 from pgcl_dist.views.named import Column, Named, NamedColumns, Share, Unscaled
 from pgcl_dist.views.paths import sqrt_weighted_rows
 from pgcl_dist.views.structure import Balance, Roles
@@ -134,6 +136,39 @@ class NamedDescriptors(Descriptors, Named):
         return self.stored().rows[ids]
 
 
+@dataclass(frozen=True)
+class Summary(Column):
+    """All statistics of one column of events are one reason. Removing one alone would change little."""
+
+    subject: str
+    is_share: bool
+
+    @property
+    def key(self) -> Hashable:
+        return self.subject
+
+    def spell(self, value: float) -> str:
+        return f"{value:.0%}" if self.is_share else super().spell(value)
+
+
+class NamedSummaries(HistoryView, Named):
+    def columns(self) -> list[Column | None]:
+        return [
+            Summary(each.name, each.subject, each.is_share) for each in self.summaries.columns(self.store)
+        ]
+
+    def values(self, ids: np.ndarray, described: np.ndarray) -> np.ndarray:
+        return self.summaries.values(self.store, self.moments.at(ids))
+
+
+class NamedHistoryColumns(HistoryColumns, NamedSummaries, Unscaled):
+    pass
+
+
+class NamedHistory(History, NamedSummaries):
+    pass
+
+
 class EdgeCounts(Unscaled, NamedRoles):
     name = "edge_counts"
 
@@ -166,7 +201,15 @@ class DescriptorValues(FingerprintCounts, Named):
 OF_MOLECULES = (FingerprintCounts, DescriptorValues)
 COLUMNS = {
     view.name: view
-    for view in (OwnColumns, NeighborColumns, EdgeCounts, GraphColumns, GraphCounts, *OF_MOLECULES)
+    for view in (
+        OwnColumns,
+        NeighborColumns,
+        EdgeCounts,
+        HistoryColumns,
+        GraphColumns,
+        GraphCounts,
+        *OF_MOLECULES,
+    )
 }
 EDGE_FREE = (OwnColumns, GraphColumns)
 # Views of the bank that are made of the trees' columns, each with the subclass that names them.
@@ -175,6 +218,8 @@ _WITH_NAMES: dict[type[View], type[Named]] = {
     Balance: NamedBalance,
     GraphInput: NamedGraphInput,
     Size: NamedSize,
+    History: NamedHistory,
+    HistoryColumns: NamedHistoryColumns,
     Descriptors: NamedDescriptors,
 }
 
@@ -184,8 +229,15 @@ def default_columns(store: GraphStore, settings: PromptSettings) -> list[type[Vi
     has_own = not store.type_named(settings.type).is_structural
     if store.is_graph_set:
         return [*[GraphColumns] * has_own, GraphCounts, *OF_MOLECULES * store.has_molecules]
-    has_others = bool(_featured_neighbors(store, settings.type))
-    return [*[OwnColumns] * has_own, *[NeighborColumns] * has_others, EdgeCounts]
+    if settings.has_times:
+        return [HistoryColumns]
+    has_others, has_history = bool(_featured_neighbors(store, settings.type)), History.name in settings.views
+    return [
+        *[OwnColumns] * has_own,
+        *[NeighborColumns] * has_others,
+        EdgeCounts,
+        *[HistoryColumns] * has_history,
+    ]
 
 
 def columns_named(names: Sequence[str]) -> list[type[View]]:
@@ -201,6 +253,8 @@ def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
 
 def named_columns(bank: Bank, view: type[View]) -> NamedColumns | None:
     """The columns of `view` on the bank's graph. None if they have no names."""
+    if bank.has_times and not issubclass(view, HistoryView):  # the others are of an earlier time
+        return None
     if not (named := view if issubclass(view, Named) else _WITH_NAMES.get(view)):
         return None
     with bank.source.mapper.session():

@@ -7,16 +7,15 @@ columns then appear in reasons, and compete for the best single column beside an
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from pgcl_dist.ops.propagation import Adjacency
 from pgcl_dist.ops.rows import Rows, read
 from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.base import BuiltView, RowFunction, View, ViewInputs, unchanged
+from pgcl_dist.views.base import BuiltView, RowFunction, View, unchanged
 
 V = TypeVar("V", bound=View)
 
@@ -128,13 +127,10 @@ class Named(View):
 
 def as_built(bank: Bank, view: type[V], built_as: type[View] | None = None) -> tuple[BuiltView, V]:
     """A view's rows on the bank's graph, and an instance of it that has their statistics and fits none."""
-    source, store, built_as = bank.source, bank.store, built_as or view
+    source, built_as = bank.source, built_as or view
     built = source.view(bank.settings, built_as)
     sources = {each: source.view(bank.settings, each) for each in built_as.sources}
-    adjacency = Adjacency(store.indptr, store.indices, source.mapper)
-    return built, view(
-        ViewInputs(store, adjacency, source.embeddings, bank.settings, sources, built.statistics)
-    )
+    return built, view(replace(source.inputs(bank.settings, sources), saved=built.statistics))
 
 
 class NamedColumns:

@@ -7,7 +7,7 @@ from pgcl_dist.config import PromptSettings
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.views import content, encoder, graph_sets, links, structure, vectors
+from pgcl_dist.views import content, encoder, graph_sets, history, links, structure, vectors
 from pgcl_dist.views.base import View
 from pgcl_dist.views.paths import name_of, path_named
 from pgcl_dist.views.vectors import VectorView
@@ -30,6 +30,7 @@ VIEWS: dict[str, list[type[View]]] = {
         structure.Balance,
         structure.Ties,
         structure.Communities,
+        history.History,
         vectors.Text,
         vectors.SmoothedText,
     ],
@@ -88,6 +89,7 @@ def with_default_views(store: GraphStore, settings: PromptSettings, use_defaults
     views = settings.views
     if settings.task == "node":
         views = (*_feature_views(store, settings), *STRUCTURE, *_path_views(store, source))
+        views += (history.History.name,) * (store.events is not None)
     return replace(settings, views=(*views, *_vector_views(store, settings)))
 
 

@@ -15,6 +15,7 @@ from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading.sources import Source
 from pgcl_dist.tables.report import COUNTS
+from pgcl_dist.tables.timed_rows import Places
 from pgcl_dist.workflows.opening import listed_rows
 
 REPORTED = [
@@ -38,12 +39,21 @@ class Additions:
         """None if nothing is new. `ids` may name old nodes as well as new ones."""
         if nodes is None and edges is None and features is None:
             return None
+        if pipeline.places.of_ids:
+            raise PGCLError(
+                "New nodes and edges are answered for at present, so they go with neither --as-of nor "
+                "rows that have times. Add them to the graph with `pgcl import --append`."
+            )
         options = ImportOptions(**reading, option_prefix="--new-")
         grown, counts = read_additions(pipeline.ids, edges, nodes, features, options)
         for name, words in COUNTS.items():
             if counts[name] and name not in UNSAID:
                 say(f"In the new tables: {counts[name]:,} {words}.")
-        rows = _new_rows(grown, pipeline.task.type) if ids is None else listed_rows(grown.ids, ids, **reading)
+        rows = (
+            _new_rows(grown, pipeline.task.type)
+            if ids is None
+            else listed_rows(Places(grown.ids), ids, **reading)
+        )
         return cls(grown, rows, {"nodes": len(grown.new_rows), **{name: counts[name] for name in REPORTED}})
 
 

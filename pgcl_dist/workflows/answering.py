@@ -44,21 +44,22 @@ class Round:
         reading: dict[str, Any],
         saved: FittedPrompt | None,
         saved_in: Address | None,
+        ids: Source,
+        as_of: object,
     ) -> None:
         """Open the encoder for label `tables` with the options `reading`, or for a `saved` prompt."""
         type_name = type_name or (saved.settings.type if saved else None)
         self.opened, self.pipeline = open_pipeline(
-            encoder, sources, settings, type_name=type_name, labels=tables, **reading
+            encoder, sources, settings, type_name, tables, ids, as_of, saved, **reading
         )
         if saved:
             self.opened.frozen.check_tuned_on(saved.encoder_key, Path(str(saved_in)).expanduser())
-        self._tables, self._saved_in = tables, saved_in
+        self._tables, self._saved_in, self._ids = tables, saved_in, ids
         self._reading = {name: reading[name] for name in ("encoding", "drop_unknown")}
 
     def prepare(
         self,
         places: Destinations,
-        ids: Source,
         new_tables: tuple[Source, Source, Source],
         other_inputs: Sequence[Source] = (),
     ) -> None:
@@ -66,7 +67,7 @@ class Round:
 
         `new_tables` are the new nodes, edges and features.
         """
-        inputs = [*self._tables, *other_inputs, ids]
+        inputs = [*self._tables, *other_inputs, ids := self._ids]
         outputs = outputs_of(self.opened, places.overwrite, inputs, new_tables, self._saved_in)
         self.table, self._page = outputs.table(places.out), outputs.report(places.report)
         self._folder = outputs.prompt(places.save_prompt, [self.table, self._page])

@@ -76,7 +76,7 @@ def open_store(data: DataConfig, graph: Any | None = None) -> tuple[DataConfig, 
 
         store = open_dataset(data)
         name = store.name if store.name.lower() == data.name.lower() else data.name
-        return DataConfig(name=name, root=str(data_root(data))), store
+        return DataConfig(name=name, root=str(data_root(data)), as_of=data.as_of), store
     return data.model_copy(update={"name": str(store.path)}), store
 
 

@@ -11,7 +11,7 @@ from pgcl_dist.console import say
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.metrics import Evaluation
-from pgcl_dist.evaluation.tasks import Task, task_of
+from pgcl_dist.evaluation.tasks import FutureLinkTask, Task, task_of
 from pgcl_dist.graph.labels import has_labels
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.runs.devices import keeping_workers, local_device, pipeline_of
@@ -72,6 +72,8 @@ def evaluate_encoder(opened: OpenedEncoder) -> EvaluateResult:
     local_device(config)
     task = opened.task
     task.test_split()  # these refuse before a run is begun
+    if isinstance(task, FutureLinkTask):
+        frozen = opened.before(task.test_split().fitted_from).frozen
     task.check_unseen(frozen)
     tags = {"stage": "evaluate", "encoder.address": opened.address, **encoder_tags(frozen, opened.run_id)}
     name = f"{store.name} evaluate, {task.title}"
@@ -107,7 +109,8 @@ def score(frozen: FrozenEncoder, task: Task[Any], tracked: Run) -> Evaluation:
         from pgcl_dist.evaluation.plots import confusion_plot, embedding_plot
 
         log_evaluation(tracked, evaluation, int(frozen.config.pretrain.steps))
-        labels = task.labels if has_labels(task.given) else None
+        has_all_nodes = task.training_graph.num_nodes == task.given.num_nodes  # an earlier graph has fewer
+        labels = task.labels if has_all_nodes and has_labels(task.given) else None
         tracked.log_figure(embedding_plot(pipeline.embeddings, labels), "embeddings.png")
         if evaluation.confusion is not None:
             tracked.log_figure(confusion_plot(evaluation.confusion, evaluation.class_names), "confusion.png")

@@ -15,17 +15,28 @@ from pgcl_dist.console import say
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.tasks import Task, task_of, was_trained_on
+from pgcl_dist.graph.event_paths import Moments, events_of, last_time, linked_before
+from pgcl_dist.graph.events import format_time
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.devices import pipeline_of
+from pgcl_dist.runs.past_encoder import as_of as encoder_as_of
 from pgcl_dist.runs.saved_encoder import Address, SavedEncoder
 from pgcl_dist.storage.remote import without_secrets
-from pgcl_dist.tables.id_tables import read_ids
+from pgcl_dist.tables.id_tables import listed_moments, read_ids
 from pgcl_dist.tables.label_cells import TARGETS
-from pgcl_dist.tables.label_tables import LabelRows, labelled_type, read_labels
+from pgcl_dist.tables.label_tables import LabelRows, labelled_moments, labelled_type, read_labels
 from pgcl_dist.tables.reading.sources import Source, is_path
+from pgcl_dist.tables.timed_rows import PastPlaces, Places
+from pgcl_dist.tables.times import parse_time
+from pgcl_dist.timed import TimedPipeline, Timeline
 from pgcl_dist.workflows.arguments import as_store, open_store, split_sources
+
+MIN_IN_GRAPH = (
+    0.5  # the share of the later labels' nodes that the graph before the earliest must have, to be read
+)
 
 
 @dataclass(frozen=True)
@@ -36,11 +47,23 @@ class OpenedEncoder:
     config: Config
     """The encoder's own settings under the caller's."""
     store: GraphStore
-    """The whole graph, also for a link task."""
+    """The whole graph, also for a link task; or all of it that came before `data.as_of`."""
+    frozen: FrozenEncoder
+    """The saved one, or a stand-in for it if it has seen rows that the command may not."""
 
     @property
-    def frozen(self) -> FrozenEncoder:
-        return self.saved.frozen
+    def as_of(self) -> float | None:
+        text, events = self.config.data.as_of, self.store.events
+        return None if text is None else parse_time(text, events and events.unit)
+
+    def before(self, time: float | None) -> "OpenedEncoder":
+        """With the graph before `time`, or else all of it, and an encoder that has seen no more."""
+        frozen, store = encoder_as_of(self.frozen, self.store, time, self.config)
+        frozen.check_fits(store)
+        return replace(self, frozen=frozen, store=store)
+
+    def pipeline(self) -> Pipeline:
+        return pipeline_of(self.frozen, self.task, self.task.store)
 
     @property
     def address(self) -> str:
@@ -59,11 +82,22 @@ class OpenedEncoder:
     def task(self) -> Task[Any]:
         return task_of(self.config, self.store, self.frozen.row_order)
 
+    @cached_property
+    def task_on_all_rows(self) -> Task[Any]:
+        """As `task`, whatever `data.as_of` is."""
+        return task_of(load_config(self.config, {"data.as_of": None}), self.store, self.frozen.row_order)
 
-def open_encoder(
+
+def open_encoder(address: Address, *sources: Any, **settings: Any) -> OpenedEncoder:
+    """The encoder on its own graph, or on the one that the arguments name, as of `data.as_of`."""
+    opened = open_whole(address, *sources, **settings)
+    return opened.before(opened.as_of)
+
+
+def open_whole(
     address: Address, *sources: Any, single_graph_task: str | None = None, **settings: Any
 ) -> OpenedEncoder:
-    """The encoder on its own graph, or on the one that the arguments name.
+    """As `open_encoder`, but with all rows of the graph. Call `before` on it.
 
     `single_graph_task` is the kind of task that a command does on one graph, whatever the settings say.
     """
@@ -79,7 +113,8 @@ def open_encoder(
             f"Warning: {without_secrets(data.name)} is not the graph that the encoder was trained on: its "
             "edges or features differ. If it is the one you mean, name it in data.name."
         )
-    frozen.check_fits(store)
+    if last_time(store) is None:  # or else `before` first makes the features that the encoder knows
+        frozen.check_fits(store)
     if single_graph_task and not store.is_graph_set and chosen.task.kind != "graph":
         chosen = load_config(chosen, {"task.kind": single_graph_task})
 
@@ -94,14 +129,15 @@ def open_encoder(
         inherited.pop("prompt", None)
         inherited.get("task", {}).pop("val_shots", None)
     config = load_config(inherited, chosen, own, data=data)
-    return OpenedEncoder(saved, with_defaults(config, store.num_instances, store.is_graph_set), store)
+    return OpenedEncoder(saved, with_defaults(config, store.num_instances, store.is_graph_set), store, frozen)
 
 
 def _data_settings(own: DataConfig, chosen: DataConfig, own_graph: str | None) -> DataConfig:
     # The encoder may come from another machine, whose folders mean nothing here.
     has_root = bool(own.root) and Path(str(own.root)).is_dir()
     keeps_root = has_root and (own_graph or "PGCL_DATA" not in os.environ)
-    return DataConfig(name=own_graph or chosen.name, root=chosen.root or (own.root if keeps_root else None))
+    root = chosen.root or (own.root if keeps_root else None)
+    return DataConfig(name=own_graph or chosen.name, root=root, as_of=chosen.as_of)
 
 
 def _name_ignored(chosen: dict[str, Any], own: dict[str, Any]) -> None:
@@ -113,22 +149,107 @@ def open_pipeline(
     encoder: Address,
     sources: Sequence[Any],
     settings: Mapping[str, Any],
-    for_links: bool = False,
     type_name: str | None = None,
     labels: Sequence[Source] = (),
+    ids: Source = None,
+    as_of: object = None,
+    prompt: FittedPrompt | None = None,
     **label_options: Any,
 ) -> tuple[OpenedEncoder, Pipeline]:
     """The encoder on the whole of its own graph, or of the one that the arguments name.
 
-    If the graph has types and none is named, the tables of `labels` choose it.
+    If the graph has types and none is named, the tables of `labels` choose it. If those or the list of
+    `ids` have times, or the labels of the saved `prompt` had, the instances are nodes at their own times.
     """
-    sources = [*sources, {"task.type": type_name}] if type_name else sources
-    opened = open_encoder(encoder, *sources, single_graph_task="link" if for_links else "node", **settings)
+    opened = open_whole(
+        encoder, *sources, options_as_settings(type_name, as_of), single_graph_task="node", **settings
+    )
     if labels and opened.store.node_types is not None and not opened.config.task.type:
         found = labelled_type(labels, InstanceIds(opened.store), **label_options)
         opened = replace(opened, config=load_config(opened.config, {"task.type": found}))
-    task = opened.task
-    return opened, pipeline_of(opened.frozen, task, task.store)
+    if prompt and prompt.stand_in:
+        opened = replace(opened, frozen=prompt.stand_in)
+    timeline = _timeline(opened, labels, ids, prompt, label_options)
+    _check_not_later(prompt, timeline.first if timeline else opened.as_of, opened.store)
+    return _at_own_times(opened, timeline, prompt) if timeline else pipeline_before(opened, opened.as_of)
+
+
+def options_as_settings(type_name: str | None, as_of: object) -> dict[str, object]:
+    given = {"task.type": type_name or None, "data.as_of": as_of}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def pipeline_before(whole: OpenedEncoder, time: float | None) -> tuple[OpenedEncoder, Pipeline]:
+    if time is not None:
+        kind, events = whole.task_on_all_rows.answered_type, events_of(whole.store)
+        if not (events.node_times[whole.store.is_of(kind)] < time).any():
+            of_type = f" of the type '{kind}'" * bool(kind)
+            raise PGCLError(
+                f"{whole.store.name} has no node{of_type} before {format_time(time, events.unit)}."
+            )
+    opened = whole.before(time)
+    pipeline = opened.pipeline()
+    if time is not None:
+        pipeline.places = PastPlaces(InstanceIds(whole.store, pipeline.ids.type_name), pipeline.ids, time)
+    return opened, pipeline
+
+
+def _timeline(
+    opened: OpenedEncoder,
+    labels: Sequence[Source],
+    ids: Source,
+    prompt: FittedPrompt | None,
+    label_options: Mapping[str, Any],
+) -> Timeline | None:
+    """None if no row has a time of its own."""
+    is_timed = bool(prompt and prompt.settings.has_times)
+    if last_time(opened.store) is None:
+        if is_timed:
+            raise PGCLError(
+                f"This prompt learnt from labels with times, and {opened.store.name} has no times."
+            )
+        return None
+    task = opened.task_on_all_rows
+    known, labelled = InstanceIds(task.store, task.type), Moments(np.zeros(0, np.int64), np.zeros(0))
+    labelled = labelled_moments(labels, known, **label_options) if labels else labelled
+    asked = None if ids is None else listed_moments(ids, known, label_options.get("encoding", "utf-8"))
+    if not is_timed and all(np.isnan(rows.times).all() for rows in (labelled, asked) if rows):
+        return None
+    return Timeline.of(task, labelled, asked, opened.as_of, prompt and prompt.settings.seen_until)
+
+
+def _check_not_later(prompt: FittedPrompt | None, time: float | None, store: GraphStore) -> None:
+    if prompt is None or time is None:
+        return
+    seen, unit = prompt.settings.seen_until, events_of(store).unit
+    if seen is None or seen >= time:
+        read = "a graph without times" if seen is None else f"rows up to {format_time(seen, unit)}"
+        raise PGCLError(
+            f"This prompt has read {read}, so it cannot answer as of {format_time(time, unit)}. Give "
+            "--labels instead."
+        )
+
+
+def _at_own_times(
+    opened: OpenedEncoder, timeline: Timeline, prompt: FittedPrompt | None
+) -> tuple[OpenedEncoder, Pipeline]:
+    task, time = opened.task_on_all_rows, timeline.start
+    if prompt and prompt.settings.has_times:
+        graph_time = prompt.settings.graph_time
+    else:
+        rows = timeline.fitted_on
+        nodes = rows.nodes[rows.times >= np.median(rows.times)]
+        graph_time = (
+            time
+            if prompt or linked_before(task.store, task.type, nodes, time).mean() >= MIN_IN_GRAPH
+            else None
+        )
+    if graph_time is None:
+        return opened, TimedPipeline(opened.frozen, task, timeline)
+    past = opened.before(graph_time)
+    return replace(opened, frozen=past.frozen), TimedPipeline(
+        past.frozen, task, timeline, past.pipeline(), graph_time
+    )
 
 
 def outputs_of(
@@ -145,13 +266,11 @@ def outputs_of(
 
 def chosen_rows(pipeline: Pipeline, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
     """The instances that `ids` lists, in its order; or all."""
-    return (
-        pipeline.task.listed_rows if ids is None else listed_rows(pipeline.ids, ids, encoding, drop_unknown)
-    )
+    return pipeline.listed_rows if ids is None else listed_rows(pipeline.places, ids, encoding, drop_unknown)
 
 
-def listed_rows(known: InstanceIds, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
-    listed = read_ids(ids, known, encoding=encoding, drop_unknown=drop_unknown)
+def listed_rows(places: Places, ids: Source, encoding: str, drop_unknown: bool) -> np.ndarray:
+    listed = read_ids(ids, places.ids, encoding=encoding, drop_unknown=drop_unknown, placement=places.of_ids)
     say_dropped(listed.num_dropped, "the id list")
     return listed.rows
 
@@ -168,7 +287,8 @@ def given_labels(
     pipeline: Pipeline, tables: list[Source], target: str = "class", /, **options: Any
 ) -> LabelRows:
     """Read label tables as one, against the graph's ids. `options` are `keep_label` and the reader's own."""
-    labels = read_labels(tables[0], pipeline.ids, target=target, more=tables[1:], **options)
+    known, placement = pipeline.places.ids, pipeline.places.of_labels
+    labels = read_labels(tables[0], known, target=target, more=tables[1:], placement=placement, **options)
     say_dropped(labels.num_dropped, "the labels")
     return labels
 

@@ -17,6 +17,7 @@ from pgcl_dist.config import Config, TrackingConfig, load_config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.feature_files import TEXT
+from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.learner.quality import Estimate
 from pgcl_dist.pipeline import Pipeline
@@ -25,6 +26,7 @@ from pgcl_dist.storage.checksums import digest
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.output import write_table
+from pgcl_dist.tables.timed_rows import with_times
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.address import is_away, named_uri, sqlite_file, tracking_uri
 from pgcl_dist.tracking.run import DESCRIPTION
@@ -55,6 +57,7 @@ def record_round(
         metrics |= {name: value for name, value in scores.items() if value is not None}
     metrics = {name: float(f"{value:.4g}") for name, value in metrics.items()}  # MLflow shows every digit
     used = labels and pa.table({"id": pipeline.ids.take(labels.rows), "label": label_texts(labels)})
+    used = labels and with_times(used, pipeline.ids, labels.rows)
     report = page.path if page else None
     return log_round(opened, pipeline, stage, params, metrics, used, "\n".join(answers.notes()), report)
 
@@ -84,7 +87,8 @@ def log_round(
     """
     if not _is_wanted(opened):
         return None
-    store, count = pipeline.task.given, None if labels is None else len(labels.column(0).unique())
+    store = pipeline.task.given
+    count = None if labels is None else len(labels.group_by(labels.column_names[:-1]).aggregate([]))
     source = "saved prompt" if count is None else f"{count:,} label{'s' * (count != 1)}"
     tags = {
         "stage": stage,
@@ -144,7 +148,11 @@ def log_prompt(
         **encoder_tags(pipeline.frozen, encoder_run),
     }
     metrics = estimate.metrics() if estimate else {}
-    example = pipeline.ids.take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0].as_py()
+    example = (
+        InstanceIds(pipeline.graph)
+        .take(np.array([pipeline.graph.is_of(pipeline.task.type).argmax()]))[0]
+        .as_py()
+    )
     for_new_nodes = ["sentence-transformers"] if TEXT in pipeline.graph.vectors else []
     return log_model(tracking, write_bundle, example, tags, metrics, prompt, for_new_nodes)
 

@@ -101,7 +101,7 @@ def _encoder_facts(address: str | os.PathLike[str], config: Config) -> dict[str,
         "key": frozen.key,
         "run_id": read_origin(folder).run_id,
         "graph": {"name": frozen.graph_name, "fingerprint": frozen.graph_fingerprint},
-        "num_features": frozen.encoder.in_channels,
+        "num_features": frozen.num_features,
         "out_channels": frozen.encoder.out_channels,
         "num_parameters": sum(weight.numel() for weight in frozen.encoder.parameters()),
         "config": frozen.config.model_dump(

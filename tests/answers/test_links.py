@@ -21,7 +21,7 @@ from pgcl_dist.learner.links import AdaptiveLinkScorer
 from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage import arrays
 from pgcl_dist.storage.checksums import digest
-from pgcl_dist.workflows.opening import open_pipeline
+from pgcl_dist.workflows.linking import open_for_links
 
 LOOP = RowMapper()
 
@@ -155,7 +155,7 @@ def test_any_ranges_and_any_subset_get_the_same_links(small_cells):
 
 @pytest.mark.parametrize("kind", ["adaptive", "linear", "none"])
 def test_the_kept_prompt_scores_as_a_tuned_one(site, kind):
-    _, pipeline = open_pipeline(site.encoder, (f"prompt.kind={kind}", "prompt.epochs=5"), {}, for_links=True)
+    pipeline = open_for_links(site.encoder, (f"prompt.kind={kind}", "prompt.epochs=5"), {}).pipeline()
     ids = np.arange(pipeline.graph.num_nodes)
     kept, tuned = cached_link_prompt(pipeline.bank).scorer, pipeline.fit_links()
     np.testing.assert_allclose(kept.sources(ids), tuned.sources(ids), atol=1e-6)

@@ -1,12 +1,15 @@
 """The checks that every registered view has to pass."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import HeteroData
 
+from pgcl_dist import import_tables
 from pgcl_dist.graph.from_pyg import store_from_hetero, store_from_pyg
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.writer import write_store
@@ -30,7 +33,7 @@ CASES = [
     pytest.param((group, view.name, is_sparse), id=f"{group}-{view.name}{'-sparse' * is_sparse}")
     for group, views in VIEWS.items()
     for view in views
-    for is_sparse in ([False, True] if group == "node" else [False])
+    for is_sparse in ([False, True] if group == "node" and view.name != "history" else [False])
 ]
 
 
@@ -41,9 +44,20 @@ def two_types(data):
     return typed
 
 
+@cache
+def imported(path):
+    store = GraphStore(path)
+    source, target = np.hstack([edges := store.edges(), edges[::-1]])
+    table = pd.DataFrame({"source": source, "target": target, "price": store.x[target, 0]})
+    nodes = pd.DataFrame({"id": range(store.num_nodes)})
+    return import_tables(table.assign(time=store.x[source, 1]), nodes).store
+
+
 def plain_store(data, views):
     """With any vectors that the views read, made from the features so that they follow the instances."""
     store = store_from_pyg(data, "graph")
+    if views[0] == "history":
+        return imported(store.path)
     if not (kind := VECTORS.get(views[0])):
         return store
     if not (path := cache_dir("tests") / f"{kind}-{store.fingerprint}").exists():

@@ -1,0 +1,114 @@
+"""Times in later tables: which column holds them, which instance a row then is, and the keys of answers."""
+
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from pgcl_dist.console import say
+from pgcl_dist.graph.event_paths import Moments, events_of, last_time
+from pgcl_dist.graph.events import format_time
+from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Rows, Texts
+from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.tables.id_columns import StoredIds
+from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.table import Table
+
+TIME = "time"
+
+Placement = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From the nodes of a table's rows and their times (NaN without) to instances; `UNKNOWN` leaves a row out."""
+
+
+def time_column(table: Table, stored: StoredIds, taken: Collection[int | None] = ()) -> int | None:
+    """The column `time`, or else one with a usual name that the nodes' own table did not have."""
+    if last_time(stored.ids.store) is None or not table.has_header:
+        return None
+    usual = {*names.TIME, "asof"} - stored.other_titles
+    remedy = f"Call the one that says when each row holds '{TIME}'."
+    found = (table.find_by_names(titles, TIME, remedy, taken) for titles in ({TIME}, usual))
+    return next((column for column in found if column is not None), None)
+
+
+def times_as_text(times: np.ndarray, store: GraphStore) -> pa.Array:
+    distinct, places = np.unique(times, return_inverse=True)
+    return pa.array([format_time(time, events_of(store).unit) for time in distinct], pa.string()).take(places)
+
+
+class Places:
+    """How the rows of label tables and id lists become instances. Here an instance is the node itself."""
+
+    def __init__(self, ids: InstanceIds) -> None:
+        self.ids = ids
+        """What the tables are read against."""
+        self.of_labels: Placement | None = None
+        self.of_ids: Placement | None = None
+
+
+class PastPlaces(Places):
+    """The instances are the nodes of a snapshot, and the tables may also name later ones."""
+
+    def __init__(self, ids: InstanceIds, past: InstanceIds, time: float) -> None:
+        super().__init__(ids)
+        self._past, self._time = past, format_time(time, events_of(ids.store).unit)
+        self.of_labels = self.of_ids = self._rows
+
+    def _rows(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        rows = self._past.find(self.ids.take(nodes))
+        if count := (rows == UNKNOWN).sum():
+            say(f"Left out {count:,} row(s) whose ids did not exist before {self._time}.")
+        return rows
+
+
+class TimedIds(InstanceIds):
+    """The ids of instances that are `moments`, so one may come several times."""
+
+    def __init__(self, of_nodes: InstanceIds, moments: Moments) -> None:
+        super().__init__(of_nodes.store, of_nodes.type_name)
+        self._of_nodes, self.moments, self._count = of_nodes, moments, len(moments.nodes)
+
+    def take(self, rows: Rows = slice(None)) -> Texts:
+        return self._of_nodes.take(self.moments.nodes[rows])
+
+    def details(self, rows: Rows = slice(None)) -> pa.Table:
+        return self._of_nodes.details(self.moments.nodes[rows])
+
+
+def with_times(table: pa.Table, ids: InstanceIds, rows: np.ndarray) -> pa.Table:
+    """`table`, which starts with the ids of `rows`, with their times next if they have their own."""
+    if not isinstance(ids, TimedIds):
+        return table
+    return table.add_column(1, TIME, times_as_text(ids.moments.times[rows], ids.store))
+
+
+def _as_keys(moments: Moments) -> np.ndarray:
+    return moments.times + 1j * moments.nodes  # NumPy sorts these by time, and then by node
+
+
+class TimedPlaces(Places):
+    """The instances are the distinct `moments` of all `parts`, earliest first.
+
+    Args:
+        now: The time of a listed id that has none.
+        first: That of the first answer. Labels from then on are left out, and those without a time get it.
+    """
+
+    def __init__(self, ids: InstanceIds, parts: Iterable[Moments], now: float, first: float) -> None:
+        super().__init__(ids)
+        self._keys, self._first = np.unique(np.concatenate([_as_keys(part) for part in parts])), first
+        self.moments = Moments(self._keys.imag.astype(np.int64), self._keys.real.copy())
+        self.of_labels = self._of_labels
+        self.of_ids = lambda nodes, times: self.find(Moments(nodes, np.nan_to_num(times, nan=now)))
+
+    def find(self, moments: Moments) -> np.ndarray:
+        rows = self._keys.searchsorted(keys := _as_keys(moments))
+        assert (self._keys[rows] == keys).all(), "the tables were read otherwise than when they were listed"
+        return rows
+
+    def _of_labels(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        if count := (is_late := times >= self._first).sum():
+            first = format_time(self._first, events_of(self.ids.store).unit)
+            say(f"Left out {count:,} label(s) from {first} on, which an answer as of then may not read.")
+        rows = np.full(len(nodes), UNKNOWN)
+        rows[~is_late] = self.find(Moments(nodes, np.nan_to_num(times, nan=self._first)).at(~is_late))
+        return rows
