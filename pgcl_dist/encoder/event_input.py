@@ -20,7 +20,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.graph.summaries import SAMPLED_MOMENTS, Summaries, column_scales, standardized
 from pgcl_dist.ops.randomness import mix
 from pgcl_dist.ops.rows import sample_ids
-from pgcl_dist.storage.arrays import row_chunks
+from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest
 
@@ -64,6 +64,8 @@ def with_events(store: GraphStore, fitted: EventInput | None) -> GraphStore:
     """`store` as the encoder reads it for which `fitted` was made."""
     if fitted is None:
         return store
+    if store.whole is not store:  # the part near new nodes, which is in memory and serves one request
+        return WithEvents(store, _in_memory(list(_widened(store, fitted))))
 
     def fill(folder: Path) -> None:
         write_features(folder, store.name, _widened(store, fitted))
@@ -71,6 +73,13 @@ def with_events(store: GraphStore, fitted: EventInput | None) -> GraphStore:
     folder = cached_folder("event-input", digest(VERSION, store.ids_key, fitted), fill)
     shape = store.num_nodes, store.num_features + CHANNELS
     return WithEvents(store, open_features(folder, store.is_sparse, shape))
+
+
+def _in_memory(chunks: list[Any]) -> np.ndarray | SparseFeatures:
+    if isinstance(chunks[0], np.ndarray):
+        return np.vstack(chunks)
+    x = sp.vstack(chunks, format="csr")
+    return SparseFeatures(x.indptr.astype(np.int64), x.indices.astype(np.int32), x.data, x.shape)
 
 
 def _at_present(store: GraphStore, nodes: np.ndarray) -> Moments:
