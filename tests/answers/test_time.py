@@ -1,5 +1,6 @@
 """Answers as of a time, and for rows that have times of their own."""
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +39,7 @@ def answers_as_of(encoder, now, later_labels):
     return [result.to_pandas() for result in results], [results[n].to_dict()["estimate"] for n in (0, 4)]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_changing_rows_after_a_time_changes_no_answer_as_of_it(encoder, tmp_path, monkeypatch, seed):
     now = int(np.random.default_rng(seed).integers(110, 170))
     tables, estimates = answers_as_of(encoder, now, SHOP.labels(now + 5))
@@ -114,9 +115,8 @@ def test_a_saved_prompt_scores_next_week_once_its_rows_are_appended(
         pgcl_dist.predict(own, prompt=tmp_path / "prompt", as_of=day(100))
 
 
+@pytest.mark.slow
 def test_a_served_model_answers_as_the_prompt_from_labels_with_times_does(encoder):
-    import mlflow
-
     found = pgcl_dist.predict(encoder, labels=SHOP.labels(60, 90), log_model="churn")
     table = found.to_pandas()[::7].reset_index(drop=True)
     served = mlflow.pyfunc.load_model(found.model).predict(table[["id"]])
