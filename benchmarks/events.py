@@ -105,7 +105,8 @@ def messages(options: argparse.Namespace) -> Rows:
     ours = pgcl_dist.links(encoder, pairs=pd.concat([last, others], ignore_index=True)).to_pandas()["score"]
     other = np.concatenate([plain.recency(table, own["target"].to_numpy(), start) for own in (last, others)])
     is_link = np.repeat([1, 0], len(last))
-    yield "average precision", *(100 * average_precision_score(is_link, own) for own in (ours, other))
+    ours, other = (100 * average_precision_score(is_link, own) for own in (ours, other))
+    yield "average precision", ours, other
 
 
 def shop(options: argparse.Namespace) -> Rows:

@@ -136,7 +136,7 @@ class TimedPipeline(Pipeline):
 
     @cached_property
     def views(self) -> Views:
-        return TimedViews(self._instances, self.past and self.past.views)
+        return TimedViews(self._instances, self.past.views if self.past else None)
 
     @cached_property
     def settings(self) -> PromptSettings:
@@ -161,7 +161,7 @@ class TimedPipeline(Pipeline):
         if "bank" in vars(self) and prompt.settings is self.bank.settings:
             return self.bank
         self._check_type(prompt)
-        past = self.past and self.past.views_of(prompt)
+        past = self.past.views_of(prompt) if self.past else None
         return TimedViews(self._instances, past, prompt.statistics).bank(prompt.settings)
 
     def _described(self, texts: Sequence[str]) -> NoReturn:

@@ -5,6 +5,7 @@ import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError
@@ -149,7 +150,7 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
             raise PGCLError(f"{folder / WEIGHTS} is truncated or damaged: its checksum does not match.")
         config = load_config(manifest["config"])
         encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
-        facts = {name: manifest[name] for name in _IN_MANIFEST} | {
+        facts: dict[str, Any] = {name: manifest[name] for name in _IN_MANIFEST} | {
             name: manifest.get(name) for name in _OF_EVENTS
         }
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:

@@ -184,7 +184,10 @@ class Task(ABC, Generic[Split]):
 def _as_of(store: GraphStore, text: str | None) -> GraphStore:
     if text is None:
         return store
-    time, last = parse_time(text, store.events and store.events.unit, "data.as_of"), last_mentioned(store)
+    time, last = (
+        parse_time(text, store.events.unit if store.events else None, "data.as_of"),
+        last_mentioned(store),
+    )
     return snapshot(store, time) if last is not None and last >= time else store
 
 

@@ -212,8 +212,8 @@ def _medians(values: np.ndarray) -> np.ndarray:
     return np.array([np.median(column) if len(column) else 0 for column in known], np.float32)
 
 
-def _time_unit(store: GraphStore) -> int:
-    return DAY if events_of(store).unit == "date" else 1
+def _time_unit(store: GraphStore) -> float:
+    return DAY if events_of(store).unit == "date" else 1.0
 
 
 def _in_words(store: GraphStore, path: Path, of: str) -> str:
@@ -329,7 +329,12 @@ def _code(table: Columns, column: str, value: str) -> int:
 
 @kernel
 def reduce_ways(
-    owners: np.ndarray, times: np.ndarray, cells: np.ndarray, before: np.ndarray, rates: np.ndarray, unit: int
+    owners: np.ndarray,
+    times: np.ndarray,
+    cells: np.ndarray,
+    before: np.ndarray,
+    rates: np.ndarray,
+    unit: float,
 ) -> np.ndarray:
     """For each of `before`: `OF_PATH` and the recent counts, then each field's `PLAIN` and recent means."""
     width = len(PLAIN) + len(rates)

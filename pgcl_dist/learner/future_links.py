@@ -181,7 +181,7 @@ class FutureLinks:
                 is_met = ends == others[part][owners]
                 owners, times = owners[is_met], times[is_met]
             blocks.append(
-                reduce_ways(owners, times, np.zeros((0, len(times)), "f"), moments.times[part], rates, 1)
+                reduce_ways(owners, times, np.zeros((0, len(times)), "f"), moments.times[part], rates, 1.0)
             )
         found = np.vstack(blocks)
         counts, recent = found[:, :1], found[:, OF_PATH:]

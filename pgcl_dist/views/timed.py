@@ -5,7 +5,7 @@ before the earliest instance.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -60,9 +60,7 @@ class TimedViews(Views):
 
     def bank(self, settings: PromptSettings) -> Bank:
         plain, own = super().bank(settings), self.instances
-        return TimedBank(
-            *(getattr(plain, each.name) for each in fields(plain)), own.moments.times, own.sampled
-        )
+        return TimedBank(**vars(plain), times=own.moments.times, sampled=own.sampled)
 
     def view(self, settings: PromptSettings, view: type[View]) -> BuiltView:
         if issubclass(view, HistoryView):

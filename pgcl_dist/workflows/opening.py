@@ -54,7 +54,7 @@ class OpenedEncoder:
     @property
     def as_of(self) -> float | None:
         text, events = self.config.data.as_of, self.store.events
-        return None if text is None else parse_time(text, events and events.unit)
+        return None if text is None else parse_time(text, events.unit if events else None)
 
     def before(self, time: float | None) -> "OpenedEncoder":
         """With the graph before `time`, or else all of it, and an encoder that has seen no more."""
@@ -215,7 +215,7 @@ def _timeline(
     asked = None if ids is None else listed_moments(ids, known, label_options.get("encoding", "utf-8"))
     if not is_timed and all(np.isnan(rows.times).all() for rows in (labelled, asked) if rows):
         return None
-    return Timeline.of(task, labelled, asked, opened.as_of, prompt and prompt.settings.seen_until)
+    return Timeline.of(task, labelled, asked, opened.as_of, prompt.settings.seen_until if prompt else None)
 
 
 def _check_not_later(prompt: FittedPrompt | None, time: float | None, store: GraphStore) -> None:
