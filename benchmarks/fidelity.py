@@ -51,7 +51,7 @@ def train_textbook(store: GraphStore, config: Config, device: torch.device) -> E
     encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
     stepper = TextbookStepper(encoder, store, config, device)
     augmentation = Augmentation(config.pretrain.feature_mask, config.pretrain.edge_drop)
-    for batch in run_batches(encoder, store, config, config.pretrain.steps, augmentation):
+    for batch in run_batches(encoder, store, config, int(config.pretrain.steps), augmentation):
         assert batch.kept_columns is not None and batch.dropped_adjacency is not None
         item = PlainBatch.of(batch, device)
         x = stepper.x[item.n_id]

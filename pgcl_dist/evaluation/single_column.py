@@ -13,7 +13,7 @@ from pgcl_dist.learner.quality import ColumnAnswers
 from pgcl_dist.learner.targets import Target
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
-from pgcl_dist.views.columns import default_columns, named_columns
+from pgcl_dist.views.columns import named_cells
 from pgcl_dist.views.named import Category
 
 # Limits on time: the labels and the classes that choose a column, and the columns that get a whole rule.
@@ -26,14 +26,9 @@ class SingleColumn:
 
     def __init__(self, bank: Bank, ids: np.ndarray, ranks_first_class: bool = False) -> None:
         self.settings = bank.settings
-        self.ranks_first_class, self.columns, found = ranks_first_class, [], []
-        for view in default_columns(bank.store, bank.settings):
-            if named := named_columns(bank, view):
-                for column, cells in zip(named.columns, named.built.rows[ids].T, strict=False):
-                    if column:
-                        self.columns.append(column)
-                        found.append(_percentiles(cells))
-        self.x = np.stack(found, 1)
+        self.ranks_first_class, found = ranks_first_class, list(named_cells(bank, ids))
+        self.columns = [column for column, _ in found]
+        self.x = np.stack([_percentiles(cells) for _, cells in found], 1)
 
     def answer(self, target: Target, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> ColumnAnswers:
         """The answers for the positions `test`, from the labels `y` at the positions `train`."""

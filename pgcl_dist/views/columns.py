@@ -1,6 +1,6 @@
 """The unscaled columns that the random forest reads, and their names. They are views, but in no bank."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from pgcl_dist.graph.feature_files import DESCRIPTORS, FINGERPRINT
 from pgcl_dist.graph.node_types import NodeType
 from pgcl_dist.graph.relations import DirectedRelation
 from pgcl_dist.graph.store import GraphStore
-from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids, is_large
+from pgcl_dist.ops.rows import Index, LazyRows, Rows, as_ids, is_large, read
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.base import BuiltView, View
 from pgcl_dist.views.content import GraphInput
@@ -253,13 +253,28 @@ def built_columns(bank: Bank, views: Sequence[type[View]]) -> list[BuiltView]:
 
 def named_columns(bank: Bank, view: type[View]) -> NamedColumns | None:
     """The columns of `view` on the bank's graph. None if they have no names."""
-    if bank.has_times and not issubclass(view, HistoryView):  # the others are of an earlier time
-        return None
-    if not (named := view if issubclass(view, Named) else _WITH_NAMES.get(view)):
+    if not (named := _with_names(bank, view)):
         return None
     with bank.source.mapper.session():
         found = NamedColumns(bank, named, view)
     return found if any(found.columns) else None
+
+
+def named_cells(bank: Bank, ids: np.ndarray) -> Iterator[tuple[Column, np.ndarray]]:
+    """Each named column that the trees would read, with its cells for `ids`. No whole view is built."""
+    for view in default_columns(bank.store, bank.settings):
+        if named := _with_names(bank, view):
+            with bank.source.mapper.session():
+                own = named(bank.source.inputs(bank.settings, {}))
+                cells = read(own.describe(), ids).numpy()
+            pairs = zip(own.columns(), cells.T, strict=False)
+            yield from ((column, each) for column, each in pairs if column)
+
+
+def _with_names(bank: Bank, view: type[View]) -> type[Named] | None:
+    if bank.has_times and not issubclass(view, HistoryView):  # the others are of an earlier time
+        return None
+    return view if issubclass(view, Named) else _WITH_NAMES.get(view)
 
 
 def _edges_in_words(direction: DirectedRelation) -> str:
