@@ -46,9 +46,11 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def is_new_store(config: TrackingConfig) -> bool:
-    """Whether it is a sqlite file that has yet to be made."""
-    database = sqlite_file(tracking_uri(config))
-    return database is not None and not os.path.exists(database)  # noqa: PTH110 (no error if we may not look)
+    """Whether it is a sqlite file that has yet to be made, in a place where it can be."""
+    if (database := sqlite_file(tracking_uri(config))) is None:
+        return False
+    nearest = next(filter(os.path.exists, (database.absolute(), *database.absolute().parents)))
+    return nearest != database.absolute() and nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def is_server(uri: str) -> bool:
