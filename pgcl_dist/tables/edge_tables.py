@@ -14,7 +14,7 @@ from pgcl_dist.tables.features.survey import decimal_of, settle_notations, surve
 from pgcl_dist.tables.named_columns import VECTOR_ITEM, options_for
 from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, TAGS, TEXT, Roles
 from pgcl_dist.tables.options import KIND_OPTIONS, ImportOptions, as_list
-from pgcl_dist.tables.raw_columns import RawColumns, with_weights
+from pgcl_dist.tables.raw_columns import OVERWRITTEN, RawColumns, with_weights
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.conventions import drop_totals_row, holds_directions
 from pgcl_dist.tables.reading.database import ScratchDatabase
@@ -160,6 +160,16 @@ class EdgeTables:
         self._kinds |= {title: roles.kind(column) for column, title in titles.items() if infers}
         self._decimal = self._decimal or (roles.decimal if roles.columns(NUMBER) else None)
         return RawColumns(roles, time, titles)
+
+    def guard_the_past(self) -> None:
+        """Once the graph is known to have times."""
+        for raw in self.raw if self.schema is None else ():
+            raw.check_time_is_chosen(is_of_edges=True)
+        left_out = [title for raw in self.raw for title in raw.leave_out_overwritten()]
+        self._kinds |= dict.fromkeys(left_out, "ignored")
+        for raw in self.raw:  # a later table took its kinds from the first
+            if raw.roles is not None:
+                raw.roles.of |= {c: OVERWRITTEN for c, title in raw.titles.items() if title in left_out}
 
     @property
     def _time(self) -> TimeColumn | None:

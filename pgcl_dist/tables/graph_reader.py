@@ -230,12 +230,19 @@ class GraphReader:
         # A node table has warned of its own already.
         problems += [kind.time_problem for kind in kinds if kind.time_problem and times]
         unit = one_unit(times, problems, events.unit if events else None)
+        last = events.span[1] if events and events.span else ALWAYS
         # The new rows of a prediction are of now, unless they say otherwise.
-        now = events.span[1] if events and events.span and not self.options.is_import else ALWAYS
+        now = ALWAYS if self.options.is_import else last
+        if any(time.has_empty_cells() for time in times):
+            last = max(last, *(time.last() for time in times))
         for kind in kinds:
-            kind.raw = replace(kind.raw, unit=unit, no_time=now)
+            kind.raw = replace(kind.raw, unit=unit, no_time=now, last_time=last)
+            if unit:
+                kind.guard_the_past()
         for each in self.relations:
-            each.raw = [replace(raw, unit=unit, no_time=now) for raw in each.raw]
+            each.raw = [replace(raw, unit=unit, no_time=now, last_time=last) for raw in each.raw]
+            if unit:
+                each.guard_the_past()
         return unit
 
     def _schema(self) -> Schema:

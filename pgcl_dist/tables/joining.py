@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.events import ALWAYS, EventRows
+from pgcl_dist.graph.events import EventRows
 from pgcl_dist.graph.relations import MAX_WEIGHT
 from pgcl_dist.storage.arrays import CHUNK_VALUES
 from pgcl_dist.tables.edges import Edges
@@ -119,9 +119,7 @@ class Join:
         self, pairs: np.ndarray, batch: pa.RecordBatch, others: list[int], counts: Counter[str]
     ) -> EventRows:
         cells = dict(zip(others, batch.columns[2:], strict=False))
-        times, columns = self.raw.times(cells, len(batch)), self.raw.read(cells, len(batch))
-        if self.raw.time is not None:
-            counts["missing_times"] += int((times == ALWAYS).sum())
+        times, columns = self.raw.times(cells, len(batch), counts), self.raw.read(cells, len(batch))
         if self.weight_title and self.edges.weight is not None:
             columns = with_weights(columns, self.weight_title, self._weights(pairs, batch["weight"], counts))
         return EventRows(pairs[0], pairs[1], times, columns)

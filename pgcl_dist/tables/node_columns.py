@@ -55,6 +55,8 @@ class Roles:
     notations: dict[int, str] = field(init=False, default_factory=dict)
     """How each column of numbers or dates is written."""
     shown: list[int] = field(init=False, default_factory=list)
+    inferred: list[int] = field(init=False, default_factory=list)
+    """The columns whose kind nobody stated."""
     decimal: str | None = field(init=False, default=None)
     _dated: dict[int, str] = field(init=False, default_factory=dict)
     """The notation of each column that the schema has as dates."""
@@ -209,8 +211,7 @@ class Roles:
 
     @property
     def _label_names(self) -> frozenset[str]:
-        is_coordinate = "x" in map(names.plain, self.table.columns)
-        return names.LABEL - {"y"} if is_coordinate else names.LABEL
+        return names.of_labels(self.table.columns)
 
     def _unwanted_neo4j_labels(self) -> list[int]:
         """`:LABEL` is the class only if it varies and no other column is named like one."""
@@ -299,6 +300,7 @@ class Roles:
         unsettled = [column for column in range(len(table.columns)) if column not in self.of]
         if not infers:
             self.of, unsettled = self.of | dict.fromkeys(unsettled, UNLISTED), []
+        self.inferred = unsettled
         named = {column for column in unsettled if _is_named_like_text(table.columns[column])}
         surveyed = sorted(unsettled + self.columns(NUMBER))
         surveys = survey_columns(table, surveyed, self._dated if self.is_fitted else set(surveyed) - named)
@@ -317,6 +319,8 @@ class Roles:
                 self.of[column] = NUMBER if is_strict else self._role_of_numbers(column, surveys[column])
         for column, survey in survey_texts(table, [column for column in unsettled if column not in self.of]):
             self.of[column] = (_role_of_text if nodes else _role_of_edge_text)(table.columns[column], survey)
+            if self.of[column] == IDENTIFYING and names.MAYBE_SECRET.search(names.plain(table.title(column))):
+                self._leave_out_secret(column)
         numbers = {column: surveys[column] for column in self.columns(NUMBER) if column not in dated}
         # Commas part a vector's numbers, so those have a dot whatever the table's other numbers have.
         items = {
@@ -349,6 +353,18 @@ class Roles:
                 self.of.setdefault(column, "left out: named like a label")
             elif is_row_counter(table, column) or (names.plain(title) == "id" and counts_rows(table, column)):
                 self.of.setdefault(column, NAMELESS)
+            elif column not in self.of and names.SECRET.search(names.plain(title)):
+                self._leave_out_secret(column)
+
+    def _leave_out_secret(self, column: int) -> None:
+        self.leave_out(column, "left out: named like a secret", "it is named like a secret")
+
+    def leave_out(self, column: int, role: str, reason: str) -> None:
+        table, self.of[column] = self.table, role
+        table.notes += (
+            f"{table.name}: {table.listing([column])} was left out, as {reason}. "
+            "To keep it, state its kind in the schema.",
+        )
 
     def _label_copies(self, nodes: Nodes) -> list[int]:
         """The free columns that have one value for each class, and another for each other class."""

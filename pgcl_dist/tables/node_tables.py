@@ -109,6 +109,12 @@ class NodeTables:
         titles = {table.titled(title): title for title in (schema.columns if schema and is_later else ())}
         self.raw = RawColumns(roles, time, {c: title for c, title in titles.items() if c is not None})
 
+    def guard_the_past(self) -> None:
+        """Once the graph is known to have times."""
+        if self.schema is None:
+            self.raw.check_time_is_chosen(is_of_edges=False)
+        self.raw.leave_out_overwritten()
+
     @property
     def is_dated_by_edges(self) -> bool:
         """Whether an edge may be all that names a node."""
@@ -124,9 +130,7 @@ class NodeTables:
             has_times = self.schema is not None and self.schema.time is not None
             return np.full(count, raw.no_time if has_times else ALWAYS)
         batches = raw.time.table.read([raw.time.column], "Reading the times")
-        times = np.concatenate([raw.times(cells, len(ordinals)) for ordinals, cells in batches])
-        counts["missing_times"] += int((times == ALWAYS).sum())
-        return times
+        return np.concatenate([raw.times(cells, len(ordinals), counts) for ordinals, cells in batches])
 
     def kept_tables(self, number: int, fitted: FittedFeatures) -> dict[str, Iterator[pa.RecordBatch]]:
         """That of the type with this `number`, under its file's name, if a snapshot will need it."""

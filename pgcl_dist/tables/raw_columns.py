@@ -1,7 +1,10 @@
 """What a store with events keeps of a table's rows: their times, and their raw numbers and categories."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +13,15 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.events import ALWAYS, DAY, MISSING, Columns, TimeUnit
 from pgcl_dist.graph.relations import MAX_WEIGHT
+from pgcl_dist.tables import time_names
 from pgcl_dist.tables.features.survey import MARKS
 from pgcl_dist.tables.named_columns import VECTOR_ITEM
-from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, Roles
-from pgcl_dist.tables.reading import names, values
-from pgcl_dist.tables.time_columns import TimeColumn, TimeError
+from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, UNREAD_DATES, Roles
+from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.time_columns import TimeColumn, TimeError, first_cells
 from pgcl_dist.tables.times import seconds_of
+
+OVERWRITTEN = "left out: overwritten later"
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,9 @@ class RawColumns:
     unit: TimeUnit | None = None
     """The store's."""
     no_time: float = ALWAYS
-    """The time of a row that has none."""
+    """That of the rows, if the table has no times."""
+    last_time: float = ALWAYS
+    """That of a row whose time is empty. Any earlier one could show it before it was there."""
 
     def _titled(self, role: str) -> dict[str, int]:
         if (roles := self.roles) is None:
@@ -44,24 +52,62 @@ class RawColumns:
     @property
     def dates(self) -> list[str]:
         """The other columns that hold times, which a snapshot must blank where they are later than it."""
-        return [title for title, column in self._titled(NUMBER).items() if self._holds_times(title, column)]
+        return [title for title, column in self._titled(NUMBER).items() if column in self._of_times]
 
-    def _holds_times(self, title: str, column: int) -> bool:
+    @cached_property
+    def _of_times(self) -> list[int]:
+        return [column for column in self._titled(NUMBER).values() if self._holds_times(column)]
+
+    def _holds_times(self, column: int) -> bool:
+        """In the store's unit. A 0 among Unix times stands for none."""
         assert self.roles is not None
         if self.roles.kind(column) != NUMBER:
             return self.unit != "number"
-        is_named = names.OF_DATES.search(title) or (self.time is not None and self.time.column == column)
-        if not is_named or self.unit != "date":
-            return bool(is_named and self.unit)
-        cells = pa.array([row[column] for row in self.roles.table.sample], pa.string())
-        numbers = values.as_numbers(cells, self.roles.notations[column])[0]
-        return not np.isnan(seconds_of(numbers[numbers > 0])).any()
+        title = self.roles.table.columns[column]
+        is_sure = time_names.says_times(title) or (self.time is not None and self.time.column == column)
+        if self.unit != "date" or not (is_sure or time_names.suggests_times(title)):
+            return is_sure and self.unit == "number"
+        numbers = values.as_numbers(first_cells(self.roles.table, column), self.roles.notations[column])[0]
+        seconds = seconds_of(numbers[numbers > 0])
+        return not np.isnan(seconds).any() if len(seconds) else is_sure
 
-    def times(self, cells: Mapping[int, pa.Array], count: int) -> np.ndarray:
+    def check_time_is_chosen(self, is_of_edges: bool) -> None:
+        """In a graph with times, a table that has them and does not use them would be seen too early."""
+        if (roles := self.roles) is None or self.time is not None or roles.table.states_time:
+            return
+        table, unread = roles.table, roles.columns(UNREAD_DATES) if self.unit == "date" else []
+        columns = [
+            column
+            for column in sorted({*self._of_times, *unread} & {*roles.inferred})
+            if not time_names.is_birth(table.columns[column])
+            and (is_of_edges or not time_names.is_late(table.columns[column]))
+        ]
+        if columns:
+            titles = list(map(table.title, columns))
+            raise PGCLError(
+                f"{table.name}: {table.listing(columns)} may say when its rows came to be. Other tables have "
+                "times, so without one these rows would be seen too early. Name it, as in --time-column "
+                f"{shlex.quote(titles[0])}. If the rows have no time, keep such a column with --numbers "
+                f"{shlex.quote(','.join(titles))}, or leave it out with --ignore."
+            )
+
+    def leave_out_overwritten(self) -> list[str]:
+        """In a graph with times, that `last_login` is still to come is a label. Returns their titles."""
+        if (roles := self.roles) is None:
+            return []
+        table, own = roles.table, self.time.column if self.time else None
+        columns = [c for c in self._of_times if c in roles.inferred and c != own]
+        columns = [column for column in columns if time_names.is_overwritten(table.columns[column])]
+        for column in columns:
+            roles.leave_out(column, OVERWRITTEN, "it is overwritten, and so gives the future away")
+        return list(map(table.title, columns))
+
+    def times(self, cells: Mapping[int, pa.Array], count: int, counts: Counter[str]) -> np.ndarray:
         if self.time is None:
             return np.broadcast_to(self.no_time, count)
         times = self.time.read(cells[self.time.column])
-        return np.where(np.isnan(times), self.no_time, times)
+        counts["missing_times"] += int(np.isnan(times).sum())
+        return np.where(np.isnan(times), self.last_time, times)
 
     def read(self, cells: Mapping[int, pa.Array], count: int) -> Columns:
         of_numbers, of_categories, dates = self._titled(NUMBER), self._titled(CATEGORY), self.dates

@@ -23,7 +23,7 @@ COUNTS = {
     "self_loops": "self-loops dropped",
     "zero_weights": "edges of weight 0 dropped",
     "missing_weights": "edges with no weight, given 1",
-    "missing_times": "rows with an empty time, which count as always there",
+    "missing_times": "rows with an empty time, given the graph's last time",
     "moved_events": "edges dated before one of their nodes, moved to that node's time",
     "unknown_edges": "edges with an unknown or empty id dropped",
     "unknown_feature_rows": "entries of the feature map with an unknown id dropped",

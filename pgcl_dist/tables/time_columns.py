@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.graph.events import TimeUnit
+from pgcl_dist.graph.events import ALWAYS, TimeUnit
+from pgcl_dist.tables import time_names
 from pgcl_dist.tables.features.survey import MARKS, settle_dates, settle_notations, survey_columns
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import dates, names, values
-from pgcl_dist.tables.reading.table import Table, shown
+from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown
 from pgcl_dist.tables.schema import DATE_KINDS, EdgeSchema, NodeSchema
 from pgcl_dist.tables.times import NUMBER_FORMATS, fits, from_numbers
 
@@ -62,6 +63,18 @@ class TimeColumn:
                 f"({self.format}). Mend or empty the cell."
             )
         return times
+
+    def has_empty_cells(self) -> bool:
+        """Every time has a digit, and no word for a missing one has."""
+        table = self.table
+        is_empty = f"NOT regexp_matches(coalesce({table.text(self.column)}, ''), '[0-9]')"
+        with table.reading():
+            return bool(table.database.run(f"SELECT 1 FROM {table.rows} WHERE {is_empty} LIMIT 1"))
+
+    def last(self) -> float:
+        batches = self.table.read([self.column], "Reading the times")
+        lasts = (np.fmax.reduce(self.read(cells[self.column]), initial=ALWAYS) for _, cells in batches)
+        return float(max(lasts, default=ALWAYS))
 
 
 def find_time(
@@ -125,15 +138,19 @@ def guess_time(
 ) -> TimeColumn | None:
     """The column with a usual name whose values are times. Dates go before plain numbers.
 
-    An edge table's only column of dates may have any name such as `order_date` or `sent_at`.
+    An edge table's only column of times may have any name such as `order_date` or `sent_time`.
     """
     free = {c: names.plain(table.columns[c]) for c in table.used_columns if c not in taken}
     usual = [*names.TIME, *(names.of_node_time(type_name) if type_name is not None else ())]
     columns = sorted((c for c in free if free[c] in usual), key=lambda column: usual.index(free[column]))
     formats = {column: own for column in columns if (own := sampled_format(table, column))}
     if not formats and type_name is None:
-        found = {c: sampled_format(table, c) for c in free if names.OF_DATES.search(table.columns[c])}
-        formats = {column: own for column, own in found.items() if own}
+        titles = {c: table.columns[c] for c in free if not time_names.is_birth(table.columns[c])}
+        named = [column for column, title in titles.items() if time_names.suggests_times(title)]
+        formats = {column: own for column in named if (own := held_format(table, column))}
+        formats = {
+            c: own for c, own in formats.items() if not time_names.is_overwritten(titles[c])
+        } or formats
         if len(formats) > 1:
             listed, formats = table.listing(list(formats)), {}
             table.notes += (f"{table.name}: any of {listed} may be the time. Name it with --time-column.",)
@@ -149,9 +166,27 @@ def guess_time(
     return None
 
 
-def sampled_format(table: Table, column: int) -> str | None:
-    """That of most of the first rows, if they hold times."""
+def held_format(table: Table, column: int) -> str | None:
+    """That of a column's times, if it holds any. Dates need no name, and the plainer a number, the more."""
+    found, title = sampled_format(table, column), table.columns[column]
+    is_named = time_names.says_times if found == "number" else time_names.suggests_times
+    return found if found == "date" or is_named(title) else None
+
+
+def first_cells(table: Table, column: int) -> pa.Array:
+    """Those that are not empty, however far down they start."""
     cells = values.without_missing(pa.array([row[column] for row in table.sample], pa.string())).drop_null()
+    if len(cells) or len(table.sample) < SAMPLE_ROWS:
+        return cells
+    cell = table.text(column)
+    sql = f"SELECT {cell} FROM {table.rows} WHERE regexp_matches({cell}, '[0-9]') LIMIT {SAMPLE_ROWS}"
+    with table.reading():
+        return pa.array([text for (text,) in table.database.run(sql)], pa.string())
+
+
+def sampled_format(table: Table, column: int) -> str | None:
+    """That of most of the first cells, if they can be read as times."""
+    cells = first_cells(table, column)
     numbers = np.fmin(*(values.as_numbers(cells, own)[0] for own in MARKS))
     are_dates = np.fmin(*(dates.parse_dates(cells, order) for order in dates.ORDERS.values()))
     found = {"date": np.isfinite(are_dates)} | {name: fits(numbers, name) for name in NUMBER_FORMATS}

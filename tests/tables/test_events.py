@@ -129,14 +129,52 @@ def test_a_time_that_cannot_be_read_is_named(imported, capsys):
 
 
 def test_an_edge_is_no_earlier_than_its_nodes(imported):
-    nodes = "id,born,size,colour\na,1,10,red\nb,5,,red\nc,,30,blue\n"
+    nodes = "id,born,size,colour\na,1,10,red\nb,5,,red\nc,2,30,blue\n"
     result = imported("source,target,day\na,b,3\na,c,4\nb,c,\n", nodes, time_column="born,day")
     assert events_of(result.store) == [("a", "c", "4"), ("a", "b", "5"), ("b", "c", "5")]
-    assert node_times(result.store) == {"a": "1", "b": "5", "c": ""}
-    assert (result.report.counts["moved_events"], result.report.counts["missing_times"]) == (1, 2)
+    assert node_times(result.store) == {"a": "1", "b": "5", "c": "2"}
+    assert (result.report.counts["moved_events"], result.report.counts["missing_times"]) == (1, 1)
     (columns,) = result.store.events.node_columns
     np.testing.assert_array_equal(columns.numbers[:, columns.number_names.index("size")], [10, np.nan, 30])
     assert (columns.categories, columns.codes.tolist()) == ({"colour": ["blue", "red"]}, [[1], [1], [0]])
+
+
+SIGNUPS = "id,signup_date\na,2023-01-01\nb,2023-01-02\n"
+
+
+def test_an_empty_time_is_the_last_of_the_graph(imported):
+    result = imported("source,target,paid_at\na,b,2024-01-01\nb,a,NA\na,b,2024-03-01\n", SIGNUPS + "c,\n")
+    assert [time for *_, time in events_of(result.store)] == ["2024-01-01", "2024-03-01", "2024-03-01"]
+    assert node_times(result.store)["c"] == "2024-03-01" and result.report.counts["missing_times"] == 2
+
+
+@pytest.mark.parametrize(("title", "cell"), [("sent_time", "2024-01-01"), ("event_ts", "1704067200")])
+def test_other_names_of_a_time(imported, title, cell):
+    result = imported(f"source,target,{title},wait_time\na,b,{cell},7\n", SIGNUPS)
+    assert events_of(result.store) == [("a", "b", "2024-01-01", 7)]
+
+
+def test_the_user_chooses_a_time_only_if_other_tables_have_one(imported):
+    edges = "source,target,order_date,ship_date\na,b,2024-01-01,2024-01-03\n"
+    assert imported(edges).store.events.unit is None
+    with pytest.raises(PGCLError, match=r"'order_date', 'ship_date' may say.*--time-column order_date"):
+        imported(edges, SIGNUPS)
+    assert events_of(imported(edges, SIGNUPS, time_column="order_date").store)[0][2] == "2024-01-01"
+    edges, nodes = "source,target,time\na,b,2024-01-01\n", SIGNUPS.replace("signup_date", "placed")
+    with pytest.raises(PGCLError, match="--numbers placed"):
+        imported(edges, nodes)
+    assert imported(edges, nodes, numbers="placed").schema.nodes[0].columns == {"placed": "date"}
+
+
+def test_an_overwritten_time_is_a_feature_only_without_times(imported, file):
+    nodes = "id,last_login,last_seen\na,2024-05-01,1714521600\nb,2024-02-01,1706745600\n"
+    edges = "source,target,sent_at,updated_at\na,b,2024-01-01,2024-06-01\n"
+    result = imported([file(edges, "first.csv"), file(edges, "second.csv")], nodes)
+    assert result.schema.nodes[0].columns == {"last_login": "ignored", "last_seen": "ignored"}
+    assert events_of(result.store) == [("a", "b", "2024-01-01")] * 2
+    assert "'last_login' was left out, as it is overwritten" in " ".join(result.report.notes)
+    untimed = imported("source,target\na,b\n", nodes)
+    assert untimed.schema.nodes[0].columns == {"last_login": "date", "last_seen": "number"}
 
 
 def test_the_kinds_of_edge_columns_can_be_stated(imported, file):

@@ -23,11 +23,12 @@ def infer_tables(
 ) -> list[TableSchema]:
     """What is left out is added to `notes`."""
     tables = KeySearch(rows, declared, time_columns.ignored, time_columns.titles, notes).run()
-    pointed_at = {each.table for table in tables for each in table.references}
-    times = {name: title for name in rows if (title := time_columns.guess(name, name in pointed_at))}
+    times = {table.name: title for table in tables if (title := time_columns.guess(table, tables))}
     of_labels = label_tables(tables, rows, times, items(options.tables, list(rows)))
     for name in of_labels:
-        notes.append(f"The table {name} was left out, as it holds labels.")
+        notes.append(
+            f"The table {name} was left out, as it holds labels. If it is data, name it in --tables."
+        )
     found = Tables(tables, rows)
     tables = [_without_late_keys(table, found, times, notes) for table in tables]
     # What labels are about must be nodes, so their tables still count here.

@@ -4,6 +4,7 @@ import re
 from enum import IntEnum
 
 from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading.names import words
 
 ID_WORDS = ("id", "uuid", "key", "pk", "fk", "sk")
 CODE_WORDS = ("code", "no", "nr", "num", "number", "ref")
@@ -24,10 +25,6 @@ class Naming(IntEnum):
     AT_END = 1  # billing_customer_id
     LOOSE = 2  # customer, customer_no
     SURE = 3  # customer_id, id_customer, CustomerKey
-
-
-def words(title: str) -> list[str]:
-    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+", title)]
 
 
 def is_id(title: str, marks: tuple[str, ...] = ID_WORDS) -> bool:

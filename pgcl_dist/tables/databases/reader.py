@@ -154,11 +154,8 @@ class DatabaseReader:
                 "time": time,
                 "time_format": entry.time_format if entry and entry.time == time else None,
             }
-            for title in self.times.overwritten(table.name, time) if any(own.values()) and not entry else ():
-                left_out.add(title)
-                self.notes.append(
-                    f"{table.name}.{title} was left out: it is overwritten, and so gives the future away."
-                )
+            if time is None and entry is None and any(own.values()):
+                self.times.check_none_is_needed(table)
             if table.is_relation:
                 self._add_relation(table, settled, left_out)
             else:
@@ -260,7 +257,8 @@ class DatabaseReader:
                     "events": True,
                 }
             )
-            context, options = replace(context, schema=schema), replace(options, infers_unlisted=True)
+            context = replace(context, schema=schema)
+            options = replace(options, infers_unlisted=True, time_column=self.times.unqualified())
         edges = {each.relation: NO_EDGES for each in self.given.edges if self.is_fitted}
         edges |= {title: rows for title, (rows, _) in self.edges.items()}
         nodes = {name: rows for name, (rows, _) in self.nodes.items()}

@@ -1,6 +1,7 @@
 """When each row of a database came to be: by a column of its own, or by the rows that it points at."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,22 +11,22 @@ import pyarrow.parquet as pq
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.events import TimeUnit
 from pgcl_dist.graph.ids import UNKNOWN
-from pgcl_dist.tables.databases.key_names import is_id, words
+from pgcl_dist.tables import time_names
+from pgcl_dist.tables.databases.key_names import is_id
 from pgcl_dist.tables.databases.references import Pointer, Tables
 from pgcl_dist.tables.databases.rows import Rows
+from pgcl_dist.tables.databases.selection import items
 from pgcl_dist.tables.ids import find_ids
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.reading import names
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.schema import EdgeSchema, NodeSchema, TableSchema
-from pgcl_dist.tables.time_columns import TimeError, named_by_title, sampled_format, settle_time
+from pgcl_dist.tables.time_columns import TimeError, first_cells, held_format, named_by_title, settle_time
 
 INHERITED = "inherited time"
 """The title of the column that a table without times gets."""
-BIRTH_WORDS = frozenset({"dob", "birth", "birthday", "birthdate", "born"})
-LATEST_WORDS = frozenset({"last", "latest", "recent", "next", "updated", "update", "modified", "changed"})
-"""Such a time is written anew with each event, so that it is still to come tells the future."""
-END_STEMS = ("end", "expir", "due", "until", "deadline", "cancel", "clos", "churn", "delet", "renew", "left")
+UNKNOWN_TIME = "'infinity'::DOUBLE"
+"""Later than any other. It ends as an empty cell, which the importer gives the graph's last time."""
 Entry = NodeSchema | EdgeSchema
 
 
@@ -49,39 +50,69 @@ class TimeColumns:
         rows = self.rows[name]
         for column in rows.used_columns:
             title = rows.title(column)
-            is_named = bool(names.OF_DATES.search(title)) or names.plain(title) in names.TIME
-            if title in self.ignored[name] or not BIRTH_WORDS.isdisjoint(words(title)):
+            if title in self.ignored[name] or time_names.is_birth(title):
                 continue
-            if filled := (own := rows.keeping([column], f"c{column} NOT NULL")).sample:
-                found = sampled_format(own, 0)
-                is_clock = found is None and names.plain(title) == "time"  # or a duration
-                has_digits = any(cell.isdigit() for cell in filled[0][0])
-                if found == "date" or (is_named and has_digits and not is_clock):
-                    yield title, found
+            if found := held_format(rows, column):
+                yield title, found
+            elif _is_unread(rows, column):
+                yield title, None
 
-    def guess(self, name: str, is_pointed_at: bool) -> str | None:
-        """The title of the table's own time. A row that others point at is there before its end."""
+    def _named(self, name: str) -> str | None:
+        """By `--time-column`, as `column` or as `table.column`."""
         rows = self.rows[name]
-        for column in named_by_title(rows, self.options.time_column)[:1]:
-            return rows.title(column)
-        usual = [*names.TIME, *names.of_node_time(name)]
+        given = items(self.options.time_column, rows.columns)
+        qualified = [item.removeprefix(f"{name}.") for item in given if item.startswith(f"{name}.")]
+        return next(map(rows.title, named_by_title(rows, [*qualified, *given])), None)
 
-        def doubt(title: str) -> tuple[int, bool, int]:
-            is_end = any(word.startswith(END_STEMS) for word in words(title))
+    def unqualified(self) -> list[str]:
+        """The items of `--time-column` that are no `table.column`."""
+        titles = {f"{name}.{title}": title for name, rows in self.rows.items() for title in rows.columns}
+        return [item for item in items(self.options.time_column, [*titles.values()]) if item not in titles]
+
+    def _best(self, name: str) -> tuple[str | None, bool]:
+        """The likeliest title, and whether it surely says when the rows were made."""
+        rows, usual = self.rows[name], [*names.TIME, *names.of_node_time(name)]
+        sparse = [t for t in self.titles[name] if 2 * rows.count_filled(rows.find([t])) <= rows.count]
+
+        def doubt(title: str) -> tuple[int, ...]:
             place = usual.index(names.plain(title)) if names.plain(title) in usual else len(usual)
-            return 2 if _is_latest(title) else int(is_end), (name, title) in self._unread, place
+            lateness = time_names.is_late(title), time_names.is_overwritten(title)
+            return title in sparse, *lateness, (name, title) in self._unread, place
 
-        filled = [t for t in self.titles[name] if 2 * rows.count_filled(rows.find([t])) > rows.count]
-        # An event's `updated_at` is late enough to be safe. A customer's `last_seen` is no event.
-        fitting = [title for title in filled if "last" not in words(title)]
-        return min((t for t in fitting if not (is_pointed_at and doubt(t)[0])), key=doubt, default=None)
+        best = min(self.titles[name], key=doubt, default=None)
+        return best, best is not None and best not in sparse and not time_names.is_late(best)
+
+    def guess(self, table: TableSchema, tables: Sequence[TableSchema]) -> str | None:
+        """The title of the table's own time. A late date will do for rows that can only be events."""
+        if named := self._named(table.name):
+            return named
+        rows, (title, is_sure) = self.rows[table.name], self._best(table.name)
+        if is_sure or title is None:
+            return title
+        if not table.references or any(r.table == table.name for each in tables for r in each.references):
+            return None
+        if not time_names.is_overwritten(title):
+            return title
+        # A profile that appeared at its `last_login` would tell that no further login came.
+        keys = [c for each in table.references for t in each.columns if (c := rows.titled(t)) is not None]
+        return title if len(table.references) > 1 or rows.first_repeat(keys) else None
+
+    def check_none_is_needed(self, table: TableSchema) -> None:
+        """Of a table that got no time, beside others that did. It may be of orders, or of customers."""
+        title, _ = self._best(table.name)
+        if title is not None and any(each.table != table.name for each in table.references):
+            named = shlex.quote(f"{table.name}.{title}")
+            raise PGCLError(
+                f"Nothing says when the rows of {table.name} were made: {shown(title)} is mostly empty, or "
+                f"may be much later. If they are events, such as orders, pass --time-column {named}, so that "
+                f"none is seen too early. If they last, as customers and products do, pass --ignore {named}."
+            )
 
     def own(self, table: TableSchema, tables: Tables, entry: Entry | None) -> str | None:
         """By the option, or else by the schema's `entry` if there is one."""
         rows = self.rows[table.name]
-        if entry is None or named_by_title(rows, self.options.time_column):
-            targets = {each.table for other in tables.listed for each in other.references}
-            return self.guess(table.name, table.name in targets)
+        if entry is None or self._named(table.name):
+            return self.guess(table, tables.listed)
         if entry.time in (None, INHERITED) or entry.time in self.ignored[table.name]:
             return None
         if (column := rows.titled(str(entry.time))) is None:
@@ -91,17 +122,17 @@ class TimeColumns:
             )
         return rows.title(column)
 
-    def overwritten(self, name: str, own: str | None) -> list[str]:
-        return [title for title in self.titles[name] if _is_latest(title) and title != own]
+
+def _is_unread(rows: Rows, column: int) -> bool:
+    """Of a column that holds no times: whether it was meant to. A `time` may be a clock's, or a duration."""
+    title = rows.title(column)
+    is_named = time_names.says_times(title) and names.plain(title) != "time"
+    return is_named and any(map(str.isdigit, "".join(first_cells(rows, column)[:1].to_pylist())))
 
 
 def _may_count(title: str) -> bool:
     """Beside dates, the numbers in `time` are a duration, and those in `date_id` are a calendar's rows."""
     return is_id(title) or not names.OF_DATES.search(title)
-
-
-def _is_latest(title: str) -> bool:
-    return not LATEST_WORDS.isdisjoint(words(title))
 
 
 @dataclass
@@ -135,6 +166,7 @@ class Inheritance:
     def with_times(self, name: str, rows: Rows) -> Rows:
         """`rows` of a table among the `givers`, with a last column of times as a user would write them."""
         rows, time = self._with_latest(name, rows)
+        time = f"nullif({time}, {UNKNOWN_TIME})"
         date = f"make_timestamp(round({time} * 1e6)::BIGINT)"
         return rows.with_column(INHERITED, f"CAST({date if self.unit == 'date' else time} AS VARCHAR)")
 
@@ -146,7 +178,14 @@ class Inheritance:
                 if times is not None:
                     cells.append(f"c{len(rows.columns)}")
                     rows = rows.with_found("", [end], times, [0], "c1")
-        return rows, f"greatest({', '.join(cells) or 'NULL::DOUBLE'})"
+        return rows, f"coalesce(greatest({', '.join(cells) or 'NULL::DOUBLE'}), {self._first_use(name)})"
+
+    def _first_use(self, name: str) -> str:
+        """SQL for a row with empty keys. A customer with no campaign must not delay its orders."""
+        users = [t for t in self.tables.listed if any(each.table == name for each in t.references)]
+        dated = [self._new_times(table) for table in users if self.own.get(table.name)]
+        firsts = [f"(SELECT min(c1) FROM {times.rows})" for times in dated if times is not None]
+        return f"least({', '.join([*firsts, UNKNOWN_TIME])})"
 
     def _new_times(self, table: TableSchema) -> Rows | None:
         """Each row's id and time."""
@@ -171,7 +210,7 @@ class Inheritance:
             ) from error
         self.unit = time.unit
         batches = rows.batches(f"SELECT c{key}, c{column} FROM {rows.rows}", 1 << 18)
-        return [(batch[0], time.read(batch[1])) for batch in batches]
+        return [(batch[0], np.nan_to_num(time.read(batch[1]), nan=np.inf)) for batch in batches]
 
     def _old_times(self, table: TableSchema, rows: Rows, end: int) -> Rows | None:
         """Those of the store's nodes that `rows` name."""
@@ -191,7 +230,7 @@ class Inheritance:
         with pq.ParquetWriter(path, schema) as writer:
             for ids, times in chunks:
                 writer.write_table(
-                    pa.table([ids, times], names=schema.names).cast(schema).filter(np.isfinite(times))
+                    pa.table([ids, times], names=schema.names).cast(schema).filter(times > -np.inf)
                 )
         file = f"read_parquet({database.file_name(path)}, hive_partitioning = false)"
         return Rows(base.base, ["id", "time"], file, [None, None])

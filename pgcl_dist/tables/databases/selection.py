@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.tables.databases.catalog import Catalog, Declared
-from pgcl_dist.tables.databases.key_names import words
 from pgcl_dist.tables.databases.rows import Rows
 from pgcl_dist.tables.ids import is_row_counter
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
@@ -71,7 +70,7 @@ def label_tables(
     """Those that surely hold labels. One that may is refused, unless the user has `vouched` for it."""
     judged = [table for table in tables if table.references and table.name not in vouched]
     shapes = {table.name: _Shape(table, rows[table.name], times.get(table.name)) for table in judged}
-    data = [table for table in tables if table.name not in shapes or not shapes[table.name].is_of_labels]
+    data = [table for table in tables if table.name not in shapes or not shapes[table.name].is_like_labels]
     pointed_at = {each.table for table in data for each in table.references}
     shapes = {name: shape for name, shape in shapes.items() if name not in pointed_at}
     sure = [name for name, shape in shapes.items() if shape.is_of_labels]
@@ -101,19 +100,34 @@ class _Shape:
         others = [c for c in rows.used_columns if c not in taken and not is_row_counter(rows, c)]
         self.splits = [c for c in others if SPLITS.issuperset(row[c].lower() for row in rows.sample)]
         self.values = [column for column in others if column not in self.splits]
-        self.labels = [column for column in self.values if names.plain(rows.columns[column]) in names.LABEL]
+        usual = names.of_labels(rows.columns)
+        self.labels = [column for column in self.values if names.plain(rows.columns[column]) in usual]
+
+    @property
+    def is_like_labels(self) -> bool:
+        return bool(self.labels or self.splits) and len(self.values) <= 2 and not self.has_own_key
+
+    @property
+    def is_named(self) -> bool:
+        targets = " ".join(each.table for each in self.table.references)
+        return not LABEL_TABLE_WORDS.isdisjoint(_singular_words(self.table.name) - _singular_words(targets))
 
     @property
     def is_of_labels(self) -> bool:
-        return bool(self.labels or self.splits) and len(self.values) <= 2 and not self.has_own_key
+        """It takes two signs. A `class` may be that of a ticket, and `dev` and `test` may be servers."""
+        rows = self.rows
+        has_label = any("label" in names.words(rows.columns[column]) for column in self.labels)
+        has_split = any(row[c].lower().startswith("train") for row in rows.sample for c in self.splits)
+        return self.is_like_labels and self.is_named + has_label + has_split >= 2
 
     @property
     def doubt(self) -> str | None:
         """Why it may hold labels."""
         rows, targets = self.rows, [each.table for each in self.table.references]
-        own_words = _singular_words(self.table.name) - _singular_words(" ".join(targets))
-        if not self.has_own_key and not LABEL_TABLE_WORDS.isdisjoint(own_words):
+        if self.is_named and not self.has_own_key:
             return "it is named so"
+        if self.is_like_labels:
+            return f"it has {rows.listing(self.labels + self.splits)}, and little else"
         if len(targets) > 1:
             return None
         says = f"has only {rows.listing(self.values)}" if self.values else "has no other column"
@@ -129,4 +143,4 @@ class _Shape:
 
 
 def _singular_words(name: str) -> set[str]:
-    return {word.removesuffix("s") for word in words(name)}
+    return {word.removesuffix("s") for word in names.words(name)}

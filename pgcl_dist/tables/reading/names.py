@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 NEO4J_FIELD = re.compile(
     r"[^:]*:(?P<field>ID|START_ID|END_ID|LABEL|TYPE|IGNORE)(\((?P<space>[^:/=]*)\))?(\{.*\})?"
@@ -24,6 +25,15 @@ def plain(name: str) -> str:
     """`Node ID`, `node_id` and `nodeId` are one name."""
     folded = unicodedata.normalize("NFKC", bare(name)).casefold()
     return folded if folded[1:].isdigit() else "".join(filter(str.isalnum, folded)) or folded
+
+
+def words(title: str) -> list[str]:
+    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+", title)]
+
+
+def of_labels(titles: Iterable[str]) -> frozenset[str]:
+    """The plain names of a label among these columns. Beside an `x`, `y` is a coordinate."""
+    return LABEL - {"y"} if "x" in map(plain, titles) else LABEL
 
 
 def of_type(name: str) -> list[str]:
@@ -63,6 +73,12 @@ WEIGHT = _names("weight weights edge_weight")
 TIME = ("timestamp", "datetime", "time", "date", "ts", "eventtime", "eventdate", "createdat", "created")
 """The first is preferred."""
 OF_DATES = re.compile(r"(?i:(?<![a-z])(?<!to[ _])(date|timestamp)(?![a-z])|[ _]at$)|[a-z](Date|At)$")
+SECRET = re.compile(
+    r"pass(word|wd|phrase)|(pwd|secret|credential)s?(hash)?$|(api|access|private|secret)key"
+    r"|(api|access|auth|refresh|reset|session)token(?!s)"
+)
+MAYBE_SECRET = re.compile(r"token|salt$")
+"""Of a column whose values seldom repeat. Both are for plain names."""
 PERSONAL = re.compile(r"e?mail|phone|address|iban|name$|^ip$")
 STRENGTH = _names("rating score amount count value sign strength stars trust")
 TRIPLE_ENDS = _names("subject object")

@@ -30,7 +30,76 @@ def test_a_row_takes_the_latest_time_of_those_that_it_points_at(from_folder):
     )
     assert times(result, "users") == {"1": "", "2": ""}
     assert times(result, "seats") == {"1": "2024-02-01 20:00:00", "2": "2024-03-02"}
-    assert times(result, "snacks") == {"7": "2024-03-02", "8": ""}
+    assert times(result, "snacks") == {"7": "2024-03-02", "8": "2024-03-02"}
+
+
+USERS = {"id": [1, 2], "signup_date": ["2020-01-01", "2020-01-02"]}
+DAYS = ["2024-01-01", "2024-01-02", "2024-01-03"]
+
+
+def events(title, cells=DAYS):
+    return {"id": [1, 2, 3], "user_id": [1, 1, 2], title: cells}
+
+
+def test_no_event_takes_the_signup_date_of_its_user(from_folder):
+    seconds = [1704067200 + 86400 * day for day in range(3)]
+    dated = {"sessions": events("last_seen_at"), "orders": events("order_time", seconds)}
+    dated |= {"clicks": events("event_ts", seconds), "posts": events("created_on", seconds)}
+    unpaid = {
+        "payments": events("paid_at", [DAYS[0], DAYS[1], None]),
+        "refunds": events("paid_at", [DAYS[0], None, None]),
+        "fees": {"id": [1, 2, 3], "payment_id": [1, 3, 3], "user_id": [1, 2, 2], "name": list("abc")},
+    }
+    result = from_folder({"users": USERS} | dated | unpaid)
+    for name in [*dated, "payments"]:
+        assert list(times(result, name).values()) == DAYS
+    for name in ("refunds", "fees"):
+        assert list(times(result, name).values()) == [DAYS[0], DAYS[2], DAYS[2]]
+
+
+def test_the_user_chooses_where_a_late_date_may_be_the_time(from_folder):
+    tables = {
+        "users": USERS | {"updated_at": DAYS[1:]},
+        "orders": events("updated_at"),
+        "items": {"id": [1, 2, 3], "order_id": [1, 1, 2]},
+    }
+    with pytest.raises(PGCLError, match=r"--time-column orders\.updated_at.*--ignore orders\.updated_at"):
+        from_folder(tables)
+    result = from_folder(tables, time_column="orders.updated_at")
+    assert times(result, "items")["3"] == DAYS[1] and times(result, "users")["1"] == "2020-01-01"
+    profiles = {"user_id": [1, 2], "last_login": DAYS[1:]}
+    with pytest.raises(PGCLError, match=r"--ignore profiles\.last_login"):
+        from_folder({"users": USERS, "profiles": profiles}, tables="users,profiles")
+
+
+def test_an_empty_key_does_not_delay_the_dated_rows_that_point_at_its_row(from_folder):
+    tables = {
+        "campaigns": {"id": [1, 2], "date": ["2023-01-01", "2023-02-01"]},
+        "users": {"id": [1, 2], "campaign_id": [None, 2]},
+        "orders": events("date"),
+    }
+    assert sorted(time for *_, time in edges(from_folder(tables), "orders:users")) == DAYS
+
+
+def test_secrets_reach_no_file_of_the_store(from_folder):
+    secrets = {title: ["hush-a", "hush-b"] for title in ("password_hash", "apiToken", "salt")}
+    result = from_folder({"users": USERS | secrets | {"name": ["Al", "Bo"]}, "orders": events("date")})
+    users = result.schema.of_type("users")
+    assert {users.columns[title] for title in secrets} == {"ignored"} and users.show == ["name"]
+    for file in (result.store.path / name for name in result.store.files):
+        assert "hush" not in str(
+            pd.read_parquet(file).values if file.suffix == ".parquet" else file.read_bytes()
+        )
+    assert sum("named like a secret" in note for note in result.report.notes) == 3
+
+
+def test_one_sign_of_labels_leaves_no_table_out(from_folder):
+    rows = {"user_id": [1, 1, 2], "time": DAYS}
+    positions, bookings = {"x": [1, 5, 9], "y": [4, 2, 7]}, {"class": list("aba"), "price": [9, 5, 7]}
+    tables = {"users": USERS, "positions": rows | positions, "task_left": rows | {"label": [0, 1, 0]}}
+    assert names(from_folder(tables, dry_run=True)) == ["positions", "users"]
+    with pytest.raises(PGCLError, match=r"'bookings' may hold labels.*--tables bookings,positions,users"):
+        from_folder(tables | {"bookings": rows | bookings})
 
 
 def test_what_is_written_anew_with_each_order_is_left_out(from_folder):
