@@ -16,10 +16,10 @@ from pgcl_dist.evaluation.tasks import Task, task_of
 from pgcl_dist.graph.event_paths import Moments, events_of, just_after, last_time
 from pgcl_dist.graph.events import format_time
 from pgcl_dist.graph.ids import InstanceIds
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.ops.rows import local_mapper
 from pgcl_dist.pipeline import Pipeline
-from pgcl_dist.tables.snapshots import snapshot
 from pgcl_dist.tables.timed_rows import TimedIds, TimedPlaces
 from pgcl_dist.views.bank import Bank, Views
 from pgcl_dist.views.history import History
@@ -108,7 +108,10 @@ class TimedPipeline(Pipeline):
         self.places = places = TimedPlaces(of_nodes, parts, timeline.now, timeline.first)
         self.ids, self._listed = TimedIds(of_nodes, places.moments), places.find(timeline.asked)
         self.mapper = local_mapper(len(self.ids))
-        seen = places.moments._replace(times=places.moments.times.clip(max=timeline.horizon))
+        # A row sees its node from that node's own time on, which must not reach one that came at the horizon.
+        horizon, since = timeline.horizon, events_of(self.graph).node_times[places.moments.nodes]
+        limits = np.where(since < horizon, horizon, np.nextafter(horizon, -np.inf))
+        seen = places.moments._replace(times=np.minimum(places.moments.times, limits))
         own = np.unique(places.find(fitted_on))
         self._instances = TimedInstances(
             self.graph, task.type, seen, own, np.union1d(own, places.find(unlabelled))
@@ -174,11 +177,15 @@ class TimedPipeline(Pipeline):
         return super()._as_own(prompt) if self.past else replace(prompt, settings=self.bank.settings)
 
 
-def at_present(frozen: FrozenEncoder, task: Task[Any], prompt: FittedPrompt) -> TimedPipeline:
-    """For a `prompt` from labels with times. Its instances are all nodes, in their order, as of now."""
+def at_present(
+    frozen: FrozenEncoder, task: Task[Any], prompt: FittedPrompt, graph: GraphStore | None
+) -> TimedPipeline:
+    """For a `prompt` from labels with times. Its instances are all nodes, in their order, as of now.
+
+    `graph` is the earlier one whose views the prompt reads, if it reads any.
+    """
     store, time, past = task.store, prompt.settings.graph_time, None
-    if time is not None:
-        graph = snapshot(store, time, frozen.preparation)
+    if graph is not None:
         past = Pipeline(frozen, task_of(task.config, graph, frozen.row_order), graph)
     asked = Moments(np.arange(store.num_nodes), np.full(store.num_nodes, np.nan))
     timeline = Timeline.of(task, asked.at(slice(0)), asked, None, prompt.settings.seen_until)

@@ -7,16 +7,27 @@ from pgcl_dist.graph.ids import copy_store
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.prompt import FittedPrompt, load_prompt
 
-ENCODER, PROMPT, GRAPH = "encoder", "prompt", "graph"
+ENCODER, PROMPT, GRAPH, PAST = "encoder", "prompt", "graph", "past"
 
 
 def save_bundle(
-    folder: Path, frozen: FrozenEncoder, prompt: FittedPrompt, store: GraphStore, with_details: bool = False
+    folder: Path,
+    frozen: FrozenEncoder,
+    prompt: FittedPrompt,
+    store: GraphStore,
+    with_details: bool = False,
+    past: GraphStore | None = None,
 ) -> None:
-    """The store's labels are left behind. So are its identifying columns, unless `with_details`."""
+    """The store's labels are left behind. So are its identifying columns, unless `with_details`.
+
+    `past` is the earlier graph that a prompt from labels with times reads. It could not be made again from
+    a store without its free text.
+    """
     save_encoder(frozen, folder / ENCODER)
     prompt.save(folder / PROMPT)
     copy_store(store, folder / GRAPH, with_labels=False, with_details=with_details)
+    if past is not None:
+        copy_store(past, folder / PAST, with_labels=False, with_details=with_details)
 
 
 def load_bundle(folder: Path) -> tuple[FrozenEncoder, FittedPrompt, GraphStore]:

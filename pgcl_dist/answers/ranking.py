@@ -13,6 +13,7 @@ from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.estimates import MIN_EACH_SIDE, RankEstimate
+from pgcl_dist.graph.event_paths import last_time
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.prompt import FittedPrompt, Scorer
 from pgcl_dist.learner.ranking import lacks_negatives
@@ -22,7 +23,7 @@ from pgcl_dist.tables.id_columns import TYPE
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.reading.names import plain
 from pgcl_dist.tables.reading.table import shown
-from pgcl_dist.tables.timed_rows import TIME, TimedIds
+from pgcl_dist.tables.timed_rows import MAY_MEAN_TIME
 
 COLUMNS, SCORE_DECIMALS = ("id", "score", "rank"), 6
 SCORE = pa.field("score", pa.float64(), nullable=False)
@@ -67,10 +68,11 @@ def with_details(table: pa.Table, ids: InstanceIds, rows: np.ndarray) -> pa.Tabl
     On a graph with several types it also states the type, since the ids alone may fit another one too.
     """
     stated = {TYPE: pa.array([ids.type_name] * len(rows), pa.string())} if len(ids.store.types) > 1 else {}
+    # Nor may a node's own date pass for its row's time, once the table is filled in and read back.
+    reserved = {*stated, *(() if last_time(ids.store) is None else MAY_MEAN_TIME)}
     titles = [
         f"{name} (yours)"
-        if name in (*table.column_names, *explanation.COLUMNS, *[TIME] * isinstance(ids, TimedIds))
-        or plain(name) in stated
+        if name in (*table.column_names, *explanation.COLUMNS) or plain(name) in reserved
         else name
         for name in ids.detail_names
     ]

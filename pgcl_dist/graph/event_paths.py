@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgcl_dist.graph.events import ALWAYS, DAY, Events, RelationEvents
+from pgcl_dist.graph.events import ALWAYS, DAY, Columns, Events, RelationEvents
 from pgcl_dist.graph.relations import DirectedRelation, Side
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
@@ -18,7 +18,7 @@ Path = Sequence[DirectedRelation]
 
 
 class Moments(NamedTuple):
-    """Nodes, each at a time of its own. It sees only what came strictly before that time."""
+    """Nodes, each at a time of its own. It sees itself, and what came strictly before that time."""
 
     nodes: np.ndarray
     times: np.ndarray
@@ -50,15 +50,23 @@ def last_time(store: GraphStore) -> float | None:
 
 
 def last_mentioned(store: GraphStore) -> float | None:
-    """As `last_time`, but a cell such as `closed_at` counts too, which was filled in after its row."""
+    """As `last_time`, but a cell such as `closed_at` counts too, until the last moment that it `is_later`."""
     if (last := last_time(store)) is None:
         return None
     events = events_of(store)
-    for table in (*events.node_columns, *(own.columns for own in events.relations)):
-        cells = (table.numbers[:, table.number_names.index(title)] for title in table.dates)
-        latest = max((float(np.fmax.reduce(own, initial=-np.inf)) for own in cells), default=-np.inf)
-        last = max(last, latest * DAY if events.unit == "date" else latest)
-    return last
+    has_days = events.unit == "date"
+    columns = [cells for own in events.relations for cells in _dates(own.columns)]
+    for kind, table in zip(store.types, events.node_columns, strict=True):
+        since = events.node_times[store.is_of(kind.name)]
+        days = np.where(np.isfinite(since), np.floor(since / DAY), np.nan)
+        # The column of the nodes' own times is known from those, and not only once their day is over.
+        columns += [own for own in _dates(table) if not (has_days and np.array_equal(own, days, True))]
+    latest = max((float(np.fmax.reduce(own, initial=-np.inf)) for own in columns), default=-np.inf)
+    return max(last, float(np.nextafter((latest + 1) * DAY, -np.inf)) if has_days else latest)
+
+
+def _dates(table: Columns) -> list[np.ndarray]:
+    return [table.numbers[:, table.number_names.index(title)] for title in table.dates]
 
 
 def just_after(time: float, store: GraphStore) -> float:
@@ -90,11 +98,11 @@ def relation_of(store: GraphStore, step: DirectedRelation) -> RelationEvents:
 
 
 def reach(store: GraphStore, path: Path, moments: Moments, limit: int = MAX_FIRST) -> Reached:
-    """All ways from `moments` along `path`. The empty path reaches the node itself, once it exists."""
+    """All ways from `moments` along `path`. The empty path reaches the node itself, from its own time on."""
     nodes, before = moments
     if not path:
         times = events_of(store).node_times[nodes]
-        owners = np.flatnonzero(times < before)
+        owners = np.flatnonzero(times <= before)
         return Reached(owners, owners, nodes[owners], times[owners])
     found = _step(store, path[0], moments, limit)
     for step in path[1:]:

@@ -85,12 +85,15 @@ class Summaries:
     """Those of the paths' columns that are neither constant nor a repeat of another."""
 
     @classmethod
-    def fit(cls, store: GraphStore, type_name: str, moments: Moments) -> Self:
-        """Choose the columns for nodes of one type, from what `moments` can see."""
+    def fit(cls, store: GraphStore, type_name: str, moments: Moments, with_ids: bool = True) -> Self:
+        """Choose the columns for nodes of one type, from what `moments` can see.
+
+        `with_ids` adds the shares of the commonest nodes at a path's end, which are kept by their ids.
+        """
         moments, span = moments.at(sample_ids(len(moments.nodes), SAMPLED_MOMENTS)), events_of(store).span
         length = (moments.times.max(initial=span[0]) - span[0]) / _time_unit(store) if span else 0
         half_lives = [float(f"{length * share:.2g}") for share in SPAN_SHARES] if length else []
-        paths = [_fit_path(store, type_name, *found) for found in _paths(store, type_name, moments)]
+        paths = [_fit_path(store, type_name, *found, with_ids) for found in _paths(store, type_name, moments)]
         every = cls(type_name, half_lives, [each for each in paths if each.fields or len(each.steps) < 2])
         values = every.values(store, moments)
         values = np.where(np.isfinite(values), values, _medians(values))
@@ -256,7 +259,7 @@ def _tables(store: GraphStore, type_name: str, path: Path) -> dict[str, Columns]
     return {"edge": of_edge, "node": events_of(store).node_columns[store.types.index(kind)]}
 
 
-def _fit_path(store: GraphStore, type_name: str, path: Path, found: Reached) -> PathSummary:
+def _fit_path(store: GraphStore, type_name: str, path: Path, found: Reached, with_ids: bool) -> PathSummary:
     fields, events = list[Field](), events_of(store)
     rows: dict[Any, np.ndarray] = {"edge": found.rows, "node": events.node_rows[found.ends]}
     for of, table in zip(rows, _tables(store, type_name, path).values(), strict=True):
@@ -270,7 +273,7 @@ def _fit_path(store: GraphStore, type_name: str, path: Path, found: Reached) -> 
                 fields += [Field(of, "number", name), *[Field(of, "filled", name)] * (not is_filled.all())]
         for (name, values), codes in zip(table.categories.items(), sample.codes.T, strict=True):
             fields += [Field(of, "category", name, values[code]) for code in _commonest(codes, MIN_SHARE)]
-    if path and path[-1].end != type_name:
+    if with_ids and path and path[-1].end != type_name:
         common = ids_of(store).take(_commonest(found.ends, MIN_SHARE_OF_NODE)).to_pylist()
         fields += [Field("node", "id", "id", own) for own in common]
     is_single = not (np.diff(found.owners) == 0).any()

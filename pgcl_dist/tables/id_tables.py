@@ -25,8 +25,8 @@ from pgcl_dist.tables.reading.derived import PART_SPAN, StackedTable
 from pgcl_dist.tables.reading.layout import Hints
 from pgcl_dist.tables.reading.sources import Source, each_source, is_path, numbered_names, open_table
 from pgcl_dist.tables.reading.table import Table
-from pgcl_dist.tables.timed_rows import TIME, Placement, time_column
-from pgcl_dist.tables.times import parse_times
+from pgcl_dist.tables.timed_rows import TIME, Placement, is_row_time, pass_over, time_column
+from pgcl_dist.tables.times import date_order, parse_times
 
 
 @contextmanager
@@ -67,11 +67,13 @@ class ChosenColumns:
     hint: str = ""
     """What to add to a message about an unknown id."""
     time: int | None = None
+    """As `time_column` finds it."""
 
     @property
     def times_from(self) -> list[str]:
         """For `say_columns`."""
-        return [] if self.time is None else [f"times from {self.table.listing([self.time])}"]
+        is_read = is_row_time(self.table, self.time)
+        return [f"times from {self.table.listing([self.time or 0])}"] if is_read else []
 
 
 class LoadedRows:
@@ -106,24 +108,18 @@ class LoadedRows:
             for column, own in enumerate(ids):
                 cells = self.columns[column].take(rows)
                 self.index[column, rows] = find_rows(own, cells, bool(chosen.table.separator))
-        self.times = self._parsed_times(times.combine_chunks())
+        self._time_cells: pa.Array = times.combine_chunks()
+        self.times = self._parsed_times(self._time_cells)
         """NaN for the rows of a table without times."""
 
     def _parsed_times(self, cells: pa.Array) -> np.ndarray:
         times = np.full(len(cells), np.nan)
         for chosen, rows in self.by_table():
-            if chosen.time is None:
+            if not is_row_time(chosen.table, chosen.time):
                 continue
-            events = events_of(self.ids[0].store)
-            found = parse_times(cells.take(rows), events.unit or "number", partial(self._where_among, rows))
-            nodes = self.index[0, rows]
-            # The nodes' own table may serve as a list or as labels. Its times say when the nodes appeared.
-            if (
-                len(self.ids) == 1
-                and ((found == events.node_times[nodes]) | np.isnan(found) | (nodes == UNKNOWN)).all()
-            ):
-                continue
-            for row in rows[np.isnan(found) & (nodes != UNKNOWN)][:1]:
+            store, nodes, where = self.ids[0].store, self.index[0, rows], partial(self._where_among, rows)
+            found = parse_times(cells.take(rows), events_of(store).unit or "number", where, date_order(store))
+            for row in rows[np.isnan(found) & (nodes != UNKNOWN) & ~np.isnan(found).all()][:1]:
                 raise PGCLError(
                     f"{self.where(row)} has no time, though other rows do. Give it one, or delete it."
                 )
@@ -133,9 +129,17 @@ class LoadedRows:
     def _where_among(self, rows: np.ndarray, place: int) -> str:
         return self.where(rows[place])
 
+    def pass_over_other_dates(self) -> None:
+        for chosen, rows in self.by_table():
+            if chosen.time is not None and not is_row_time(chosen.table, chosen.time):
+                known = rows[(self.index[:, rows] != UNKNOWN).all(axis=0)]
+                cells = self._time_cells.take(known)
+                pass_over(chosen.table, chosen.time, cells, self.index[:, known], self.ids[0].store)
+
     @property
     def moments(self) -> Moments:
-        """Of the rows whose first id is known."""
+        """Of the rows whose first id is known. A command asks once, before it reads the rows."""
+        self.pass_over_other_dates()
         return Moments(self.index[0], self.times).at(self.index[0] != UNKNOWN)
 
     def place(self, placement: Placement | None) -> None:
@@ -254,7 +258,7 @@ def read_ids(
 
 
 def listed_moments(source: Source, ids: InstanceIds, encoding: str) -> Moments:
-    """The known nodes of an id list, with their times. It says nothing, as `read_ids` follows."""
+    """The known nodes of an id list, with their times. `read_ids` follows, and says what it read."""
     with _loaded_ids(source, ids, None, encoding, is_quiet=True) as loaded:
         return loaded.moments
 
@@ -299,7 +303,9 @@ def read_pairs(
             choices.append(ChosenColumns(table, ends, time=time_column(table, stored, ends)))
             readings = ids_from(table, ends[0], ids, "sources"), ids_from(table, ends[1], targets, "targets")
             say_columns(own, table, *readings, *choices[-1].times_from)
-        return _known_ids(LoadedRows(choices, ["source", "target"], [ids, targets]), drop_unknown)
+        loaded = LoadedRows(choices, ["source", "target"], [ids, targets])
+        loaded.pass_over_other_dates()
+        return _known_ids(loaded, drop_unknown)
 
 
 def _choose_ends(

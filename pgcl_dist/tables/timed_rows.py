@@ -6,28 +6,68 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.console import say
+from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.event_paths import Moments, events_of, last_time
 from pgcl_dist.graph.events import format_time
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Rows, Texts
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.id_columns import StoredIds
-from pgcl_dist.tables.reading import names
+from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.time_columns import sampled_format
+from pgcl_dist.tables.times import date_order, read_times
 
 TIME = "time"
+OF_ROW_TIMES = {TIME, "asof"}
+MAY_MEAN_TIME = {*OF_ROW_TIMES, *names.TIME} - {"created", "createdat"}
+"""Plain titles. Those left out say when a row was written down."""
 
 Placement = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From the nodes of a table's rows and their times (NaN without) to instances; `UNKNOWN` leaves a row out."""
 
 
 def time_column(table: Table, stored: StoredIds, taken: Collection[int | None] = ()) -> int | None:
-    """The column `time`, or else one with a usual name that the nodes' own table did not have."""
-    if last_time(stored.ids.store) is None or not table.has_header:
+    """The column `time` or `as_of`; or else one of dates that may have been meant, for `pass_over`."""
+    if last_time(store := stored.ids.store) is None or not table.has_header:
         return None
-    usual = {*names.TIME, "asof"} - stored.other_titles
     remedy = f"Call the one that says when each row holds '{TIME}'."
-    found = (table.find_by_names(titles, TIME, remedy, taken) for titles in ({TIME}, usual))
-    return next((column for column in found if column is not None), None)
+    for title in (TIME, "asof"):
+        if (column := table.find_by_names({title}, TIME, remedy, taken)) is not None:
+            return column
+    has_dates = events_of(store).unit == "date"
+    others = [
+        column
+        for column, title in enumerate(table.columns)
+        if column not in taken
+        and title != stored.title
+        and (names.plain(title) in names.TIME or (has_dates and names.OF_DATES.search(title)))
+        and sampled_format(table, column) not in (None, "number" if has_dates else "date")
+    ]
+    return min(others, key=lambda c: names.plain(table.columns[c]) not in MAY_MEAN_TIME, default=None)
+
+
+def is_row_time(table: Table, column: int | None) -> bool:
+    return column is not None and names.plain(table.columns[column]) in OF_ROW_TIMES
+
+
+def pass_over(table: Table, column: int, cells: pa.Array, nodes: np.ndarray, store: GraphStore) -> None:
+    """Says that a column of dates is not read, or refuses it if its rows may then see their own future.
+
+    `nodes` is `[ids in a row, cells]`.
+    """
+    orders = [order] if (order := date_order(store)) else dates.ORDERS
+    times = np.fmin.reduce([read_times(cells, events_of(store).unit or "number", own)[0] for own in orders])
+    dated = np.unique(np.vstack([nodes, times])[:, ~np.isnan(times)], axis=1)
+    repeats = np.unique(dated[:-1], axis=1).shape[1] < dated.shape[1]
+    is_past = names.plain(table.columns[column]) in MAY_MEAN_TIME and (times <= last_time(store)).any()
+    title = table.listing([column])
+    if repeats or is_past:
+        cause = "an id comes at several of its times" if repeats else "the graph goes on after its times"
+        raise PGCLError(
+            f"{table.name}: {title} is ambiguous, as {cause}. If each row is to see only what came before "
+            f"its time, call the column '{TIME}'. If it is only a note, delete it or call it 'noted'."
+        )
+    say(f"{table.name}: {title} was passed over. If it says when each row holds, call it '{TIME}'.")
 
 
 def times_as_text(times: np.ndarray, store: GraphStore) -> pa.Array:

@@ -7,21 +7,38 @@ import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.events import DAY, TimeUnit
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.reading import dates, values
 from pgcl_dist.tables.reading.table import shown
+from pgcl_dist.tables.schema import load_schema
 
 UNIX = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}  # steps in a second
 NUMBER_FORMATS = (*UNIX, "yyyymmdd")
 UNIX_SECONDS = 1e8, 1e10  # 1973 to 2286; numbers outside these are not taken for Unix times
 
 
-def parse_time(value: object, unit: TimeUnit | None, option: str = "--as-of") -> float:
+def date_order(store: GraphStore) -> str | None:
+    """Whether the store's tables wrote `01/02/2024` as "dmy" or "mdy". None if they show neither, or both."""
+    schema = load_schema(store.path)
+    formats = {each.time_format for own in (schema.nodes, schema.edges) for each in own}
+    orders = [order for order in dates.ORDERS if f"date {order}" in formats]
+    return orders[0] if len(orders) == 1 else None
+
+
+def time_in(store: GraphStore, value: object, option: str = "--as-of") -> float:
+    """As `parse_time`, also in the spelling of the store's own tables."""
+    return parse_time(value, store.events.unit if store.events else None, option, date_order(store))
+
+
+def parse_time(
+    value: object, unit: TimeUnit | None, option: str = "--as-of", order: str | None = None
+) -> float:
     """One time in a store's `unit`, from text, a number or a `datetime`. `option` names it in messages."""
     if unit is None:
         raise PGCLError(
             f"{option} needs a graph with times, and this one has none. Import it with --time-column."
         )
-    (time,) = parse_times(pa.array([str(value)]), unit, lambda _: option)
+    (time,) = parse_times(pa.array([str(value)]), unit, lambda _: option, order)
     if np.isnan(time):
         raise PGCLError(f"{option}: {shown(value)} is no time.")
     return float(time)
@@ -34,6 +51,18 @@ def parse_times(
 
     A date may also be a Unix time, a year or `20240131`. `01/02/2024` needs an `order`, "dmy" or "mdy".
     """
+    times, is_other = read_times(cells, unit, order)
+    for row in np.flatnonzero(is_other)[:1].tolist():
+        wanted = "dates, such as 2024-01-31 or 2024-01-31 09:30" if unit == "date" else "plain numbers"
+        raise PGCLError(
+            f"{where(row)}: {shown(cells[row].as_py())} cannot be read as a time. "
+            f"The graph's times are {wanted}."
+        )
+    return times
+
+
+def read_times(cells: pa.Array, unit: TimeUnit, order: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """As `parse_times`, with a mask of the cells that cannot be read in place of an error."""
     times, is_other = values.as_numbers(cells, ".")
     if unit == "date":
         numbers, times = times, seconds_of(times)
@@ -42,13 +71,7 @@ def parse_times(
         texts = values.as_texts(cells.filter(is_other))
         times[is_other] = dates.parse_moments(texts, dates.ORDERS.get(order or "", dates.SPELLED))
         is_other = np.isnan(times) & (is_other | ~np.isnan(numbers))
-    for row in np.flatnonzero(is_other)[:1].tolist():
-        wanted = "dates, such as 2024-01-31 or 2024-01-31 09:30" if unit == "date" else "plain numbers"
-        raise PGCLError(
-            f"{where(row)}: {shown(cells[row].as_py())} cannot be read as a time. "
-            f"The graph's times are {wanted}."
-        )
-    return times
+    return times, is_other
 
 
 def seconds_of(numbers: np.ndarray) -> np.ndarray:

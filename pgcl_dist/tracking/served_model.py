@@ -12,13 +12,14 @@ import pandas as pd
 import pyarrow as pa
 
 from pgcl_dist.answers import explanation
-from pgcl_dist.answers.bundle import load_bundle
+from pgcl_dist.answers.bundle import PAST, load_bundle
 from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.answers.ranking import SCORE, Ranking
 from pgcl_dist.config import PromptConfig, load_config
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.learner.targets import Number
 from pgcl_dist.new_nodes import NearbyPipeline
@@ -152,7 +153,7 @@ def _load_pyfunc(data_path: str) -> ServedModel:
     if frozen.config.task.kind != prompt.settings.task:  # whose prompt settings suit no other task
         config = config.model_copy(update={"prompt": PromptConfig()})
     task = task_of(config, store, frozen.row_order)
-    return ServedModel(
-        at_present(frozen, task, prompt) if prompt.settings.has_times else Pipeline(frozen, task, store),
-        prompt,
-    )
+    if not prompt.settings.has_times:
+        return ServedModel(Pipeline(frozen, task, store), prompt)
+    past = None if prompt.settings.graph_time is None else GraphStore(Path(data_path, PAST))
+    return ServedModel(at_present(frozen, task, prompt, past), prompt)

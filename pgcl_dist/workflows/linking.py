@@ -93,14 +93,14 @@ def best_links(
     ends, mapper = LinkEnds(pipeline.graph, pipeline.task.type), pipeline.mapper
     kept = plain = cached_link_prompt(pipeline.bank)
     if future := _future_links(pipeline):
-        kept = for_strangers(plain, future, present(pipeline.graph))
+        kept = for_strangers(plain, future, _now(opened, pipeline))
     search: ExactSearch | IndexSearch = ExactSearch(kept.scorer, ends)
     if probes or (not exact and wants_index(len(rows), len(ends.targets))):
         search = open_index(kept, ends, top, probes, mapper)
     is_approximate, find = probes is not None or isinstance(search, IndexSearch), search.best_links
     if future:
         past = PastScores(plain.scorer, future.events)
-        find = FutureSearch(search, ends, future, past, present(pipeline.graph)).best_links
+        find = FutureSearch(search, ends, future, past, _now(opened, pipeline)).best_links
     return FoundLinks(lambda: find(rows, top, mapper), pipeline.ids, is_approximate, search.recall)
 
 
@@ -113,7 +113,7 @@ def scored_pairs(opened: OpenedEncoder, pairs: Source, **reading: Any) -> FoundL
     first = np.fmin(given.times, horizon).min()
     pipeline = pipeline_before(opened, None if first == np.inf else first)[1]
     past = PastScores(cached_link_prompt(pipeline.bank).scorer, LinkEvents(task.store, task.type))
-    future, now = _future_links(pipeline), present(pipeline.graph)
+    future, now = _future_links(pipeline), _now(opened, pipeline)
     asked = TimedPairs(given.rows, np.where(np.isnan(given.times), now, given.times.clip(max=horizon)))
 
     def chunks() -> Links:
@@ -123,6 +123,11 @@ def scored_pairs(opened: OpenedEncoder, pairs: Source, **reading: Any) -> FoundL
     return FoundLinks(
         chunks, ids, times=None if np.isnan(given.times).all() else np.nan_to_num(given.times, nan=now)
     )
+
+
+def _now(opened: OpenedEncoder, pipeline: Pipeline) -> float:
+    """The graph's present is rounded up, which must not take it past `--as-of`."""
+    return min(present(pipeline.graph), np.inf if opened.as_of is None else opened.as_of)
 
 
 def _future_links(pipeline: Pipeline) -> FutureLinks | None:

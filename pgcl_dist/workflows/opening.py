@@ -30,7 +30,7 @@ from pgcl_dist.tables.label_cells import TARGETS
 from pgcl_dist.tables.label_tables import LabelRows, labelled_moments, labelled_type, read_labels
 from pgcl_dist.tables.reading.sources import Source, is_path
 from pgcl_dist.tables.timed_rows import PastPlaces, Places
-from pgcl_dist.tables.times import parse_time
+from pgcl_dist.tables.times import time_in
 from pgcl_dist.timed import TimedPipeline, Timeline
 from pgcl_dist.workflows.arguments import as_store, open_store, split_sources
 
@@ -53,8 +53,8 @@ class OpenedEncoder:
 
     @property
     def as_of(self) -> float | None:
-        text, events = self.config.data.as_of, self.store.events
-        return None if text is None else parse_time(text, events.unit if events else None)
+        text = self.config.data.as_of
+        return None if text is None else time_in(self.store, text)
 
     def before(self, time: float | None) -> "OpenedEncoder":
         """With the graph before `time`, or else all of it, and an encoder that has seen no more."""
@@ -108,6 +108,9 @@ def open_whole(
     is_chosen = graph is not None or "name" in chosen.data.model_fields_set
     own_graph = None if is_chosen else saved.graph_address()
     data, store = open_store(_data_settings(frozen.config.data, chosen.data, own_graph), graph)
+    if data.as_of is not None:  # the settings get a spelling that needs no schema
+        time = time_in(store, data.as_of)
+        data = data.model_copy(update={"as_of": format_time(time, events_of(store).unit)})
     if own_graph and not was_trained_on(frozen, store):
         say(
             f"Warning: {without_secrets(data.name)} is not the graph that the encoder was trained on: its "

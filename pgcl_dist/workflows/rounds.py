@@ -27,6 +27,7 @@ from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.tables.output import write_table
 from pgcl_dist.tables.timed_rows import with_times
+from pgcl_dist.timed import TimedPipeline
 from pgcl_dist.tracking import Run, start_run
 from pgcl_dist.tracking.address import is_away, named_uri, sqlite_file, tracking_uri
 from pgcl_dist.tracking.run import DESCRIPTION
@@ -141,7 +142,10 @@ def log_prompt(
     """Log the encoder, the prompt and the graph as one MLflow model, and return its address."""
     from pgcl_dist.tracking.model_logging import log_model
 
-    write_bundle = partial(save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph)
+    past = pipeline.past.graph if isinstance(pipeline, TimedPipeline) and pipeline.past else None
+    write_bundle = partial(
+        save_bundle, frozen=pipeline.frozen, prompt=prompt, store=pipeline.graph, past=past
+    )
     tags = {
         "stage": "rank" if prompt.is_ranking else "predict",
         **graph_tags(pipeline.task.given),

@@ -9,7 +9,11 @@ from sklearn.metrics import roc_auc_score
 import pgcl_dist
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.graph.event_paths import last_mentioned
 from pgcl_dist.learner.fitting import Learner
+from pgcl_dist.tables.snapshots import snapshot
+from pgcl_dist.tracking import model_logging
+from pgcl_dist.tracking.served_model import _load_pyfunc
 from tests.event_graphs import Shop, day, pretrained
 
 SHOP, NOW = Shop.drawn(), day(150)
@@ -155,6 +159,16 @@ def test_an_encoder_of_the_past_serves_then_and_later(tmp_path, capsys):
         (lambda table: table.assign(time=table["time"].where(table.index != 3)), {}, "row 4 has no time"),
         (lambda table: table, {"as_of": day(60)}, "No label is from before 2024-03-01"),
         (lambda table: table, {"new_edges": {"customer:product": SHOP.orders}}, "pgcl import --append"),
+        (
+            lambda table: table.rename(columns={"time": "date"}),
+            {},
+            "'date' is ambiguous, as the graph goes on",
+        ),
+        (
+            lambda table: pd.concat([table, SHOP.labels(90)]).rename(columns={"time": "created_at"}),
+            {},
+            "'created_at' is ambiguous, as an id comes at several",
+        ),
         (lambda table: pd.concat([table, table.assign(label="stays")]), {}, "has two labels"),
         (
             lambda table: table.drop(columns="time"),
@@ -166,6 +180,76 @@ def test_an_encoder_of_the_past_serves_then_and_later(tmp_path, capsys):
 def test_mistakes_about_time_are_named(encoder, change, options, message):
     with pytest.raises(PGCLError, match=message):
         pgcl_dist.predict(encoder, labels=change(SHOP.labels(60)), **options)
+
+
+@pytest.mark.parametrize("noted", [{"created_at": day(20)}, {"date": day(300)}])
+def test_the_date_on_which_a_label_was_noted_is_passed_over(encoder, capsys, noted):
+    plain, found = (
+        pgcl_dist.predict(encoder, labels=undated(169).assign(**more)).to_pandas() for more in ({}, noted)
+    )
+    pd.testing.assert_frame_equal(plain, found)
+    assert capsys.readouterr().err.count("was passed over") == 1
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    """One order a day at nine, with dates written day first. Refunds are random."""
+    random, folder, number = np.random.default_rng(0), tmp_path_factory.mktemp("orders"), np.arange(200)
+    table = pd.DataFrame(
+        {
+            "id": [f"o{own}" for own in number],
+            "date": day(number).strftime("%d/%m/%Y 09:00"),
+            "refunded_at": day(number + 3).where(random.random(200) < 0.5),
+            "amount": random.normal(size=200).round(2),
+            "note": [
+                " ".join(random.choice(["box", "was", "late", "red", "torn", "fine"], 12)) for _ in number
+            ],
+        }
+    )
+    edges = pd.DataFrame({"order": table["id"], "buyer": [f"{own % 5}@example.org" for own in number]})
+    store = pgcl_dist.import_tables(
+        {"order:buyer": edges}, {"order": table}, text="note", show="date", out=folder / "orders"
+    ).store
+    return table, store, pretrained(store, folder / "run")
+
+
+def test_a_row_at_the_time_of_its_node_sees_its_columns_and_nothing_later(orders):
+    table, _, own = orders
+    rows = table[["id"]].assign(time=table["date"])
+
+    def chances(y, **more):
+        labels = rows.assign(label=y.astype(int))[:120]
+        found = pgcl_dist.predict(own, labels=labels, ids=rows[120:], probabilities=True, **more)
+        return found.to_pandas()["p_1"]
+
+    is_refunded, is_dear = table["refunded_at"].notna(), table["amount"] > 0
+    assert roc_auc_score(is_refunded[120:], chances(is_refunded)) < 0.7
+    assert roc_auc_score(is_dear[120:], chances(is_dear)) > 0.95
+    assert chances(is_dear, as_of=table["date"][120]).nunique() == 1
+
+
+def test_a_sheet_that_shows_the_dates_of_its_nodes_reads_back_without_times(orders):
+    sheet = pgcl_dist.suggest(orders[2], type="order", budget=6).to_pandas()
+    assert "date (yours)" in sheet
+    assert "time" not in pgcl_dist.predict(orders[2], labels=sheet.assign(label=["a", "b"] * 3)).to_pandas()
+
+
+def test_a_cell_is_mentioned_until_its_day_is_over_but_a_node_from_its_time(orders):
+    table, store, _ = orders
+    refund = table["refunded_at"].max().timestamp()
+    assert refund + 86_399 < last_mentioned(store) < refund + 86_400
+    noon = day(50.5).timestamp()
+    assert last_mentioned(snapshot(store, noon)) < noon
+
+
+def test_a_model_is_served_with_the_earlier_graph_that_its_free_text_made(orders, tmp_path, monkeypatch):
+    table, _, own = orders
+    monkeypatch.setattr(model_logging, "log_model", lambda _, write, *rest: write(tmp_path / "bundle"))
+    labels = table[["id"]].assign(time=day(np.arange(200) % 2 + 100), label=table["amount"] > 0)[:80]
+    found = pgcl_dist.predict(own, labels=labels, log_model="dear").to_pandas()[-20:].reset_index(drop=True)
+    assert (tmp_path / "bundle" / "past").is_dir() and not list(tmp_path.glob("bundle/**/text_*.parquet"))
+    served = _load_pyfunc(str(tmp_path / "bundle")).predict(found[["id"]])
+    pd.testing.assert_frame_equal(served, found, check_dtype=False, atol=2e-4)
 
 
 def test_a_graph_without_times_has_no_past(site):
@@ -196,6 +280,17 @@ def test_the_next_links_are_those_of_late_and_are_the_best_of_all_pairs(chat):
     scored = pgcl_dist.links(own, pairs=every.query("source != target")).to_pandas()
     best = scored.groupby("source", sort=False)["score"].nlargest(4)
     np.testing.assert_allclose(found["score"], best, atol=1e-3)
+
+
+def test_pairs_without_times_are_scored_no_later_than_asked(chat):
+    messages, own = chat
+    pairs = messages[["source", "target"]][1200:1210]
+    time = messages["time"].iloc[1200] + 0.5
+    untimed, timed = (
+        pgcl_dist.links(own, pairs=table, as_of=time).to_pandas()
+        for table in (pairs, pairs.assign(time=time))
+    )
+    assert untimed["score"].equals(timed["score"])
 
 
 def test_future_links_are_scored_on_the_last_period_by_an_encoder_of_the_first(chat, capsys):

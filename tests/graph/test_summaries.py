@@ -47,7 +47,7 @@ def test_each_column_is_what_its_name_says_of_the_rows_before_its_time(tmp_path,
         f"share of {edges} with paid_by 'cash'": of(past["paid_by"] == "cash").mean(),
         "share of product with shelf 'toys'": of(past["shelf"] == "toys").mean(),
         "days since closed_at": (asked["now"] - asked["closed_at"]).dt.days.where(lambda days: days > 0),
-        "age": asked["age"].where(asked["created_at"] < asked["now"]),
+        "age": asked["age"].where(asked["created_at"] <= asked["now"]),
     }
     for name, values in expected.items():
         np.testing.assert_allclose(
