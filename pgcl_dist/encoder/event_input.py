@@ -24,7 +24,7 @@ from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest
 
-CHANNELS, VERSION, FITTED = 32, 1, "fitted.json"
+CHANNELS, VERSION, FITTED = 32, 2, "fitted.json"
 
 EventInput = dict[str, dict[str, Any]]
 """For each type, as JSON: its `summaries`, their `fill` and `scales`, and the `size` of a channel."""
@@ -89,7 +89,7 @@ def _at_present(store: GraphStore, nodes: np.ndarray) -> Moments:
 def _fit_type(store: GraphStore, name: str) -> dict[str, Any]:
     nodes = np.flatnonzero(store.is_of(name))
     moments = _at_present(store, nodes[sample_ids(len(nodes), SAMPLED_MOMENTS)])
-    summaries = Summaries.fit(store, name, moments)
+    summaries = Summaries.fit(store, name, moments, with_ids=False)  # an encoder goes where its graph may not
     fill, x = summaries.usual(store, moments), store.x[moments.nodes]
     scales = column_scales(summaries.filled(store, moments, fill), summaries.columns(store))
     # Sparse rows are scaled to length 1, in which the channels are to weigh as much as the features.

@@ -38,7 +38,7 @@ from pgcl_dist.learner.future_links import LinkEvents
 from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.links import link_scores, score_pairs
 from pgcl_dist.tables.snapshots import snapshot
-from pgcl_dist.tables.times import parse_time
+from pgcl_dist.tables.times import time_in
 from pgcl_dist.views.bank import Bank, Views
 from pgcl_dist.views.registry import views_of, with_default_views
 
@@ -184,10 +184,7 @@ class Task(ABC, Generic[Split]):
 def _as_of(store: GraphStore, text: str | None) -> GraphStore:
     if text is None:
         return store
-    time, last = (
-        parse_time(text, store.events.unit if store.events else None, "data.as_of"),
-        last_mentioned(store),
-    )
+    time, last = time_in(store, text, "data.as_of"), last_mentioned(store)
     return snapshot(store, time) if last is not None and last >= time else store
 
 

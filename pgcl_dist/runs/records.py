@@ -19,12 +19,15 @@ from pgcl_dist.encoder.checkpoint import Observer, StepRecord
 from pgcl_dist.encoder.folder import own_files
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.evaluation.metrics import Evaluation
+from pgcl_dist.evaluation.tasks import task_of
+from pgcl_dist.graph.events import TEXT_TABLE
 from pgcl_dist.graph.ids import copy_store
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.runs.saved_encoder import ENCODER
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest_files
 from pgcl_dist.storage.remote import without_secrets
+from pgcl_dist.tables.snapshots import snapshot
 from pgcl_dist.tracking.run import (
     DATASET,
     ENCODER_ARTIFACT,
@@ -90,7 +93,12 @@ def log_graph(run: Run, config: Config, store: GraphStore) -> None:
             f"encoder will answer only where {config.data.name} can be read. Raise the limit, or name the "
             "graph by an s3:// address."
         )
-    elif not run.has_tag(GRAPH_RECEIPT, store.files_key):
+        return
+    is_of_snapshot = config.data.as_of is not None or config.task.kind == "link"
+    if is_of_snapshot and any(file.name.startswith(TEXT_TABLE) for file in store.files):
+        # The copy has no free text, so it needs the features finished as the encoder reads them.
+        store = snapshot(store, float("inf"), task_of(config, store).training_graph.path)
+    if not run.has_tag(GRAPH_RECEIPT, store.files_key):
         say(
             f"The graph ({decimal(size)}, with its ids and any labels) is kept in MLflow, so that the "
             "encoder answers on other machines. tracking.max_graph_mb=0 keeps it out."

@@ -97,7 +97,8 @@ def _register_with_graph(opened: OpenedEncoder, run: Run) -> None:
         say(f"Warning: the registered encoder will need a data.name. {error}")
     else:
         if Path(name).is_absolute():
-            log_graph(run, load_config(opened.config, {"data.name": name}), GraphStore(name))
+            own = {"data.name": name, "tracking.max_graph_mb": opened.config.tracking.max_graph_mb}
+            log_graph(run, load_config(opened.frozen.config, own), GraphStore(name))
     register(opened.frozen, opened.folder, run, opened.config)
 
 

@@ -24,6 +24,7 @@ from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.runs.devices import pipeline_of
 from pgcl_dist.runs.past_encoder import as_of as encoder_as_of
 from pgcl_dist.runs.saved_encoder import Address, SavedEncoder
+from pgcl_dist.storage.cache_root import cache_root
 from pgcl_dist.storage.remote import without_secrets
 from pgcl_dist.tables.id_tables import listed_moments, read_ids
 from pgcl_dist.tables.label_cells import TARGETS
@@ -108,10 +109,8 @@ def open_whole(
     is_chosen = graph is not None or "name" in chosen.data.model_fields_set
     own_graph = None if is_chosen else saved.graph_address()
     data, store = open_store(_data_settings(frozen.config.data, chosen.data, own_graph), graph)
-    if data.as_of is not None:  # the settings get a spelling that needs no schema
-        time = time_in(store, data.as_of)
-        data = data.model_copy(update={"as_of": format_time(time, events_of(store).unit)})
-    if own_graph and not was_trained_on(frozen, store):
+    # A copy in the cache cannot have changed, and may lack the text from which its past would be made.
+    if own_graph and not store.path.is_relative_to(cache_root()) and not was_trained_on(frozen, store):
         say(
             f"Warning: {without_secrets(data.name)} is not the graph that the encoder was trained on: its "
             "edges or features differ. If it is the one you mean, name it in data.name."

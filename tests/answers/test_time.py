@@ -1,5 +1,7 @@
 """Answers as of a time, and for rows that have times of their own."""
 
+import shutil
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -250,6 +252,25 @@ def test_a_model_is_served_with_the_earlier_graph_that_its_free_text_made(orders
     assert (tmp_path / "bundle" / "past").is_dir() and not list(tmp_path.glob("bundle/**/text_*.parquet"))
     served = _load_pyfunc(str(tmp_path / "bundle")).predict(found[["id"]])
     pd.testing.assert_frame_equal(served, found, check_dtype=False, atol=2e-4)
+
+
+def test_an_encoder_keeps_no_ids(orders):
+    assert "@example.org" not in str(load_encoder(orders[2]).event_input)
+
+
+def test_an_encoder_of_the_past_answers_from_its_logged_graph(orders, tmp_path, capsys):
+    shutil.copytree(orders[1].path, tmp_path / "orders")
+    tracked = "tracking.enabled=true", f"tracking.uri=sqlite:///{tmp_path}/mlflow.db"
+    own = pretrained(
+        pgcl_dist.GraphStore(tmp_path / "orders"), tmp_path / "run", "data.as_of=01/04/2024", *tracked
+    )
+    assert load_encoder(own).seen_until < day(91).timestamp()
+    at_home = pgcl_dist.embed(own, type="order").to_pandas()
+    shutil.rmtree(tmp_path / "orders")
+    found = pgcl_dist.embed(own, *tracked, type="order").to_pandas()
+    pd.testing.assert_frame_equal(at_home.sort_values("id"), found.sort_values("id"))
+    said = capsys.readouterr().err
+    assert "Reading the graph from MLflow" in said and "is not the graph" not in said
 
 
 def test_a_graph_without_times_has_no_past(site):
