@@ -4,6 +4,7 @@ The cache has a note for each, under a hash of the file's path, with a checksum 
 put into or beside a user's files. A file whose note is lost, or that was moved or copied, counts as theirs.
 """
 
+import errno
 import hashlib
 import json
 from contextlib import suppress
@@ -29,9 +30,14 @@ def note_written(path: Path, checksum: str) -> None:
     """
     note = _note_of(path)
     content = {"path": str(_place(path)), "checksums": [checksum, *_checksums(note)[:1]]}
-    with suppress(OSError):  # a full or read-only cache must not cost the result
+    try:
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(json.dumps(content))
+    except OSError as error:
+        # A full or read-only cache must not cost the result. But if the result's own disk is full, the
+        # command may yet fail, and its repeat would find a file that it has no record of.
+        if error.errno == errno.ENOSPC and cache_root().stat().st_dev == path.parent.stat().st_dev:
+            raise
 
 
 def is_as_written(path: Path) -> bool:

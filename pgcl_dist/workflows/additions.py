@@ -7,9 +7,11 @@ import numpy as np
 
 from pgcl_dist.answers.vectors import Vectors
 from pgcl_dist.console import say
+from pgcl_dist.encoder.embedding import embed
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.growth import GrownGraph
 from pgcl_dist.new_nodes import NearbyPipeline
+from pgcl_dist.ops.rows import LazyRows
 from pgcl_dist.pipeline import Pipeline
 from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.options import ImportOptions
@@ -65,9 +67,10 @@ def vectors_for(pipeline: Pipeline, new: Additions | None, rows: np.ndarray, vie
     if view == "prompt":
         return Vectors({view: pipeline.bank.weighted_rows}, pipeline.ids, rows)
     names = ("semantic", "contextual") if view == "both" else (view,)
-    return Vectors(
-        {name: getattr(pipeline.embeddings, name).__getitem__ for name in names}, pipeline.ids, rows
-    )
+    embeddings = pipeline.embeddings
+    if isinstance(embeddings.semantic, LazyRows):  # a row's rounding would depend on the others asked for
+        embeddings = embed(pipeline.frozen, pipeline.graph, pipeline.mapper)
+    return Vectors({name: getattr(embeddings, name).__getitem__ for name in names}, pipeline.ids, rows)
 
 
 def _new_rows(grown: GrownGraph, type_name: str) -> np.ndarray:

@@ -20,7 +20,7 @@ IDS = ["007", "7", "NA", "9007199254740993", "Köln", "=1+1", "'=1+1", "a,b", "x
 
 def ids_of(folder, count):
     return InstanceIds(
-        SimpleNamespace(name="shop", path=folder, num_instances=count, node_types=None, types=[])
+        SimpleNamespace(name="shop", path=folder, num_instances=count, node_types=None, types=[], events=None)
     )
 
 
