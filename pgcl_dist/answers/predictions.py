@@ -81,6 +81,12 @@ class Answers:
     def notes(self) -> list[str]:
         """What a person should know before using the answers."""
         missing = [f"No estimate: it needs {self.estimate_needs}."] if self.labels else []
+        settings = self.prompt.settings
+        if missing and settings.task == "node" and not (settings.follows or settings.is_papers):
+            missing.append(
+                "With so few labels, what they follow is a guess. If you know, pass prompt.follows=content, "
+                "community or role."
+            )
         quality = self.estimate.sentences() if self.estimate else missing
         return quality + self.prompt.target.notes(self.prompt.settings, self.min_confidence)
 

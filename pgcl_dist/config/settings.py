@@ -91,7 +91,7 @@ class ModelConfig(Section):
 class PretrainConfig(Section):
     steps: NonNegativeInt | Literal["auto"] = 100
     """Optimiser steps; 0 leaves the encoder untrained. `auto` stops when the loss stops falling, or after two
-    passes over the graph. It is the default wherever two passes take more than 100 steps."""
+    passes over the graph. A graph of over about 25,000 nodes defaults to `auto`."""
     min_gain: NonNegativeFloat = 0.002
     """`steps=auto` stops once the mean loss of the last quarter of the steps is less than this share below
     that of the quarter before."""

@@ -111,6 +111,8 @@ def train(
                 say(f"Stopped at step {step}." + (" The same command resumes from there." if path else ""))
                 raise KeyboardInterrupt
             if is_done:
+                if stepper.rank == 0:
+                    say(f"The loss has stopped falling, so pre-training ends after {step:,} steps.")
                 break
     release_buffers()
     loss, rate = (last.loss, last.seeds_per_second) if last else (None, 0.0)

@@ -149,7 +149,8 @@ def _on_features_alone(learner: Learner) -> Learner | None:
     ):
         return None
     columns = [view for view in default_columns(bank.store, bank.settings) if view in EDGE_FREE]
-    return replace(learner, bank=bank.source.bank(replace(bank.settings, views=views)), columns=columns)
+    settings = replace(bank.settings, views=views, follows=None)
+    return replace(learner, bank=bank.source.bank(settings), columns=columns)
 
 
 @dataclass(frozen=True)

@@ -217,7 +217,7 @@ class AccuracyEstimate:
         ]
         if self.accuracy < self.largest_share + MIN_GAIN_POINTS:
             advice = " To find a rare class, use `pgcl rank`." * (self.largest_share > DOMINANT_PERCENT)
-            found.append(f"{NO_HELP_FROM_LABELS}: that one answer does as well.{advice}")
+            found.append(f"{NO_HELP_FROM_LABELS}: always giving the same answer does as well.{advice}")
         elif self.accuracy < (self.features_alone or 0) + MIN_GAIN_POINTS / 2:
             found.append(NO_HELP_FROM_EDGES)
         if column := self.best_column:

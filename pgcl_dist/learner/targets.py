@@ -143,7 +143,7 @@ class Target(ABC):
 class OneClass(Target):
     name = "class"
     columns = (pa.field("label", pa.string()), pa.field("confidence", pa.float64(), nullable=False))
-    estimate_needs = f"{MIN_HELD_OUT} labels, and half of all, in classes that have two or more"
+    estimate_needs = f"{MIN_HELD_OUT} labels in classes that have two or more, and at most as many lone ones"
 
     @classmethod
     def check(cls, y: np.ndarray, num_outputs: int, settings: PromptSettings, is_described: bool) -> None:

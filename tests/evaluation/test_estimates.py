@@ -48,6 +48,12 @@ def test_it_allows_for_labels_picked_as_uncertain(overlapping):
     assert "do not help" in estimate.sentences()[2]
 
 
+def test_the_features_alone_are_scored_whatever_the_classes_follow(dense_store):
+    bank = bank_of(dense_store, follows="community", epochs=5, trees=0)
+    prompt, labels = fitted(bank, np.arange(120) % 2, np.arange(20))
+    assert estimate_of(Learner(bank, labels.class_names), prompt.target, labels).features_alone > 0
+
+
 def test_equally_many_labels_do_not_make_the_classes_equally_large(overlapping):
     bank, y = overlapping
     prompt, labels = fitted(bank, y, np.concatenate([np.flatnonzero(y == index)[:40] for index in (0, 1)]))
