@@ -34,11 +34,15 @@ EDGES = pd.DataFrame({"source": ["dog", "harp"], "target": ["fox", "oboe"]})
 NEW = pd.DataFrame({"id": ["zebra", "accordion"], "text": ["about the zebra", "about the accordion"]})
 
 
-@pytest.fixture(scope="module", autouse=True)
-def cached_model():
+def require_cached_model():
     if not isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str):
         stop = pytest.fail if os.environ.get("PGCL_REQUIRE_TEXT_MODEL") else pytest.skip
-        stop(f"{MODEL} is not in Hugging Face's cache; docs/text.md says how to fetch it")
+        stop(f"{MODEL} is not in Hugging Face's cache; docs/guides/text.md says how to fetch it")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cached_model():
+    require_cached_model()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(constants, "HF_HUB_OFFLINE", True)
         yield
