@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ANY_PYTHON = $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 INSTALL ?= $(BIN)/pip install
 LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/test_dependencies.py tests/answers/test_tutorial.py
@@ -46,10 +47,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-docs: install
-	$(BIN)/python -m pgcl_dist.config.reference
-	$(BIN)/python -m pgcl_dist.commands.reference
+docs:
+	$(ANY_PYTHON) -m docs.generate
 
 # Installs nothing, so that it runs on a GPU machine as that comes.
 check-gpu:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -u -m benchmarks.check_gpu --device $(device)
+	$(ANY_PYTHON) -u -m benchmarks.check_gpu --device $(device)

@@ -12,9 +12,7 @@ from pgcl_dist.cli import app, main
 from pgcl_dist.cli.app import register
 from pgcl_dist.commands import all_commands
 from pgcl_dist.commands.info import Summary
-from pgcl_dist.commands.reference import PAGE, commands_page
 from pgcl_dist.options import Argument, FieldsOf, Option, command, files
-from tests.runs import REPOSITORY
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,3 @@ def test_python_and_the_shell_have_the_same_options(declared):
     assert {each.name for each in named if each.kind is not each.VAR_KEYWORD} <= {
         each.name for each in declared.parameters
     }
-
-
-def test_the_reference_page_is_current():
-    assert (REPOSITORY / PAGE).read_text(encoding="utf-8") == commands_page(), "Run `make docs`."
