@@ -19,7 +19,10 @@ from pgcl_dist.views.base import Statistics, unit
 from pgcl_dist.views.encoder import Far, Near
 from pgcl_dist.views.registry import views_of
 
-BASE_BUDGET, BUDGET_PER_NODE = 10_000, 100  # nodes of the cut-out
+BASE_BUDGET = 10_000
+"""Answers for new nodes are computed on a part of the graph around them, of at least this many nodes."""
+BUDGET_PER_NODE = 100
+"""That part of the graph grows by this many nodes for each node that is asked about."""
 CARRYING_ROUNDS = 4  # of propagation, from old nodes to new ones
 
 

@@ -29,7 +29,9 @@ from pgcl_dist.views.named import Category, Column, NamedColumns, Word, as_built
 from pgcl_dist.views.paths import sqrt_weighted_rows
 from pgcl_dist.views.registry import views_of
 
-SAMPLE_ROWS, SAMPLE_VALUES = 4096, 1 << 23  # that say what is usual, and that the linear model is fitted on
+SAMPLE_ROWS = 4096
+"""A reason's "usually" comes from a sample of at most this many rows."""
+SAMPLE_VALUES = 1 << 23  # that the linear model is fitted on
 RIDGE, STEP = 0.5, 1e-3
 
 

@@ -26,9 +26,16 @@ REASON_COLUMNS = ["reasons", "neighbours"]
 COLUMNS = ["nearest_labelled", "deciding_views", *REASON_COLUMNS]
 NEAREST, DECIDING, MAX_COMPARED = 3, 3, 4096
 LEAST_SHARE = 0.1
-MAX_REASONS, MAX_NEIGHBORS, MAX_LABELS = 4, 3, 3
-# A reason is named if its effect reaches these shares: of the row's largest, and of the spread of all scores.
-LEAST_OF_LARGEST, LEAST_OF_SPREAD = 0.2, 0.03
+MAX_REASONS = 4
+"""The most reasons that one answer gets."""
+MAX_NEIGHBORS = 3
+"""The most neighbours that are named beside one answer."""
+MAX_LABELS = 3
+"""If a row has several labels, at most this many of them get reasons."""
+LEAST_OF_LARGEST = 0.2
+"""A reason is named only if its effect is at least this share of the row's largest effect."""
+LEAST_OF_SPREAD = 0.03
+"""A reason is named only if its effect is at least this share of the standard deviation of the scores."""
 GIVEN = "your label"
 
 

@@ -30,8 +30,13 @@ MIN_CELL_SIZE, TRAINING_ROWS_PER_CELL, TRAINING_ROUNDS = 128, 32, 6
 MOMENT_ROWS = 4096  # of a cell
 UPPER_BOUND_STDS = 3.0  # a target is listed by its mean score in a cell plus this many standard deviations
 LISTS_VERSION, LISTS, MEASURED = 1, "shortlists.npy", "measured.json"
-TARGET_RECALL, SAMPLED_SOURCES, STANDARD_ERRORS = 0.95, 512, 2.5
-PROBE_SIZE = 128  # targets
+TARGET_RECALL = 0.95
+"""The link index makes its shortlists long enough to hold this share of the exact best targets."""
+SAMPLED_SOURCES = 512
+"""The recall of the link index is measured on this many random sources."""
+STANDARD_ERRORS = 2.5
+PROBE_SIZE = 128
+"""`--probes N` gives shortlists of N times this many targets."""
 FIRST_PROBES, GROWTH = 64, 4
 LONGEST_SHARE = 0.4  # of all nodes; past it the exact search is as quick
 LIST_COST = 16_384  # the least, so that a range has a few hundred cells at most

@@ -15,8 +15,13 @@ from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import row_chunks, scratch_array
 from pgcl_dist.storage.cache import cache_dir
 
-MAX_TOP, MAX_PROBES = 1000, 4096
-EXACT_PAIRS, EXACT_SOURCES, SOURCES_PER_CELL = 500_000_000, 2048, 4  # below these an index takes longer
+MAX_TOP = 1000
+"""The largest `--top` that `links` takes."""
+MAX_PROBES = 4096
+"""The largest `--probes` that `links` takes."""
+EXACT_PAIRS = 500_000_000
+"""By default, `links` searches exactly if it has at most this many pairs to compare."""
+EXACT_SOURCES, SOURCES_PER_CELL = 2048, 4  # below these an index takes longer
 
 Links = Iterator[tuple[np.ndarray, np.ndarray]]
 """Chunks of `[2, n]` pairs and their scores: the sources in order, and each one's best target first."""

@@ -23,11 +23,15 @@ from pgcl_dist.views.bank import Bank
 REFERENCE_ROWS, OUTLIER_ROWS, MAX_LABELLED = 256, 4096, 4096
 GROUP_NEIGHBORS = 4
 MAX_BUDGET = 10_000
-SAMPLE_ROWS, PICKS_PER_SAMPLE = 4096, 512
+"""The most rows that `suggest` writes in one sheet."""
+SAMPLE_ROWS = 4096
+"""`suggest` picks from samples of this many rows. With more rows, it also looks for rare groups."""
+PICKS_PER_SAMPLE = 512
 LEAST_WEIGHT = 1e-6
 # Earlier picks count as at most this many, or else all new ones would go to fill one gap.
 MAX_EARLIER_WEIGHT = 32
 RARE_EVERY = 10
+"""One suggestion in this many may go to a small group that is unlike all other rows."""
 # Ids that a spreadsheet rewrites: leading zeros or a sign, more digits than a double holds, an exponent, a
 # last zero decimal, or a date.
 _REWRITTEN = r"^([0+]\d+|-?\d{16,}|\d+(\.\d+)?[eE][+-]?\d+|-?\d+\.\d*0|\d{1,4}[-/]\d{1,2}([-/]\d{1,4})?)$"

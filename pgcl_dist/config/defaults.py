@@ -38,7 +38,9 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 SMALL_GRAPH_STEPS = 100
-DOUBLE_BATCH_FROM = 200_000  # nodes; the same seeds in half the steps halve the workers' waits for each other
+"""The default steps of pre-training, unless two passes over the graph take more."""
+DOUBLE_BATCH_FROM = 200_000
+"""From this many nodes the default batch is doubled, so that workers wait for each other half as often."""
 
 PAPER_KINDS = ("none", "linear", "vectors")
 PAPER_VIEWS = ("semantic", "contextual")

@@ -24,7 +24,9 @@ from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
 from pgcl_dist.storage.cache import cached_folder
 from pgcl_dist.storage.checksums import digest
 
-CHANNELS, VERSION, FITTED = 32, 2, "fitted.json"
+CHANNELS = 32
+"""The encoder gets the summaries of a node's events as this many extra features."""
+VERSION, FITTED = 2, "fitted.json"
 
 EventInput = dict[str, dict[str, Any]]
 """For each type, as JSON: its `summaries`, their `fill` and `scales`, and the `size` of a channel."""

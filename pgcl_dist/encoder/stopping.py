@@ -10,8 +10,12 @@ from statistics import fmean
 from pgcl_dist.config.defaults import most_steps
 from pgcl_dist.config.settings import PretrainConfig
 
-CHECK_EVERY = 10  # steps; reading the losses makes the host wait for the device, and the ranks for each other
-MIN_SEEDS, MIN_STEPS = 51_200, 40  # with fewer, a slow start or noise could pass for the end
+CHECK_EVERY = 10
+"""`pretrain.steps=auto` checks the loss once in this many steps. Each check makes the workers wait."""
+MIN_SEEDS = 51_200
+"""`pretrain.steps=auto` sees this many seed nodes before it may stop: a slow start can look like the end."""
+MIN_STEPS = 40
+"""`pretrain.steps=auto` takes at least this many steps."""
 
 
 def step_limit(settings: PretrainConfig, num_instances: int) -> int:

@@ -10,7 +10,8 @@ from pgcl_dist.evaluation.episodes import Episodes
 from pgcl_dist.graph.labels import UNLABELLED, Labels, labels_among
 from pgcl_dist.learner.head import Shots
 
-MAX_SCORED = 1000  # such a search scores many graphs in every trial
+MAX_SCORED = 1000
+"""A sweep over families of graphs scores each task on at most this many labelled nodes, to save time."""
 _DRAWS = 0xD4A5
 
 

@@ -15,8 +15,12 @@ from pgcl_dist.graph.labels import UNLABELLED, Labels
 from pgcl_dist.learner.head import Shots
 from pgcl_dist.tables.label_tables import LabelRows
 
-POOL_PER_CLASS, POOL_PERCENT = 20, 30
+POOL_PERCENT = 30
+"""The search pool holds this percentage of each class."""
+POOL_PER_CLASS = 20
+"""The search pool holds at most this many members of each class."""
 FOLDS = 5
+"""A sweep on your own labels cross-validates them with this many folds."""
 _POOL, _SEARCH, _FINAL = 0x9001, 0x5EA, 0xF17A  # keep the three random streams apart
 
 

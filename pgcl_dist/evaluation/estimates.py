@@ -31,10 +31,19 @@ from pgcl_dist.tables.label_tables import PICKED, RANDOM, UNMARKED, LabelRows
 from pgcl_dist.views.columns import EDGE_FREE, default_columns
 from pgcl_dist.views.timed import TimedBank
 
-MIN_EACH_SIDE, DEFAULT_TOP = 3, 100
-FIRST_SCORED = 0.4  # the share of the labels that are too early to be scored, if they have times
-# Limits on time: the labels that are scored, and what each fold's prompt may use.
-ENOUGH_HELD_OUT, MAX_TREES, MAX_INNER_FOLDS, UNLABELLED_PER_OUTPUT = 1000, 32, 3, 128
+MIN_EACH_SIDE = 3
+"""The estimate for a ranked list needs this many positive labels, and as many negative ones."""
+DEFAULT_TOP = 100
+"""Without `--top`, the estimate for a ranked list gives the precision of at most this many first rows."""
+FIRST_SCORED = 0.4
+"""If labels have times, this earliest share of them is only learned from. The estimate scores the rest."""
+ENOUGH_HELD_OUT = 1000
+"""The estimate may stop once it has scored this many held-out labels."""
+MAX_TREES = 32
+"""To save time, each prompt that the estimate fits has at most this many trees."""
+MAX_INNER_FOLDS = 3
+"""Each prompt that the estimate fits weights its head and its forest on this many folds."""
+UNLABELLED_PER_OUTPUT = 128  # that each of those prompts reads
 
 
 def estimate_of(

@@ -20,6 +20,7 @@ from pgcl_dist.ops.rows import RowMapper
 from pgcl_dist.storage.arrays import row_chunks
 
 RESAMPLES = 200
+"""The standard error of a trial's lead in a sweep comes from this many random reweightings of the labels."""
 Resampled = dict[str, np.ndarray]
 """Each metric under each of the `RESAMPLES` weightings."""
 

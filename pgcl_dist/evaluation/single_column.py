@@ -16,8 +16,11 @@ from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.columns import named_cells
 from pgcl_dist.views.named import Category
 
-# Limits on time: the labels and the classes that choose a column, and the columns that get a whole rule.
-MAX_ROWS, MAX_OUTPUTS, SHORTLIST = 1000, 16, 4
+MAX_ROWS = 1000
+"""The best single column is chosen on at most this many labels."""
+MAX_OUTPUTS = 16
+"""The rule on the best single column tells at most this many classes apart."""
+SHORTLIST = 4  # the columns that get a whole rule
 LABELS_PER_RANGE, MAX_RANGES = 10, 8  # of the rule for a number
 
 

@@ -75,7 +75,10 @@ def _are_joined(
     return found
 
 
-VAL_SHARE, TEST_SHARE = 0.05, 0.10
+VAL_SHARE = 0.05
+"""The share of the edges that a link task holds out for validation."""
+TEST_SHARE = 0.10
+"""The share of the edges that a link task holds out for testing."""
 MIN_EDGES = 20  # so that 5% is at least one
 
 

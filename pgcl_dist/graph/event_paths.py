@@ -10,8 +10,10 @@ from pgcl_dist.graph.relations import DirectedRelation, Side
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.ops.jit import kernel
 
-# A node's latest events are read, up to these numbers: at a path's first step, and at each later one.
-MAX_FIRST, MAX_ONWARD = 1 << 20, 64
+MAX_FIRST = 1 << 20
+"""A summary reads at most this many of a node's latest events in one relation."""
+MAX_ONWARD = 64
+"""At each later step of a path, a summary reads at most this many latest events of each node."""
 PIECE_EVENTS = 1 << 17
 
 Path = Sequence[DirectedRelation]

@@ -31,14 +31,24 @@ from pgcl_dist.ops.jit import kernel
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.ops.scaling import inverse_spread
 
-SPAN_SHARES = (1 / 8, 1 / 32, 1 / 128, 1 / 512)  # the half-lives
+SPAN_SHARES = (1 / 8, 1 / 32, 1 / 128, 1 / 512)
+"""The half-lives of the recent counts and means, as shares of the time that the data spans."""
 SAMPLED_MOMENTS, SAMPLED_EVENTS = 2048, 128
-MAX_PATHS, MAX_NUMBERS, MAX_CATEGORIES = 16, 32, 8
-MAX_FAN_OUT = 12  # a path does not go on through nodes with more events, which say little of any one
+MAX_PATHS = 16
+"""The most paths along which the events of a node are summarised."""
+MAX_NUMBERS = 32
+"""The most number columns of one table that are summarised."""
+MAX_CATEGORIES = 8
+"""The most values of one category column that get a share of their own."""
+MAX_FAN_OUT = 12
+"""A path does not go on through nodes with more events than this, since they say little about any one."""
 MIN_SHARE, MIN_SHARE_OF_NODE = 0.02, 0.05
 MAX_DEVIATIONS, LEAST_COUNT = 4, 1e-3  # a recent count that has faded below this is zero
-# Shares, and columns two keys away, are many and say less each. So they get fewer statistics and less weight.
-SHARE_WEIGHT, FAR_WEIGHT, USUAL_HALF_LIFE = 0.5, 0.4, 1
+SHARE_WEIGHT = 0.5
+"""The weight of a summary that is a category's share. There are many of these, and each says little."""
+FAR_WEIGHT = 0.4
+"""The weight of a summary of a column that is two keys away."""
+USUAL_HALF_LIFE = 1  # the only one that those two kinds get
 PLAIN = ("mean", "total", "lowest", "highest")  # then a recent mean for each half-life
 OF_PATH = 3  # the count, and the times since the last and the first; then a recent count for each half-life
 

@@ -33,8 +33,11 @@ HEADS: dict[str, type[Head]] = {
     "vectors": PaperHead,
 }
 OWN_FEATURES = ("input", "text")  # the views that read no edge
-# Limits on time and memory.
-UNLABELLED_ROWS, SKETCH_ROWS, MAX_TREE_OUTPUTS = 4096, 2048, 200
+UNLABELLED_ROWS = 4096
+"""At most this many sampled rows refine the prototypes and show the classes' sizes."""
+MAX_TREE_OUTPUTS = 200
+"""With more classes or labels than this, no random forest is fitted."""
+SKETCH_ROWS = 2048
 
 
 def head_named(kind: str) -> type[Head]:

@@ -20,9 +20,13 @@ from pgcl_dist.learner.head import LinkScorer
 from pgcl_dist.learner.links import score_pairs
 from pgcl_dist.ops.rows import sample_ids
 
-LAST_SHARE = 0.15  # of the events: the period that the weights are fitted on, and that which is scored
-MIN_EVENTS, MAX_TRIPLETS = 100, 32_768
-LATEST_EVENTS = 1024  # that are read of each node
+LAST_SHARE = 0.15
+"""Future links are fitted on this last share of the events. The estimate scores a period of the same size."""
+MIN_EVENTS = 100
+"""Future links are learned only from at least this many events."""
+LATEST_EVENTS = 1024
+"""The score of a future link reads at most this many of each node's latest events."""
+MAX_TRIPLETS = 32_768
 SPAN_SHARES = 8.0 ** -np.arange(1, 7)  # the half-lives; an answer to a message may take only minutes
 
 

@@ -19,8 +19,8 @@ from pgcl_dist.graph.edge_split import HeldOutEdges, count_edges
 from pgcl_dist.views.bank import Bank
 
 FADE_START = 0.3  # as a share of `refinement_fade`, the cosine at which refinement begins to be undone
-# More classes get fewer rounds, in proportion: each wins so few sampled instances that rounds add noise.
 FULLY_REFINED_CLASSES = 256
+"""With more classes than this, refinement takes fewer rounds in proportion, as rounds then add noise."""
 BATCH_VALUES = 1 << 24
 REFINEMENT_ROWS = 4096
 DIVERGED = "The prompt turned non-finite. Lower prompt.learning_rate or raise prompt.temperature."

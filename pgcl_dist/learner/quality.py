@@ -15,9 +15,9 @@ from torch import Tensor
 from pgcl_dist.tables.reading.table import shown
 
 MIN_HELD_OUT, Z_95 = 10, 1.96
-# The folds' models share most of their labels, so their errors are correlated. A held-out label therefore
-# counts as less than an independent one. `benchmarks/estimates.py` measures the intervals' coverage.
+# `benchmarks/estimates.py` measures the intervals' coverage.
 DESIGN_EFFECT = 1.4
+"""In an interval, this many held-out labels count as one, because the folds' errors are correlated."""
 # These choose the sentences, and change no answer or figure.
 MIN_GAIN_RATIO = 1.1  # labels help only if they beat a random order by this factor
 MIN_GAIN_POINTS = 2  # or the largest class by this many points of accuracy

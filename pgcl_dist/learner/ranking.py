@@ -16,6 +16,7 @@ from pgcl_dist.tables.label_tables import LabelRows
 from pgcl_dist.views.bank import Bank
 
 MAX_PSEUDO_NEGATIVES = 2000
+"""The most unlabelled rows that `rank` takes as negatives, unless `prompt.pseudo_negatives` is larger."""
 
 
 class RankingLearner(Learner):

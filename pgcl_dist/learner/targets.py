@@ -33,6 +33,7 @@ from pgcl_dist.learner.quality import (
 DECIMALS, JOINER = 4, "|"
 DIGITS = 4  # a value is written to this many digits of the labels' spread
 MIN_NUMBERS = 5
+"""The fewest labels from which a number and its interval are predicted."""
 Cells = list[pa.Array | np.ndarray]
 
 

@@ -19,8 +19,10 @@ from torch import Tensor
 from pgcl_dist.storage.arrays import create_array, row_chunks, scratch_array
 from pgcl_dist.storage.cache import cache_dir
 
-FIT_ROWS = 50_000  # enough to fit a mean or a basis on
-ON_DISK_FROM = 50_000  # nodes
+FIT_ROWS = 50_000
+"""A view's means and bases are fitted on a sample of at most this many rows."""
+ON_DISK_FROM = 50_000
+"""From this many nodes a graph counts as large, and its views are kept in files."""
 
 
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from pgcl_dist.sweeps.space import Values
 
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 VERSION, TRIAL_VERSION = 2, 2
+# Raise it with any change that moves the score of a trial: scores of two learners cannot be compared.
 LEARNER = 5
-"""Raise it with any change that moves the score of a trial: scores of two learners cannot be compared."""
 MANIFEST, TRIALS = "sweep.json", "trials"
 
 

@@ -33,7 +33,8 @@ from pgcl_dist.sweeps.journal import Journal, Trial
 from pgcl_dist.sweeps.space import Values
 from pgcl_dist.tables.label_tables import LabelRows
 
-SIGNIFICANCE_LEVEL = 0.1  # at most this share of sweeps picks a trial when none beats the default
+SIGNIFICANCE_LEVEL = 0.1
+"""When no trial is truly better than the default, at most this share of sweeps picks one all the same."""
 DEFAULT = "{}"
 
 Trials = Mapping[str, Trial]

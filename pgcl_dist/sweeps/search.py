@@ -20,6 +20,7 @@ from pgcl_dist.sweeps.scoring import Objective, Progress
 from pgcl_dist.sweeps.space import Axis, Space, Values
 
 RANDOM_STARTS = 6
+"""TPE proposes settings at random until it has seen this many trials."""
 REDRAWS = 300  # with this many repeats in a row, the space counts as used up
 ENCODER_STREAM = 1
 

@@ -15,6 +15,7 @@ from pgcl_dist.tables.reading import values
 from pgcl_dist.tables.reading.table import Table, shown
 
 MAX_CLASSES = 10_000
+"""The most different labels that a table may have."""
 MAX_WARNINGS = 5
 # What programs write for a missing value. `Na`, `none` and `-` are more often classes.
 MISSING_SIGNS = frozenset({"NA", "N/A", "n/a", "<NA>", "nan", "NaN", "NULL", "null", "?"})

@@ -27,7 +27,8 @@ from pgcl_dist.ops.rows import FIT_ROWS, Index, LazyRows, Rows, mapped, read, sa
 from pgcl_dist.ops.scaling import inverse_spread
 
 TINY = 1e-6
-LOW_WEIGHT = 0.25  # the prior weight of a view that is usually weaker than the others
+LOW_WEIGHT = 0.25
+"""The starting weight of a view that is usually weak. An ordinary view has 1."""
 RowFunction = Callable[[Tensor], Tensor]
 Statistics = Mapping[str, np.ndarray]
 

@@ -25,8 +25,12 @@ from pgcl_dist.views.paths import sqrt_weighted_rows
 from pgcl_dist.views.structure import Balance, Roles
 from pgcl_dist.views.vectors import Descriptors, VectorView
 
-MAX_COLUMNS, MAX_COLUMNS_IF_LARGE = 128, 32
-MIN_NONZERO_SHARE = 0.02  # a rarer word is in too few labelled rows to split them
+MAX_COLUMNS = 128
+"""The forest and the best single column read at most this many features, those that most nodes have."""
+MAX_COLUMNS_IF_LARGE = 32
+"""The same limit on a large graph (see `ON_DISK_FROM`)."""
+MIN_NONZERO_SHARE = 0.02
+"""A feature that a smaller share of the nodes has is left out: too few labelled rows would have it."""
 DESCRIPTOR_NAMES = (  # in the order of `tables.molecules.chemistry.DESCRIPTORS`
     *("heavy atoms", "molecular weight", "polar surface area", "hydrogen bond acceptors"),
     *("hydrogen bond donors", "fraction of sp3 carbons", "rings", "aromatic rings"),

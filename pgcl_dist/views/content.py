@@ -14,7 +14,8 @@ from pgcl_dist.views.features import Features
 from pgcl_dist.views.graph_sets import GraphView
 from pgcl_dist.views.paths import mean_along, name_of, path_named
 
-MIN_COMPONENT_WEIGHT = 0.5  # that of a principal component which is all noise
+MIN_COMPONENT_WEIGHT = 0.5
+"""The weight of a principal component of dense features that is all noise. The least noisy one has 1."""
 NEIGHBORS_SHARE = 0.5
 SMOOTHING_ROUNDS, POWER_ITERATIONS = 2, 2
 

@@ -55,8 +55,10 @@ VIEWS: dict[str, list[type[View]]] = {
     ],
     "paper": [encoder.PaperSemantic, encoder.PaperContextual],
 }
-# The default bank takes those with the most edges, since each costs a view or two.
-MAX_DIRECTIONS, MAX_LONG_PATHS = 8, 4
+MAX_DIRECTIONS = 8
+"""By default, at most this many directions of relations get views, those with the most edges."""
+MAX_LONG_PATHS = 4
+"""By default, at most this many two-step paths to another type get views."""
 STRUCTURE = ("roles", "ties", "communities")
 
 

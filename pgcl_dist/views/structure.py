@@ -24,7 +24,9 @@ from pgcl_dist.views.paths import mean_along, name_of, path_named, rows_from_edg
 FINGERPRINT_EDGES, MIN_FOUND = 256, 0.25
 ROLE_LANDMARKS, ROLE_CHANNELS, ROLE_BANDWIDTH = 64, 16, 3
 POWER_ITERATIONS, WIDE_COMPONENTS = 4, 128
-BASIS_VALUES, FITTED_ROWS, FITTED_ENTRIES = 1 << 21, 200_000, 1 << 21  # Limits on the SVD of `Ties`.
+FITTED_ROWS = 200_000
+"""The basis of the view `ties` is fitted on at most this many nodes."""
+BASIS_VALUES, FITTED_ENTRIES = 1 << 21, 1 << 21  # further limits on that SVD
 
 
 class Roles(View):

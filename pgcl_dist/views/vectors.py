@@ -15,10 +15,13 @@ from pgcl_dist.tables.features.preparation import load_preparation
 from pgcl_dist.views.base import RowFunction, View, unit
 from pgcl_dist.views.graph_sets import GraphView
 
-# Prior weights. Each text view stands against the several views of TF-IDF.
-TEXT_WEIGHT, SMOOTHED_TEXT_WEIGHT = 4.0, 16.0
+TEXT_WEIGHT = 4.0
+"""The starting weight of the view `text`, which falls as homophily rises. An ordinary view has 1."""
+SMOOTHED_TEXT_WEIGHT = 16.0
+"""The starting weight of the view `smoothed_text`, which stands against the several views of TF-IDF."""
 FITTED_FINGERPRINTS = 8192  # they are wide
-MOLECULE_WEIGHT = 4.0  # the two views of chemistry together outweigh the general views of graphs
+MOLECULE_WEIGHT = 4.0
+"""The starting weight of `fingerprint` and of `descriptors`. Together they outweigh the general views."""
 
 
 class VectorView(View):

@@ -32,11 +32,13 @@ from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.reading.values import as_categories, as_numbers, as_words
 
 HEAVY_TAIL_SKEW = 2.0
+"""A non-negative column with more skew than this is read as a logarithm, if that halves its skew."""
 SAMPLED_ROWS, SAMPLED_CELLS = 20_000, 10_000_000  # in which outliers are looked for
 FENCE = 10  # times the spread of the middle 80%; for normal numbers, 27 standard deviations
 SWAMPING = 3  # how many times outliers must widen a column to be clipped
 LARGEST_FITTED = 1e99  # sums of cubes must stay finite
 MAX_CATEGORIES = 1000
+"""A category column gets a feature for at most this many of its commonest values."""
 MAX_FITTED_TEXTS = 200_000  # rows, evenly spaced; it bounds the words counted
 
 

@@ -16,7 +16,10 @@ from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError
 
 NAMED_DROPS = 5
-RADIUS, BITS = 2, 2048
+RADIUS = 2
+"""The radius of a molecule's Morgan fingerprint."""
+BITS = 2048
+"""The number of columns in a molecule's fingerprint."""
 FINGERPRINT_ORIGIN, DESCRIPTORS_ORIGIN = f"Morgan counts of radius {RADIUS} in {BITS} columns", "RDKit"
 ELEMENTS = (6, 7, 8, 9, 15, 16, 17, 35, 53)  # rarer ones share a column, as each is scaled by its spread
 MAX_DEGREE, MAX_HYDROGENS = 4, 3
@@ -41,7 +44,8 @@ DESCRIPTORS = (
     rdMolDescriptors.CalcNumAromaticRings,
 )
 
-MAX_ATOMS = 5000  # bonds are read from a dense matrix
+MAX_ATOMS = 5000
+"""The most atoms that a molecule may have, since its bonds are read from a dense matrix."""
 
 _SETTINGS = Chem.SmilesParserParams()
 _SETTINGS.parseName = False  # type: ignore[assignment]  # or else `CC O` would be ethane, named O
