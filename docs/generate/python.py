@@ -109,8 +109,8 @@ def _described(subject: Any) -> Iterator[str]:
 
 
 def _methods(owner: type) -> Iterator[str]:
-    for name, member in vars(owner).items():
-        if inspect.isroutine(member) and not name.startswith("_"):
+    for member in _definition(owner).body:  # scikit-learn adds more to the class itself
+        if isinstance(member, ast.FunctionDef) and not (name := member.name).startswith("_"):
             yield f"#### {name}"
             yield _signature(getattr(owner, name))
             yield from _prose(inspect.getdoc(getattr(owner, name)) or "")
@@ -167,8 +167,8 @@ def _prose(docstring: str) -> Iterator[str]:
             yield body
         elif title == "Example":
             yield f"```pycon\n{body}\n```"
-        elif title == "Returns":
-            yield f"**Returns.** {body}"
+        elif title not in ("Args", "Attributes", "Raises"):
+            yield f"**{title}.** {body}"
         else:
             entries = (entry.split(":", 1) for entry in re.split(r"\n(?=\S)", body))
             rows = ([", ".join(f"`{name}`" for name in names.split(", ")), text] for names, text in entries)
