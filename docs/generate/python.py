@@ -109,8 +109,9 @@ def _described(subject: Any) -> Iterator[str]:
 
 
 def _methods(owner: type) -> Iterator[str]:
-    for member in _definition(owner).body:  # scikit-learn adds more to the class itself
-        if isinstance(member, ast.FunctionDef) and not (name := member.name).startswith("_"):
+    for name in vars(owner):
+        # scikit-learn adds methods of its own to each class.
+        if not name.startswith("_") and _is_ours(getattr(owner, name)):
             yield f"#### {name}"
             yield _signature(getattr(owner, name))
             yield from _prose(inspect.getdoc(getattr(owner, name)) or "")
