@@ -59,7 +59,7 @@ WITHOUT: dict[str, list[tuple[Any, str, Any]]] = {
 
 def ablate(store: GraphStore, config: Config, rounds: int = 15) -> tuple[float, list[float]]:
     """The seconds of a step, and the median ratio for each entry of `WITHOUT`."""
-    config = with_defaults(config, store.num_instances, store.is_graph_set)
+    config = with_defaults(config, store.fixed_size, store.is_graph_set)
     encoder, order = untrained_encoder(store, config), np.random.default_rng(0)
     seconds: dict[str, list[float]] = {name: [] for name in ("usual", *WITHOUT)}
     for turn in range(1 + rounds):

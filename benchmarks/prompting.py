@@ -49,7 +49,7 @@ def main() -> None:
 
     config = load_config({"data.name": arguments.dataset})
     store = open_dataset(config.data)
-    config = with_defaults(config, store.num_instances, store.is_graph_set)
+    config = with_defaults(config, store.fixed_size, store.is_graph_set)
     pipeline = Pipeline(freeze(train(store, config).encoder, config, store), task_of(config, store), store)
     tasks = pipeline.task.test_split()
     singles = [tasks[index : index + 1] for index in range(len(tasks))]

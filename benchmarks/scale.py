@@ -29,7 +29,7 @@ FEATURES, EDGES_PER_NODE = 128, 10
 
 
 def _stepping(store: GraphStore, config: Config) -> Callable[[], object]:
-    config = with_defaults(config, store.num_instances, store.is_graph_set)
+    config = with_defaults(config, store.fixed_size, store.is_graph_set)
     encoder = new_encoder(config.model, FeatureScaler.fit(store.x, config.model.feature_scaling), config.seed)
     stepper = Stepper(encoder, store, config, CPU)
     items = iter(stepper.inputs(range(1000)))

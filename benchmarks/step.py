@@ -151,7 +151,7 @@ def print_ablation(datasets: list[str], models: list[str]) -> None:
 def config_of(model: str, store: GraphStore, batch_size: int | None) -> Config:
     """Only the default model takes the defaults that follow from the graph, such as its loss."""
     config = load_config(*MODELS[model], {"pretrain.batch_size": batch_size} if batch_size else {})
-    return with_defaults(config, store.num_instances, store.is_graph_set) if model == "default" else config
+    return with_defaults(config, store.fixed_size, store.is_graph_set) if model == "default" else config
 
 
 def print_steps(datasets: list[str], models: list[str], device: torch.device, batch_size: int | None) -> None:

@@ -24,7 +24,7 @@ def views_of(store, key=None, saved=None):
 
 
 def task_on(store, *sources):
-    return task_of(with_defaults(load_config(*sources), store.num_instances, store.is_graph_set), store)
+    return task_of(with_defaults(load_config(*sources), store.fixed_size, store.is_graph_set), store)
 
 
 def bank_of(store, *sources, key=None, **prompt):

@@ -38,7 +38,7 @@ class Benchmark(ABC):
         """A row's task. Whatever its config says, it meets this column's shots or edges."""
         own, store = self.task.config, self.task.given
         config = load_config(*layers, {"task": own.task.model_dump()})
-        config = with_defaults(config, store.num_instances, store.is_graph_set)
+        config = with_defaults(config, store.fixed_size, store.is_graph_set)
         return task_of(config, store, self.task.row_order)
 
     def varied(self, **task_settings: int) -> Task[Any]:

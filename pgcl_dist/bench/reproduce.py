@@ -135,7 +135,7 @@ def read_columns(
         if config.data not in stores:
             stores[config.data] = open_store(config.data, graph)[1]
         store = stores[config.data]
-        sizes = store.num_instances, store.is_graph_set
+        sizes = store.fixed_size, store.is_graph_set
         # The paper's protocol has validation shots, and the baselines stop and choose on them.
         val_shots = PAPER_VAL_SHOTS[with_defaults(config, *sizes).task.kind]
         task = task_of(with_defaults(load_config({"task.val_shots": val_shots}, config), *sizes), store)

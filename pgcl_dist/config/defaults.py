@@ -213,8 +213,8 @@ def most_steps(num_instances: int, batch_size: int) -> int:
     return max(SMALL_GRAPH_STEPS, 2 * num_instances // batch_size)
 
 
-def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Config:
-    """Fill the keys that `config` leaves unset with what suits this graph."""
+def with_defaults(config: Config, size: int | None, is_graph_set: bool) -> Config:
+    """Fill the keys that `config` leaves unset with what suits a graph of this `GraphStore.fixed_size`."""
     is_chosen = "kind" in config.task.model_fields_set
     kind = config.task.kind if is_chosen else "graph" if is_graph_set else "node"
     if (kind == "graph") != is_graph_set:
@@ -230,9 +230,11 @@ def with_defaults(config: Config, num_instances: int, is_graph_set: bool) -> Con
         raise PGCLError(
             "pretrain.fine_share needs model.projection_head=false, which would mix the channels."
         )
+    if size is None:
+        return load_config({"pretrain.steps": "auto"}, config)
     batch_size = config.pretrain.batch_size
-    if num_instances >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
+    if size >= DOUBLE_BATCH_FROM and "batch_size" not in config.pretrain.model_fields_set:
         batch_size *= 2
         config = load_config(config, {"pretrain.batch_size": batch_size})
-    steps = SMALL_GRAPH_STEPS if most_steps(num_instances, batch_size) == SMALL_GRAPH_STEPS else "auto"
+    steps = SMALL_GRAPH_STEPS if most_steps(size, batch_size) == SMALL_GRAPH_STEPS else "auto"
     return load_config({"pretrain.steps": steps}, config)

@@ -128,12 +128,13 @@ def hold_out(
     learner = replace(learner, bank=replace(learner.bank, settings=lighter), num_unlabelled=count)
     for number in numbers:
         is_fitted = folds != number if periods is None else folds > number
-        (prompt,) = learner.fit_tasks(ids[None, is_fitted], y[is_fitted])
+        earlier, rows = _without_later_rows(learner, ids, is_fitted)
+        (prompt,) = earlier.fit_tasks(rows[None, is_fitted], y[is_fitted])
         own = np.flatnonzero(is_counted & (folds == number))
         positions.append(own[sample_ids(len(own), MAX_LOGITS // (len(numbers) * len(learner.names)))])
         assert prompt.calibration is not None
-        scores = prompt.scorer(learner.bank)(ids[positions[-1]])
-        unlabelled, ratios = learner.unlabelled_scores(prompt, ids), prompt.calibration.class_ratios.numpy()
+        scores = prompt.scorer(earlier.bank)(rows[positions[-1]])
+        unlabelled, ratios = earlier.unlabelled_scores(prompt, rows), prompt.calibration.class_ratios.numpy()
         column = single.answer(prompt.target, y, np.flatnonzero(is_fitted), positions[-1]) if single else None
         # Unlabelled instances at the labels' times are random ones, and say nothing of those asked about.
         fitted.append(
@@ -142,6 +143,16 @@ def hold_out(
         if sum(map(len, positions)) >= ENOUGH_HELD_OUT and not learner.weighs_classes_alike:
             break
     return np.concatenate(positions), fitted
+
+
+def _without_later_rows(
+    learner: Learner, ids: np.ndarray, is_fitted: np.ndarray
+) -> tuple[Learner, np.ndarray]:
+    """`learner` and `ids`, on views whose scales have read nothing after the labels that are fitted."""
+    if not isinstance(bank := learner.bank, TimedBank):
+        return learner, ids
+    bank, ids = bank.fitted_until(bank.times[ids[is_fitted]].max(), ids)
+    return replace(learner, bank=bank), ids
 
 
 def _on_features_alone(learner: Learner) -> Learner | None:

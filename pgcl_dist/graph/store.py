@@ -155,6 +155,11 @@ class GraphStore:
     def num_instances(self) -> int:
         return self.num_nodes if self.num_graphs is None else self.num_graphs
 
+    @property
+    def fixed_size(self) -> int | None:
+        """The size that defaults may follow. None with times: later rows must not shape an earlier answer."""
+        return None if self.events and self.events.unit else self.num_instances
+
     @cached_property
     def ids_key(self) -> str:
         """`content_key`, with the ids."""

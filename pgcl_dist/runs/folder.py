@@ -100,7 +100,7 @@ def find_out(asked: Config, store: GraphStore) -> str:
     """The run's folder: `out`, else the one that the same command began, else a new one."""
     if asked.out:
         return asked.out
-    default = default_out(with_defaults(asked, store.num_instances, store.is_graph_set), store)
+    default = default_out(with_defaults(asked, store.fixed_size, store.is_graph_set), store)
     for out in [] if lasting_path(default).exists() else similar_folders(default):
         with suppress(PGCLError), peeked_folder(out) as folder:  # it holds other work
             if RunRecord(folder, asked, store).is_same_command:
@@ -124,7 +124,7 @@ class RunRecord:
         self._ledger, self._store = Ledger(folder, MANIFEST, FORMAT, VERSION), store
         self._asked = asked
         self.config = with_defaults(
-            load_config(asked, out=folder.address), store.num_instances, store.is_graph_set
+            load_config(asked, out=folder.address), store.fixed_size, store.is_graph_set
         )
         """With the defaults filled in: for a resumed run, those that it began with."""
         self.row_order: RowOrder = asked.sweep.searched_order or "ids"

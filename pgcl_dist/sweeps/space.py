@@ -200,7 +200,7 @@ def _axis(key: str, dimension: Dimension, config: Config, store: GraphStore) -> 
     for name, choices in {**when, key: values}.items():
         for value in choices:
             changed = load_config(config, {name: value})
-            task_of(with_defaults(changed, store.num_instances, store.is_graph_set), store)
+            task_of(with_defaults(changed, store.fixed_size, store.is_graph_set), store)
     kinds = {type(value) for value in values}
     if dimension.choices is None:
         if kinds not in ({int}, {float}):

@@ -42,6 +42,17 @@ class TimedBank(Bank):
     def sample(self, limit: int) -> np.ndarray:
         return self.sampled[sample_ids(len(self.sampled), limit)]
 
+    def fitted_until(self, time: float, ids: np.ndarray) -> tuple["TimedBank", np.ndarray]:
+        """A bank whose statistics come from no later than `time`, and the places of the instances `ids` in it."""
+        assert isinstance(views := self.source, TimedViews)
+        own = views.instances
+        fitted_on, sampled = (rows[self.times[rows] <= time] for rows in (own.fitted_on, own.sampled))
+        kept = np.union1d(ids, sampled)
+        earlier = TimedInstances(
+            own.store, own.type, own.moments.at(kept), *map(kept.searchsorted, (fitted_on, sampled))
+        )
+        return TimedViews(earlier, views.past).bank(self.settings), kept.searchsorted(ids)
+
 
 class TimedViews(Views):
     """`store` is the graph of `past`, or the whole one if only the summaries are read."""
@@ -58,7 +69,7 @@ class TimedViews(Views):
         self.nodes = InstanceIds(store, instances.type).find(names) if past else instances.moments.nodes
         """Each instance's node in `store`, or `UNKNOWN` if it did not exist yet."""
 
-    def bank(self, settings: PromptSettings) -> Bank:
+    def bank(self, settings: PromptSettings) -> TimedBank:
         plain, own = super().bank(settings), self.instances
         return TimedBank(**vars(plain), times=own.moments.times, sampled=own.sampled)
 

@@ -89,4 +89,4 @@ def named_graph(config: Config, graph: Any | None = None) -> tuple[Config, Graph
 def open_graph(config: Config, graph: Any | None = None) -> tuple[Config, GraphStore]:
     """As `named_graph`, with the defaults that suit the graph filled in."""
     config, store = named_graph(config, graph)
-    return with_defaults(config, store.num_instances, store.is_graph_set), store
+    return with_defaults(config, store.fixed_size, store.is_graph_set), store

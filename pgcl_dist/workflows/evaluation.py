@@ -57,7 +57,7 @@ class RunResult(PretrainResult):
 
 def pretrain_and_score(asked: Config, store: GraphStore) -> RunResult:
     """Pre-train on `store` under the settings that the user `asked` for, and score, as one MLflow run."""
-    config = with_defaults(asked, store.num_instances, store.is_graph_set)
+    config = with_defaults(asked, store.fixed_size, store.is_graph_set)
     task_of(config, store).test_split()  # first, so that missing labels cost no pre-training
     with keeping_workers(), pretraining(asked, store, stage="pretrain and evaluate") as trained:
         evaluation = score(trained.frozen, trained.task, trained.run)

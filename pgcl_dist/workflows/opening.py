@@ -131,7 +131,7 @@ def open_whole(
         inherited.pop("prompt", None)
         inherited.get("task", {}).pop("val_shots", None)
     config = load_config(inherited, chosen, own, data=data)
-    return OpenedEncoder(saved, with_defaults(config, store.num_instances, store.is_graph_set), store, frozen)
+    return OpenedEncoder(saved, with_defaults(config, store.fixed_size, store.is_graph_set), store, frozen)
 
 
 def _data_settings(own: DataConfig, chosen: DataConfig, own_graph: str | None) -> DataConfig:

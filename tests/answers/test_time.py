@@ -1,6 +1,7 @@
 """Answers as of a time, and for rows that have times of their own."""
 
 import shutil
+from dataclasses import replace
 
 import mlflow
 import numpy as np
@@ -9,13 +10,17 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pgcl_dist
+from pgcl_dist.config import load_config
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation import estimates
 from pgcl_dist.graph.event_paths import last_mentioned
+from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.learner.fitting import Learner
 from pgcl_dist.tables.snapshots import snapshot
 from pgcl_dist.tracking import model_logging
 from pgcl_dist.tracking.served_model import _load_pyfunc
+from pgcl_dist.workflows.arguments import open_graph
 from tests.event_graphs import Shop, day, pretrained
 
 SHOP, NOW = Shop.drawn(), day(150)
@@ -48,13 +53,13 @@ def answers_as_of(encoder, now, later_labels):
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_changing_rows_after_a_time_changes_no_answer_as_of_it(encoder, tmp_path, monkeypatch, seed):
     now = int(np.random.default_rng(seed).integers(110, 170))
-    tables, estimates = answers_as_of(encoder, now, SHOP.labels(now + 5))
+    tables, figures = answers_as_of(encoder, now, SHOP.labels(now + 5))
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path / "cache"))
     changed = SHOP.with_another_future(day(now), seed)
     found = answers_as_of(changed.encoder(tmp_path), now, changed.labels(now).assign(label="leaves"))
     for table, other in zip(tables, found[0], strict=True):
         pd.testing.assert_frame_equal(table, other, check_exact=True)
-    assert estimates == found[1] and all(estimates)
+    assert figures == found[1] and all(figures)
 
 
 def test_a_label_that_a_later_cell_gives_away_is_not_read_from_it(encoder):
@@ -96,6 +101,35 @@ def test_an_estimate_scores_later_labels_by_fits_on_earlier_ones(encoder, monkey
     found = pgcl_dist.predict(encoder, labels=SHOP.labels(60, 90, 120)).predictions.estimate
     assert latest == [day(number).timestamp() for number in (120, 90, 60)]
     assert found.num_held_out == len(SHOP.labels(90, 120))
+
+
+def test_the_score_of_a_held_out_period_depends_on_no_later_row(tmp_path, monkeypatch):
+    hold_out, scores = estimates.hold_out, []
+
+    def recording(*arguments):
+        positions, folds = hold_out(*arguments)
+        scores.append([fold.scores for fold in folds])
+        return positions, folds
+
+    monkeypatch.setattr(estimates, "hold_out", recording)
+    is_later = SHOP.orders["time"] >= day(90)
+    dearer = SHOP.orders.assign(price=SHOP.orders["price"].mask(is_later, 1e4))
+    for name, shop in (("same", SHOP), ("dearer", replace(SHOP, orders=dearer))):
+        pgcl_dist.predict(shop.encoder(tmp_path / name), labels=SHOP.labels(60, 90, 120))
+    (of_120, of_90), (other_of_120, other_of_90) = scores
+    assert of_90.equal(other_of_90) and not of_120.equal(other_of_120)
+
+
+def test_an_estimate_may_start_from_a_single_label(encoder):
+    labels = pd.concat([SHOP.labels(60)[:1], SHOP.labels(90)])
+    assert pgcl_dist.predict(encoder, labels=labels).predictions.estimate.num_held_out == len(labels) - 1
+
+
+def test_no_default_of_pre_training_follows_the_size_that_later_rows_give(tmp_path, monkeypatch):
+    config = load_config({"data.name": str(SHOP.imported(tmp_path).path)})
+    monkeypatch.setattr(GraphStore, "num_instances", 10**7)
+    chosen = open_graph(config)[0].pretrain
+    assert (chosen.steps, chosen.batch_size) == ("auto", load_config().pretrain.batch_size)
 
 
 @pytest.mark.parametrize("first_label", [1, 60], ids=["summaries alone", "with a graph"])

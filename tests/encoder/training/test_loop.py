@@ -18,7 +18,7 @@ from pgcl_dist.graph.from_pyg import store_from_pyg
 
 def configure(store, **pretrain):
     config = load_config(pretrain={"steps": 25, "batch_size": 32, "checkpoint_every": 7, **pretrain})
-    return with_defaults(config, store.num_instances, store.is_graph_set)
+    return with_defaults(config, store.fixed_size, store.is_graph_set)
 
 
 class Recorder(Observer):
