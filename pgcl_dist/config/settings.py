@@ -104,13 +104,13 @@ class PretrainConfig(Section):
     steps: NonNegativeInt | Literal["auto"] = 100
     """How many training steps to take. 0 leaves the encoder untrained. `auto` stops when the loss stops
     falling, and at the latest after two passes over the graph, or 100 steps if that is more. A graph of over
-    about 25,000 nodes defaults to `auto`."""
+    about 25,000 nodes, or one with times, defaults to `auto`."""
     min_gain: NonNegativeFloat = 0.002
     """When `steps=auto` stops: once the mean loss of the last quarter of the steps has fallen by less than
     this share, compared with the quarter before. Lower it to train for longer."""
     batch_size: int = Field(512, ge=2)
     """How many subgraphs a step trains on, over all workers together. It is capped at the number of nodes or
-    graphs. Lower it if memory runs out. From 200,000 nodes the default is 1024."""
+    graphs. Lower it if memory runs out. From 200,000 nodes without times, the default is 1024."""
     contrast_size: Annotated[int, Field(ge=2)] | None = 512
     """The most subgraphs that the loss compares with each other. A larger batch is cut into equal blocks,
     which keeps the loss cheap. Workers that have whole blocks need not exchange embeddings. `null` compares

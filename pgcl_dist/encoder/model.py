@@ -1,7 +1,7 @@
 """The GNN encoder: its layers, and its one forward pass over both views and their augmentations.
 
 The layers do their message passing through a `Topology`, so the same code runs on sparse batches, on a GPU's
-dense tiles and on the whole graph. Equation numbers are the paper's; docs/method.md lists them.
+dense tiles and on the whole graph. Equation numbers are the paper's; docs/explanations/method.md lists them.
 """
 
 import numpy as np

@@ -13,7 +13,7 @@ from pgcl_dist.sweeps.space import Values
 FORMAT, TRIAL_FORMAT = "sweep", "sweep trial"
 VERSION, TRIAL_VERSION = 2, 2
 # Raise it with any change that moves the score of a trial: scores of two learners cannot be compared.
-LEARNER = 5
+LEARNER = 6
 MANIFEST, TRIALS = "sweep.json", "trials"
 
 

@@ -47,9 +47,9 @@ def with_measured_shares(
     if homophily is None and (settings.type or is_featureless):
         homophily = settings.assumed_homophily
     elif homophily is None:
-        # Either measure can miss what the other sees, and neither is high by chance.
+        # Each measure can miss what the others see, and none is high by chance.
         margins = measure(SharedVariance) - 0.5, measure(NeighborCorrelation) - settings.homophily_threshold
-        homophily = float(expit(STEEPNESS * max(margins)))
+        homophily = max(float(expit(STEEPNESS * max(margins))), measure(Persistence))
     if structure is None and any(view.is_structure for view in views):
         has_others = not all(kind.is_structural for kind in store.types)
         informativeness = 0.5 * has_others if is_featureless else measure(FeatureInformativeness)
@@ -140,20 +140,46 @@ class NeighborCorrelation(Measure):
     name, sources = "neighbor_correlation", (Input,)
 
     def value(self) -> float:
-        store, x, generator = self.store, self.source_rows(Input), np.random.default_rng(0)
-        nodes = sample_ids(store.num_nodes, SAMPLED_NODES)
-        nodes = nodes[store.indptr[nodes + 1] > store.indptr[nodes]]
-        in_first_half = generator.integers(2, size=store.num_nodes, dtype=bool)
-        starts = np.repeat(nodes, SAMPLED_NEIGHBORS)
-        pairs = np.unique([starts, _random_neighbors(store, starts, generator)], axis=1)
-        halves = [
-            _with_neighbors(x, pairs[:, (in_first_half[pairs] == side).all(0)]) for side in (False, True)
-        ]
+        x = self.source_rows(Input)
+        halves = [_with_neighbors(x, pairs) for pairs in _edges_within_halves(self.store)]
         count = min(len(own) for own, _ in halves)
         if count <= STANDARD_ERRORS**2:
             return 0.0
         found = [_held_out_correlation(*halves), _held_out_correlation(*halves[::-1])]
         return float(np.mean(found)) - STANDARD_ERRORS / count**0.5
+
+
+class Persistence(Measure):
+    """The share of what neighbours have in common that lasts for a second step, less its chance error.
+
+    It is the ratio of the covariances of nodes two steps and one step apart. A node's own noise is in
+    neither, so it finds homophily where the features are too weak or too mixed to correlate much.
+    """
+
+    name, sources = "persistence", (Input,)
+
+    def value(self) -> float:
+        x, halves = self.source_rows(Input), _edges_within_halves(self.store)
+        if min(np.count_nonzero(np.bincount(pairs[0]) > 1) for pairs in halves) <= STANDARD_ERRORS**2:
+            return 0.0
+        products = []
+        for fitted_on, scored_on in (halves, halves[::-1]):
+            strengths, axes = _shared_axes(*_with_neighbors(x, fitted_on))
+            products.append(_products_by_distance(x, scored_on, axes * np.sqrt(strengths.clip(0))))
+        both = np.hstack(products)
+        means, error = both.mean(1), STANDARD_ERRORS / both.shape[1] ** 0.5
+        # Neighbours that are more like each other than like the node between them are no homophily either.
+        return float((means - error * both.std(1)).min() / max(means.max(), TINY) - error)
+
+
+def _edges_within_halves(store: GraphStore) -> list[np.ndarray]:
+    """For each random half of the nodes, `[2, n]` sampled edges within it, sorted by their first node."""
+    generator, nodes = np.random.default_rng(0), sample_ids(store.num_nodes, SAMPLED_NODES)
+    nodes = nodes[store.indptr[nodes + 1] > store.indptr[nodes]]
+    in_first_half = generator.integers(2, size=store.num_nodes, dtype=bool)
+    starts = np.repeat(nodes, SAMPLED_NEIGHBORS)
+    pairs = np.unique([starts, _random_neighbors(store, starts, generator)], axis=1)
+    return [pairs[:, (in_first_half[pairs] == side).all(0)] for side in (False, True)]
 
 
 def _with_neighbors(x: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -163,16 +189,32 @@ def _with_neighbors(x: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.nd
     return x[nodes].astype(np.float32), sums / (np.linalg.norm(sums, axis=1, keepdims=True) + TINY)
 
 
-def _held_out_correlation(fitted_on: Sequence[np.ndarray], scored_on: Sequence[np.ndarray]) -> float:
-    """Each holds `[n, channels]` rows of nodes and of their neighbours."""
-    own, around, scored_own, scored_around = (z - z.mean(0) for z in (*fitted_on, *scored_on))
+def _shared_axes(own: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `[k]` strengths and the `[channels, k]` axes along which nodes are most like their neighbours."""
+    own, around = own - own.mean(0), around - around.mean(0)
     covariance, shared = own.T @ own, own.T @ around
     ridge = (RIDGE * np.trace(covariance) / len(covariance) + TINY) * np.eye(len(covariance))
     count = min(CANONICAL_AXES, max(1, len(covariance) // 2))
-    axes = scipy.linalg.eigh(shared + shared.T, covariance + ridge)[1][:, -count:]
-    one, other = scored_own @ axes, scored_around @ axes
+    strengths, axes = scipy.linalg.eigh(shared + shared.T, covariance + ridge)
+    return strengths[-count:], axes[:, -count:]
+
+
+def _held_out_correlation(fitted_on: Sequence[np.ndarray], scored_on: Sequence[np.ndarray]) -> float:
+    """Each holds `[n, channels]` rows of nodes and of their neighbours."""
+    axes = _shared_axes(*fitted_on)[1]
+    one, other = ((z - z.mean(0)) @ axes for z in scored_on)
     lengths = np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0)
     return float(((one * other).sum(0) / (lengths + TINY)).mean())
+
+
+def _products_by_distance(x: np.ndarray, pairs: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """`[2, n]`: along `axes`, a node's mean product with a neighbour, and that of two neighbours."""
+    nodes, firsts, counts = np.unique(pairs[0], return_index=True, return_counts=True)
+    own, around = x[nodes] @ axes, x[pairs[1]] @ axes
+    own, around = own - own.mean(0), around - (np.add.reduceat(around, firsts) / counts[:, None]).mean(0)
+    sums, squares = np.add.reduceat(around, firsts), np.add.reduceat(np.square(around).sum(1), firsts)
+    totals = np.stack([(own * sums).sum(1), (np.square(sums).sum(1) - squares) / (counts - 1).clip(1)])
+    return (totals / counts)[:, counts > 1] / (np.square(own).sum(1).mean() + TINY)
 
 
 class RoleAgreement(Measure):

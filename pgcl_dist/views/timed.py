@@ -43,15 +43,15 @@ class TimedBank(Bank):
         return self.sampled[sample_ids(len(self.sampled), limit)]
 
     def fitted_until(self, time: float, ids: np.ndarray) -> tuple["TimedBank", np.ndarray]:
-        """A bank whose statistics come from no later than `time`, and the places of the instances `ids` in it."""
-        assert isinstance(views := self.source, TimedViews)
-        own = views.instances
+        """A bank whose statistics read nothing after `time`, and the places of the instances `ids` in it."""
+        assert isinstance(self.source, TimedViews)
+        own, past = self.source.instances, self.source.past
         fitted_on, sampled = (rows[self.times[rows] <= time] for rows in (own.fitted_on, own.sampled))
         kept = np.union1d(ids, sampled)
         earlier = TimedInstances(
             own.store, own.type, own.moments.at(kept), *map(kept.searchsorted, (fitted_on, sampled))
         )
-        return TimedViews(earlier, views.past).bank(self.settings), kept.searchsorted(ids)
+        return TimedViews(earlier, past).bank(self.settings), kept.searchsorted(ids)
 
 
 class TimedViews(Views):

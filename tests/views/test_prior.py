@@ -33,6 +33,15 @@ def test_what_neighbours_share_is_found_behind_a_louder_thing_that_they_do_not(f
     assert least <= bank_of(store_of(ends, np.hstack([loud, quiet]))).settings.homophily <= most
 
 
+@pytest.mark.parametrize(("follows_groups", "least", "most"), [(True, 0.6, 1), (False, 0, 0.15)])
+def test_homophily_is_found_from_weak_numbers_beside_categories_of_noise(follows_groups, least, most):
+    generator = np.random.default_rng(0)
+    weak = 0.5 * generator.normal(size=(GROUPS, 3))[GROUP] + generator.normal(size=(NODES, 3))
+    categories = [np.eye(count)[generator.integers(count, size=NODES)] for count in (2, 3, 12)]
+    ends = within_groups(generator) if follows_groups else generator.integers(NODES, size=(2, 8 * NODES))
+    assert least <= bank_of(store_of(ends, np.hstack([weak, *categories]))).settings.homophily <= most
+
+
 def test_roles_weigh_more_in_a_core_and_periphery_than_among_communities():
     generator = np.random.default_rng(0)
     core, feeders = generator.integers(100, size=(2, 3000)), np.arange(100, NODES)
