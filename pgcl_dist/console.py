@@ -18,6 +18,11 @@ def say(message: str) -> None:
     console.print(message, soft_wrap=True)
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """`1 row` or `1,200 rows`. Give the `plural` of a noun that does not just add an s."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def line(text: str) -> Text:
     """Never wrapped, since paths get copied; and without the control characters that users' text may hold."""
     return Text("".join(c if c.isprintable() else " " for c in text), overflow="ignore", no_wrap=True)

@@ -73,7 +73,7 @@ class ClusterMapper(RowMapper):
                     self._stop_workers()
                     if (failures := failures + 1) > self._config.cluster.max_failures:
                         raise PGCLError(f"The workers failed {failures} times.\n{error}") from None
-                    say("A worker was lost. Its rows are done again.")
+                    say("A worker was lost. Its rows are being computed again.")
 
     def collect(self, rows: Rows, path: Path | None = None) -> np.ndarray:
         """Always into a named file, so that the workers can read the result in turn."""

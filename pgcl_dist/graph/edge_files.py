@@ -45,19 +45,19 @@ def tell_direction(
         for counts, is_counted in ((outs, is_out), (ins, is_in)):
             counts[nodes] = np.diff(np.append(0, is_counted.cumsum())[rows.indptr])
     if unequal <= STRAY_SHARE * count:
-        return False, f"{'nearly all are' if unequal else 'each is'} listed from both ends"
+        return False, f"{'nearly ' * bool(unequal)}every edge is listed in both directions"
     if has_reply:
-        return True, "some have a reverse and some do not, or one of another weight"
+        return True, "some edges have a reverse edge, and others have none or one of another weight"
 
     def edges() -> Iterator[np.ndarray]:
         return (chunk.pairs for chunk in relations.edge_chunks(relation))
 
     ranks = list(id_ranks())
     if not (_is_unbalanced(ins, outs) or (outs.sum() <= MAX_FLOW_EDGES and _has_flow(edges(), ranks[0]))):
-        return False, "each is listed once, and which end comes first looks like chance"
+        return False, "no pair is listed both ways, and the order of the ends looks random"
     if not _is_two_sided(ins, outs) and any(_follows(rank, edges()) for rank in ranks):
-        return False, "each is listed once, with its ends in the order of their ids"
-    return True, "each is listed once, and which end comes first is not chance"
+        return False, "no pair is listed both ways, and the ends are sorted by id"
+    return True, "no pair is listed both ways, and the order of the ends is not random"
 
 
 def _is_two_sided(ins: np.ndarray, outs: np.ndarray) -> bool:

@@ -98,8 +98,8 @@ def as_labels(y: np.ndarray) -> Labels:
 def say_direction(writer: StoreWriter) -> None:
     for relation in writer.relations:
         if relation.is_directed and relation.title in writer.reasons:
-            edges = f"{relation.title} edges".strip()
-            say(f"The {edges} of {writer.name} were taken for directed: {writer.reasons[relation.title]}.")
+            edges, reason = f"{relation.title} edges".strip(), writer.reasons[relation.title]
+            say(f"The {edges} of {writer.name} were read as directed, because {reason}.")
 
 
 def are_reversed(one: np.ndarray, other: np.ndarray) -> bool:

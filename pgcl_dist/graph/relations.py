@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 import scipy.sparse as sp
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.node_types import check_name
 from pgcl_dist.storage.arrays import SparseFeatures, row_chunks
@@ -39,7 +40,9 @@ class Relation:
         """From `user:movie`, `user:rates:movie`, or a tuple of those parts."""
         parts = key.split(":") if isinstance(key, str) else key
         if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
-            raise PGCLError(f"{key!r} names no relation. Write it as user:movie or user:rates:movie.")
+            raise PGCLError(
+                f"{key!r} is not the name of a relation. Write it as user:movie or user:rates:movie."
+            )
         for part in parts:
             check_name(part, "type or relation")
         return cls(parts[0], "".join(parts[1:-1]), parts[-1], is_directed=None, is_weighted=None)
@@ -52,7 +55,7 @@ class Relation:
     def in_words(self) -> str:
         direction = "directed" if self.is_directed else "undirected"
         words = [direction] * (self.source == self.target) + ["weighted"] * bool(self.is_weighted)
-        text = " ".join([f"{self.num_positive + self.num_negative:,}", *words, "edges"])
+        text = counted(self.num_positive + self.num_negative, f"{', '.join(words)} edge".strip())
         return f"{text}, {self.num_negative:,} of them negative" if self.num_negative else text
 
     @property
@@ -75,7 +78,7 @@ class DirectedRelation:
         """Parse a name such as `out`, `negative.in` or `user:movie.out`."""
         rest, _, side = name.rpartition(".")
         if side not in ("out", "in", "both"):
-            raise PGCLError(f"'{name}' is no direction along edges, such as out, in, both or user:movie.out.")
+            raise PGCLError(f"'{name}' is not a direction. Use out, in, both, or one such as user:movie.out.")
         relation, _, sign = rest.rpartition(".")
         is_negative = sign == "negative"
         return cls(relation if is_negative else rest, cast(Side, side), -1 if is_negative else 1)

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from pgcl_dist.config import Config, flatten, load_config
-from pgcl_dist.console import progress, say
+from pgcl_dist.console import counted, progress, say
 from pgcl_dist.encoder.embedding import embed, embeddings_folder
 from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.errors import PGCLError
@@ -87,7 +87,7 @@ class DatasetSearch:
         """Run the trials that the journal lacks. If there are any, Ray joins `ray_session`."""
         plan, encoders = self.plan, self.journal.state.encoders
         kept = f", {self.resumed} of them already done" if self.resumed else ""
-        say(f"{plan.name}: {plan.config.sweep.num_samples} trials{kept}.")
+        say(f"{plan.name}: {counted(plan.config.sweep.num_samples, 'trial')}{kept}.")
         for trial in self.journal.trials:
             self.log_trial(trial)  # the store may have been away when it ended
         for number in range(plan.space.num_encoders):
@@ -218,12 +218,14 @@ def report_winner(search: DatasetSearch, verdict: SignificanceTest, shares: dict
         )
         winner = default
     if winner.error:
-        raise PGCLError(f"{plan.name}: {notes[-1]} So did the untuned default: {winner.error}")
+        raise PGCLError(f"{plan.name}: {notes[-1]} The default settings failed too: {winner.error}")
     if failed := [trial for trial in trials if trial.error]:
-        notes.append(f"{len(failed)} of the trials failed, such as {failed[0].number}: {failed[0].error}")
+        notes.append(
+            f"{len(failed)} of the trials failed, such as trial {failed[0].number}: {failed[0].error}"
+        )
     has_families = bool(plan.config.sweep.families)
     if verdict.lead is not None and verdict.error is None and not (verdict.is_early or has_families):
-        notes.append("The trials kept no resampled scores, so the lead was not tested against chance.")
+        notes.append("The trials saved no bootstrap scores, so the lead was not tested for significance.")
     final: dict[str, Any]
     encoder = plan.encoder.address if plan.encoder else _encoder_of(search, winner)
     if is_fresh := not (plan.encoder or has_families):

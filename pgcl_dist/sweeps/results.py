@@ -169,15 +169,19 @@ class SweepResult:
             return _across_families(self.datasets, self.shared)
         lines = [line for sweep in self.datasets for line in _details(sweep, is_shared=bool(self.shared))]
         noun = "validation edges" if all(sweep.is_link for sweep in self.datasets) else "labels"
-        total = f"The search read {self.labels_read:,} {noun} in all. None of them is in the fresh score."
+        total = f"The search read {self.labels_read:,} {noun} in all. The test scores use none of them."
         if not self.datasets[0].is_fresh:
             total = (
-                f"The scores are on the {self.labels_read:,} labels searched, so a winner's is optimistic."
+                f"These scores come from the same {self.labels_read:,} labels that chose the winner, "
+                "so the winner's score is optimistic."
             )
         if self.shared:
             verdict = self.shared.verdict
             total += " Each dataset's winner was chosen by the others."
-            lines += ["", f"All together: {format_settings(verdict.settings) or 'the untuned default'}"]
+            lines += [
+                "",
+                f"Best for all datasets: {format_settings(verdict.settings) or 'the default settings'}",
+            ]
             lines += [f"  {verdict.sentence(noun)}", f"  Config: {self.shared.config}"]
         best = [_best_trials(self.datasets[0])] if len(self.datasets) == 1 else []
         # Never cut or wrapped, since they get copied.
@@ -187,9 +191,11 @@ class SweepResult:
     def _table(self) -> Table:
         table = Table("Dataset", "Metric", title="Winners", title_justify="left", caption_justify="left")
         if self.datasets[0].is_fresh and not self.datasets[0].is_link:
-            table.caption = "± is the spread over tasks here, and a lead's standard error below."
-        titles = "Trials", "Stopped", "Labels read", "Search: default", "Search: winner", "Best lead"
-        fresh = ("Fresh: default", "Fresh: winner", "Fresh: no prompt") if self.datasets[0].is_fresh else ()
+            table.caption = (
+                "± is the standard deviation over tasks in this table, and the standard error below it."
+            )
+        titles = "Trials", "Stopped early", "Labels read", "Search: default", "Search: winner", "Best lead"
+        fresh = ("Test: default", "Test: winner", "Test: no prompt") if self.datasets[0].is_fresh else ()
         for title in (*titles, *fresh):
             table.add_column(title, justify="right")
         for sweep in self.datasets:
@@ -210,7 +216,8 @@ def _across_families(datasets: Sequence[DatasetSweep], shared: SharedSweep) -> G
     named, scores = {sweep.dataset: sweep for sweep in datasets}, list(shared.left_out)
     table = Table("Family", "Dataset", "Trial", title="Left-out families", title_justify="left")
     table.caption, table.caption_justify = (
-        "Under what the other families chose, with the lead over the default.",
+        "Each dataset is scored with the settings that the other families chose. "
+        "In brackets is the lead over the default settings.",
         "left",
     )
     for name in scores:
@@ -231,10 +238,10 @@ def _across_families(datasets: Sequence[DatasetSweep], shared: SharedSweep) -> G
         style="bold",
     )
     lines = [f"{sweep.dataset}: {note}" for sweep in datasets for note in sweep.notes]
-    lines += [f"All together: {format_settings(shared.verdict.settings) or 'the untuned default'}"]
+    lines += [f"Best for all datasets: {format_settings(shared.verdict.settings) or 'the default settings'}"]
     lines += [
         f"  {shared.verdict.sentence('labels')}",
-        "  That is on the graphs that chose it. On a new graph, expect the mean lead in the table.",
+        "  That was measured on the graphs that chose it. On a new graph, expect the table's mean lead.",
     ]
     lines += [f"  Config: {shared.config}", *([f"  MLflow run: {shared.run_id}"] if shared.run_id else [])]
     return Group(table, *(Text(line, overflow="ignore", no_wrap=True) for line in lines))
@@ -253,7 +260,7 @@ def run_description(sweep: DatasetSweep) -> str:
     """The top of the leaderboard in Markdown, for the sweep's run. A table there would not wrap."""
     summary = (
         f"Trial {sweep.winner} won, of {len(sweep.trials)}. {sweep.verdict.sentence(sweep.noun)} "
-        f"This run has its scores on {'fresh tasks' if sweep.is_fresh else 'the labels searched'}. "
+        f"This run has its scores on {'new test tasks' if sweep.is_fresh else 'the labels searched'}. "
         f"The best trials by `{sweep.metric}` on the {sweep.labels_read:,} {sweep.noun} that the search read:"
     )
     leaders = [
@@ -274,12 +281,12 @@ def _best_trials(sweep: DatasetSweep) -> Table:
 
 def _details(sweep: DatasetSweep, is_shared: bool) -> list[str]:
     found = (
-        f"trial {sweep.winner}, {format_settings(sweep.settings)}" if sweep.winner else "the untuned default"
+        f"trial {sweep.winner}, {format_settings(sweep.settings)}" if sweep.winner else "the default settings"
     )
     return [
         "",
         f"{sweep.dataset}: {found}",
-        f"  {'Judged on the other datasets. ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
+        f"  {'Chosen by the other datasets. ' * is_shared}{sweep.verdict.sentence(sweep.noun)}",
         *(f"  {note}" for note in sweep.notes),
         f"  Encoder: {sweep.encoder}",
         f"  Config: {sweep.config}",

@@ -107,7 +107,7 @@ def _log_shared(
         run.log_metrics({f"left_out_lead.{name}": lead for name, (lead, _) in shared.left_out.items()})
         for name, text in files.items():
             run.log_text(text, name)
-        found = format_settings(shared.verdict.settings) or "the untuned default"
+        found = format_settings(shared.verdict.settings) or "the default settings"
         summary = (
             f"Trial {winner.number} won, of {len(trials)}: `{found}`. {shared.verdict.sentence('labels')}"
         )

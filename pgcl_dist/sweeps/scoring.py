@@ -136,7 +136,7 @@ class AllLabelsObjective(Objective):
 
 def _on_all_labels(task: Task[Any]) -> AllLabelsObjective:
     if task.config.task.kind == "link":
-        raise PGCLError("sweep.families draws labelled shots. For links, use sweep.shared.")
+        raise PGCLError("sweep.families needs class labels. For a link task, use sweep.shared.")
     shots, labels = dict(sorted(task.config.sweep.shots.items())), task.labels
     stages = [draws_of(labels, count, tasks, task.config.task.seed) for count, tasks in shots.items()]
     read = np.unique(np.concatenate([stages[0].scored, *(stage.train.ravel() for stage in stages)]))
@@ -224,24 +224,24 @@ class SignificanceTest:
 
     def sentence(self, noun: str) -> str:
         """The outcome in words. `noun` is what the search read, such as `labels`."""
+        kept = "The default settings are kept:"
         if self.lead is None:
-            return (
-                "The default failed." if self.settings else "The default stands: no other trial has a score."
-            )
+            return "The default failed." if self.settings else f"{kept} no other trial has a score."
         spread = "" if self.error is None else f" ± {self.error:.2f}"
         if self.is_early:
-            return f"The default stands: every other trial was stopped, the best at {self.lead:+.2f} points."
+            return f"{kept} every other trial was stopped early, the best at {self.lead:+.2f} points."
         if self.lead <= 0:
-            return f"The default stands: the nearest trial trails it by {abs(self.lead):.2f}{spread} points."
-        lead = f"by {self.lead:.2f}{spread} points, and a win takes {self.needed:.2f}"
+            return f"{kept} the closest trial scored lower by {abs(self.lead):.2f}{spread} points."
         if self.settings:
-            return f"The winner leads the default {lead if self.needed else f'by {self.lead:.2f} points'}."
+            bar = f" (it needed {self.needed:.2f})" if self.needed else ""
+            return f"The winner beats the default settings by {self.lead:.2f}{spread} points{bar}."
         more = (
-            f" Telling them apart would take at least {self.labels_needed:,} {noun}."
+            f" To tell such a lead from chance would take at least {self.labels_needed:,} {noun}."
             if self.labels_needed
             else ""
         )
-        return f"The default stands: the nearest trial leads {lead}.{more}"
+        lead = f"by {self.lead:.2f}{spread} points, but needed {self.needed:.2f} to win"
+        return f"{kept} the closest trial scored higher {lead}.{more}"
 
 
 def settings_key(settings: Values) -> str:
@@ -275,7 +275,7 @@ def significance_test(
     ]
     if not complete:
         failure = next(trials[DEFAULT].error for trials in datasets if trials[DEFAULT].error)
-        raise PGCLError(f"No trial got to the end. The untuned default failed with: {failure}")
+        raise PGCLError(f"No trial finished. The one with the default settings failed with: {failure}")
     if DEFAULT not in complete:
         return SignificanceTest(json.loads(max(complete, key=score)))
     if len(complete) == 1:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.config import PromptConfig, flatten, load_config
-from pgcl_dist.console import progress, say
+from pgcl_dist.console import counted, progress, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.ops.rows import RowMapper
@@ -205,7 +205,7 @@ def finished_search(datasets: Sequence[DatasetSearch], ray_session: ExitStack) -
     """Pre-train the encoders, and score what the journals lack in one Tune run. Ray joins `ray_session`."""
     config, numbers = datasets[0].plan.config, range(_draw_encoders(datasets))
     search = SharedSearch(datasets, numbers)
-    say(f"{len(datasets)} datasets together: {len(search.drawn)} trials.")
+    say(f"Searching {len(datasets)} datasets together: {counted(len(search.drawn), 'trial')}.")
     if not search.has_more():
         return search
     from pgcl_dist.cluster.session import connect

@@ -6,7 +6,7 @@ A first import, `--schema`, `--like`, `--append`, a database and molecules diffe
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Group
 from rich.table import Table
 
-from pgcl_dist.console import line
+from pgcl_dist.console import counted, line
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import UNLABELLED, UNUSABLE, has_labels, load_labels
 from pgcl_dist.graph.relations import Relation
@@ -33,6 +33,7 @@ from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading.database import open_database
 from pgcl_dist.tables.reading.graph_files import is_networkx, tables_of
 from pgcl_dist.tables.reading.sources import Source
+from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.report import COUNTS, Report
 from pgcl_dist.tables.schema import Schema
 
@@ -104,25 +105,35 @@ class ImportResult:
             previous = row["file"]
         result = self.to_dict()
         sizes = [
-            f"{result[f'num_{name}']:,} {name}"
-            for name in ("graphs", "nodes", "edges", "features")
-            if result[f"num_{name}"] is not None
+            counted(result[f"num_{name}s"], name)
+            for name in ("graph", "node", "edge", "feature")
+            if result[f"num_{name}s"] is not None
         ]
         if result["num_classes"]:
-            sizes.append(f"{result['num_labelled']:,} labels of {result['num_classes']:,} classes")
-        counts = [f"{count:,} {COUNTS[name]}" for name, count in result["counts"].items() if count]
+            classes = counted(result["num_classes"], "class", "classes")
+            sizes.append(f"{counted(result['num_labelled'], 'label')} in {classes}")
+        counts = [
+            f"{COUNTS[name].capitalize()}: {count:,}" for name, count in result["counts"].items() if count
+        ]
         types = [
-            f"{kind['name']}: {kind['num_nodes']:,} nodes, {kind['num_features']:,} features"
+            f"{kind['name']}: {counted(kind['num_nodes'], 'node')}, "
+            + counted(kind["num_features"], "feature")
             for kind in result["types"]
         ]
-        relations = [] if self.store.is_graph_set else map(self._in_words, self.store.relations.listed)
+        relations = [] if self.store.is_graph_set else self.store.relations.listed
+        if sum(each.num_positive + each.num_negative for each in relations) > result["num_edges"]:
+            counts.append("The total below counts all edges between the same two nodes as one.")
         events = result["events"]
         period = f", from {events['first']} to {events['last']}" if events and events["first"] else ""
         lines = [
             "",
             *types,
-            *relations,
-            *([f"{events['count']:,} events{period}"] if events else []),
+            *(text for relation in relations for text in self._in_words(relation)),
+            *(
+                [f"{counted(events['count'], 'event')} (an event is one row of edges){period}"]
+                if events
+                else []
+            ),
             *counts,
             *self.report.notes,
             "",
@@ -130,11 +141,19 @@ class ImportResult:
         ]
         return Group(columns, *map(line, lines))
 
-    def _in_words(self, relation: Relation) -> str:
-        text = relation.in_words
+    def _in_words(self, relation: Relation) -> Iterator[str]:
+        """Its size, and then what the import decided without being told."""
+        yield f"{relation.title}: {relation.in_words}" if relation.title else relation.in_words
         if reason := self.report.reasons.get(relation.title):
-            text += f" ({reason}; --{'un' * bool(relation.is_directed)}directed overrules)"
-        return f"{relation.title}: {text}" if relation.title else text
+            found, other = ("directed", "undirected") if relation.is_directed else ("undirected", "directed")
+            yield f"  Read as {found}, because {reason}."
+            yield f"  To change that, pass --{other}."
+        if relation.is_weighted:
+            column = self.schema.of_relation(relation.title).weight
+            origin = (
+                f"comes from the column {shown(column)}" if column else "is the number of rows that list it"
+            )
+            yield f"  An edge's weight {origin}. To give all edges the same weight, pass --no-weights."
 
 
 @dataclass(frozen=True)
@@ -252,11 +271,11 @@ def check_out(out: str | os.PathLike[str], overwrite: bool) -> Path:
     foreign = [name for name in entries if not (is_store(path) and _STORE_ENTRY.fullmatch(name))]
     if foreign:
         raise PGCLError(
-            f"{path} holds {foreign[0]}, which is no part of a store. Choose a new or empty folder."
+            f"{path} holds {foreign[0]}, which is not part of a store. Give --out a new or empty folder."
         )
     if path == Path.cwd():
         raise PGCLError(
-            "--out cannot be the current folder, as the finished store takes that folder's place."
+            "--out cannot be the current folder, because the store replaces that folder. Name a subfolder."
         )
     return path
 

@@ -363,7 +363,7 @@ class Roles:
         table, self.of[column] = self.table, role
         table.notes += (
             f"{table.name}: {table.listing([column])} was left out, as {reason}. "
-            "To keep it, state its kind in the schema.",
+            "To keep it, give its kind in a file for --schema.",
         )
 
     def _label_copies(self, nodes: Nodes) -> list[int]:

@@ -99,7 +99,7 @@ class RawColumns:
         columns = [c for c in self._of_times if c in roles.inferred and c != own]
         columns = [column for column in columns if time_names.is_overwritten(table.columns[column])]
         for column in columns:
-            roles.leave_out(column, OVERWRITTEN, "it is overwritten, and so gives the future away")
+            roles.leave_out(column, OVERWRITTEN, "later events overwrite it, so it would reveal the future")
         return list(map(table.title, columns))
 
     def times(self, cells: Mapping[int, pa.Array], count: int, counts: Counter[str]) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from pgcl_dist.console import counted
 from pgcl_dist.graph.relations import Relation
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.edges import Edges
@@ -18,23 +19,23 @@ from pgcl_dist.tables.reading.table import Table, shown
 from pgcl_dist.tables.time_columns import TimeColumn
 
 COUNTS = {
-    "edge_rows": "rows of edges read",
-    "repeated_edges": "rows that repeat or reverse an earlier one",
-    "self_loops": "self-loops dropped",
-    "zero_weights": "edges of weight 0 dropped",
-    "missing_weights": "edges with no weight, given 1",
-    "missing_times": "rows with an empty time, given the graph's last time",
-    "moved_events": "edges dated before one of their nodes, moved to that node's time",
-    "unknown_edges": "edges with an unknown or empty id dropped",
-    "unknown_feature_rows": "entries of the feature map with an unknown id dropped",
-    "isolated_nodes": "nodes with no edge kept",
+    "edge_rows": "edge rows read",
+    "repeated_edges": "rows that join the same two nodes as an earlier row",
+    "self_loops": "self-loops dropped (edges from a node to itself)",
+    "zero_weights": "edges dropped because their weight is 0",
+    "missing_weights": "empty weights read as 1",
+    "missing_times": "empty times set to the graph's latest time",
+    "moved_events": "edges dated before one of their nodes existed, and moved to that node's time",
+    "unknown_edges": "edges dropped because an id is unknown or empty",
+    "unknown_feature_rows": "entries of the feature map dropped because their id is unknown",
+    "isolated_nodes": "nodes kept although they have no edges",
     "nodes_without_feature_ids": "nodes that the feature map does not list",
     "missing_values": "missing feature values filled in",
-    "unseen_categories": "values of a rare or new category, left as zeros",
-    "unseen_feature_ids": "feature ids that the preparation had not seen, dropped",
-    "far_numbers": "numbers far outside the range that the preparation was fitted on, kept",
-    "clipped_numbers": "numbers that lie extremely far from the rest of their column, moved nearer",
-    "unparsed_molecules": "rows that are no molecule dropped",
+    "unseen_categories": "values ignored because their category is rare or new",
+    "unseen_feature_ids": "feature ids dropped because the first import did not have them",
+    "far_numbers": "numbers kept although they are far outside the range of the first import",
+    "clipped_numbers": "extreme outliers clipped",
+    "unparsed_molecules": "rows dropped because they are not valid molecules",
 }
 NOTATIONS = {",": ", decimal comma"} | dict.fromkeys((dates.LOOSE_ISO, *dates.NOTATIONS), ", from a date")
 NOTATIONS |= {order: f", from a date, {order}" for order in dates.ORDERS.values()}
@@ -81,10 +82,11 @@ class Report:
             name, is_third = names.plain(table.columns[column]), column == 2 and not any(table.columns)
             if column not in used and (name in names.STRENGTH or is_third):
                 named = column + 1 if is_third else shlex.quote(table.title(column))
-                fate = "is no weight" if column in raw.kept else "was left out"
+                fate = "is not used as a weight" if column in raw.kept else "was left out"
                 self._note(
-                    f"{table.name}: {table.listing([column])} {fate}, so even a negative one is an "
-                    f"edge. If it weighs the edges, pass --weight-column {named}.{OTHER_SHAPES * is_third}"
+                    f"{table.name}: {table.listing([column])} {fate}, so every row is an edge, even if "
+                    "its value is 0 or negative. If the column holds the edges' weights, pass "
+                    f"--weight-column {named}.{OTHER_SHAPES * is_third}"
                 )
                 return
 
@@ -125,14 +127,14 @@ class Report:
         whose = f" of {type_name}" if type_name else ""
         if is_first and roles and fitted.roles and not roles.columns("label"):
             self.notes.append(
-                f"No column{whose} was taken for a label. If one is, keep it out of the features "
-                "with --label-column."
+                f"No column{whose} was read as labels. If one holds labels, name it with --label-column, "
+                "so that it does not become a feature."
             )
         if file is not None:
-            self._add_column(file.name, f"{fitted.blocks[-1].width:,} features", file.description)
+            self._add_column(file.name, counted(fitted.blocks[-1].width, "feature"), file.description)
         if not fitted.blocks:
             self.notes.append(
-                f"There are no features{whose}, so the nodes get structural ones, made from the edges."
+                f"The nodes{whose} have no features, so they get structural features, made from the edges."
             )
 
     def add_molecules(self, roles: Roles) -> None:
@@ -141,11 +143,13 @@ class Report:
         self._add_table(roles.table, words)
         if not roles.columns("id"):
             self.notes.append(
-                "No column was taken for the id, so the molecules are numbered from 1. "
-                "If one is, name it with --id-column."
+                "No column was read as ids, so the molecules are numbered from 1. "
+                "If one holds ids, name it with --id-column."
             )
         if not roles.columns("label") and "left out" in words.values():
-            self.notes.append("No column was taken for a label. If one is, name it with --label-column.")
+            self.notes.append(
+                "No column was read as labels. If one holds labels, name it with --label-column."
+            )
 
     def _add_table(self, table: Table, roles: dict[int, str]) -> None:
         for role, run in groupby(sorted(roles), key=roles.__getitem__):
@@ -157,10 +161,10 @@ class Report:
         files = [file for part in table.parts for file in part.parts]  # a part may be a folder
         for part in files:
             if part.title_rows:
-                self._note(f"{part.name}: passed over {part.title_rows} row(s) of text above the table.")
+                self._note(f"{part.name}: skipped {counted(part.title_rows, 'row')} of text above the table.")
         bare = [part.name for part in files if not part.has_header]
         for name in bare if len(bare) <= MAX_LISTED else [f"{len(bare):,} parts of {table.name}"]:
-            self._note(f"{name}: no header; the first row is data.")
+            self._note(f"{name}: no header was found, so the first row was read as data.")
         for note in (note for each in (table, *table.parts, *files) for note in each.notes):
             self._note(note)
             self.reshapings.add(note)

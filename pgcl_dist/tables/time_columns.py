@@ -18,6 +18,17 @@ from pgcl_dist.tables.schema import DATE_KINDS, EdgeSchema, NodeSchema
 from pgcl_dist.tables.times import NUMBER_FORMATS, fits, from_numbers
 
 _NOTATIONS = {kind: notation for notation, kind in DATE_KINDS.items()}
+_FORMAT_WORDS = {
+    "date": "dates",
+    "date dmy": "dates with the day first",
+    "date mdy": "dates with the month first",
+    "yyyymmdd": "dates written YYYYMMDD",
+    "unix s": "Unix times in seconds",
+    "unix ms": "Unix times in milliseconds",
+    "unix us": "Unix times in microseconds",
+    "unix ns": "Unix times in nanoseconds",
+    "number": "plain numbers",
+}
 YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
 
 
@@ -42,7 +53,7 @@ class TimeColumn:
 
     @property
     def in_words(self) -> str:
-        return "time, " + {"date": "as dates", "number": "as plain numbers"}.get(self.format, self.format)
+        return f"time, as {_FORMAT_WORDS[self.format]}"
 
     def read(self, cells: pa.Array) -> np.ndarray:
         """NaN where a cell is empty."""
@@ -59,8 +70,8 @@ class TimeColumn:
             sql = f"SELECT min(ordinal) FROM {table.numbered_rows} WHERE c{self.column} = ?"
             raise PGCLError(
                 f"{table.where(table.database.value(sql, cell) or 0)}: {shown(cell)} in "
-                f"{table.listing([self.column])} cannot be read as a time, written as the others are "
-                f"({self.format}). Mend or empty the cell."
+                f"{table.listing([self.column])} cannot be read as a time. The column's times are "
+                f"{_FORMAT_WORDS[self.format]}. Mend or empty the cell."
             )
         return times
 
@@ -91,7 +102,7 @@ def find_time(
     """
     column = named_time(table, options, by_position=type_name is None)
     if column is not None and column in taken:
-        raise PGCLError(f"{table.name}: {table.listing([column])} cannot be the time, as it has another use.")
+        raise PGCLError(f"{table.name}: {table.listing([column])} has another use, so it cannot be the time.")
     ignored = named_by_title(table, options.ignore)
     if column is None and schema and schema.time and table.titled(schema.time) not in ignored:
         column = table.titled(schema.time)
@@ -116,7 +127,7 @@ def check_may_lack_time(tables: list[Table], title: str, options: ImportOptions,
         if table.sample and not may_lack and table.titled(title) not in named_by_title(table, options.ignore):
             raise PGCLError(
                 f"{table.name} has no column {shown(title)}, which holds the times of its rows."
-                f"{did_you_mean(title, table.columns)} Add it, or name theirs with --time-column."
+                f"{did_you_mean(title, table.columns)} Add it, or name another with --time-column."
             )
 
 
@@ -232,5 +243,7 @@ def settle_time(
 def _no_time(table: Table, column: int) -> str:
     cell = next((row[column] for row in table.sample if row[column] not in ("", values.NULL)), "")
     is_duration = re.match(r"\+?\d+:\d\d", cell)
-    cause = "a duration or a time of day, with no date" if is_duration else "no date, Unix time or number"
+    cause = (
+        "a duration or a time of day, with no date" if is_duration else "not a date, a Unix time or a number"
+    )
     return f"{table.name}: {table.listing([column])} holds values such as {shown(cell)}, which is {cause}."

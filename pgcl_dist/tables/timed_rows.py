@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.event_paths import Moments, events_of, last_time
 from pgcl_dist.graph.events import format_time
@@ -30,7 +30,7 @@ def time_column(table: Table, stored: StoredIds, taken: Collection[int | None] =
     """The column `time` or `as_of`; or else one of dates that may have been meant, for `pass_over`."""
     if last_time(store := stored.ids.store) is None or not table.has_header:
         return None
-    remedy = f"Call the one that says when each row holds '{TIME}'."
+    remedy = f"Call only one of them '{TIME}': the one with the time at which each row applies."
     for title in (TIME, "asof"):
         if (column := table.find_by_names({title}, TIME, remedy, taken)) is not None:
             return column
@@ -62,12 +62,12 @@ def pass_over(table: Table, column: int, cells: pa.Array, nodes: np.ndarray, sto
     is_past = names.plain(table.columns[column]) in MAY_MEAN_TIME and (times <= last_time(store)).any()
     title = table.listing([column])
     if repeats or is_past:
-        cause = "an id comes at several of its times" if repeats else "the graph goes on after its times"
+        cause = "an id is listed with several times" if repeats else "the graph has later data"
         raise PGCLError(
             f"{table.name}: {title} is ambiguous, as {cause}. If each row is to see only what came before "
             f"its time, call the column '{TIME}'. If it is only a note, delete it or call it 'noted'."
         )
-    say(f"{table.name}: {title} was passed over. If it says when each row holds, call it '{TIME}'.")
+    say(f"{table.name}: {title} was ignored. If each row applies as of that time, rename it to '{TIME}'.")
 
 
 def times_as_text(times: np.ndarray, store: GraphStore) -> pa.Array:
@@ -96,7 +96,7 @@ class PastPlaces(Places):
     def _rows(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         rows = self._past.find(self.ids.take(nodes))
         if count := (rows == UNKNOWN).sum():
-            say(f"Left out {count:,} row(s) whose ids did not exist before {self._time}.")
+            say(f"Left out {counted(count, 'row')} with an id that did not exist before {self._time}.")
         return rows
 
 
@@ -148,7 +148,7 @@ class TimedPlaces(Places):
     def _of_labels(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         if count := (is_late := times >= self._first).sum():
             first = format_time(self._first, events_of(self.ids.store).unit)
-            say(f"Left out {count:,} label(s) from {first} on, which an answer as of then may not read.")
+            say(f"Left out {counted(count, 'label')} dated {first} or later: answers use only earlier ones.")
         rows = np.full(len(nodes), UNKNOWN)
         rows[~is_late] = self.find(Moments(nodes, np.nan_to_num(times, nan=self._first)).at(~is_late))
         return rows

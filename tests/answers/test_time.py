@@ -198,12 +198,12 @@ def test_an_encoder_of_the_past_serves_then_and_later(tmp_path, capsys):
         (
             lambda table: table.rename(columns={"time": "date"}),
             {},
-            "'date' is ambiguous, as the graph goes on",
+            "'date' is ambiguous, as the graph has later data",
         ),
         (
             lambda table: pd.concat([table, SHOP.labels(90)]).rename(columns={"time": "created_at"}),
             {},
-            "'created_at' is ambiguous, as an id comes at several",
+            "'created_at' is ambiguous, as an id is listed with several",
         ),
         (lambda table: pd.concat([table, table.assign(label="stays")]), {}, "has two labels"),
         (
@@ -224,7 +224,7 @@ def test_the_date_on_which_a_label_was_noted_is_passed_over(encoder, capsys, not
         pgcl_dist.predict(encoder, labels=undated(169).assign(**more)).to_pandas() for more in ({}, noted)
     )
     pd.testing.assert_frame_equal(plain, found)
-    assert capsys.readouterr().err.count("was passed over") == 1
+    assert capsys.readouterr().err.count("was ignored") == 1
 
 
 @pytest.fixture(scope="module")

@@ -75,9 +75,9 @@ def test_the_winner_saw_every_task_and_clears_the_margin():
 
 def test_a_default_that_stands_shows_the_nearest_lead():
     behind = significance_test([trial(0, 50) | trial(1, 48.5) | trial(2, 40)], "accuracy", 0, 40)
-    assert "trails it by 1.50" in behind.sentence("labels")
+    assert "scored lower by 1.50" in behind.sentence("labels")
     stopped = significance_test([trial(0, 50) | trial(1, 49, state="stopped")], "accuracy", 0, 40)
-    assert "stopped, the best at -1.00" in stopped.sentence("labels")
+    assert "stopped early, the best at -1.00" in stopped.sentence("labels")
 
 
 def test_a_failed_default_loses_to_any_complete_trial():

@@ -172,7 +172,7 @@ def test_an_overwritten_time_is_a_feature_only_without_times(imported, file):
     result = imported([file(edges, "first.csv"), file(edges, "second.csv")], nodes)
     assert result.schema.nodes[0].columns == {"last_login": "ignored", "last_seen": "ignored"}
     assert events_of(result.store) == [("a", "b", "2024-01-01")] * 2
-    assert "'last_login' was left out, as it is overwritten" in " ".join(result.report.notes)
+    assert "'last_login' was left out, as later events overwrite it" in " ".join(result.report.notes)
     untimed = imported("source,target\na,b\n", nodes)
     assert untimed.schema.nodes[0].columns == {"last_login": "date", "last_seen": "number"}
 

@@ -66,7 +66,7 @@ def test_direction_is_kept_unless_overruled_and_the_summary_says_which():
     edges, _ = cycle()
     result = import_tables(edges)
     assert result.to_dict()["relations"][0]["directed"]
-    assert "--undirected overrules" in " ".join(map(str, result.__rich__().renderables))
+    assert "To change that, pass --undirected" in " ".join(map(str, result.__rich__().renderables))
     assert import_tables(edges, undirected=True, no_weights=True).store.relations.is_plain
     assert import_tables(communities()[0], directed=True).store.relations.listed[0].is_directed
 

@@ -79,7 +79,7 @@ def test_like_and_append_prepare_each_type_as_before(tmp_path):
         ({"nodes": {"movies": films()[1]["movie"]}}, "'movies', which no relation has. Did you mean"),
         ({"nodes": films()[1]["movie"]}, "Say which type --nodes is for"),
         ({"edges": films()[0]["movie:actor"]}, "the edges have no types"),
-        ({"edges": {"movie": films()[0]["movie:actor"]}}, "'movie' names no relation"),
+        ({"edges": {"movie": films()[0]["movie:actor"]}}, "'movie' is not the name of a relation"),
         (
             {"nodes": {"movie": films()[1]["movie"][:100]}},
             "is unknown: it is not in column 'id' of the movie table",

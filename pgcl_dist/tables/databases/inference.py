@@ -77,8 +77,8 @@ def _without_late_keys(
     for pointer in tables.pointers(table):
         if pointer.reference.table in times and _picks_own_row(pointer):
             notes.append(
-                f"{table.name}.{pointer.title} was left out. It picks one of the {pointer.reference.table} "
-                "that point back at it, so it was filled in later, and could give the future away."
+                f"{table.name}.{pointer.title} was left out. It points at a row of {pointer.reference.table} "
+                "that points back at it, so it was filled in later and could reveal the future."
             )
         else:
             kept.append(pointer.reference)

@@ -268,7 +268,7 @@ class KeySearch:
                         f"leave the key out with --ignore {name}.{title}."
                     )
             self.notes.append(
-                f"{name}.{title} is named like a key, but no one table was found for it. If it is one, "
+                f"{name}.{title} is named like a key, but no single table matches it. If it is a key, "
                 "add it to the table's references in the schema."
             )
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.features.block import (
     LARGEST_FEATURE,
@@ -250,7 +251,7 @@ class Categories(ColumnBlock):
         return len(self.names)
 
     def describe(self) -> list[str]:
-        return [f", {self.width:,} values"]
+        return [f", {counted(self.width, 'value')}"]
 
     def items(self, cells: Cells) -> tuple[np.ndarray, pa.Array]:
         """The row of each value in the column, and those values."""
@@ -328,7 +329,7 @@ class Text(ColumnBlock):
         return len(self.idf)
 
     def describe(self) -> list[str]:
-        return [f", {self.width:,} {'hashed columns' if self.words is None else 'words'}"]
+        return [f", {counted(self.width, 'hashed column' if self.words is None else 'word')}"]
 
     def transform(self, cells: Cells, counts: Counter[str]) -> Matrix:
         rows, words = as_words(cells.columns[self.column], self.skips_errors)
