@@ -1,4 +1,4 @@
-"""Few-shot learning on graphs. Every `pgcl` command is a function here."""
+"""Learn on a graph from a few labels. Every `pgcl` command is also a function of this package."""
 
 from importlib import import_module
 from typing import Any

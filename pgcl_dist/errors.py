@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class PGCLError(ValueError):
-    """Bad input or a bad setting. The command line prints the message alone and exits with 2."""
+    """Raised for bad input or a bad setting. The `pgcl` program prints its message, and exits with 2."""
 
 
 class DiskFullError(PGCLError):

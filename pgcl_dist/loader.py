@@ -27,26 +27,30 @@ from pgcl_dist.sampling.host import EgoSampler
 
 
 class EgoLoader(NeighborLoader):
-    """A `NeighborLoader` that gives each seed its own sampled subgraph, with all the edges among its nodes.
+    """A PyG `NeighborLoader` that gives each seed node its own sampled subgraph.
 
-    A batch is a `Data` with `x`, `y` and the other node attributes, `edge_index`, `batch` (each row's
-    subgraph), `n_id` (each row's node), `root_n_id` (each seed's row), `input_id` and `batch_size`. Edges are
-    taken as undirected, without loops, repeats or attributes. `torch.manual_seed` fixes the samples.
+    The subgraph has all the edges among its nodes. Edges are taken as undirected, without self-loops, repeats
+    or attributes. `torch.manual_seed` fixes the samples.
+
+    Each batch is a PyG `Data` with `x`, `y` and any other node attributes, and `edge_index`. `batch` gives
+    the subgraph of each row, `n_id` its node in the whole graph, and `root_n_id` the row of each seed.
+    `input_id` and `batch_size` are as in `NeighborLoader`.
 
     Args:
-        data: One graph, as a PyG `Data` or `HeteroData`, or a `GraphStore`, which stays memory-mapped. A
-            store's `y` is -1 where a node has no label. With types, nodes are numbered type by type in the
-            order of their names, a batch has a `node_type`, and each type has its own columns of `x`.
-        num_neighbors: Neighbours drawn per node at each hop; -1 takes all.
-        batch_size: Seeds per batch.
-        input_nodes: The seeds, as node indices, which may repeat, or as a mask. Unset: all nodes.
-            With types it may be a type's name, or a name and such seeds among that type.
+        data: One graph, as a PyG `Data` or `HeteroData`, or as a `GraphStore`, which stays memory-mapped. A
+            store's `y` is -1 where a node has no label. If there are several types of node, the nodes are
+            numbered type by type, in the order of the types' names. A batch then has a `node_type`, and each
+            type has its own columns of `x`.
+        num_neighbors: How many neighbours to draw for each node, at each hop. -1 takes all.
+        batch_size: How many seeds a batch has.
+        input_nodes: The seeds, as node indices (which may repeat) or as a mask. By default, all nodes. With
+            several types, it may be a type's name, or a pair of a name and the seeds within that type.
         shuffle: Whether each epoch takes the seeds in a new order.
-        backend: `native`, `pyg-lib` or `torch-sparse`.
+        backend: The sampler to use: `native`, `pyg-lib` or `torch-sparse`.
         seeds_first: Whether the seeds are the first `batch_size` rows, as in any `NeighborLoader`. If not,
             rows are grouped by subgraph, as in a `Batch`: subgraph `i` is `ptr[i]:ptr[i + 1]`, seed first.
-        transform: Applied to each batch.
-        **options: Those of torch's `DataLoader`, such as `num_workers` and `drop_last`.
+        transform: A function that is applied to each batch.
+        **options: Options of torch's `DataLoader`, such as `num_workers` and `drop_last`.
 
     Example:
         >>> loader = EgoLoader(data, [10, 10], batch_size=256, input_nodes=data.train_mask, shuffle=True)

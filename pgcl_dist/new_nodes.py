@@ -41,7 +41,10 @@ class NearbyPipeline(Pipeline):
         embeddings = compute_embeddings(whole.frozen, after, RowMapper())
         self._rest = None
         if 0 < before.num_nodes < grown.num_old:
-            say(f"These answers are approximate: they come from the {after.num_nodes:,} nearest nodes.")
+            say(
+                f"These answers are approximate: they are computed from the {after.num_nodes:,} nearest "
+                "nodes, not from the whole graph."
+            )
             self._rest = _RestOfGraph(whole, nodes[: before.num_nodes], before, after)
             embeddings = self._rest.completed_embeddings(embeddings)
         super().__init__(whole.frozen, whole.task, after, RowMapper(), embeddings)

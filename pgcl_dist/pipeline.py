@@ -15,7 +15,7 @@ from pgcl_dist.answers.predictions import Answers, Predictions
 from pgcl_dist.answers.ranking import Ranking, rank_rows
 from pgcl_dist.answers.suggestion import suggest_rows
 from pgcl_dist.config import PromptConfig, PromptSettings
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.encoder.embedding import Embeddings, embed_lazily
 from pgcl_dist.encoder.frozen import FrozenEncoder
 from pgcl_dist.errors import PGCLError
@@ -136,7 +136,8 @@ class Pipeline:
         min_confidence: float = 0.0,
         estimate: Any = None,
     ) -> Any:
-        """The `Answers` for `rows`. Rows in `labels` keep theirs."""
+        """The `Answers` for `rows`. Rows in `labels` keep theirs, except for the outliers."""
+        labels = labels and labels.where(~prompt.target.outliers(labels.y, prompt.settings))
         kind = Predictions if isinstance(prompt.target, OneClass) else Answers
         return kind(prompt.scorer(self.bank_of(prompt)), self.ids, rows, labels, min_confidence, estimate)
 
@@ -152,9 +153,9 @@ class Pipeline:
         self._check_type(prompt)
         if has_position_codes(self.graph) and not self._has_codes_of(prompt):
             raise PGCLError(
-                f"{self.graph.name} has no features, so a prompt knows its nodes by random codes, and this "
-                "prompt learnt other codes: it is from a graph with other ids, or its codes "
-                "followed the order of rows. Fit it again with --labels."
+                f"This prompt does not carry over to {self.graph.name}. A graph without features gives each "
+                "node a random code instead, and the prompt learnt other codes: its graph had other ids, or "
+                "its rows in another order. Fit it again with --labels."
             )
         return Views(self.graph, self.embeddings, prompt.statistics, self.mapper)
 
@@ -184,7 +185,7 @@ class Pipeline:
             named = ", ".join(f"{shown(str(own))} ({value})" for own, value in zip(ids, values, strict=True))
             more = f" and {len(far) - len(ids):,} more" if len(far) > len(ids) else ""
             say(
-                f"Warning: left out of the fit, as far from all other labels: {named}{more}. "
+                f"Warning: ignored {counted(len(far), 'label')} far from all the others: {named}{more}. "
                 "If such values are real, raise prompt.outlier_distance."
             )
 

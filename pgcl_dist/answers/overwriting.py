@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pgcl_dist.answers.vectors import ids_beside
+from pgcl_dist.encoder.folder import ORIGIN, is_encoder, own_files
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.learner import prompt as fitted
 from pgcl_dist.storage.files import atomic_file, atomic_group, clear_abandoned, contents
@@ -83,6 +84,7 @@ class Outputs:
 
         def check() -> None:
             prompt_to_write(folder, [each.path for each in others if each])
+            self._check_not_inputs([folder / fitted.ENCODER])
             self._check_replaceable(files)
 
         check()
@@ -100,11 +102,13 @@ class Outputs:
         check()
         return Destination(files[0], files, check)
 
-    def _check_replaceable(self, files: Sequence[Path]) -> None:
-        existing = [file for file in files if file.exists()]
-        for file in filter(self._is_input, existing):
+    def _check_not_inputs(self, files: Sequence[Path]) -> None:
+        for file in filter(self._is_input, filter(Path.exists, files)):
             raise PGCLError(f"{file} is also an input, so it was not overwritten. Write to another file.")
-        for file in existing:
+
+    def _check_replaceable(self, files: Sequence[Path]) -> None:
+        self._check_not_inputs(files)
+        for file in filter(Path.exists, files):
             is_empty = file.is_file() and not file.stat().st_size  # as `mktemp` leaves one
             if not (self.overwrite or is_empty or is_as_written(file)):
                 raise PGCLError(
@@ -125,15 +129,29 @@ def prompt_to_write(save_prompt: FilePath, outputs: Iterable[Path | None]) -> Pa
     held = contents(folder)
     fitted.check_prompt_folder(folder)
     _check_parent(folder)
-    others = [
-        path for path in held if not (path.name in PROMPT_FILES or _FILE_MANAGERS_OWN.fullmatch(path.name))
-    ]
+    others = [path for path in held if not (_is_of_prompt(path) or _FILE_MANAGERS_OWN.fullmatch(path.name))]
     others += [path for path in outputs if path and path.resolve().is_relative_to(folder.resolve())]
     if others:
-        raise PGCLError(f"Saving the prompt replaces all of {folder}, and {others[0]} with it. Move that.")
+        raise PGCLError(
+            f"Saving the prompt replaces the whole folder {folder}, which would delete {others[0]}. Keep "
+            "that elsewhere, or save the prompt in another folder."
+        )
     if folder.resolve() == Path.cwd():
-        raise PGCLError("Saving the prompt would replace the working folder. Name a folder in it.")
+        raise PGCLError("Saving the prompt would replace the working folder. Name a subfolder of it.")
     return folder
+
+
+def _holds_prompt(folder: Path) -> bool:
+    return all(os.path.isfile(folder / name) for name in PROMPT_FILES)  # noqa: PTH113 (no error if too long)
+
+
+def _is_of_prompt(path: Path) -> bool:
+    """Whether saving a prompt wrote `path`. That may include a stand-in encoder, which has no origin file."""
+    if path.name == fitted.ENCODER and is_encoder(path):
+        return {each.name for each in contents(path)} <= {file.parts[0] for file in own_files(path)} - {
+            ORIGIN
+        }
+    return path.name in PROMPT_FILES
 
 
 def _paths_among(sources: Iterable[object]) -> Iterator[str]:
@@ -165,6 +183,11 @@ def _files_named(source: str) -> list[Path]:
 def _check_parent(path: Path) -> None:
     if re.match(r"\w{2,}:/", path.as_posix()):
         raise PGCLError("Results are written to local paths, not to an address. Copy them there afterwards.")
+    for folder in filter(_holds_prompt, path.resolve().parents):
+        raise PGCLError(
+            f"{path} is inside the saved prompt {folder}, which is replaced whole when a prompt is saved "
+            "there again. Write it outside that folder."
+        )
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise PGCLError(f"{path} cannot be written: {nearest} is not a folder that you may write in.")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pgcl_dist.answers import explanation
 from pgcl_dist.answers.explanation import Explainer, Reasons
-from pgcl_dist.console import progress
+from pgcl_dist.console import counted, progress
 from pgcl_dist.graph.ids import InstanceIds
 from pgcl_dist.learner.prompt import Scorer
 from pgcl_dist.learner.targets import Cells, OneClass, rounded, with_given
@@ -29,7 +29,8 @@ class Answers:
     An instance in `labels` keeps its label.
     """
 
-    noun: ClassVar[str] = "predictions"
+    noun: ClassVar[str] = "prediction"
+    """What one row is called."""
 
     def __init__(
         self,
@@ -84,8 +85,8 @@ class Answers:
         settings = self.prompt.settings
         if missing and settings.task == "node" and not (settings.follows or settings.is_papers):
             missing.append(
-                "With so few labels, what they follow is a guess. If you know, pass prompt.follows=content, "
-                "community or role."
+                "So few labels cannot show whether they depend on a node's own features, on its community or "
+                "on its role in the graph. If you know, pass prompt.follows=content, community or role."
             )
         quality = self.estimate.sentences() if self.estimate else missing
         return quality + self.prompt.target.notes(self.prompt.settings, self.min_confidence)
@@ -210,7 +211,7 @@ class Predictions(Answers):
 
     def notes(self) -> list[str]:
         blank = int(self.is_abstained.sum())
-        left = f"Left {blank:,} labels blank, with a confidence below {self.min_confidence}."
+        left = f"Left {counted(blank, 'label')} blank, where the confidence is below {self.min_confidence}."
         return super().notes() + [left] * bool(blank)
 
     def facts(self) -> dict[str, Any]:

@@ -32,9 +32,10 @@ SCORE = pa.field("score", pa.float64(), nullable=False)
 class Ranking(Answers):
     """`rows` are in the order of their rank, and the prompt's first class is the one looked for."""
 
-    columns, noun = COLUMNS, "ranked rows"
+    columns, noun = COLUMNS, "ranked row"
     estimate_needs = (
-        f"{MIN_EACH_SIDE} positives and as many negatives, which `pgcl suggest --check 50` helps to find"
+        f"at least {MIN_EACH_SIDE} positives and {MIN_EACH_SIDE} negatives. `pgcl suggest --check 50` draws "
+        "random rows to label"
     )
 
     def cells(self, positions: slice | np.ndarray, min_confidence: float) -> list[pa.Array | np.ndarray]:
@@ -45,7 +46,10 @@ class Ranking(Answers):
         return with_details(super().table(positions), self.ids, self.rows[positions])
 
     def notes(self) -> list[str]:
-        relative = "Without more negatives from outside the top, a score is not a probability."
+        relative = (
+            "A score only gives an order, and is not a probability. For probabilities, label more negatives "
+            "from outside the top of the list."
+        )
         if not self.labels:
             return ["Without labels there is no estimate."]
         counts = np.bincount(self.labels.y, minlength=len(self.labels.class_names))
@@ -87,7 +91,7 @@ def with_class_first(labels: LabelRows, name: str) -> LabelRows:
         known = ", ".join(map(shown, labels.class_names[:8])) or "none"
         raise PGCLError(
             f"No row has the label {shown(name)}.{did_you_mean(name, labels.class_names)} "
-            f"The labels are {known}. A plain list of positives has one column."
+            f"The labels are {known}. If you meant a plain list of positives, give it only one column."
         )
     index = labels.class_names.index(name)
     if not is_flags:
@@ -113,7 +117,8 @@ def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedProm
     names, forest = prompt.class_names, prompt.forest
     if prompt.target.name != OneClass.name:
         raise PGCLError(
-            f"This prompt was tuned with --target {prompt.target.name}, and `rank` takes one for classes."
+            f"This prompt was tuned with --target {prompt.target.name}, and `rank` needs one that was tuned "
+            "on classes. Use `pgcl predict --prompt`, or give --labels."
         )
     if prompt.is_ranking:
         if name not in (None, names[0]):
@@ -121,7 +126,7 @@ def saved_with_class_first(prompt: FittedPrompt, name: str | None) -> FittedProm
         return prompt
     if name is None or name not in names:
         raise PGCLError(
-            f"Say with --class which of the prompt's to look for: {', '.join(map(shown, names[:8]))}."
+            f"Say with --class which of the prompt's classes to look for: {', '.join(map(shown, names[:8]))}."
         )
     order = np.argsort(np.array(names) != name, kind="stable")
     forest = forest and replace(

@@ -44,7 +44,7 @@ def write_report(path: Path, answers: Answers) -> None:
         else ("page.html", _tables(answers))
     )
     page = templates.get_template(name).render(
-        heading=answers.noun.capitalize(),
+        heading=f"{answers.noun.capitalize()}s",
         graph=answers.bank.store.name,
         noun=f"{answers.prompt.settings.task}s",
         predictions=answers,

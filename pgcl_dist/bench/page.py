@@ -32,7 +32,7 @@ MARK = "<!-- Written by `pgcl reproduce`, which replaces this file and its chart
 def check_page(path: Path) -> None:
     """Refuse a path that is no Markdown file, or whose page or chart would replace a file of the user's."""
     if path.suffix != ".md" or path.is_dir():
-        raise PGCLError(f"The page is a Markdown file, so its name ends in .md; {path} does not fit.")
+        raise PGCLError(f"--page is a Markdown file whose name ends in .md, and {path} is not one.")
     is_ours = path.is_file() and path.read_bytes().startswith(MARK.encode())
     for taken in (path, path.with_suffix(".png")):
         if taken.exists() and not is_ours:

@@ -18,7 +18,7 @@ from pgcl_dist.bench.plan import PARTS, TITLES, CellJob, ConfiguredBenchmark, En
 from pgcl_dist.bench.results import Results
 from pgcl_dist.config import Config, DataConfig, TrackingConfig, load_config, with_defaults
 from pgcl_dist.config.defaults import PAPER_VAL_SHOTS
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.metrics import TITLES as METRIC_TITLES
 from pgcl_dist.evaluation.metrics import summarize
@@ -40,12 +40,16 @@ class Reproduction:
     """What `pgcl reproduce` returns: the results, and where their page is."""
 
     results: Results
+    """All that was measured. `to_dict()` gives it as plain values."""
     page: Path
+    """The Markdown page with the tables."""
     run_id: str | None
+    """The id of the MLflow run, or None if it was not logged."""
     measured: int
-    """Cells that this call measured; the others were already in `out`."""
+    """How many results this call measured. The others were already in `out`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as `--json` prints it. Its `rows` have the `metrics` of each dataset and method."""
         rows = []
         for entry in self.results.entries:
             seeds = self.results.seeds(entry)
@@ -70,7 +74,9 @@ class Reproduction:
                         title, *(f"{one.mean:.1f} ± {one.error:.1f}" if one else "" for one in found)
                     )
             tables += [table] if table.rows else []
-        return Group(*tables, Text(f"Measured {self.measured} new cells. The page is {self.page}"))
+        return Group(
+            *tables, Text(f"Measured {counted(self.measured, 'new result')}. The page is {self.page}")
+        )
 
 
 def measure_and_write(
@@ -118,9 +124,9 @@ def check_request(overrides: Config, only: Sequence[str], seeds: int, splits: in
                 f"Unknown part or row '{name}'.{did_you_mean(name, known)} --only takes {', '.join(known)}."
             )
     if min(seeds, splits) < 1:
-        raise PGCLError("--seeds and --splits are at least 1.")
+        raise PGCLError("--seeds and --splits must be at least 1.")
     if overrides.workers > 1 or is_remote(overrides.out):
-        raise PGCLError("`pgcl reproduce` runs in one process, on a disk: use workers=1 and a local out.")
+        raise PGCLError("`pgcl reproduce` runs in one process. Use workers=1, and a local folder as `out`.")
 
 
 def read_columns(

@@ -19,7 +19,8 @@ from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import NO_DEFAULT, Command, Parameter
 
 app = typer.Typer(
-    help="Few-shot learning on graphs: pre-train without labels, freeze, tune a small prompt.",
+    help="Learn on a graph from a few labels. The usual steps are import, pretrain, suggest and predict. "
+    "`pgcl COMMAND --help` lists a command's options.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -29,7 +30,9 @@ app = typer.Typer(
 OWN_PROCESS = object()
 """Passed as the context's `obj` when the process runs this command and nothing else."""
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the result as JSON, and all else to standard error.")
+]
 
 
 class StrictCommand(TyperCommand):

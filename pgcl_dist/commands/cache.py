@@ -13,6 +13,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Option, command
 
@@ -25,15 +26,21 @@ LISTED_OF_A_KIND = 10
 
 @dataclass(frozen=True)
 class CacheResult:
+    """What `cache` returns. An entry has a `kind`, a `path`, a `size` in bytes and a time `last_used`."""
+
     folder: Path
+    """The cache's folder."""
     limit: float
+    """How many bytes the entries that can be made again may take."""
     entries: dict["Entry", str | None]
-    """Those that stay, each with why it is needed, if it is."""
+    """The entries that stay. Each maps to the reason why it is needed, or to None if it could be pruned."""
     removed: list["Entry"] | None
-    """None without pruning."""
+    """The entries that were pruned, or that a dry run would prune. None without `prune`."""
     dry_run: bool
+    """Whether the entries in `removed` were only listed."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `--json` prints it."""
         return {
             "folder": str(self.folder),
             "limit": self.limit if math.isfinite(self.limit) else None,
@@ -55,11 +62,11 @@ class CacheResult:
                 table.add_row(*map(Text, cells), self.entries[entry] or "no")
             if rest := entries[LISTED_OF_A_KIND:]:
                 table.add_row(Text(kind), f"{len(rest):,} older", decimal(sum(entry.size for entry in rest)))
-        counted = decimal(sum(entry.size for entry in self.entries if entry.kind not in KEPT))
+        rebuildable = decimal(sum(entry.size for entry in self.entries if entry.kind not in KEPT))
         limit = decimal(int(self.limit)) if math.isfinite(self.limit) else "none"
         lines = [
             f"{_total(list(self.entries))} in {self.folder}.",
-            f"{counted} can be made again; the limit on that is {limit} ({LIMIT_VARIABLE}).",
+            f"{rebuildable} of that can be made again. That part's limit is {limit} ({LIMIT_VARIABLE}).",
         ]
         if self.removed is not None:
             lines.append(f"{'Would remove' if self.dry_run else 'Removed'} {_total(self.removed)}.")
@@ -69,28 +76,33 @@ class CacheResult:
 @command()
 def cache(
     *,
-    prune: Annotated[bool, Option("Remove what can be made again and is not in use.")] = False,
-    older_than: Annotated[float | None, Option("Only what is unused that long.", "DAYS")] = None,
+    prune: Annotated[bool, Option("Remove the entries that can be made again and are not in use.")] = False,
+    older_than: Annotated[
+        float | None, Option("Prune only entries unused for this many days.", "DAYS")
+    ] = None,
     max_size: Annotated[
-        str | int | None, Option("Only the longest unused, until the rest fit in, say, 10GB.", "SIZE")
+        str | int | None,
+        Option("Prune the least recently used entries until the rest fit this size, such as 10GB.", "SIZE"),
     ] = None,
     also: Annotated[
         str | Sequence[str] | None,
         Option(
-            "Prune `data` (downloads) or `encoders` (the estimators', which their saved prompts need) too.",
+            "Also prune `data` (downloaded datasets) or `encoders` (those that the Python estimators "
+            "pre-trained, which their saved prompts need). May be repeated.",
             "KIND",
             list[str],
         ),
     ] = None,
-    dry_run: Annotated[bool, Option("Only tell what would be removed.")] = False,
+    dry_run: Annotated[bool, Option("Show what would be removed, and remove nothing.")] = False,
 ) -> CacheResult:
-    """List the cache, or prune it. Past $PGCL_CACHE_LIMIT, new entries evict the oldest.
+    """List what the cache holds, or prune it.
 
-    Pruning spares what a running process has opened, this one too; stores that may be a graph's only
-    copy; and whatever else lies in the cache's folder.
+    When the cache grows past $PGCL_CACHE_LIMIT, its oldest entries are removed automatically. Pruning never
+    removes an entry that a running process has open, a store that may be a graph's only copy, or a file
+    that pgcl did not put there.
 
     Returns:
-        The `entries` that stay and those `removed`, each with its `kind`, `path`, `size` and `last_used`.
+        A `CacheResult`, with the `entries` that stay and those that were `removed`.
 
     Example:
         >>> pgcl_dist.cache().to_dict()["size"]
@@ -146,5 +158,4 @@ def _time(entry: "Entry") -> datetime:
 
 
 def _total(entries: list["Entry"]) -> str:
-    noun = "entry" if len(entries) == 1 else "entries"
-    return f"{len(entries):,} {noun} ({decimal(sum(entry.size for entry in entries))})"
+    return f"{counted(len(entries), 'entry', 'entries')} ({decimal(sum(entry.size for entry in entries))})"

@@ -21,29 +21,37 @@ VIEWS = ("both", "semantic", "contextual", "prompt")
 Out = Annotated[
     shared.FilePath | None,
     Option(
-        "The file to write: .parquet, .csv, .tsv, or .npy with its ids beside it.",
+        "The file to write: .parquet, .csv, .tsv or .npy. For NAME.npy, the ids go to NAME.ids.csv.",
         "FILE",
         Path,
         required=True,
-        python="Without one, the result holds the vectors.",
+        python="Without it, no file is written. Call `to_numpy()` or `to_pandas()` on the result.",
     ),
 ]
 View = Annotated[
     str,
-    Option("The encoder's two views or one of them; `prompt` is all that `predict` reads.", "|".join(VIEWS)),
+    Option(
+        "Which vectors to write. The encoder's `semantic` view comes from a node's own features, and its "
+        "`contextual` view from the neighbourhood. `both` joins these two. `prompt` joins all the views "
+        "that `predict` learns from.",
+        "|".join(VIEWS),
+    ),
 ]
 
 
 @dataclass(frozen=True)
 class EmbedResult(TableResult):
+    """What `embed` returns."""
+
     vectors: "Vectors"
+    """The source of the embeddings. Read them with `to_numpy()` or `to_pandas()`."""
     ids_file: Path | None
-    """Holds the ids of a `.npy` matrix, row by row."""
+    """If `out` is a `.npy` matrix, the file that holds the id of each of its rows."""
     new: dict[str, int] | None = None
     """Counts of the new nodes and edges, if there were any."""
 
     def to_numpy(self) -> "np.ndarray":
-        """`[instances, channels]`."""
+        """The embeddings as a matrix, with a row for each node or graph, in the order of `to_pandas()`."""
         return self.vectors.to_numpy()
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,7 +59,7 @@ class EmbedResult(TableResult):
         return {**super().to_dict(), "num_channels": len(self.vectors.columns), "ids": ids_file, **new}
 
     def __rich__(self) -> Group:
-        headline = self._headline(f"embeddings of {len(self.vectors.columns):,} channels")
+        headline = self._headline("embedding", f" of {len(self.vectors.columns):,} dimensions")
         return Group(headline, *([line(f"Their ids: {self.ids_file}")] if self.ids_file else []))
 
 
@@ -72,7 +80,10 @@ def embed(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> EmbedResult:
-    """Write the embeddings with their ids.
+    """Write an embedding for every node or graph, for use in other tools.
+
+    Returns:
+        An `EmbedResult`. Its `to_numpy()` gives the matrix, and its `to_pandas()` a table with the ids.
 
     Example:
         >>> vectors = embed("model", view="contextual").to_numpy()

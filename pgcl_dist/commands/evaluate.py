@@ -11,9 +11,14 @@ if TYPE_CHECKING:
 
 @command(summary_with_json=True)
 def evaluate(encoder: Encoder, *sources: Sources, **settings: Any) -> "EvaluateResult":
-    """Score a frozen encoder with a prompt, by default on its own graph and task.
+    """Score a pre-trained encoder on few-shot tasks.
 
-    The encoder keeps its `seed`, `sampler`, `model` and `pretrain` settings.
+    Each task tunes a prompt on a few of the graph's own labels, and is scored on the others. A link task is
+    scored on held-out edges. By default the graph and the task are those that the encoder was pre-trained
+    with. The `seed`, `sampler`, `model` and `pretrain` settings stay as they were in pre-training.
+
+    Returns:
+        An `EvaluateResult`, whose `metrics` holds the scores in percent.
 
     Example:
         >>> evaluate("models:/cora@best", "task.shots=5").metrics["accuracy"]

@@ -16,10 +16,15 @@ JOBS = ("shop", "orders", "accounts", "documents", "molecules")  # each a module
 
 @dataclass(frozen=True)
 class ExampleResult:
+    """What `example` returns."""
+
     folder: Path
+    """The folder that was written."""
     files: list[str]
+    """The names of the files in it."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `--json` prints it."""
         return {"out": str(self.folder), "files": self.files}
 
     def __rich__(self) -> Text:
@@ -28,10 +33,17 @@ class ExampleResult:
 
 @command()
 def example(
-    out: Annotated[str | os.PathLike[str], Option("A new or empty folder.", "DIR", Path)],
-    job: Annotated[str, Option("Whose tables.", "|".join(JOBS))] = "shop",
+    out: Annotated[
+        str | os.PathLike[str], Option("The folder to write, which must be new or empty.", "DIR", Path)
+    ],
+    job: Annotated[str, Option("Which example to write.", "|".join(JOBS))] = "shop",
 ) -> ExampleResult:
-    """Write the small made-up tables of the tutorial, or of a how-to. They are always the same.
+    """Write the small, made-up tables that the guides use.
+
+    The tables are the same every time.
+
+    Returns:
+        An `ExampleResult`, with the `folder` and the names of its `files`.
 
     Example:
         >>> pgcl_dist.example("shop")
@@ -45,7 +57,7 @@ def example(
         raise PGCLError(f"--job takes {', '.join(JOBS)}, not {job!r}.")
     folder = Path(out).expanduser()
     if folder.is_file() or contents(folder) or folder.resolve() == Path.cwd():
-        raise PGCLError(f"{folder} is in use. Name a new folder.")
+        raise PGCLError(f"{folder} is in use. Give --out a new or empty folder, other than the current one.")
     tables = import_module(f"pgcl_dist.commands.example_tables.{job}").tables()
     with atomic_folder(folder) as draft:
         for name, table in tables.items():

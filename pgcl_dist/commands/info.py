@@ -12,9 +12,13 @@ from pgcl_dist.options import Argument, command
 
 @dataclass(frozen=True)
 class Summary:
+    """What `info` returns."""
+
     facts: dict[str, Any]
+    """The facts by name, such as `num_nodes`. Related ones are grouped in nested dicts."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as `facts`."""
         return self.facts
 
     def __rich__(self) -> Table:
@@ -34,7 +38,7 @@ def info(
     subject: Annotated[
         Any,
         Argument(
-            "A dataset's name, a store, or an encoder's folder or address.",
+            "A dataset's name, a graph store, or an encoder's folder or address.",
             "[DATASET or ENCODER]",
             python="It may also be a PyG graph.",
         ),
@@ -42,7 +46,13 @@ def info(
     *sources: Sources,
     **settings: Any,
 ) -> Summary:
-    """Summarise a dataset or an encoder; with neither, the versions, devices and usable back ends.
+    """Describe a graph, an encoder or this installation.
+
+    With no argument, it lists the versions of the libraries, the devices, the usable sampler back ends and
+    the folders for data and the cache.
+
+    Returns:
+        A `Summary`, whose `facts` is a dict.
 
     Example:
         >>> info("Cora").facts["num_nodes"]

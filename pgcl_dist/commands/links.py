@@ -13,21 +13,26 @@ from pgcl_dist.options import Option, column, command, files
 DEFAULT_TOP = 10
 
 EndTypes = Annotated[
-    str | None, Option("Of the sources and the targets, if the graph has types.", "TYPE:TYPE")
+    str | None, Option("The types of the source and the target nodes, if the graph has several.", "TYPE:TYPE")
 ]
 Probes = Annotated[
     int | None,
     Option(
-        "Use the approximate index, and score 128 N targets a node. Default: enough for 95% of the best.", "N"
+        "Use the approximate index, and score about 128 x N candidates for each node. A larger N is slower "
+        "and misses fewer links. Default: enough to find 95% of the best.",
+        "N",
     ),
 ]
 
 
 @dataclass(frozen=True)
 class LinksResult(TableResult):
+    """What `links` returns. Its table has the columns `source`, `target` and `score`."""
+
     is_approximate: bool
+    """Whether the links came from the approximate index."""
     estimated_recall: float = 1.0
-    """The share of the exact best links that the search finds, for a sample of all nodes."""
+    """The share of the exact best links that the search finds, measured on a sample of the nodes."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -38,10 +43,10 @@ class LinksResult(TableResult):
 
     def __rich__(self) -> Group:
         note = line(
-            f"They come from an index that finds about {self.estimated_recall:.0%} of the best. "
-            "--exact misses none."
+            f"They come from an approximate index, which finds about {self.estimated_recall:.0%} of the best "
+            "links. Pass --exact to find them all."
         )
-        return Group(self._headline("links"), *([note] if self.is_approximate else []))
+        return Group(self._headline("link"), *([note] if self.is_approximate else []))
 
 
 @command()
@@ -50,25 +55,36 @@ def links(
     *sources: shared.Sources,
     out: shared.Out = None,
     type: EndTypes = None,
-    top: Annotated[int | None, Option(f"Missing links for each node. Default: {DEFAULT_TOP}.", "K")] = None,
+    top: Annotated[
+        int | None, Option(f"How many links to write for each node. Default: {DEFAULT_TOP}.", "K")
+    ] = None,
     pairs: Annotated[
-        Any, files("Score these pairs instead.", "It may also be a DataFrame or a list.")
+        Any,
+        files(
+            "Score the pairs of ids in this table, instead of finding the best links.",
+            "It may also be a DataFrame or a list.",
+        ),
     ] = None,
     ids: shared.Ids = None,
     as_of: shared.AsOf = None,
-    exact: Annotated[bool, Option("Score every pair, even on a large graph.")] = False,
+    exact: Annotated[
+        bool, Option("Score every pair, even on a graph so large that an approximate index is the default.")
+    ] = False,
     probes: Probes = None,
-    source_column: Annotated[str | None, column("One end in --pairs.")] = None,
-    target_column: Annotated[str | None, column("The other end.")] = None,
+    source_column: Annotated[str | None, column("The column of --pairs that holds the source ids.")] = None,
+    target_column: Annotated[str | None, column("The column of --pairs that holds the target ids.")] = None,
     encoding: shared.Encoding = "utf-8",
     drop_unknown: shared.DropUnknown = False,
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> LinksResult:
-    """Write each node's best missing links, or score given pairs.
+    """Find each node's likeliest missing links, or score given pairs.
 
-    The prompt is tuned on the graph's own edges. If those have times, the links are those likeliest to come
-    next, among them pairs that have met before.
+    It needs no labels, as it learns from the graph's own edges. If the edges have times, it finds the links
+    that are likeliest to come next. Those may include pairs that were linked before.
+
+    Returns:
+        A `LinksResult`. Its `to_pandas()` has the columns `source`, `target` and `score`.
 
     Example:
         >>> links("model", top=5, ids=["P1000"]).to_pandas()
@@ -84,7 +100,10 @@ def links(
     check_count(count, "--top", MAX_TOP)
     if probes is not None:
         if exact or pairs is not None:
-            raise PGCLError("--probes sets the approximate index, which neither --exact nor --pairs uses.")
+            raise PGCLError(
+                "--probes sets up the approximate index, which neither --exact nor --pairs uses. Leave it "
+                "out."
+            )
         check_count(probes, "--probes", MAX_PROBES)
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
 

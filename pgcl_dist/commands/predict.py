@@ -12,7 +12,8 @@ from pgcl_dist.options import Option, command
 Classes = Annotated[
     Any,
     Option(
-        "A table of `label` and `description`; needs a text model.",
+        "A table that describes each class in words, with the columns `label` and `description`. The graph "
+        "must have been imported with --text-model.",
         "FILE",
         Path,
         python="It may also be a DataFrame, a dict from label to description, or a list of labels.",
@@ -35,8 +36,10 @@ def predict(
     new_nodes: shared.NewNodes = None,
     new_edges: shared.NewEdges = None,
     new_features: shared.NewFeatures = None,
-    min_confidence: Annotated[float, Option("Give no label below this.", "P")] = 0.0,
-    probabilities: Annotated[bool, Option("Add a column for each class.")] = False,
+    min_confidence: Annotated[
+        float, Option("Leave out a label whose probability is below P, from 0 to 1.", "P")
+    ] = 0.0,
+    probabilities: Annotated[bool, Option("Add a column with the probability of each class.")] = False,
     explain: shared.Explain = False,
     save_prompt: shared.SavePrompt = None,
     report: shared.Report = None,
@@ -50,9 +53,15 @@ def predict(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> AnswersResult:
-    """Write a class, several labels or a number for every node or graph, from a few labels.
+    """Predict a class, several labels or a number, from a few labels.
 
-    It tunes a prompt on your labels, or loads a saved one. The store's own labels are never read.
+    It tunes a prompt (a small model on top of the frozen encoder) on your labels, or loads a saved one. Then
+    it answers for every node or graph, and estimates how good the answers are. A row that you labelled keeps
+    your label. Labels that were imported with the graph are never read.
+
+    Returns:
+        An `AnswersResult`. Its `to_pandas()` has the column `id`, and then `label` and `confidence` for
+        classes, `labels` for several labels, or `value`, `low` and `high` for a number.
 
     Example:
         >>> predict("model", labels={"P1000": "garden", "P1001": "office"}).to_pandas()
@@ -66,8 +75,8 @@ def predict(
     tables = label_tables(labels)
     if (bool(tables) or classes is not None) == (prompt is not None):
         raise PGCLError(
-            "Give either --labels, a table of ids and labels, or --prompt, a saved prompt. --classes, a "
-            "table of classes in words, goes with --labels or stands in for them."
+            "Give either --labels, a table of ids and labels, or --prompt, a saved prompt, but not both. "
+            "--classes, a table that describes each class in words, may go with --labels or replace it."
         )
     if not 0 <= min_confidence <= 1:
         raise PGCLError(f"--min-confidence is a probability, from 0 to 1, not {min_confidence}.")
@@ -80,9 +89,14 @@ def predict(
         raise PGCLError(f"This prompt was tuned with --target {saved.target.name}, not {target}.")
     target = checked_target(saved.target.name if saved else target)
     if target == "number" and (probabilities or min_confidence):
-        raise PGCLError("A number has an interval, and neither --probabilities nor --min-confidence.")
+        raise PGCLError(
+            "--probabilities and --min-confidence do not go with --target number. A predicted number has "
+            "an interval instead, in the columns `low` and `high`."
+        )
     if classes is not None and target != "class":
-        raise PGCLError(f"--classes gives one class an id, and does not go with --target {target}.")
+        raise PGCLError(
+            f"--classes predicts one class for each id, so it does not go with --target {target}."
+        )
     reading: dict[str, Any] = {
         "id_column": id_column,
         "label_column": label_column,

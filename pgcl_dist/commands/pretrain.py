@@ -11,10 +11,14 @@ if TYPE_CHECKING:
 
 @command()
 def pretrain(*sources: Sources, **settings: Any) -> "PretrainResult":
-    """Pre-train an encoder without labels, and freeze it. The same command resumes an interrupted run.
+    """Pre-train an encoder on a graph, without labels.
+
+    Name the graph by its store, as in `pgcl pretrain STORE out=model`, or by `data.name`. The setting `out`
+    names the folder to write, which later commands take as ENCODER. To resume an interrupted run, repeat the
+    command.
 
     Returns:
-        The `encoder`'s address, the MLflow `run_id` and a summary, `pretrain`. It serves as that address.
+        A `PretrainResult`, which any other function takes as its `encoder`.
 
     Example:
         >>> trained = pretrain("data.name=Cora", "pretrain.steps=200", out="runs/cora")

@@ -14,12 +14,12 @@ MAX_TOP = 2**31
 Labels = Annotated[
     Any,
     files(
-        "A table of ids and labels, or a plain list of positives.",
+        "A table of ids and labels, or a plain list of the ids that have the class.",
         "It may also be a DataFrame, a Series, a dict, or a list of ids.",
     ),
 ]
 ClassName = Annotated[
-    object, Option("The class to look for, unless the labels have only one.", "NAME", flag="--class")
+    object, Option("The class to look for. Needed if the labels have several.", "NAME", flag="--class")
 ]
 
 
@@ -31,9 +31,14 @@ def rank(
     type: shared.NodeType = None,
     labels: Labels = None,
     class_name: ClassName = None,
-    query: Annotated[str | None, Option("The class in words; needs a text model.", "TEXT")] = None,
+    query: Annotated[
+        str | None,
+        Option(
+            "Describe in words what to look for. The graph must have been imported with --text-model.", "TEXT"
+        ),
+    ] = None,
     prompt: shared.SavedPrompt = None,
-    top: Annotated[int | None, Option("Keep the best K. Default: all.", "K")] = None,
+    top: Annotated[int | None, Option("Write only the best K rows. Default: all.", "K")] = None,
     ids: shared.Ids = None,
     as_of: shared.AsOf = None,
     new_nodes: shared.NewNodes = None,
@@ -43,7 +48,9 @@ def rank(
     save_prompt: shared.SavePrompt = None,
     report: shared.Report = None,
     log_model: shared.LogModel = None,
-    target: Annotated[str | None, Option("If an id may have several labels.", "multi-label")] = None,
+    target: Annotated[
+        str | None, Option("Pass multi-label if an id may have several labels.", "multi-label")
+    ] = None,
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
     keep_label: shared.KeepLabel = (),
@@ -52,9 +59,14 @@ def rank(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> AnswersResult:
-    """Write the unlabelled nodes or graphs likeliest to have one class, best first.
+    """Rank the unlabelled nodes or graphs by how likely they have a class.
 
-    Positives alone are enough, and so is a query in words.
+    Use it to find a rare class. A few ids that have the class (positives) are enough, and so is a query in
+    words. Ids that are known not to have it (negatives) are optional.
+
+    Returns:
+        An `AnswersResult`. Its `to_pandas()` has the columns `id`, `score` and `rank`, best first, followed
+        by the columns that identify a row, such as its name.
 
     Example:
         >>> rank("model", labels=["A17", "A230", "A551"], top=100).to_pandas()
@@ -71,8 +83,8 @@ def rank(
     tables, name = tables_or_ids(labels), as_label(class_name)
     if (bool(tables) or query is not None) == (prompt is not None):
         raise PGCLError(
-            "Give --labels, a list of ids that have the class or a table of ids and labels; or --query; "
-            "or else --prompt, a saved prompt."
+            "Give --labels (a list of ids that have the class, or a table of ids and labels), --query (the "
+            "class in words) or both. Or give --prompt, a saved prompt, without either."
         )
     saved = None if prompt is None else saved_with_class_first(load_prompt(Path(prompt).expanduser()), name)
     if top is not None:

@@ -21,30 +21,36 @@ def reproduce(
     *sources: Annotated[
         Any,
         Argument(
-            "A config file for each dataset, or folders of them. Settings apply to every PGCL row.",
+            "A config file for each dataset, or folders of them. KEY=VALUE settings override those of "
+            "every file.",
             "CONFIG_OR_FOLDER... [KEY=VALUE]...",
             required=True,
             python="A labelled PyG graph may take the place of the files. Further keywords are settings.",
         ),
     ],
     page: Annotated[
-        FilePath | None, Option("The Markdown page. Default: results.md in out.", "FILE", Path)
+        FilePath | None,
+        Option("The Markdown page to write. Default: results.md in the `out` folder.", "FILE", Path),
     ] = None,
     only: Annotated[
         Sequence[str],
         Option(
-            "Measure only this: pgcl, baselines, ablation, shots, a row's name, or none. May be repeated.",
+            "Measure only this part: pgcl, baselines, ablation, shots, or the name of one method. `none` "
+            "only writes the page. May be repeated.",
             "PART",
             list[str],
         ),
     ] = (),
-    seeds: Annotated[int, Option("Pre-training seeds of each PGCL row.", "N")] = SEEDS,
-    splits: Annotated[int, Option("Edge splits of each link task.", "N")] = SPLITS,
+    seeds: Annotated[int, Option("How many times PGCL is pre-trained, each with another seed.", "N")] = SEEDS,
+    splits: Annotated[int, Option("How many random edge splits each link task is scored on.", "N")] = SPLITS,
     **settings: Any,
 ) -> "Reproduction":
-    """Score PGCL and the baselines on the same tasks, and write the results tables.
+    """Score PGCL and the baselines on the same tasks, and write the tables.
 
-    Cells are kept in `out`, so the same command measures only what is missing.
+    Each result is kept in the `out` folder, so repeating the command measures only what is missing.
+
+    Returns:
+        A `Reproduction`, with the path of the `page`. Its `to_dict()["rows"]` holds the figures.
 
     Example:
         >>> result = reproduce("data.name=Cora", only=["default", "gcn"], seeds=1, out="comparison")

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pgcl_dist.console import line
+from pgcl_dist.console import counted, line
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,35 +43,41 @@ class Output:
 
 @dataclass(frozen=True)
 class TableResult:
+    """The result of a command that writes a table."""
+
     output: Output
+    """Has the table's `path`, which is None without `out`, and its `num_rows`."""
 
     def to_pandas(self) -> "DataFrame":
-        """The table, with ids and labels as text. One that went to a file is computed again."""
+        """A DataFrame, with ids and labels as text. A table that went to a file is computed again."""
         import pyarrow as pa
 
         return pa.concat_tables(self.output.chunks()).to_pandas()
 
     def to_dict(self) -> dict[str, Any]:
+        """A summary of the result in plain values, as `--json` prints it."""
         path = self.output.path
         return {"out": path and str(path), "num_rows": self.output.num_rows}
 
-    def _headline(self, what: str) -> Text:
-        count, path = self.output.num_rows, self.output.path
-        return line(f"Wrote {count:,} {what} to {path}." if path else f"{count:,} {what}.")
+    def _headline(self, noun: str, detail: str = "") -> Text:
+        what, path = counted(self.output.num_rows, noun) + detail, self.output.path
+        return line(f"Wrote {what} to {path}." if path else f"{what}.")
 
 
 @dataclass(frozen=True)
 class AnswersResult(TableResult):
-    """Of `predict` and `rank`."""
+    """What `predict` and `rank` return."""
 
     predictions: Any
-    """The `Answers` of its target: `Predictions`, `LabelSets`, `Values` or a `Ranking`."""
+    """The answers. Their `estimate` says how good they are, or is None if there are too few labels."""
     report: Path | None
+    """The HTML report, if one was asked for."""
     run_id: str | None
-    """Of the MLflow run that records this round."""
+    """The id of the MLflow run that records this call, or None if it was not logged."""
     prompt: Path | None
+    """The folder of the saved prompt, if `save_prompt` was given."""
     model: str | None
-    """The MLflow address of the logged model."""
+    """The address of the MLflow model, if `log_model` was given."""
     new: dict[str, int] | None
     """Counts of the new nodes and edges, if there were any."""
 

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
 
 @command(summary_with_json=True)
 def run(*sources: Sources, **settings: Any) -> "RunResult":
-    """Pre-train, then evaluate, as one MLflow run. With no arguments, on the embedded demo.
+    """Pre-train an encoder and then evaluate it, as one MLflow run.
+
+    The graph must have labels, unless `task.kind=link`. With no arguments, it runs on the built-in demo
+    graph.
+
+    Returns:
+        A `RunResult`, whose `metrics` holds the scores in percent. Other functions take it as `encoder`.
 
     Example:
         >>> run("data.name=Cora", task={"shots": 5}).metrics["accuracy"]

@@ -9,62 +9,95 @@ from pgcl_dist.options import Argument, Option, column, files
 
 FilePath = str | os.PathLike[str]
 _IN_MEMORY = "It may also be a DataFrame, a Series, a dict or a list."
-_AS_FOR_IMPORT = "It takes what `import_tables` does."
+_AS_FOR_IMPORT = "It may also be any table that `import_tables` takes."
 
 Encoder = Annotated[
-    FilePath, Argument("The encoder's folder, its run's, or an S3 or MLflow address.", "ENCODER")
+    FilePath,
+    Argument(
+        "The pre-trained encoder: the `out` folder of `pretrain`, the encoder's own folder inside that, or "
+        "an S3 or MLflow address.",
+        "ENCODER",
+        python="It may also be the result of `pretrain`.",
+    ),
 ]
 Sources = Annotated[
     Any,
     Argument(
-        "Settings; later ones override earlier ones.",
-        "[CONFIG.yaml] [KEY=VALUE]...",
-        python="They may also be mappings, a `Config`, or one graph: a PyG `Data` or dataset, a NetworkX "
-        "graph, a DataFrame of edges or a `GraphStore`. Further keywords are top-level settings, or sections "
-        "as mappings; `data` may also be the graph.",
+        "A graph store to read, and settings from YAML files or as KEY=VALUE. Later ones override earlier "
+        "ones.",
+        "[STORE] [CONFIG.yaml] [KEY=VALUE]...",
+        python="Settings may also be mappings or a `Config`. The graph may also be a PyG `Data` or dataset, "
+        "a NetworkX graph, a DataFrame of edges or a `GraphStore`, and may be passed as `data=`. Any other "
+        'keyword is a top-level setting, such as `seed=1`, or a whole section, such as `task={"shots": 5}`.',
     ),
 ]
-NodeType = Annotated[str | None, Option("Of the nodes, if the graph has several types.", "TYPE")]
+NodeType = Annotated[str | None, Option("Which type of node to work on, if the graph has several.", "TYPE")]
 
 Out = Annotated[
     FilePath | None,
     Option(
-        "The table to write: .csv, .tsv, either gzipped, or .parquet.",
+        "The table to write: .csv, .tsv, .csv.gz, .tsv.gz or .parquet.",
         "FILE",
         Path,
         required=True,
-        python="Without one, the result holds the table.",
+        python="Without it, no file is written. Call `to_pandas()` on the result.",
     ),
 ]
 Overwrite = Annotated[
-    bool, Option("Also replace a file that pgcl did not write, or that was changed since. Never an input.")
+    bool,
+    Option(
+        "Replace an existing file even if pgcl did not write it, or it was edited since. An input of the "
+        "command is never replaced."
+    ),
 ]
-Report = Annotated[FilePath | None, Option("Also write a report.", "FILE.html", Path)]
-Explain = Annotated[bool, Option("Add the columns, words and neighbours that decided each answer.")]
-SavePrompt = Annotated[FilePath | None, Option("Keep the tuned prompt here.", "DIR", Path)]
-LogModel = Annotated[str | None, Option("Register encoder and prompt as an MLflow model.", "NAME[@ALIAS]")]
+Report = Annotated[FilePath | None, Option("Also write a report to open in a browser.", "FILE.html", Path)]
+Explain = Annotated[
+    bool, Option("Add the reasons for each answer: the columns, words and neighbours that decided it.")
+]
+SavePrompt = Annotated[
+    FilePath | None,
+    Option("Save the prompt, which is what was learnt from the labels, for use with --prompt.", "DIR", Path),
+]
+LogModel = Annotated[
+    str | None, Option("Register the encoder and the prompt as an MLflow model of this name.", "NAME[@ALIAS]")
+]
 
-Labels = Annotated[Any, files("A table of ids and labels; blanks are fine.", _IN_MEMORY)]
+Labels = Annotated[Any, files("A table of ids and labels. Rows with a blank label are skipped.", _IN_MEMORY)]
 Target = Annotated[
-    str | None, Option("What the labels are. Default: one class an id.", "class|multi-label|number")
+    str | None,
+    Option(
+        "What each id has: one class, several labels or a number. Default: class.", "class|multi-label|number"
+    ),
 ]
-SavedPrompt = Annotated[FilePath | None, Option("A saved prompt, in place of --labels.", "DIR", Path)]
-Ids = Annotated[Any, files("A table or list of ids: keep to these.", _IN_MEMORY)]
+SavedPrompt = Annotated[
+    FilePath | None, Option("A folder that --save-prompt wrote, to use instead of --labels.", "DIR", Path)
+]
+Ids = Annotated[Any, files("Work only on the ids in this table or list.", _IN_MEMORY)]
 AsOf = Annotated[
-    Any, Option("Answer from the rows before this time.", "TIME", str, python="It may be a datetime.")
+    Any,
+    Option("Use only the data from before this time.", "TIME", str, python="It may also be a datetime."),
 ]
-NewNodes = Annotated[Any, files("Nodes that came after the import: answer for these only.", _AS_FOR_IMPORT)]
-NewEdges = Annotated[Any, files("Edges that came after the import, among new or old nodes.", _AS_FOR_IMPORT)]
+NewNodes = Annotated[
+    Any, files("A table of nodes that came after the import. The answers are then for these.", _AS_FOR_IMPORT)
+]
+NewEdges = Annotated[
+    Any, files("A table of edges that came after the import, between new or old nodes.", _AS_FOR_IMPORT)
+]
 NewFeatures = Annotated[
-    Any, files("The new nodes' matrix, map or long table, if the store had one.", _AS_FOR_IMPORT)
+    Any, files("The features of the new nodes, if the graph was imported with --features.", _AS_FOR_IMPORT)
 ]
 
-IdColumn = Annotated[str | None, column("The ids in --labels.")]
-LabelColumn = Annotated[str | None, column("The labels in --labels.")]
+IdColumn = Annotated[str | None, column("The column of --labels that holds the ids.")]
+LabelColumn = Annotated[str | None, column("The column of --labels that holds the labels.")]
 KeepLabel = Annotated[
     str | Sequence[str],
-    Option("A label such as NA or -1 that is a class of its own. May be repeated.", "LABEL", list[str]),
+    Option(
+        "Treat this label as a class, although it looks like a missing value (such as NA or -1). May be "
+        "repeated.",
+        "LABEL",
+        list[str],
+    ),
 ]
 Decimal = Annotated[str | None, Option("The decimal mark of numbers in --labels, if it is ambiguous.", ".|,")]
-Encoding = Annotated[str, Option("Of the text files, such as cp1252 or utf-16.", "NAME")]
-DropUnknown = Annotated[bool, Option("Drop and count rows with an unknown id.")]
+Encoding = Annotated[str, Option("The encoding of the text files to read, such as cp1252 or utf-16.", "NAME")]
+DropUnknown = Annotated[bool, Option("Skip rows whose id is not in the graph, instead of stopping.")]

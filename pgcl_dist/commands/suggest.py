@@ -8,7 +8,7 @@ from rich.console import Group
 
 from pgcl_dist.commands import shared_options as shared
 from pgcl_dist.commands.results import Output, TableResult, line
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.options import Option, command
 
@@ -18,26 +18,35 @@ Budget = Annotated[int | None, Option(f"How many rows you will label. Default: {
 ClassName = Annotated[
     object,
     Option(
-        "Choose for `rank`'s search for this class, from labels as it takes them.", "NAME", flag="--class"
+        "Suggest rows that are likely to have this class, to improve a `rank`. --labels is then read as "
+        "`rank` reads it.",
+        "NAME",
+        flag="--class",
     ),
 ]
 
 
 @dataclass(frozen=True)
 class SuggestResult(TableResult):
+    """What `suggest` returns."""
+
     ids: list[str]
-    """The most useful first."""
+    """The ids to label, the most useful first."""
     num_labels: int
+    """How many labels were given in `labels`."""
     next_command: str = "predict"
+    """The `pgcl` command that the filled-in table is meant for."""
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "num_labels": self.num_labels, "ids": self.ids}
 
     def __rich__(self) -> Group:
         command = f"`pgcl {self.next_command} --labels`"
-        advice = f"Fill in the label column, from the top, and give the table to {command}."
-        earlier = [line(f"Give it the {self.num_labels:,} earlier labels too: --labels may be repeated.")]
-        return Group(self._headline("suggestions"), line(advice), *(earlier if self.num_labels else []))
+        advice = f"Fill in the label column, starting at the top, and give the table to {command}."
+        earlier = [
+            line(f"Give it your {counted(self.num_labels, 'earlier label')} too, with another --labels.")
+        ]
+        return Group(self._headline("suggestion"), line(advice), *(earlier if self.num_labels else []))
 
 
 @command()
@@ -49,7 +58,9 @@ def suggest(
     budget: Budget = None,
     labels: shared.Labels = None,
     class_name: ClassName = None,
-    check: Annotated[int | None, Option("Draw N rows at random, for an unbiased estimate.", "N")] = None,
+    check: Annotated[
+        int | None, Option("Draw N rows at random instead. Their labels give an unbiased estimate.", "N")
+    ] = None,
     target: shared.Target = None,
     ids: shared.Ids = None,
     as_of: shared.AsOf = None,
@@ -62,9 +73,13 @@ def suggest(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> SuggestResult:
-    """Write the nodes or graphs most worth labelling, as a table to fill in.
+    """Choose the nodes or graphs that are most worth labelling.
 
-    They are those that add most to the labels so far. The table has an empty `label` column.
+    It writes them as a table with an empty `label` column, for you to fill in. If you have labels already,
+    give them with --labels, and it chooses the rows that add most to those.
+
+    Returns:
+        A `SuggestResult`, with the chosen `ids`. Its `to_pandas()` is the table to fill in.
 
     Example:
         >>> suggest("model", budget=20, out="labels.csv")
@@ -83,7 +98,10 @@ def suggest(
     check_count(count, option, MAX_BUDGET)
     tables, for_ranking = tables_or_ids(labels), class_name is not None
     if for_ranking and not tables:
-        raise PGCLError("--class needs --labels with a row of that class. To find a first one, leave it out.")
+        raise PGCLError(
+            "--class needs --labels with at least one row of that class. If you have none yet, leave out "
+            "--class."
+        )
     reading: dict[str, Any] = {"encoding": encoding, "drop_unknown": drop_unknown}
     label_options: dict[str, Any] = {
         "id_column": id_column,
@@ -103,7 +121,10 @@ def suggest(
         sheet = suggested_sheet(pipeline, count, candidates, given, for_ranking, at_random=check is not None)
     output = Output.of(lambda: [sheet], table)
     if table and table.path.suffix.lower() not in PARQUET_SUFFIXES and (example := rewritten_id(sheet)):
-        say(f"Warning: a spreadsheet would change ids such as {example}. Import the id column as text.")
+        say(
+            f"Warning: a spreadsheet would change ids such as {example}. When you open the table in one, "
+            "import the id column as text."
+        )
     next_command = "rank" if for_ranking or (given and POSITIVE in given.class_names) else "predict"
     if pipeline.task.type:
         next_command += f" --type {shlex.quote(pipeline.task.type)}"

@@ -16,7 +16,8 @@ def sweep(
     *sources: Annotated[
         Any,
         Argument(
-            "Settings, as for `run`. An encoder goes with --labels.", "[ENCODER] [CONFIG.yaml] [KEY=VALUE]..."
+            "Settings, as for `run`. With --labels, name an encoder first.",
+            "[ENCODER] [CONFIG.yaml] [KEY=VALUE]...",
         ),
     ],
     type: shared.NodeType = None,
@@ -28,10 +29,15 @@ def sweep(
     drop_unknown: shared.DropUnknown = False,
     **settings: Any,
 ) -> "SweepResult":
-    """Search the settings on labelled datasets, or on your own few labels. The same command resumes.
+    """Search for the best settings, on datasets or on your own labels.
 
-    It searches `sweep.space` on each of `sweep.datasets`, by default on the demo. Given an encoder and
-    labels, it searches that encoder's prompt by cross-validation on those labels, and reads no others.
+    It searches `sweep.space` on each of `sweep.datasets`, by default on the demo graph. Given an encoder and
+    --labels, it searches only the prompt's settings, by cross-validation on those labels. To resume an
+    interrupted sweep, repeat the command.
+
+    Returns:
+        A `SweepResult`. Each of its `datasets` has the best `settings`, their `metrics`, the `encoder` and
+        a `config` to pass to other functions.
 
     Example:
         >>> (cora,) = sweep("data.name=Cora", "sweep.num_samples=20").datasets
@@ -58,7 +64,7 @@ def sweep(
     if pipeline.places.of_labels:
         raise PGCLError(
             "A sweep holds labels out at random and reads the whole graph, so it takes neither labels "
-            "with times nor data.as_of."
+            "with times nor data.as_of. Use `pgcl predict`, which handles both."
         )
     given = given_labels(pipeline, tables, keep_label=keep_label, drop_unknown=drop_unknown, **reading)
     asked, _ = split_sources(others, settings)
@@ -67,9 +73,10 @@ def sweep(
 
 def _names_encoder(source: Any, is_expected: bool) -> bool:
     """Whether `source` is an encoder's address. Where one `is_expected`, so is any word but a setting."""
+    from pgcl_dist.graph.store import is_store
     from pgcl_dist.runs.saved_encoder import is_mlflow_address
 
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike) or is_store(source):
         return False
     address = os.fspath(source)
     if is_mlflow_address(address) or os.path.isdir(address):  # noqa: PTH112 (false, not an error, if too long)

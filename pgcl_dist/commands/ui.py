@@ -14,14 +14,17 @@ def ui(
     *sources: Annotated[
         Any, Argument("Settings, of which only `tracking` is read.", "[CONFIG.yaml] [KEY=VALUE]...")
     ],
-    port: Annotated[int, Option("On loopback; 0 takes any free one.", "N")] = 5000,
+    port: Annotated[
+        int, Option("The port to listen on, on this machine only. 0 takes any free port.", "N")
+    ] = 5000,
     browser: Annotated[bool, Option("Open the page in a browser.")] = True,
     **settings: Any,
 ) -> "Viewer":
-    """Open the MLflow UI on our store.
+    """Show the logged runs in a browser, with the MLflow UI.
 
     Returns:
-        The server, which runs until its `stop()` or the end of a `with` block.
+        A `Viewer`, whose `page` is the address to open. The server runs until you call `stop()`, or
+        until the end of a `with` block.
 
     Example:
         >>> with ui("tracking.uri=sqlite:///mlflow.db", port=5001, browser=False) as viewer:

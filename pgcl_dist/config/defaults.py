@@ -223,12 +223,16 @@ def with_defaults(config: Config, size: int | None, is_graph_set: bool) -> Confi
     val_shots = PAPER_VAL_SHOTS[kind] if config.prompt.kind in PAPER_KINDS else 0
     config = load_config({"task.kind": kind, "task.val_shots": val_shots}, TASK_DEFAULTS[kind], config)
     if is_graph_set and "seed" in (config.model.semantic_readout, config.model.contextual_readout):
-        raise PGCLError("A whole graph has no seed node: use the sum, mean or max readout.")
+        raise PGCLError(
+            "A whole graph has no seed node. Set model.semantic_readout and model.contextual_readout to sum, "
+            "mean or max."
+        )
     if is_graph_set and config.pretrain.walk_positives:
         raise PGCLError("pretrain.walk_positives pairs the nodes of one graph, and this is a set of graphs.")
     if config.pretrain.fine_share and config.model.projection_head:
         raise PGCLError(
-            "pretrain.fine_share needs model.projection_head=false, which would mix the channels."
+            "pretrain.fine_share needs model.projection_head=false, since a projection head would mix the "
+            "fine channels with the others."
         )
     if size is None:
         return load_config({"pretrain.steps": "auto"}, config)

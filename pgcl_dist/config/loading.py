@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from pgcl_dist.config.settings import Config
 from pgcl_dist.console import say
 from pgcl_dist.errors import PGCLError, did_you_mean
+from pgcl_dist.storage.jobs import existing_path
 from pgcl_dist.storage.migrations.settings import REMOVED_KEYS, migrated_yaml
 
 
@@ -45,15 +46,19 @@ ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def load_config(*sources: ConfigSource, **settings: Any) -> Config:
-    """Layer settings into one checked `Config`.
+    """Combine settings from files, strings and mappings, and check them.
 
     Args:
-        *sources: YAML paths, `key=value` words, mappings (nested, or with dotted keys) or `Config`s. Later
-            ones win. A `Config` gives only the keys that were set in it, so defaults never mask a choice.
-        **settings: Top-level keys, or sections as mappings. They win over all sources.
+        *sources: Paths of YAML files, `key=value` strings, mappings (nested, or with dotted keys) or
+            `Config` objects. The path of a graph store is short for `data.name=PATH`. Later sources
+            override earlier ones. A `Config` contributes only the keys that were set in it.
+        **settings: Top-level keys, or sections as mappings. They override all sources.
+
+    Returns:
+        The `Config`, in which every setting that was not given has its default.
 
     Raises:
-        PGCLError: For an unknown key or a bad value, which it names.
+        PGCLError: If a key is unknown or a value is not allowed. The message names it.
 
     Example:
         >>> config = load_config("pretrain.steps=200", {"task.shots": 5}, seed=1)
@@ -102,6 +107,8 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
         return source.model_dump(exclude_unset=True)
     if isinstance(source, Mapping):
         return source
+    if _names_store(os.fspath(source)):
+        return {"data.name": source}
     if isinstance(source, str) and "=" in source and not os.path.isfile(source):  # noqa: PTH113
         key, text = source.split("=", 1)
         field = dict(fields()).get(key)
@@ -110,7 +117,10 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
         return {key: text if is_text else _parse_yaml(text, f"The value of {key}")}
     path = Path(source).expanduser()
     if not path.is_file():
-        raise PGCLError(f"There is no config file {path}. Settings are written key=value.")
+        raise PGCLError(
+            f"There is no config file or graph store at {path}. `pgcl import` makes a store from tables. "
+            "A setting is written key=value, such as data.name=Cora for a named dataset."
+        )
     tree = _parse_yaml(path.read_bytes(), str(path)) or {}
     if not isinstance(tree, Mapping):
         raise PGCLError(f"{path} must hold `key: value` lines.")
@@ -120,6 +130,11 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
         records = {"sweep.searched_split": settings.get("task.split_seed", 0)}
         return {**records, **tree, "data.name": relocated(settings["data.name"], path)}
     return tree
+
+
+def _names_store(word: str) -> bool:
+    """Whether `word` is a store's folder, or an S3 address, from which no config file is read."""
+    return word.startswith("s3://") or _is_store(existing_path(word))
 
 
 def _parse_yaml(text: str | bytes, origin: str) -> Any:

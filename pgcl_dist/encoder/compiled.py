@@ -47,7 +47,10 @@ class CompiledOrEager(nn.Module):
             except Exception as error:
                 self.has_failed = True
                 reason = f"{type(error).__name__}: {error}".splitlines()[0]
-                say(f"Warning: compiling or capturing the step failed ({reason}). Going on without, slower.")
+                say(
+                    f"Warning: compiling or capturing the training step failed ({reason}). Training goes on "
+                    "without that, and is slower."
+                )
             return eager()
 
 

@@ -79,15 +79,22 @@ class FrozenEncoder:
                 ", ".join(f"{name} ({width:,} features)" for name, width in types.items()) or "none"
                 for types in (self.types, _widths(store))
             )
-            raise PGCLError(f"The encoder's types are {own}, and those of {store.name} are {other}.")
+            raise PGCLError(
+                f"The encoder's types are {own}, and those of {store.name} are {other}. They must be the "
+                "same: import it with --like ENCODER, or pre-train an encoder on it."
+            )
         if store.num_features != self.num_features:
             raise PGCLError(
                 f"The encoder takes {self.num_features} features, as {self.graph_name} has, but "
-                f"{store.name} has {store.num_features}. Pre-train an encoder on {store.name}."
+                f"{store.name} has {store.num_features}. If it has the same columns, import it with --like "
+                f"ENCODER. Otherwise pre-train an encoder on {store.name}."
             )
         model = self.config.model
         if store.is_graph_set and "seed" in (model.semantic_readout, model.contextual_readout):
-            raise PGCLError(f"The encoder reads out a seed node, and the graphs of {store.name} have none.")
+            raise PGCLError(
+                f"The encoder reads out a seed node, and the graphs of {store.name} have none. Pre-train an "
+                "encoder on this set of graphs."
+            )
 
 
 def freeze(encoder: Encoder, config: Config, store: GraphStore, row_order: RowOrder = "ids") -> FrozenEncoder:

@@ -61,7 +61,7 @@ def train(
     """
     settings, observer = config.pretrain, observer or Observer()
     if settings.steps and store.num_instances < 2:
-        raise PGCLError(f"Pre-training contrasts at least two nodes or graphs, and {store.name} has one.")
+        raise PGCLError(f"Pre-training needs at least two nodes or graphs, and {store.name} has one.")
     encoder = untrained_encoder(store, config)
     stepper = Stepper(encoder, for_training(store), config, torch.device(device), group)
 
@@ -75,7 +75,10 @@ def train(
     first_step = saved_step = last.step if last else 0
     limit = first_step if has_converged(settings, history) else step_limit(settings, store.num_instances)
     if first_step > limit:
-        raise PGCLError(f"{path} is at step {first_step}, past pretrain.steps={settings.steps}.")
+        raise PGCLError(
+            f"{path} is at step {first_step}, past pretrain.steps={settings.steps}. Raise pretrain.steps, or "
+            "set `out` to another folder."
+        )
 
     pending: list[Tensor] = []
     began = time.perf_counter()

@@ -77,11 +77,15 @@ class GraphEstimator(BaseEstimator):
         self.settings, self.import_options = settings, import_options
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Tune a prompt on the labels, after pre-training an encoder if none was given or cached.
+        """Learn from a few labelled ids. An encoder is pre-trained first, unless one was given or cached.
 
         Args:
-            X: Ids, or a mask over all of them. Without `y`, a table, Series or dict of ids and labels.
-            y: A label for each id in `X`, or None where it is unknown.
+            X: The labelled ids, or a boolean mask over all ids. Without `y`, a table, Series or dict that
+                holds both the ids and their labels.
+            y: A label for each id in `X`. A label that is not known may be None.
+
+        Returns:
+            The fitted estimator.
         """
         opened, pipeline = self._open(_columns_of(X if y is None else y, self.nodes))
         if y is None and isinstance(X, Mapping | pd.Series):
@@ -98,9 +102,17 @@ class GraphEstimator(BaseEstimator):
         return self
 
     def suggest(self, budget: int = 20, X: Any = None) -> pd.DataFrame:
-        """A table to fill in, chosen among `X` if given. After `fit`, it adds to the labels of that fit.
+        """Choose the ids that are most worth labelling. It can be called before or after `fit`.
 
-        Give the filled-in tables to `fit` whole, and the estimate allows for how their rows were picked.
+        After `fit`, it chooses the ids that add most to the labels of that fit. Pass the filled-in table to
+        `fit` with all its columns, so that the estimate can allow for how its rows were chosen.
+
+        Args:
+            budget: How many ids to choose.
+            X: The ids to choose among. By default, all.
+
+        Returns:
+            A DataFrame with the column `id` and an empty column `label`, the most useful rows first.
         """
         check_count(budget, "budget", MAX_BUDGET)
         is_fitted = hasattr(self, "prompt_")
@@ -122,7 +134,8 @@ class GraphEstimator(BaseEstimator):
         check_is_fitted(self)
         if hasattr(self, "classes_") and not saving.classes_to_json(self.classes_):
             raise PGCLError(
-                "save keeps labels that are text, numbers or booleans. Fit on such labels, or use a pickle."
+                "`save` can only keep labels that are text, numbers or booleans. Fit on such labels, or "
+                "use a pickle."
             )
         saving.check_replaceable(path := Path(folder).expanduser().resolve())
         with atomic_folder(path, replace=True) as draft:
@@ -130,18 +143,18 @@ class GraphEstimator(BaseEstimator):
 
     @classmethod
     def load(cls, folder: Address) -> Self:
-        """The estimator that `save` wrote. It reads `folder` in place, so that must stay."""
+        """Return the estimator that `save` wrote. Keep `folder`, since the estimator goes on reading it."""
         estimator = cls()
         estimator._read_folder(Path(folder).expanduser().resolve())
         return estimator
 
     def save_prompt(self, folder: Address) -> None:
-        """Write the prompt alone, for `pgcl predict --prompt` with the encoder in `encoder_`."""
+        """Write only the prompt to `folder`, for `pgcl predict --prompt`. Its encoder is at `encoder_`."""
         check_is_fitted(self)
         self.prompt_.save(prompt_to_write(folder, []))
 
     def log_model(self, name: str) -> str:
-        """Log and register an MLflow model as `NAME` or `NAME@ALIAS`, and return its address."""
+        """Register it in MLflow as the model `NAME` or `NAME@ALIAS`, and return the model's address."""
         check_is_fitted(self)
         opened, pipeline = self._fitted_on
         return log_prompt(
@@ -256,7 +269,10 @@ class GraphEstimator(BaseEstimator):
             encoder = find_encoder(self.encoder, settings.tracking)
             return open_pipeline(self.encoder, [settings], self._data(self.graph, self.nodes, encoder))
         if self.graph is None:
-            raise PGCLError(f"{type(self).__name__} needs a graph, or an encoder, which knows its own.")
+            raise PGCLError(
+                f"{type(self).__name__} needs a graph or an encoder. An encoder brings the graph that it was "
+                "trained on."
+            )
         data = self._data(self.graph, self.nodes, None, answers)
         config, store = open_graph(*split_sources([{"tracking.enabled": False}, settings], data))
         # The prompt's settings do not shape the encoder, so a search over them pre-trains once.
@@ -275,7 +291,9 @@ class GraphEstimator(BaseEstimator):
         )
         if not (is_table or is_networkx(graph)):
             if nodes is not None:
-                raise PGCLError("`nodes` is the node table that goes with an edge table as `graph`.")
+                raise PGCLError(
+                    "`nodes` is a node table, and can be given only when `graph` is an edge table."
+                )
             return {"data": graph}
         options = dict(self.import_options or {})
         if self.target == "class" and len(answers) == 1:
@@ -322,7 +340,7 @@ def flat(values: Any) -> list[Any]:
         return list(values)
     array = np.asarray(values.cpu() if hasattr(values, "cpu") else values)
     if array.ndim == 0 or array.size != len(array):
-        raise PGCLError(f"Expected one id or label a row, not an array of shape {array.shape}.")
+        raise PGCLError(f"Expected one id or label in each row, not an array of shape {array.shape}.")
     return array.ravel().tolist()
 
 

@@ -107,14 +107,17 @@ def read_fit(folder: Path) -> tuple[dict[str, Any], LabelRows]:
 def check_replaceable(folder: Path) -> None:
     """Saving replaces the whole folder, so refuse one that holds anything but a saved estimator."""
     if folder.resolve() == Path.cwd():
-        raise PGCLError("Saving the estimator would replace the working folder. Name a folder in it.")
+        raise PGCLError("Saving the estimator would replace the working folder. Name a subfolder of it.")
     if not (folder.is_file() or contents(folder)):
         return
     if not (folder / MANIFEST).is_file():
         raise PGCLError(f"{folder} exists and is not a saved estimator. Choose another folder.")
     record = read_manifest(folder / checksums.CHECKSUMS, checksums.FORMAT, checksums.VERSION)
     for name in sorted(set(_files(folder)) - {*record["files"], checksums.CHECKSUMS}):
-        raise PGCLError(f"Saving the estimator replaces all of {folder}, and {name} with it. Move that.")
+        raise PGCLError(
+            f"Saving the estimator replaces the whole folder {folder}, which would delete {name}. Keep that "
+            "elsewhere, or save the estimator in another folder."
+        )
 
 
 def packed(folder: Path) -> bytes:

@@ -19,15 +19,26 @@ PUBLIC = "pgcl_dist"  # the module by which a pickle names these classes, wherev
 
 
 class PGCLClassifier(ClassifierMixin, GraphEstimator):
-    """Classifies the nodes of one graph, or the graphs of a set. The samples `X` are their ids.
+    """A scikit-learn classifier for the nodes of one graph, or for the graphs of a set.
+
+    The graph is a parameter of the estimator, and the samples `X` are the ids of its nodes or graphs.
 
     Args:
-        graph: An edge DataFrame, with `nodes` beside it; a NetworkX graph or a list of them; PyG data, whose
-            ids are positions; a store; or a dataset's name. With types, both are dicts as for
-            `import_tables`, and `task.type` in the `settings` says which nodes are classified.
-        encoder: Without one, an encoder is pre-trained and cached, so that clones and refits share it.
-        settings: What `load_config` takes.
-        import_options: Those of `import_tables`.
+        graph: A DataFrame of edges, a NetworkX graph or a list of them, PyG data, a graph store, or the name
+            of a dataset. The ids of PyG data are its positions. It may be left out if `encoder` is given.
+        nodes: The table of nodes, if `graph` is a table of edges. For several types of node, `graph` and
+            `nodes` are dicts as for `import_tables`, and the setting `task.type` says which type to classify.
+        encoder: A pre-trained encoder. Without it, one is pre-trained and cached, so that clones and later
+            fits share it.
+        settings: A mapping of settings, or anything else that `load_config` takes.
+        import_options: Keyword arguments for `import_tables`, which reads the tables.
+
+    Attributes:
+        classes_: The classes, in the order of the columns of `predict_proba`.
+        ids_: All ids of the graph, in the order in which `predict()` answers for them.
+        estimate_: How good the answers are, by cross-validation on the labels. None with too few labels.
+        encoder_: The encoder's folder.
+        prompt_: The tuned prompt.
 
     Example:
         >>> model = PGCLClassifier(edges, nodes).fit(["P1000", "P1001"], ["garden", "office"])
@@ -47,7 +58,11 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """The probability of each of `classes_`, as `[ids, classes]`. It takes the arguments of `predict`."""
+        """Predict the probability of each class. The arguments are those of `predict`.
+
+        Returns:
+            An array with a row for each id, and a column for each of `classes_`.
+        """
         return self._scores(X, graph, nodes, new_nodes, new_edges, new_features).softmax(1).double().numpy()
 
     def predict(
@@ -60,14 +75,20 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """The most probable of `classes_` for each id.
+        """Predict the most probable class of each id.
 
         Args:
-            X: Ids, or a mask over `ids_`. Without it, the answers are for all of `ids_`; or, if anything is
-                new, for the new nodes in the order of their table.
-            graph, nodes: Another graph to answer on, given as the estimator's own was.
-            new_nodes, new_edges, new_features: What has come since the fit, as for `pgcl_dist.predict`. `X`
-                may then name old and new nodes. They count for this call only.
+            X: The ids to answer for, or a boolean mask over `ids_`. By default, all of `ids_`. If there are
+                new nodes, the default is those, in the order of their table.
+            graph: Another graph to answer on, in any form that the estimator's own `graph` takes.
+            nodes: The table of nodes of that other graph.
+            new_nodes: A table of nodes that came after the fit. `X` may then name old and new nodes. They
+                are used for this call only.
+            new_edges: A table of edges that came after the fit, between new or old nodes.
+            new_features: The features of the new nodes, if the graph was imported with `features`.
+
+        Returns:
+            An array with one of `classes_` for each id.
         """
         scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
         return self.classes_[scores.argmax(1).numpy()]
@@ -80,7 +101,7 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
         """Labels are compared as text, but come back as the values that were given."""
         if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
             raise PGCLError(
-                f"y has {y.shape[1]:,} columns. For several labels an id, use PGCLMultiLabelClassifier."
+                f"y has {y.shape[1]:,} columns. For several labels per id, use PGCLMultiLabelClassifier."
             )
         labels = super()._read(pipeline, rows, y)
         value_of = {
@@ -94,10 +115,11 @@ class PGCLClassifier(ClassifierMixin, GraphEstimator):
 
 
 class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
-    """Gives each id several labels. Its parameters are those of `PGCLClassifier`.
+    """A scikit-learn classifier for ids that may each have several labels.
 
-    `y` is a matrix or DataFrame of 1, 0 and NaN for unknown, whose columns become `classes_`; or a collection
-    of labels for each id.
+    Its parameters and attributes are those of `PGCLClassifier`. In `fit`, `y` is a list of labels for each
+    id. It may also be a matrix or DataFrame with a column for each label, which holds 1, 0, or NaN for
+    unknown. Those columns become `classes_`.
 
     Example:
         >>> model = PGCLMultiLabelClassifier(edges, nodes).fit(["P1", "P2"], [["red", "sale"], ["sale"]])
@@ -117,9 +139,11 @@ class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """The probability of each label, as `[ids, classes]`, with the arguments of `PGCLClassifier.predict`.
+        """Predict the probability of each label. The arguments are those of `PGCLClassifier.predict`.
 
-        A label that no labelled id had is always 0, and one that none lacked is always 1.
+        Returns:
+            An array with a row for each id, and a column for each of `classes_`. A label that no labelled id
+            had always gets 0, and one that all of them had always gets 1.
         """
         learnt = self._scores(X, graph, nodes, new_nodes, new_edges, new_features).sigmoid().numpy()
         probabilities = np.tile(self._constants, (len(learnt), 1))
@@ -136,7 +160,11 @@ class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """Whether each id has each of `classes_`, as `[ids, classes]` of 0 and 1."""
+        """Predict which labels each id has. The arguments are those of `PGCLClassifier.predict`.
+
+        Returns:
+            An array of 0 and 1, with a row for each id and a column for each of `classes_`.
+        """
         new = {"new_nodes": new_nodes, "new_edges": new_edges, "new_features": new_features}
         probabilities = self.predict_proba(X, graph=graph, nodes=nodes, **new)
         assert isinstance(self.prompt_.target, SeveralLabels)
@@ -162,7 +190,9 @@ class PGCLMultiLabelClassifier(ClassifierMixin, GraphEstimator):
 
 
 class PGCLRegressor(RegressorMixin, GraphEstimator):
-    """Estimates a number for each id. Its parameters are those of `PGCLClassifier`.
+    """A scikit-learn regressor, which predicts a number for each id.
+
+    Its parameters and attributes are those of `PGCLClassifier`, except that it has no `classes_`.
 
     Example:
         >>> low, high = PGCLRegressor(edges, nodes).fit(known["id"], known["price"]).predict_interval().T
@@ -181,7 +211,11 @@ class PGCLRegressor(RegressorMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """A number for each id. It takes the arguments of `PGCLClassifier.predict`."""
+        """Predict the value of each id. The arguments are those of `PGCLClassifier.predict`.
+
+        Returns:
+            An array with a number for each id.
+        """
         scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
         return self.prompt_.target.finish(scores).numpy()[:, 0]
 
@@ -195,7 +229,12 @@ class PGCLRegressor(RegressorMixin, GraphEstimator):
         new_edges: Any = None,
         new_features: Any = None,
     ) -> np.ndarray:
-        """`[ids, 2]`: the low and the high end, between which about 80% of the true values lie."""
+        """Predict an interval for each id's value. The arguments are those of `PGCLClassifier.predict`.
+
+        Returns:
+            An array with a row for each id, and two columns: the low and the high end. About 80% of the true
+            values lie between them. The setting `prompt.coverage` changes that share.
+        """
         scores = self._scores(X, graph, nodes, new_nodes, new_edges, new_features)
         target = self.prompt_.target
         assert isinstance(target, Number)

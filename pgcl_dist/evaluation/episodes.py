@@ -116,13 +116,15 @@ def _draw(
     labels: Labels, members: list[np.ndarray], config: TaskConfig, numbers: range, stream: int, where: str
 ) -> Episodes:
     drawn = config.shots + config.val_shots
-    need = f"{config.shots} + {config.val_shots} shots and a test instance need {drawn + 1}"
+    need = (
+        f"a class needs {drawn + 1} ({config.shots} to train on, {config.val_shots} to validate, 1 to test)"
+    )
     kept = [index for index, ids in enumerate(members) if len(ids) > drawn]
     if len(kept) < 2:
         sizes = sorted((len(ids) for ids in members), reverse=True)[:2]
         raise PGCLError(
             f"A task needs two classes with enough labelled members {where}: {need}, and the largest "
-            f"have {sizes}. Lower task.shots or task.val_shots."
+            f"have {' and '.join(map(str, sizes)) or 'none'}. Lower task.shots or task.val_shots."
         )
     shots = np.empty((len(numbers), len(kept), drawn), np.int64)
     for task, number in enumerate(numbers):
@@ -147,7 +149,7 @@ def _draw(
         scored=scored,
         targets=class_of[scored],
         class_names=[labels.class_names[index] for index in kept],
-        notes=[f"Left out {noun} {listed}: too few members {where}, where {need}."] if small else [],
+        notes=[f"Left out {noun} {listed}: too few labelled members {where}, where {need}."] if small else [],
     )
 
 
@@ -184,8 +186,8 @@ def folds_of(labels: LabelRows, count: int, seed: int) -> Folds:
     sizes = np.bincount(labels.y)
     if (sizes > 1).sum() < 2:
         raise PGCLError(
-            "A sweep holds labels out to score on, so two of the classes need two labels or more. "
-            "With fewer, keep the default: `pgcl predict` needs no sweep."
+            "A sweep scores on held-out labels, so two of the classes need two labels or more. "
+            "With fewer, use `pgcl predict` with its default settings, which need no sweep."
         )
     generator, train = np.random.default_rng(seed), []
     for index, kept in enumerate(_training_sizes(sizes)):

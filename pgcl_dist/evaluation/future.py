@@ -58,7 +58,10 @@ def evaluate_future(bank: Bank, split: FutureSplit, references: bool) -> Evaluat
         tuned_parameters=scorer.tuned_parameters + len(future.pair_weights) + len(future.target_weights) + 2,
         loss_curve=scorer.losses,
         view_weights=dict(zip(bank.settings.views, scorer.view_weights, strict=True)),
-        notes=["Each edge is scored from all rows before it, against the same source with a random target."],
+        notes=[
+            "Each edge is scored from all rows before it, and compared with an edge from the same source to "
+            "a random target."
+        ],
         resampled=resampled_links(*scores) if is_search else {},
     )
 

@@ -211,7 +211,9 @@ class Evaluation:
             among = f", {self.validation_labels:,} of them for validation" if self.validation_labels else ""
             lines.append(f"Each task read {self.labels_read:,} labels{among}.")
         if self.transductive:
-            lines.append("Transductive: prototypes were refined on the unlabelled instances.")
+            lines.append(
+                "Transductive: the unlabelled instances, among them the test ones, refined the prototypes."
+            )
         return Group(table, *(Text(line) for line in lines))
 
     def _cells(self, scores: dict[str, np.ndarray]) -> list[str]:

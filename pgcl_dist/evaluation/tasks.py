@@ -290,7 +290,8 @@ class GraphTask(Classification):
     def check_settings(self, settings: PromptSettings) -> None:
         if settings.diffusion:
             raise PGCLError(
-                "prompt.diffusion runs over the edges between instances; a set of graphs has none."
+                "prompt.diffusion spreads scores along the edges between nodes, so it does not apply to a "
+                "set of graphs. Leave it out."
             )
 
 
@@ -319,7 +320,7 @@ class LinkTask(Task[LinkSplit]):
         if not {":".join(wanted), ":".join(wanted[::-1])} & set(pairs):
             raise PGCLError(
                 f"Links are learnt from the edges between two types, and {self.given.name} has "
-                f"{', '.join(pairs)}. Name one pair with --type or task.type, the sources first."
+                f"{', '.join(pairs)}. Name one pair with --type or task.type, as SOURCE:TARGET."
             )
         return ":".join(wanted)
 
@@ -340,7 +341,7 @@ class LinkTask(Task[LinkSplit]):
 
     def check_settings(self, settings: PromptSettings) -> None:
         if settings.refinement:
-            raise PGCLError("prompt.refinement moves class prototypes; a link task has none.")
+            raise PGCLError("prompt.refinement refines classes, and a link task has none. Leave it out.")
 
     def check_unseen(self, frozen: FrozenEncoder) -> None:
         """Any other graph might share edges with this one, so only the split's own encoder is trusted."""

@@ -26,8 +26,8 @@ def embed_texts(store: GraphStore, texts: Sequence[str]) -> np.ndarray:
     if model is None:
         raise PGCLError(
             f"{store.name} has no text model, so it cannot be compared with a text. Import it again "
-            "with --text-model, such as sentence-transformers/all-MiniLM-L6-v2; with --like ENCODER too, "
-            "that encoder still serves."
+            "with --text-model, such as sentence-transformers/all-MiniLM-L6-v2. Add --like ENCODER to keep "
+            "using the encoder that you have."
         )
     return model.embed(texts, as_queries=True)
 

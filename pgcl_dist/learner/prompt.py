@@ -135,7 +135,8 @@ class FittedPrompt:
         expected = self.settings.task == "graph", self.num_features, self.embedding_channels
         if found != expected:
             raise PGCLError(
-                f"This prompt is for {_describe(*expected)}, but {store.name} is {_describe(*found)}."
+                f"This prompt is for {_describe(*expected)}, but {store.name} is {_describe(*found)}. Use "
+                "the encoder that it was tuned on, and a graph that was imported with --like that encoder."
             )
 
     def scorer(self, bank: Bank) -> "Scorer":

@@ -153,6 +153,10 @@ def wilson_interval(share: float, weights: np.ndarray) -> tuple[float, float]:
     return 100 * max(low, 0), 100 * min(high, 1)
 
 
+def _without_edges(would: str, figure: str) -> str:
+    return f" The features alone, without the edges, would {would} {figure}."
+
+
 def source_of(count: int, is_random: bool) -> str:
     return f"{count:,} rows drawn at random" if is_random else f"{count:,} held-out labels"
 
@@ -210,10 +214,10 @@ class AccuracyEstimate:
         return f"{self.accuracy:.0f}% ({interval}), from {source_of(self.num_held_out, self.is_random)}"
 
     def sentences(self) -> list[str]:
-        alone = "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
+        alone = "" if self.features_alone is None else _without_edges("score", f"{self.features_alone:.0f}%")
         found = [
             f"Estimated accuracy: {self}.",
-            f"Always answering {shown(self.largest_class)} would score {self.largest_share:.0f}%{alone}.",
+            f"Always answering {shown(self.largest_class)} would score {self.largest_share:.0f}%.{alone}",
         ]
         if self.accuracy < self.largest_share + MIN_GAIN_POINTS:
             advice = " To find a rare class, use `pgcl rank`." * (self.largest_share > DOMINANT_PERCENT)
@@ -224,8 +228,9 @@ class AccuracyEstimate:
             found.append(column.sentence(f"score {column.score:.0f}%", column.score >= self.accuracy))
         if self.is_even and not self.is_random:
             found.append(
-                "The classes have about equally many labels, so these figures rest on a guess at their "
-                "sizes. `pgcl suggest --check 50` draws rows for an unbiased one."
+                "The classes have about equally many labels, so these figures rest on a guess at how common "
+                "each class really is. For an unbiased estimate, label the random rows that "
+                "`pgcl suggest --check 50` draws."
             )
         return found
 
@@ -314,14 +319,14 @@ class LabelSetEstimate:
         )
 
     def sentences(self) -> list[str]:
-        alone = "" if self.features_alone is None else f", and the features alone {self.features_alone:.0f}%"
+        alone = "" if self.features_alone is None else _without_edges("score", f"{self.features_alone:.0f}%")
         found = [
             f"Estimated average precision, as a mean over the labels: {self.average_precision:.0f}%, from "
             f"{source_of(self.num_held_out, self.is_random)}.",
-            f"A random order would score {self.chance:.0f}%{alone}.",
+            f"A random order would score {self.chance:.0f}%.{alone}",
         ]
         if column := self.best_column:
-            scored = f"score {column.score:.0f}%, where each label has its own column"
+            scored = f"score {column.score:.0f}%, if each label takes its own best column"
             found.append(column.sentence(scored, column.score >= self.average_precision))
         if self.average_precision < MIN_GAIN_RATIO * self.chance:
             return [*found, f"{NO_HELP_FROM_LABELS}: a random order does about as well."]
@@ -365,12 +370,12 @@ class ValueEstimate:
         alone = (
             ""
             if self.features_alone is None
-            else f", and the features alone by {self._format_error(self.features_alone)}"
+            else _without_edges("be off by", self._format_error(self.features_alone))
         )
         found = [
             f"Estimated error: {self._format_error(self.error)} on average, "
             f"from {source_of(self.num_held_out, self.is_random)}.",
-            f"Always answering the median would be off by {self._format_error(self.median_alone)}{alone}.",
+            f"Always answering the median would be off by {self._format_error(self.median_alone)}.{alone}",
         ]
         if column := self.best_column:
             scored = f"be off by {self._format_error(column.score)}"

@@ -58,14 +58,14 @@ class Target(ABC):
     """As `--target` takes it. It also names the reader of its label tables."""
     columns: ClassVar[tuple[pa.Field, ...]]
     """Of its answers, after the id, in a table and from a served model."""
-    estimate_needs: ClassVar[str] = f"{MIN_HELD_OUT} labels"
+    estimate_needs: ClassVar[str] = f"at least {MIN_HELD_OUT} labels"
 
     @classmethod
     def check(cls, y: np.ndarray, num_outputs: int, settings: PromptSettings, is_described: bool) -> None:
         """Refuse labels or settings that cannot be fitted."""
         if settings.is_papers:
             raise PGCLError(
-                f"The paper's heads give one class. --target {cls.name} needs prompt.kind=adaptive."
+                f"--target {cls.name} needs prompt.kind=adaptive. The paper's heads only predict one class."
             )
 
     @classmethod
@@ -144,12 +144,17 @@ class Target(ABC):
 class OneClass(Target):
     name = "class"
     columns = (pa.field("label", pa.string()), pa.field("confidence", pa.float64(), nullable=False))
-    estimate_needs = f"{MIN_HELD_OUT} labels in classes that have two or more, and at most as many lone ones"
+    estimate_needs = (
+        f"at least {MIN_HELD_OUT} labels, and at least half of all labels, in classes that have two or more"
+    )
 
     @classmethod
     def check(cls, y: np.ndarray, num_outputs: int, settings: PromptSettings, is_described: bool) -> None:
         if num_outputs < 2:
-            raise PGCLError("The labels hold fewer than two classes, so there is nothing to tell apart.")
+            raise PGCLError(
+                "The labels hold fewer than two classes, so there is nothing to tell apart. Label rows "
+                "of another class, or use `pgcl rank` to find more rows like these."
+            )
         if not is_described and not np.array_equal(np.unique(y), np.arange(num_outputs)):
             raise PGCLError("Each labelled id needs one of the named classes, and each class a labelled id.")
 
@@ -229,7 +234,7 @@ class SeveralLabels(Target):
 
     name = "multi-label"
     columns = (pa.field("labels", pa.string(), nullable=False),)
-    estimate_needs = f"{MIN_HELD_OUT} labelled rows, and a label that two of them have"
+    estimate_needs = f"at least {MIN_HELD_OUT} labelled rows, two of which share a label"
     cutoff: float = 0.5
     """The probability from which a label is given."""
 
@@ -278,7 +283,10 @@ class SeveralLabels(Target):
 
     def notes(self, settings: PromptSettings, min_confidence: float) -> list[str]:
         cutoff = min_confidence or self.cutoff
-        return [f"A label is given from a probability of {cutoff:g}; --min-confidence moves that."]
+        return [
+            f"A row gets each label whose probability is at least {cutoff:g}. Use --min-confidence to change "
+            "that."
+        ]
 
     def estimate(self, held: HeldOut, features_alone: HeldOut | None) -> LabelSetEstimate | None:
         is_given = np.vstack([fold.answers >= fold.target.cutoff for fold in held.folds])
@@ -304,7 +312,7 @@ class Number(Target):
     def check(cls, y: np.ndarray, num_outputs: int, settings: PromptSettings, is_described: bool) -> None:
         super().check(y, num_outputs, settings, is_described)
         if len(y) < MIN_NUMBERS:
-            raise PGCLError(f"A number and its interval need {MIN_NUMBERS} labels or more, not {len(y)}.")
+            raise PGCLError(f"Predicting a number needs {MIN_NUMBERS} labels or more, not {len(y)}.")
 
     @classmethod
     def outliers(cls, y: np.ndarray, settings: PromptSettings) -> np.ndarray:
@@ -366,7 +374,7 @@ class Number(Target):
         return [f"{value:.15g}" for value in y[:, 0]]
 
     def notes(self, settings: PromptSettings, min_confidence: float) -> list[str]:
-        return [f"About {settings.coverage:.0%} of the true values lie between low and high."]
+        return [f"About {settings.coverage:.0%} of the true values lie between the columns `low` and `high`."]
 
     def estimate(self, held: HeldOut, features_alone: HeldOut | None) -> ValueEstimate:
         return ValueEstimate.of(held, features_alone, self._transformed, bool(self.log_unit))

@@ -137,7 +137,10 @@ class RunRecord:
         self._left_to_defaults = left_to_defaults(self.config, asked)
         changes = self._ledger.read(self._resume)
         if results and changes is None:
-            raise PGCLError(f"{self._ledger.where} holds {results[0]} but no {MANIFEST}. Choose another out.")
+            raise PGCLError(
+                f"{self._ledger.where} holds {results[0]} but no {MANIFEST}, so it is not a run that can be "
+                "resumed. Set `out` to another folder."
+            )
         if results and changes:
             is_downstream = all(change.startswith(("task.", "prompt.")) for change in changes)
             raise self._ledger.refusal(changes, ", or `pgcl evaluate` its encoder" if is_downstream else "")
@@ -175,7 +178,7 @@ class RunRecord:
             if key != STEPS:
                 changes.append(f"{key} was {before}, now {now}")
             elif limit < (done := _steps_taken(before, pretrain)):
-                changes.append(f"{key} was {done}, now {now}, and may only grow")
+                changes.append(f"{key} was {done}, now {now}, and can only be raised")
         if not changes:
             self.config, self.row_order, self.run_id = config, row_order, run_id
             self.is_same_command = settings[STEPS] == config.pretrain.steps

@@ -10,7 +10,7 @@ from rich.console import Group
 from rich.text import Text
 
 from pgcl_dist.config import Config, load_config
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, StepRecord
 from pgcl_dist.encoder.folder import is_encoder
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder, freeze, load_encoder
@@ -28,24 +28,28 @@ from pgcl_dist.tracking import Run, start_run
 
 @dataclass(frozen=True)
 class PretrainResult:
+    """What `pretrain` returns. It can be passed wherever an encoder's path is expected."""
+
     encoder: str
     """The encoder's folder or S3 address."""
     run_id: str | None
+    """The id of the MLflow run, or None if it was not logged."""
     pretrain: PretrainSummary
+    """How training went: its `steps`, last `loss`, `seeds_per_second` and `resumed_from_step`."""
 
     def __fspath__(self) -> str:
         return self.encoder
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `--json` prints it."""
         return {"encoder": self.encoder, "run_id": self.run_id, "pretrain": asdict(self.pretrain)}
 
     def __rich__(self) -> Group:
         summary = self.pretrain
         trained = "none, the encoder is untrained"
         if summary.loss is not None:
-            trained = (
-                f"{summary.steps:,} steps, loss {summary.loss:.4f}, {summary.seeds_per_second:,.0f} seeds/s"
-            )
+            trained = f"{counted(summary.steps, 'step')}, loss {summary.loss:.4f}"
+            trained += f", {summary.seeds_per_second:,.0f} samples/s"
         if summary.resumed_from_step:
             trained += f", resumed from step {summary.resumed_from_step:,}"
         return Group(Text(f"Pre-training: {trained}"), *addresses(self.encoder, self.run_id))

@@ -90,8 +90,8 @@ def log_graph(run: Run, config: Config, store: GraphStore) -> None:
     if size > config.tracking.max_graph_mb * 1e6:
         say(
             f"The graph ({decimal(size)}) is over tracking.max_graph_mb, so it is not copied to MLflow. The "
-            f"encoder will answer only where {config.data.name} can be read. Raise the limit, or name the "
-            "graph by an s3:// address."
+            f"encoder can then be used only where {config.data.name} can be read. To use it elsewhere, raise "
+            "that limit, or keep the graph at an s3:// address."
         )
         return
     is_of_snapshot = config.data.as_of is not None or config.task.kind == "link"
@@ -101,7 +101,7 @@ def log_graph(run: Run, config: Config, store: GraphStore) -> None:
     if not run.has_tag(GRAPH_RECEIPT, store.files_key):
         say(
             f"The graph ({decimal(size)}, with its ids and any labels) is kept in MLflow, so that the "
-            "encoder answers on other machines. tracking.max_graph_mb=0 keeps it out."
+            "encoder can be used on other machines. To keep it out, set tracking.max_graph_mb=0."
         )
         copy = partial(copy_store, store, with_labels=True, with_details=False)
         sent = GraphStore(cached_folder("uploads", store.files_key, copy))

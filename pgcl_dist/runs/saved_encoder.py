@@ -59,7 +59,7 @@ class SavedEncoder:
         self.folder = found if is_encoder(found) else found / ENCODER
         if not is_encoder(self.folder):
             raise PGCLError(
-                f"There is no encoder at {shown}. ENCODER comes first, and is the folder that "
+                f"There is no encoder at {shown}. The first argument names the encoder: the folder that "
                 "`pgcl pretrain` printed, runs:/ID/encoder or models:/NAME@ALIAS."
             )
         self.address = shown if is_mlflow_address(address) or is_remote(address) else str(self.folder)
@@ -96,7 +96,7 @@ class SavedEncoder:
             return str(logged)
         if is_store(name):
             return name
-        advice = "Set data.name."
+        advice = "Set data.name to where it is now."
         if Path(name).is_relative_to(cache_root()):
             advice = "The cache has been cleared since. Pass the graph again, or import it and set data.name."
         raise PGCLError(f"The encoder's graph, {self.frozen.graph_name}, is no longer at {name}. {advice}")

@@ -58,6 +58,11 @@ class LabelRows:
         nothing = np.zeros(0, np.int64)
         return cls(nothing, nothing, [], nothing, 0)
 
+    def where(self, is_kept: np.ndarray) -> "LabelRows":
+        """Only the labels that the `[n]` mask keeps."""
+        marks = None if self.marks is None else self.marks[is_kept]
+        return replace(self, rows=self.rows[is_kept], y=self.y[is_kept], marks=marks)
+
     def among(self, class_names: Sequence[str]) -> "LabelRows":
         """With these classes too, though no row may have them. Their spelling replaces the labels' own."""
         spellings = {self.class_named(name): name for name in class_names if name not in self.class_names}

@@ -18,7 +18,9 @@ def path_named(name: str) -> list[DirectedRelation]:
     path = [DirectedRelation.named(step) for step in name.split("/")]
     for before, after in pairwise(path):
         if before.end != after.start:
-            raise PGCLError(f"'{name}' is no path: {before.name} leads to {before.end}, not {after.start}.")
+            raise PGCLError(
+                f"'{name}' is not a path: {before.name} leads to {before.end}, not {after.start}."
+            )
     return path
 
 

@@ -254,6 +254,6 @@ def _matches_fingerprint(store: GraphStore, edge_fingerprint: bytes) -> bool:
     if found < MIN_FOUND * pairs.shape[1]:
         say(
             f"Warning: {store.name} has few of the edges of the graph that the prompt was fitted on, so the "
-            "views that know nodes by their ids, ties and communities, are left blank."
+            "views 'ties' and 'communities', which depend on those edges, are left blank."
         )
     return bool(found >= MIN_FOUND * pairs.shape[1])

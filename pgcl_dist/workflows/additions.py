@@ -43,8 +43,8 @@ class Additions:
             return None
         if pipeline.places.of_ids:
             raise PGCLError(
-                "New nodes and edges are answered for at present, so they go with neither --as-of nor "
-                "rows that have times. Add them to the graph with `pgcl import --append`."
+                "--new-nodes and --new-edges give answers for the present, so they cannot be combined with "
+                "--as-of or with rows that have times. Add them to the graph with `pgcl import --append`."
             )
         options = ImportOptions(**reading, option_prefix="--new-")
         grown, counts = read_additions(pipeline.ids, edges, nodes, features, options)
@@ -79,5 +79,5 @@ def _new_rows(grown: GrownGraph, type_name: str) -> np.ndarray:
         return rows
     if not len(rows := grown.ids.among(np.unique(grown.new_edges))):
         raise PGCLError(f"The new tables hold no {node} and no edge, so there is nothing to answer for.")
-    say(f"No {node} is new, so the rows are for the ends of the new edges.")
+    say(f"No {node} is new, so the answers are for the nodes that the new edges connect.")
     return rows

@@ -29,13 +29,19 @@ FORMAT, VERSION = "evaluation", 1
 
 @dataclass(frozen=True)
 class EvaluateResult:
+    """What `evaluate` returns."""
+
     encoder: str
+    """The encoder's folder or address."""
     run_id: str | None
+    """The id of the MLflow run, or None if it was not logged."""
     metrics: dict[str, float]
-    """In percent."""
+    """The scores by name, such as `accuracy`, in percent; and a few counts, such as `tuned_parameters`."""
     evaluation: Evaluation = field(repr=False)
+    """The details, such as the scores `per_task` and the `view_weights`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `--json` prints it."""
         return {"encoder": self.encoder, "run_id": self.run_id, "metrics": self.metrics}
 
     def __rich__(self) -> Group:
@@ -44,9 +50,12 @@ class EvaluateResult:
 
 @dataclass(frozen=True)
 class RunResult(PretrainResult):
+    """What `run` returns: the result of `pretrain`, with the scores."""
+
     metrics: dict[str, float]
-    """In percent."""
+    """The scores by name, such as `accuracy`, in percent; and a few counts, such as `tuned_parameters`."""
     evaluation: Evaluation = field(repr=False)
+    """The details, such as the scores `per_task` and the `view_weights`."""
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "metrics": self.metrics}

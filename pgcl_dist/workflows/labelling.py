@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pgcl_dist.answers.ranking import with_class_first
 from pgcl_dist.answers.suggestion import blank_sheet, random_rows, suggest_likely_positives, uses_uncertainty
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.pipeline import Pipeline
@@ -42,10 +42,13 @@ def fit_prompt(
         described = [texts.get(name, name) for name in labels.class_names]
     prompt = pipeline.fit(labels, described)
     if not len(labels.rows):
-        say("Without labels there is no estimate, and a confidence only gives an order.")
+        say(
+            "Without labels there is no estimate of the accuracy. A confidence then only orders the rows, "
+            "and is not a probability."
+        )
         return None, prompt, None
     if pipeline.task.config.sweep.labels_read:
-        say("A sweep chose these settings. If it read these labels, the estimate is optimistic.")
+        say("A sweep chose these settings. If it used these same labels, the estimate is optimistic.")
     return labels, prompt, pipeline.estimate(prompt, labels, described)
 
 
@@ -57,7 +60,8 @@ def _labels_among(
     for name in labels.class_names:
         if name not in texts:
             say(
-                f"Warning: the label {shown(name)} is not in --classes, so its name describes it."
+                f"Warning: the label {shown(name)} is not in --classes, so its name is used as its "
+                "description."
                 f"{did_you_mean(name, texts)}"
             )
     if len(labels.class_names) < 2:
@@ -100,11 +104,11 @@ def ranking_labels(
     if is_described and name is None and labels.class_names != [POSITIVE]:
         raise PGCLError("Say with --class which label means that a row fits the query.")
     if is_described and name and name not in labels.class_names and target == "class":
-        say(f"No row has the label {shown(name)} yet, so all labelled rows count against the query.")
+        say(f"No row has the label {shown(name)} yet, so all labelled rows count as negatives.")
         labels = labels.among([name])
     if name is None and len(labels.class_names) > 1:
         raise PGCLError(
-            f"Say with --class which to look for: {', '.join(map(shown, labels.class_names[:8]))}."
+            f"Say with --class which class to look for: {', '.join(map(shown, labels.class_names[:8]))}."
         )
     return with_class_first(labels, labels.class_names[0] if name is None else name)
 
@@ -150,5 +154,5 @@ def suggested_sheet(
     if not len(rows):
         raise PGCLError(f"All {len(candidates):,} {noun} have labels, so there is nothing to suggest.")
     if len(rows) < budget:
-        say(f"Only {len(rows):,} {noun} have no label yet, so all of them are listed.")
+        say(f"The table has only {counted(len(rows), 'row')}, as all other {noun} have labels.")
     return blank_sheet(pipeline.ids, rows, mark)

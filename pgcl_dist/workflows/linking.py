@@ -85,8 +85,8 @@ def best_links(
         known = InstanceIds(opened.store, opened.task_on_all_rows.answered_type)
         if not np.isnan(listed_moments(ids, known, reading["encoding"]).times).all():
             raise PGCLError(
-                "The best links are found as of one time, so --ids takes no times here. Pass --as-of, or "
-                "score --pairs, which may each have their own."
+                "The best links are found as of one time, so --ids takes no times here. Remove that column "
+                "and pass --as-of. Or use --pairs, where each pair may have its own time."
             )
     pipeline = pipeline_before(opened, opened.as_of)[1]
     rows = chosen_rows(pipeline, ids, **reading)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgcl_dist.answers.overwriting import Outputs
 from pgcl_dist.config import Config, DataConfig, flatten, load_config, with_defaults
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.encoder.frozen import FROZEN_SETTINGS, FrozenEncoder
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.evaluation.tasks import Task, task_of, was_trained_on
@@ -113,7 +113,7 @@ def open_whole(
     if own_graph and not store.path.is_relative_to(cache_root()) and not was_trained_on(frozen, store):
         say(
             f"Warning: {without_secrets(data.name)} is not the graph that the encoder was trained on: its "
-            "edges or features differ. If it is the one you mean, name it in data.name."
+            "edges or features differ. If you mean to use it, set data.name to it, and this warning goes."
         )
     if last_time(store) is None:  # or else `before` first makes the features that the encoder knows
         frozen.check_fits(store)
@@ -144,7 +144,7 @@ def _data_settings(own: DataConfig, chosen: DataConfig, own_graph: str | None) -
 
 def _name_ignored(chosen: dict[str, Any], own: dict[str, Any]) -> None:
     if kept := [f"{key}={own[key]} (not {value})" for key, value in chosen.items() if value != own[key]]:
-        say(f"The encoder is frozen, so it keeps {', '.join(kept)}.")
+        say(f"These settings were fixed in pre-training, so the encoder keeps {', '.join(kept)}.")
 
 
 def open_pipeline(
@@ -208,7 +208,8 @@ def _timeline(
     if last_time(opened.store) is None:
         if is_timed:
             raise PGCLError(
-                f"This prompt learnt from labels with times, and {opened.store.name} has no times."
+                f"This prompt learnt from labels with times, and {opened.store.name} has no times. Use a "
+                "graph that has them, or give --labels instead."
             )
         return None
     task = opened.task_on_all_rows
@@ -227,8 +228,8 @@ def _check_not_later(prompt: FittedPrompt | None, time: float | None, store: Gra
     if seen is None or seen >= time:
         read = "a graph without times" if seen is None else f"rows up to {format_time(seen, unit)}"
         raise PGCLError(
-            f"This prompt has read {read}, so it cannot answer as of {format_time(time, unit)}. Give "
-            "--labels instead."
+            f"This prompt was tuned on {read}, so an answer as of {format_time(time, unit)} could draw on "
+            "later rows. Give --labels instead of --prompt."
         )
 
 
@@ -308,7 +309,7 @@ def label_tables(labels: Source) -> list[Source]:
 
 def say_dropped(count: int, what: str) -> None:
     if count:
-        say(f"Dropped {count:,} {'row' if count == 1 else 'rows'} of {what} with an unknown id.")
+        say(f"Dropped {counted(count, 'row')} of {what} with an unknown id.")
 
 
 def check_count(value: int, option: str, limit: int) -> None:

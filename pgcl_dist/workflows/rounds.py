@@ -14,7 +14,7 @@ from pgcl_dist.answers.explanation import label_texts
 from pgcl_dist.answers.overwriting import Destination
 from pgcl_dist.answers.predictions import Answers
 from pgcl_dist.config import Config, TrackingConfig, load_config
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.feature_files import TEXT
 from pgcl_dist.graph.ids import InstanceIds
@@ -90,7 +90,7 @@ def log_round(
         return None
     store = pipeline.task.given
     count = None if labels is None else len(labels.group_by(labels.column_names[:-1]).aggregate([]))
-    source = "saved prompt" if count is None else f"{count:,} label{'s' * (count != 1)}"
+    source = "saved prompt" if count is None else counted(count, "label")
     tags = {
         "stage": stage,
         "encoder.address": opened.address,
@@ -100,7 +100,7 @@ def log_round(
     }
     try:
         if is_away(uri := tracking_uri(opened.config.tracking)):
-            say(f"Warning: MLflow at {without_secrets(uri)} does not answer, so this round is not logged.")
+            say(f"Warning: MLflow at {without_secrets(uri)} does not answer, so this run is not logged.")
             return None
         name = f"{store.name} {stage}, {source}"
         with start_run(opened.config.tracking, name, opened.run_id, tags=tags) as run:
@@ -114,7 +114,7 @@ def log_round(
             if report:
                 run.log_text(report.read_text(encoding="utf-8"), REPORT)
     except Exception as error:  # the answers are ready, and nothing about tracking is worth losing them
-        say(f"Warning: this round is not logged. {error}")
+        say(f"Warning: this run is not logged to MLflow. {error}")
         return None
     return run.id
 
@@ -169,7 +169,7 @@ def _is_wanted(opened: OpenedEncoder) -> bool:
         return False
     database = sqlite_file(tracking_uri(tracking))
     if database and not named_uri(tracking) and not database.is_file():
-        say("There is no mlflow.db here, so this round is not logged. tracking.uri names another store.")
+        say("There is no mlflow.db in this folder, so this run is not logged. To log it, set tracking.uri.")
         return False
     return True
 

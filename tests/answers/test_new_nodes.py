@@ -121,7 +121,7 @@ def test_a_labelled_node_keeps_its_class_in_a_cut_out(early, small_budget):
 def test_either_table_may_be_left_out(early, small_budget, capsys):
     assert early.predict(new_edges=None)["id"].tolist() == LATE
     assert early.predict(new_nodes=None, new_edges=[("n11", "n10")])["id"].tolist() == ["n10", "n11"]
-    assert "the ends of the new edges" in capsys.readouterr().err
+    assert "the nodes that the new edges connect" in capsys.readouterr().err
 
 
 def test_the_commands_change_nothing_but_their_output(early, shell, small_budget):

@@ -177,6 +177,26 @@ def test_reports_prompts_and_matrices_follow_the_same_rule(site, shell):
             shell.run(f"{command} --overwrite")
 
 
+def test_nothing_is_written_inside_a_saved_prompt(site, shell):
+    predict = f"predict {site.encoder} --labels labels.csv"
+    shell.run(f"{predict} --out out.csv --save-prompt prompt")
+    Path("link").symlink_to("prompt")
+    for place in (
+        "--out prompt/out.csv",
+        "--out link/sub/out.csv",
+        "--out out.csv --report prompt/page.html",
+        "--out out.csv --save-prompt prompt/inner",
+    ):
+        assert "inside the saved prompt" in shell.refused(f"{predict} {place} --overwrite")
+    shell.run(f"{predict} --out out.csv --save-prompt prompt")
+
+    shutil.copytree(site.encoder, "prompt/encoder")
+    assert "would delete prompt/encoder" in shell.refused(f"{predict} --out out.csv --save-prompt prompt")
+    Path("mine").mkdir()
+    Path("mine/prompt.json").write_text("{}")
+    shell.run(f"{predict} --out mine/out.csv")
+
+
 def test_saving_a_prompt_never_removes_another_file(site, shell):
     predict = f"predict {site.encoder} --labels labels.csv --overwrite"
     shell.run(f"{predict} --out out.csv --save-prompt prompt")

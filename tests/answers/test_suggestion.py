@@ -79,7 +79,7 @@ def test_a_check_is_a_random_sample_that_alone_gives_the_figure(site, shell):
     command = f"predict {site.encoder} --labels first.csv --labels more.csv --out out.csv"
     assert "from 12 held-out labels" in shell.run(command)
     shown = shell.run(f"{command} --labels check.csv")
-    assert "from 13 rows drawn at random" in shown and "the features alone" in shown and "Recall" in shown
+    assert "from 13 rows drawn at random" in shown and "The features alone" in shown and "Recall" in shown
 
 
 def test_a_class_that_the_sample_misses_is_found(monkeypatch):

@@ -74,7 +74,8 @@ def test_a_number_far_from_the_rest_is_named_and_left_out(site, prices, capsys):
     found = pgcl_dist.predict(site.encoder, labels=wrong, target="number").to_pandas()
     assert f"'{prices.index[7]}' (-9999)" in " ".join(capsys.readouterr().err.split())
     clean = pgcl_dist.predict(site.encoder, labels=wrong.drop(prices.index[7]), target="number").to_pandas()
-    assert_frame_equal(found[50:], clean[50:])
+    assert_frame_equal(found, clean)
+    assert found["low"][7] < found["value"][7] < found["high"][7]
 
 
 def test_a_long_tail_gets_intervals_in_proportion(site):

@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pgcl_dist
+from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.config import load_config
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.errors import PGCLError
@@ -140,6 +141,7 @@ def test_a_saved_prompt_scores_next_week_once_its_rows_are_appended(
     labels, own = SHOP.labels(first_label, 100), so_far.encoder(tmp_path)
     first = pgcl_dist.predict(own, labels=labels, save_prompt=tmp_path / "prompt", as_of=NOW).to_pandas()
     assert (tmp_path / "prompt" / "encoder").is_dir() == (first_label > 1)
+    assert prompt_to_write(tmp_path / "prompt", []) == tmp_path / "prompt"  # it can be saved over
     later = {"customer:product": SHOP.orders.query("time >= @NOW")}
     grown = pgcl_dist.import_tables(later, append=tmp_path / "shop", out=tmp_path / "grown").store
     monkeypatch.setenv("PGCL_CACHE", str(tmp_path / "cache"))
@@ -149,9 +151,7 @@ def test_a_saved_prompt_scores_next_week_once_its_rows_are_appended(
     )
     pd.testing.assert_frame_equal(first, again, atol=2e-4)
     assert set(now["time"]) == {"2024-07-19"} and not now["confidence"].equals(first["confidence"])
-    with pytest.raises(
-        PGCLError, match="has read rows up to 2024-04-10, so it cannot answer as of 2024-04-10"
-    ):
+    with pytest.raises(PGCLError, match="tuned on rows up to 2024-04-10, so an answer as of 2024-04-10"):
         pgcl_dist.predict(own, prompt=tmp_path / "prompt", as_of=day(100))
 
 

@@ -53,8 +53,8 @@ def test_json_is_one_object_of_the_documented_shape(pgcl, dense_store):
     [
         (["run", "pretrain.step=3"], "Did you mean 'pretrain.steps'"),
         (["run", "data.name=Coar"], "Unknown dataset 'Coar'"),
-        (["run", "absent.yaml"], "no config file absent.yaml"),
-        (["evaluate", "data.name=demo"], "ENCODER comes first"),
+        (["run", "absent.yaml"], "no config file or graph store at absent.yaml"),
+        (["evaluate", "data.name=demo"], "first argument names the encoder"),
         (["info", "nowhere/at/all"], "no graph store at nowhere/at/all"),
         (["pretrain", "tracking.register_as=a/b"], "tracking.register_as"),
         (["pretrain", "cluster.address=http://127.0.0.1:8265"], "HOST:PORT"),

@@ -136,7 +136,7 @@ def test_a_graph_with_no_edges_or_no_useful_features_scores_without_failing(x):
     [
         ("dense_store", PromptConfig(views=("size",)), "no 'size' view"),
         ("dense_store", PromptConfig(kind="vector"), "Did you mean 'vectors'"),
-        ("set_store", PromptConfig(diffusion=2), "a set of graphs has none"),
+        ("set_store", PromptConfig(diffusion=2), "does not apply to a set of graphs"),
         ("dense_store", PromptConfig(kind="none", alpha="attention", learning_rate=1e30), "non-finite"),
     ],
 )

@@ -27,5 +27,5 @@ def test_every_label_is_held_out_within_five_folds_but_a_lone_one(more_sizes):
 
 
 def test_one_label_a_class_is_refused_with_what_to_do():
-    with pytest.raises(PGCLError, match="keep the default"):
+    with pytest.raises(PGCLError, match="its default settings"):
         folds_of(labels_of([1, 1, 4]), 10, seed=0)

@@ -118,5 +118,5 @@ def test_a_prompt_that_knows_nodes_by_their_rows_is_refused_on_another_import():
     edges = pgcl_dist.GraphStore("stores/roads").edges()
     tables = pd.DataFrame(ids.to_numpy()[edges.T], columns=["source", "target"]), ids[::-1].to_frame()
     store = pgcl_dist.import_tables(*tables, like="runs/featureless").store
-    with pytest.raises(pgcl_dist.PGCLError, match="followed the order of rows"):
+    with pytest.raises(pgcl_dist.PGCLError, match="its rows in another order"):
         pgcl_dist.predict("runs/featureless", store, prompt="prompts/featureless")

@@ -77,4 +77,4 @@ def test_a_store_that_is_away_silent_or_wrong_is_only_a_warning(trained, tmp_pat
         for uri in (*servers, f"sqlite:///{tmp_path}", f"sqlite:///{os.devnull}/mlflow.db"):
             assert a_round(trained, f"tracking.uri={uri}") is None
             said = capsys.readouterr().err
-            assert ("round is not logged" in said, "hunter2" in said) == (True, False)
+            assert ("run is not logged" in said, "hunter2" in said) == (True, False)

@@ -35,6 +35,18 @@ def test_a_graph_is_taken_by_position_or_keyword_and_needs_no_labels():
         pgcl_dist.pretrain(graph, data=graph)
 
 
+def test_a_store_is_named_by_its_path_alone(dense_store):
+    Path("g=1").symlink_to(dense_store.path)
+    encoder = pgcl_dist.pretrain(dense_store, *QUICK).encoder
+    for name in ("g=1", Path("g=1"), str(dense_store.path)):
+        assert pgcl_dist.pretrain(name, *QUICK).encoder == encoder
+    ran = pgcl_dist.run("g=1", *QUICK)
+    assert ran.encoder == encoder
+    assert pgcl_dist.evaluate(encoder, "g=1", "tracking.enabled=false").metrics == ran.metrics
+    with pytest.raises(PGCLError, match="no config file or graph store at h"):
+        pgcl_dist.pretrain("h", *QUICK)
+
+
 def test_the_default_folder_follows_only_what_changes_the_result(dense_store, sparse_store):
     first = pgcl_dist.pretrain(dense_store, *QUICK).encoder
     assert Path(first).parent.name.startswith("dense-")

@@ -60,7 +60,7 @@ def test_the_encoder_records_its_steps_and_more_can_be_asked_for(store, tmp_path
 
     steps = (first := pretrain()).pretrain.steps
     assert load_encoder(first).config.pretrain.steps == steps
-    with pytest.raises(PGCLError, match=f"was {steps}, now 5, and may only grow"):
+    with pytest.raises(PGCLError, match=f"was {steps}, now 5, and can only be raised"):
         pretrain("pretrain.steps=5")
     longer = pretrain(f"pretrain.steps={steps + 3}").pretrain
     assert (longer.resumed_from_step, longer.steps) == (steps, steps + 3)
