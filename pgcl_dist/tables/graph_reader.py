@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -47,6 +48,7 @@ from pgcl_dist.tables.relation_grouping import RelationGrouper
 from pgcl_dist.tables.report import Report
 from pgcl_dist.tables.schema import EdgeSchema, Schema, load_schema, preparation_folder, stored_classes
 from pgcl_dist.tables.text_model import TextModel, Texts, embedded
+from pgcl_dist.tables.times import YYMMDD
 
 if TYPE_CHECKING:  # these load torch, which waits until the tables are known to be right
     from pgcl_dist.graph.growth import GrownGraph
@@ -235,12 +237,14 @@ class GraphReader:
         now = ALWAYS if self.options.is_import else last
         if any(time.has_empty_cells() for time in times):
             last = max(last, *(time.last() for time in times))
+        formats = {time.format for time in times} | (self.context.schema or Schema()).time_formats
+        settled = partial(replace, unit=unit, has_yymmdd=YYMMDD in formats, no_time=now, last_time=last)
         for kind in kinds:
-            kind.raw = replace(kind.raw, unit=unit, no_time=now, last_time=last)
+            kind.raw = settled(kind.raw)
             if unit:
                 kind.guard_the_past()
         for each in self.relations:
-            each.raw = [replace(raw, unit=unit, no_time=now, last_time=last) for raw in each.raw]
+            each.raw = list(map(settled, each.raw))
             if unit:
                 each.guard_the_past()
         return unit

@@ -34,6 +34,8 @@ class RawColumns:
     """What the store calls a column, where the table spells it otherwise."""
     unit: TimeUnit | None = None
     """The store's."""
+    has_yymmdd: bool = False
+    """Whether the graph writes dates as `930101`. Its other columns of dates may then do so too."""
     no_time: float = ALWAYS
     """That of the rows, if the table has no times."""
     last_time: float = ALWAYS
@@ -68,7 +70,7 @@ class RawColumns:
         if self.unit != "date" or not (is_sure or time_names.suggests_times(title)):
             return is_sure and self.unit == "number"
         numbers = values.as_numbers(first_cells(self.roles.table, column), self.roles.notations[column])[0]
-        seconds = seconds_of(numbers[numbers > 0])
+        seconds = seconds_of(numbers[numbers > 0], self.has_yymmdd)
         return not np.isnan(seconds).any() if len(seconds) else is_sure
 
     def check_time_is_chosen(self, is_of_edges: bool) -> None:
@@ -85,8 +87,8 @@ class RawColumns:
         if columns:
             titles = list(map(table.title, columns))
             raise PGCLError(
-                f"{table.name}: {table.listing(columns)} may say when its rows came to be. Other tables have "
-                "times, so without one these rows would be seen too early. Name it, as in --time-column "
+                f"{table.name}: {table.listing(columns)} may say when each row was created. Other tables have "
+                "times, so rows without one would be seen too early. If it is the time, pass --time-column "
                 f"{shlex.quote(titles[0])}. If the rows have no time, keep such a column with --numbers "
                 f"{shlex.quote(','.join(titles))}, or leave it out with --ignore."
             )
@@ -116,7 +118,7 @@ class RawColumns:
             assert self.roles is not None
             own = values.as_numbers(cells[column], notation := self.roles.notations[column])[0]
             if title in dates and self.unit == "date" and notation in MARKS:
-                own = np.floor(seconds_of(own) / DAY)
+                own = np.floor(seconds_of(own, self.has_yymmdd) / DAY)
             numbers[:, place] = own.clip(-MAX_WEIGHT, MAX_WEIGHT)
         codes, categories = np.empty((count, len(of_categories)), np.int32), {}
         for place, (title, column) in enumerate(of_categories.items()):
@@ -155,7 +157,8 @@ def one_unit(
             kinds = {"date": "dates", "number": "plain numbers"}
             raise PGCLError(
                 f"{holder} has times that are {kinds[str(unit)]}, and {where} has {kinds[time.unit]}, so "
-                f"neither is earlier than the other. Write both alike. {remedy}"
+                "they cannot be compared. Write both alike, or set their time_format in a file for "
+                f"--schema. {remedy}"
             )
         unit, holder = time.unit, holder if unit else where
     return unit

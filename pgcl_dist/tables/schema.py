@@ -34,7 +34,7 @@ Kind = Literal[
 ]
 LEFT_OUT = ("identifying", "ignored")
 TimeFormat = Literal[
-    "date", "date dmy", "date mdy", "yyyymmdd", "unix s", "unix ms", "unix us", "unix ns", "number"
+    "date", "date dmy", "date mdy", "yyyymmdd", "yymmdd", "unix s", "unix ms", "unix us", "unix ns", "number"
 ]
 DATE_KINDS = {dates.SPELLED: "date"} | {notation: f"date {order}" for order, notation in dates.ORDERS.items()}
 DecimalMark = Literal[".", ",", "either"]
@@ -169,6 +169,10 @@ class Schema(_Section):
         return (
             self.events or has_columns or any(each.time for own in (self.nodes, self.edges) for each in own)
         )
+
+    @property
+    def time_formats(self) -> set[str | None]:
+        return {each.time_format for own in (self.nodes, self.edges) for each in own}
 
     @property
     def is_of_molecules(self) -> bool:

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError, did_you_mean
-from pgcl_dist.graph.events import ALWAYS, TimeUnit
+from pgcl_dist.graph.events import ALWAYS, TimeUnit, format_time
 from pgcl_dist.tables import time_names
 from pgcl_dist.tables.features.survey import MARKS, settle_dates, settle_notations, survey_columns
 from pgcl_dist.tables.options import Columns, ImportOptions, as_list
 from pgcl_dist.tables.reading import dates, names, values
 from pgcl_dist.tables.reading.table import SAMPLE_ROWS, Table, shown
 from pgcl_dist.tables.schema import DATE_KINDS, EdgeSchema, NodeSchema
-from pgcl_dist.tables.times import NUMBER_FORMATS, fits, from_numbers
+from pgcl_dist.tables.times import NUMBER_FORMATS, YYMMDD, fits, from_numbers
 
 _NOTATIONS = {kind: notation for notation, kind in DATE_KINDS.items()}
 _FORMAT_WORDS = {
@@ -23,6 +24,7 @@ _FORMAT_WORDS = {
     "date dmy": "dates with the day first",
     "date mdy": "dates with the month first",
     "yyyymmdd": "dates written YYYYMMDD",
+    YYMMDD: "dates written YYMMDD",
     "unix s": "Unix times in seconds",
     "unix ms": "Unix times in milliseconds",
     "unix us": "Unix times in microseconds",
@@ -30,6 +32,8 @@ _FORMAT_WORDS = {
     "number": "plain numbers",
 }
 YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
+MIN_YYMMDD_DATES, MIN_DAYS_OF_MONTH = 5, 20
+YEARS_OF_EITHER_CENTURY = range(40, 69)
 
 
 class TimeError(PGCLError):
@@ -109,7 +113,12 @@ def find_time(
     if column is None:
         column = next((own for own, role in table.stated.items() if role == "time"), None)
     if column is not None:
-        is_listed = schema and schema.time and table.titled(schema.time) == column
+        # A later table may be too short to show YYMMDD by itself, so that holds under any title.
+        is_listed = (
+            schema
+            and schema.time
+            and (table.titled(schema.time) == column or (is_later and schema.time_format == YYMMDD))
+        )
         try:
             return settle_time(table, column, options, schema if is_listed else None, is_later)
         except TimeError as error:
@@ -236,8 +245,49 @@ def settle_time(
     if notation not in MARKS:
         return TimeColumn(table, column, notation, DATE_KINDS.get(notation, "date"))
     found = sampled_format(table, column) or "number"
-    is_kept = stated == "number" or (stated in NUMBER_FORMATS and (found == "number" or not is_later))
+    if found == "number" and stated is None and not is_later:
+        found = _yymmdd_or_number(table, column, notation)
+    is_dated = stated in (*NUMBER_FORMATS, YYMMDD)
+    is_kept = stated == "number" or (is_dated and (found == "number" or not is_later))
     return TimeColumn(table, column, notation, stated if stated and is_kept else found)
+
+
+def _yymmdd_or_number(table: Table, column: int, notation: str) -> str:
+    """The format of a column of plain numbers. If all of them could be dates, a note says how it was read."""
+    distinct = np.empty(0, np.int64)
+    with closing(table.read([column], "Reading the times")) as batches:
+        for _, cells in batches:
+            numbers = values.as_numbers(cells[column], notation)[0]
+            if np.isnan(from_numbers(numbers := numbers[~np.isnan(numbers)], YYMMDD)).any():
+                return "number"
+            distinct = np.union1d(distinct, numbers.astype(np.int64))
+    if distinct.max(initial=0) < 10_000:  # nothing stands for a year
+        return "number"
+    subject, example = f"{table.name}: {table.listing([column])}", f"{distinct[-1]:06}"
+    day = format_time(from_numbers(distinct[-1:], YYMMDD)[0], "date")
+    if _are_surely_yymmdd(distinct):
+        table.notes += (
+            f"{subject} was read as dates, so {example} is {day}. If it holds plain numbers, "
+            "set time_format: number in a file for --schema.",
+        )
+        return YYMMDD
+    table.notes += (
+        f"{subject} was read as plain numbers, but may hold dates. If {example} is {day}, set time_format: "
+        "yymmdd in a file for --schema. If it is another date, write the dates as 2024-01-31.",
+    )
+    return "number"
+
+
+def _are_surely_yymmdd(distinct: np.ndarray) -> bool:
+    """Of valid dates. One number in 27 is one by chance, and a counter is for at most a month."""
+    years, days = np.unique(distinct // 10_000), np.unique(distinct % 100)
+    if len(distinct) < MIN_YYMMDD_DATES or len(np.unique(distinct // 100)) < 2:
+        return False
+    if np.isin(years, YEARS_OF_EITHER_CENTURY).any():
+        return False
+    # 201011 may as well be 20 October 2011, or November 2010. Days vary more than years do.
+    has_rival = years.min() >= 1 and years.max() <= 31
+    return not has_rival or len(days) >= max(MIN_DAYS_OF_MONTH, 2 * len(years))
 
 
 def _no_time(table: Table, column: int) -> str:

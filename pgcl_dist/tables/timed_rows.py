@@ -15,7 +15,7 @@ from pgcl_dist.tables.id_columns import StoredIds
 from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.time_columns import sampled_format
-from pgcl_dist.tables.times import date_order, read_times
+from pgcl_dist.tables.times import YEAR_FIRST, date_order, read_times
 
 TIME = "time"
 OF_ROW_TIMES = {TIME, "asof"}
@@ -35,13 +35,15 @@ def time_column(table: Table, stored: StoredIds, taken: Collection[int | None] =
         if (column := table.find_by_names({title}, TIME, remedy, taken)) is not None:
             return column
     has_dates = events_of(store).unit == "date"
+    # In a graph that writes dates as 930101, plain numbers may be dates.
+    other_unit = None if date_order(store) == YEAR_FIRST else "number" if has_dates else "date"
     others = [
         column
         for column, title in enumerate(table.columns)
         if column not in taken
         and title != stored.title
         and (names.plain(title) in names.TIME or (has_dates and names.OF_DATES.search(title)))
-        and sampled_format(table, column) not in (None, "number" if has_dates else "date")
+        and sampled_format(table, column) not in (None, other_unit)
     ]
     return min(others, key=lambda c: names.plain(table.columns[c]) not in MAY_MEAN_TIME, default=None)
 

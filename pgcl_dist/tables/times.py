@@ -14,14 +14,19 @@ from pgcl_dist.tables.schema import load_schema
 
 UNIX = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}  # steps in a second
 NUMBER_FORMATS = (*UNIX, "yyyymmdd")
+YYMMDD, YEAR_FIRST = "yymmdd", "ymd"
+"""A format that one number does not show, and its order. Only a graph that has it reads `930101` as a date."""
 UNIX_SECONDS = 1e8, 1e10  # 1973 to 2286; numbers outside these are not taken for Unix times
 
 
 def date_order(store: GraphStore) -> str | None:
-    """Whether the store's tables wrote `01/02/2024` as "dmy" or "mdy". None if they show neither, or both."""
-    schema = load_schema(store.path)
-    formats = {each.time_format for own in (schema.nodes, schema.edges) for each in own}
+    """Whether the store's tables wrote `01/02/2024` as "dmy" or "mdy". None if they show neither, or both.
+
+    It is `YEAR_FIRST` if they wrote `240201`.
+    """
+    formats = load_schema(store.path).time_formats
     orders = [order for order in dates.ORDERS if f"date {order}" in formats]
+    orders = orders or [YEAR_FIRST] * (YYMMDD in formats)
     return orders[0] if len(orders) == 1 else None
 
 
@@ -40,7 +45,7 @@ def parse_time(
         )
     (time,) = parse_times(pa.array([str(value)]), unit, lambda _: option, order)
     if np.isnan(time):
-        raise PGCLError(f"{option}: {shown(value)} is no time.")
+        raise PGCLError(f"{option}: {shown(value)} is not a time.")
     return float(time)
 
 
@@ -49,7 +54,8 @@ def parse_times(
 ) -> np.ndarray:
     """Times in a store's `unit`, NaN where a cell is empty. `where` names a cell's place in messages.
 
-    A date may also be a Unix time, a year or `20240131`. `01/02/2024` needs an `order`, "dmy" or "mdy".
+    A date may also be a Unix time, a year or `20240131`. `01/02/2024` needs an `order`, "dmy" or "mdy",
+    and `240131` needs `YEAR_FIRST`.
     """
     times, is_other = read_times(cells, unit, order)
     for row in np.flatnonzero(is_other)[:1].tolist():
@@ -65,8 +71,8 @@ def read_times(cells: pa.Array, unit: TimeUnit, order: str | None) -> tuple[np.n
     """As `parse_times`, with a mask of the cells that cannot be read in place of an error."""
     times, is_other = values.as_numbers(cells, ".")
     if unit == "date":
-        numbers, times = times, seconds_of(times)
-        is_year = (numbers >= 1000) & (numbers <= 9999) & (numbers % 1 == 0)
+        numbers, times = times, seconds_of(times, order == YEAR_FIRST)
+        is_year = np.isnan(times) & (numbers >= 1000) & (numbers <= 9999) & (numbers % 1 == 0)
         times[is_year] = from_numbers(numbers[is_year] * 10_000 + 101, "yyyymmdd")
         texts = values.as_texts(cells.filter(is_other))
         times[is_other] = dates.parse_moments(texts, dates.ORDERS.get(order or "", dates.SPELLED))
@@ -74,10 +80,11 @@ def read_times(cells: pa.Array, unit: TimeUnit, order: str | None) -> tuple[np.n
     return times, is_other
 
 
-def seconds_of(numbers: np.ndarray) -> np.ndarray:
+def seconds_of(numbers: np.ndarray, has_yymmdd: bool) -> np.ndarray:
     """Of those that are dates in one of the `NUMBER_FORMATS`, which their size tells. Others give NaN."""
     found = [fits(numbers, name) for name in NUMBER_FORMATS]
-    return np.select(found, [from_numbers(numbers, name) for name in NUMBER_FORMATS], np.nan)
+    others = from_numbers(numbers, YYMMDD) if has_yymmdd else np.nan
+    return np.select(found, [from_numbers(numbers, name) for name in NUMBER_FORMATS], others)
 
 
 def fits(numbers: np.ndarray, time_format: str) -> np.ndarray:
@@ -89,6 +96,9 @@ def fits(numbers: np.ndarray, time_format: str) -> np.ndarray:
 
 def from_numbers(numbers: np.ndarray, time_format: str) -> np.ndarray:
     """Times in the store's unit, from numbers in a schema's `time_format`."""
+    if time_format == YYMMDD:
+        short = np.where((numbers > 0) & (numbers < 1e6), numbers, 0)
+        return from_numbers(dates.with_century(short // 10_000) * 10_000 + short % 10_000, "yyyymmdd")
     if time_format != "yyyymmdd":
         return numbers / UNIX.get(time_format, 1)
     whole = np.where((numbers % 1 == 0) & (np.abs(numbers) < 1e8), numbers, 0).astype(np.int64)

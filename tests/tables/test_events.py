@@ -1,7 +1,7 @@
 """Times and columns on edges: how they are read, and how a store keeps them."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +9,13 @@ import pytest
 
 from pgcl_dist import PGCLError
 from pgcl_dist.graph.edge_split import split_edges
-from pgcl_dist.graph.events import ALWAYS, format_time
+from pgcl_dist.graph.events import ALWAYS, DAY, format_time
 from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.ids import InstanceIds, ids_of
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.graph_reader import read_additions
 from pgcl_dist.tables.options import ImportOptions
-from pgcl_dist.tables.times import parse_time, parse_times
+from pgcl_dist.tables.times import parse_time, parse_times, time_in
 from tests.tables.graphs import edges_of, roles_of, said
 
 PAYMENTS = """\
@@ -94,6 +94,58 @@ def test_spellings_of_a_time(imported, cell, time_format, shown):
     assert result.schema.edges[0].time_format == time_format
     assert events_of(result.store) == [("a", "b", shown)]
     assert parse_time(shown, result.store.events.unit) == result.store.events.span[0]
+
+
+def dated(cells):
+    return "source,target,date\n" + "".join(f"a,n{row},{cell}\n" for row, cell in enumerate(cells))
+
+
+def days_from(first, count, spelling, step=1):
+    return [(first + timedelta(step * day)).strftime(spelling) for day in range(count)]
+
+
+SHORT_DATES = ["991130", "991201", "991231", "000101", "000229"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "time_format", "note"),
+    [
+        (SHORT_DATES, "yymmdd", "was read as dates, so 991231 is 1999-12-31"),
+        (days_from(date(2023, 12, 1), 60, "%y%m%d"), "yymmdd", "240129 is 2024-01-29"),
+        (days_from(date(2023, 12, 1), 60, "%d%m%y"), "number", "may hold dates"),
+        (days_from(date(2009, 1, 15), 40, "%Y%m", 30), "number", "may hold dates"),
+        (days_from(date(1968, 12, 1), 60, "%y%m%d"), "number", "may hold dates"),  # 68 would be 2068
+        (range(930101, 930130), "number", "may hold dates"),
+        ([*SHORT_DATES * 500, "991232"], "number", None),
+        ([101, 102, 201, 202, 301], "number", None),
+    ],
+)
+def test_six_digits_are_dates_only_where_nothing_else_fits(imported, cells, time_format, note):
+    result = imported(dated(cells))
+    assert result.schema.edges[0].time_format == time_format
+    notes = [each for each in result.report.notes if "time_format" in each]
+    assert [note in each for each in notes] == ([True] if note else [])
+
+
+def test_a_graph_with_six_digit_dates_reads_all_its_dates_so(imported):
+    nodes = "id,close_date\na,000301\n" + "".join(f"n{row},991231\n" for row in range(5))
+    first = imported(dated(SHORT_DATES), nodes)
+    times = first.store.events.relations[0].times
+    assert (np.diff(times) / DAY).tolist() == [1, 30, 1, 59]
+    assert time_in(first.store, 991231) == time_in(first.store, "1999-12-31") == times[2]
+    assert time_in(first.store, "000101") == times[3]
+    own = first.store.events.node_columns[0]  # a snapshot blanks these where they are yet to come
+    assert list(own.dates) == ["close_date"] and own.numbers.min() == times[2] / DAY
+    later = imported("source,target,date\nn0,n1,000302\n", append=first)
+    assert format_time(later.store.events.span[1], "date") == "2000-03-02"
+
+
+def test_six_digits_stay_numbers_where_the_schema_says_so(imported, file):
+    schema = imported(dated(SHORT_DATES)).schema.to_yaml().replace("yymmdd", "number")
+    first = imported(dated(SHORT_DATES), schema=file(schema, "schema.yaml"))
+    for result in (first, *(imported(dated(SHORT_DATES), **{how: first}) for how in ("like", "append"))):
+        assert result.store.events.unit == "number" and tuple(result.store.events.span) == (101, 991231)
+    assert time_in(first.store, 991231) == 991231
 
 
 def test_one_parser_reads_options_and_cells():

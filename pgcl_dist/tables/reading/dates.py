@@ -108,8 +108,12 @@ def _days(parts: pa.StructArray, order: str) -> np.ndarray:
     year, day = (parts.field(name).cast(pa.int64()).to_numpy() for name in ("y", of_day))
     spelling = pc.index_in(parts.field(of_month), pa.array(list(_MONTH_NUMBERS)))
     month = np.array([*_MONTH_NUMBERS.values(), 0])[spelling.fill_null(-1).to_numpy()]
-    year = year + np.where(year < 69, 2000, np.where(year < 100, 1900, 0))  # as POSIX has it
-    return np.where((order != SPELLED) | (day == month), days_of(year, month, day), np.nan)
+    return np.where((order != SPELLED) | (day == month), days_of(with_century(year), month, day), np.nan)
+
+
+def with_century(year: np.ndarray) -> np.ndarray:
+    """A year of two digits is from 1969 to 2068, as POSIX has it."""
+    return year + np.where(year < 69, 2000, np.where(year < 100, 1900, 0))
 
 
 def days_of(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:

@@ -190,7 +190,7 @@ class Table(ABC):
 
     def read(
         self, columns: Sequence[int], doing: str, order: str = ""
-    ) -> Iterator[tuple[np.ndarray, dict[int, pa.Array]]]:
+    ) -> Generator[tuple[np.ndarray, dict[int, pa.Array]], None, None]:
         """Batches of a few million cells as they were given, with their rows' ordinals."""
         if not columns:
             return
