@@ -19,7 +19,7 @@ from pgcl_dist.cluster.session import connect
 from pgcl_dist.cluster.sharing import dumps
 from pgcl_dist.cluster.workers import Workers, plan_workers, wait_for
 from pgcl_dist.config import Config
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.ops.rows import LazyRows, RowMapper, Rows, call_on, ranges_of
 from pgcl_dist.storage.arrays import create_array, open_array
@@ -72,7 +72,7 @@ class ClusterMapper(RowMapper):
                 except RayActorError as error:
                     self._stop_workers()
                     if (failures := failures + 1) > self._config.cluster.max_failures:
-                        raise PGCLError(f"The workers failed {failures} times.\n{error}") from None
+                        raise PGCLError(f"The workers failed {counted(failures, 'time')}.\n{error}") from None
                     say("A worker was lost. Its rows are being computed again.")
 
     def collect(self, rows: Rows, path: Path | None = None) -> np.ndarray:

@@ -21,7 +21,7 @@ from pgcl_dist.cluster.sharing import SharedFolder
 from pgcl_dist.cluster.trainer import WorkerGroup
 from pgcl_dist.cluster.workers import plan_workers
 from pgcl_dist.config import Config
-from pgcl_dist.console import console, progress, say
+from pgcl_dist.console import console, counted, progress, say
 from pgcl_dist.encoder.checkpoint import CHECKPOINT, Observer, StepRecord, load_checkpoint
 from pgcl_dist.encoder.stopping import step_limit
 from pgcl_dist.encoder.training import TrainResult, train, untrained_encoder
@@ -100,7 +100,7 @@ class _Monitor:
     def apply(self, updates: Updates) -> None:
         for workers in updates.starts:
             verb = "A worker was lost. Resuming" if self._has_started else "Pre-training"
-            say(f"{verb} on {workers} Ray Train worker{'s' * (workers > 1)}.")
+            say(f"{verb} on {counted(workers, 'Ray Train worker')}.")
             self._has_started, self._last_line = True, time.monotonic()
         if records := [StepRecord(**fields) for fields in updates.records]:
             self._observer.on_steps(records)

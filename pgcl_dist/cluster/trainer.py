@@ -23,7 +23,7 @@ from pgcl_dist.cluster.controller import Controller, FixedWorkers, ProcessGroupC
 from pgcl_dist.cluster.session import on_this_node
 from pgcl_dist.cluster.workers import Workers, wait_for
 from pgcl_dist.config import ClusterConfig
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 
 T = TypeVar("T")
@@ -64,7 +64,9 @@ class WorkerGroup:
                 return self._fit(work, keep)
             except WorkerGroupError as error:
                 tries = self._config.max_failures + 1
-                raise PGCLError(f"The workers failed {tries} times. {RESUME_HINT}\n{error}") from error
+                raise PGCLError(
+                    f"The workers failed {counted(tries, 'time')}. {RESUME_HINT}\n{error}"
+                ) from error
             except ControllerError as error:  # too few nodes, or a worker that was lost as it started
                 reason = error.controller_failure
                 self._shrink_to_fit()

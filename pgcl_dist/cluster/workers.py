@@ -85,8 +85,8 @@ def wait_for(workers: Workers, seconds: float, fewest: int | None = None) -> Wor
             say(f"{_shortage(workers, 'the cluster')} Waiting up to {seconds:g} s.")
         if (count := _granted(groups, seconds)) < fewest:
             raise PGCLError(
-                f"{_shortage(workers, 'the cluster')} {_remedy(workers)} If it autoscales or is busy, "
-                "raise cluster.wait_seconds."
+                f"{_shortage(workers, 'the cluster')} {_remedy(workers)} If the cluster autoscales or is "
+                "busy, raise cluster.wait_seconds."
             )
         return replace(workers, count=count)
     finally:
@@ -112,4 +112,6 @@ def _shortage(workers: Workers, where: str) -> str:
 
 
 def _remedy(workers: Workers) -> str:
-    return "Lower workers or " + ("set device=cpu." if workers.gpus else "cluster.cpus_per_worker.")
+    return "Lower the setting workers, or " + (
+        "set device=cpu." if workers.gpus else "cluster.cpus_per_worker."
+    )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Edges = Annotated[
     Any,
     files(
-        "A table (CSV, Parquet, .xlsx, a folder), GraphML, GEXF or .mtx. Types: user:movie=FILE.",
+        "The edges: CSV, Parquet, .xlsx, a folder, GraphML, GEXF or .mtx. With types: user:movie=FILE.",
         "It may also be a DataFrame, or a NetworkX graph, or a list of graphs as a set. With types, it is a "
         'dict from `"user:movie"` or `("user", "rates", "movie")` to tables.',
     ),
@@ -35,7 +35,7 @@ Nodes = Annotated[
 Features = Annotated[
     Any,
     files(
-        "A .npy, .npz or .mtx matrix, a JSON map of feature ids, or a table of id,feature,value.",
+        "Node features: a .npy, .npz or .mtx matrix, a JSON map of feature ids, or rows of id,feature,value.",
         "It may also be an array, a dict or a DataFrame; with types, a dict from a type's name to these.",
     ),
 ]
@@ -50,32 +50,35 @@ def import_tables(
     database: Annotated[
         FilePath | None,
         Option(
-            "In place of those three: a SQLite or DuckDB file, a folder of CSV or Parquet tables, or "
+            "Import a whole database instead: a SQLite or DuckDB file, a folder of CSV or Parquet tables, or "
             "postgresql://USER@HOST/NAME.",
             "SOURCE",
         ),
     ] = None,
-    molecules: Annotated[Any, files("In place of those three: a table of SMILES, or an SDF file.")] = None,
+    molecules: Annotated[Any, files("Import molecules instead: a table of SMILES, or an SDF file.")] = None,
     out: Annotated[
         FilePath | None, Option("The folder of the new store. Default: one in the cache.", "DIR")
     ] = None,
     schema: Annotated[
-        FilePath | None, Option("What each column is for, as --dry-run prints it.", "FILE.yaml", Path)
+        FilePath | None,
+        Option("A file that says what each column is for. --dry-run prints one to edit.", "FILE.yaml", Path),
     ] = None,
     dry_run: Annotated[bool, Option("Check the tables, print their schema, and write nothing.")] = False,
-    like: Annotated[Any, Option("Use the schema and the features of this one.", "STORE|ENCODER")] = None,
+    like: Annotated[
+        Any, Option("Read the tables and make the features as for this store or encoder.", "STORE|ENCODER")
+    ] = None,
     append: Annotated[
-        Any, Option("The tables hold what is new; --out gets this store and that.", "STORE")
+        Any, Option("Add the tables' rows to a copy of this store, written to --out.", "STORE")
     ] = None,
     overwrite: Annotated[bool, Option("Replace the store at --out.")] = False,
-    workers: Annotated[int, Option("Ray workers that share a text model's work.")] = 1,
-    device: Annotated[str, Option("Where a text model runs.", "auto|cpu|cuda")] = "auto",
+    workers: Annotated[int, Option("How many Ray workers run --text-model.")] = 1,
+    device: Annotated[str, Option("Where --text-model runs.", "auto|cpu|cuda")] = "auto",
     **options: Annotated[Any, FieldsOf(ImportOptions)],
 ) -> Any:
     """Turn your own tables into a graph store.
 
-    Usual column names need no option. A COLUMN is a name or a position (1 is the first, -1 the last).
-    COLUMNS are several, with commas between them, or a range as FIRST:LAST.
+    Columns with usual names, such as source, target, id and label, need no option. A COLUMN is a name or
+    a position (1 is the first, -1 the last). COLUMNS are several with commas between them, or FIRST:LAST.
 
     Returns:
         An `ImportResult`, with the `store`, its `schema` and a `report`. A `DryRun` has only the last two.
@@ -95,16 +98,16 @@ def import_tables(
     path = None if out is None or dry_run else check_out(out, overwrite)
     if molecules is not None and not (edges is nodes is features is append is None):
         raise PGCLError(
-            "--molecules makes a set of its own: leave out --edges, --nodes, --features and --append."
+            "--molecules is imported on its own: leave out --edges, --nodes, --features and --append."
         )
     if molecules is None and settings.smiles_column is not None:
-        raise PGCLError("--smiles-column names a column of --molecules. Give that table.")
+        raise PGCLError("--smiles-column names a column of a table of molecules, so it needs --molecules.")
     if database is not None and not (edges is nodes is features is molecules is None):
         raise PGCLError(
-            "--database brings all tables: leave out --edges, --nodes, --features and --molecules."
+            "--database supplies all the tables: leave out --edges, --nodes, --features and --molecules."
         )
     if database is None and (option := settings.first_given("tables", "skip_tables")):
-        raise PGCLError(f"{option} names tables of --database. Give one.")
+        raise PGCLError(f"{option} chooses tables of a database, so it needs --database.")
     context = _context(schema, like, append, path)
     if edges is molecules is database is None and (append is None or nodes is features is None):
         raise PGCLError(
@@ -148,7 +151,7 @@ def _context(schema: FilePath | None, like: Any, append: Any, out: Path | None) 
             raise PGCLError(f"There is no store at {append}, which --append names.")
         if out is not None and out.resolve().is_relative_to(folder.resolve()):
             raise PGCLError(
-                f"--append leaves {folder} as it is, for its encoders. Choose an --out outside it."
+                f"--append never changes {folder}, which its encoders need. Choose an --out outside it."
             )
         return ImportContext.growing(InstanceIds(GraphStore(folder)))
     if like is None:

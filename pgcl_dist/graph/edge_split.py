@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.edge_files import joined_rows
 from pgcl_dist.graph.ids import has_id_codes
@@ -125,8 +126,8 @@ def count_edges(store: GraphStore, types: str) -> int:
 
 def _write_split(store: GraphStore, seed: int, types: str, folder: Path) -> None:
     if (count := count_edges(store, types)) < MIN_EDGES:
-        kind = f"{types} edges".strip()
-        raise PGCLError(f"{store.name} has {count} {kind}; a link task needs at least {MIN_EDGES}.")
+        kind = f"{types} edge".strip()
+        raise PGCLError(f"{store.name} has {counted(count, kind)}; a link task needs at least {MIN_EDGES}.")
     generator = np.random.default_rng([seed, 0x5B117])
     num_held_out = int(count * VAL_SHARE) + int(count * TEST_SHARE)
     negative = sample_non_edges(store, num_held_out, generator, types)

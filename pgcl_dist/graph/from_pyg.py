@@ -16,7 +16,7 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import Batch, Data, Dataset, HeteroData
 
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import save_ids
 from pgcl_dist.graph.labels import (
@@ -54,7 +54,7 @@ def store_from_pyg(source: Data | Iterable[Data], name: str = "graph", is_plain:
         y = class_indices(graphs, name, sizes)
     except PGCLError as error:
         unusable = [str(error)]
-        say(f"Warning: the labels of {name} were left out, which pre-training does not mind. {error}")
+        say(f"Warning: the labels of {name} were left out. Pre-training does not need them. {error}")
 
     arrays = [graph_ptr, edges, y, *([x.indptr, x.indices, x.data] if isinstance(x, sp.csr_array) else [x])]
     weights = None if is_plain or is_set else edge_weights(graphs[0], edges.shape[1])
@@ -116,7 +116,7 @@ def edge_weights(edges: Any, count: int) -> np.ndarray | None:
         raise PGCLError(f"edge_weight has {len(weights):,} values for {count:,} edges.")
     for edge in np.flatnonzero(~(np.abs(weights) <= MAX_WEIGHT))[:1]:
         raise PGCLError(
-            f"edge_weight[{edge}] is {weights[edge]}. Weights are finite, and at most {MAX_WEIGHT:g}."
+            f"edge_weight[{edge}] is {weights[edge]}. Weights must be finite, and at most {MAX_WEIGHT:g}."
         )
     return weights
 
@@ -207,7 +207,10 @@ def class_indices(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray
     distinct = np.unique(y[~is_missing])
     negative, classes = distinct[distinct < 0], distinct[distinct >= 0]
     if len(negative) > 1 or (len(negative) and len(classes) == 1):
-        say(f"Warning: a negative y, such as {negative[0]:g} in {name}, is no label. Count classes from 0.")
+        say(
+            f"Warning: a negative y, such as {negative[0]:g} in {name}, means unlabelled. "
+            "Number classes from 0."
+        )
     if looks_measured(classes):
         say(f"Warning: the y of {name} became {len(classes):,} classes, but looks like measurements.")
     return y[:, 0].astype(np.int64)
@@ -216,7 +219,7 @@ def class_indices(graphs: list[Data], name: str, sizes: list[int]) -> np.ndarray
 def _targets(graphs: list[Data], sizes: list[int]) -> np.ndarray:
     """`y` with one row for each instance."""
     if any(graph.y is None for graph in graphs):
-        raise PGCLError("Only some of the graphs have a y. Give the others -1, which is no label.")
+        raise PGCLError("Only some of the graphs have a y. Give the others -1, which means unlabelled.")
     try:
         given = [torch.as_tensor(graph.y).detach().cpu().to_dense().double().numpy() for graph in graphs]
     except (TypeError, ValueError, RuntimeError) as error:
@@ -326,7 +329,10 @@ def _sizes(data: HeteroData, edges: Edges) -> dict[str, int]:
             sizes[kind] = int(stated[0])
     for relation, name, nodes in ends:
         for node in nodes[(nodes < 0) | (nodes >= sizes[name])][:1]:
-            raise PGCLError(f"{name} {node} in {relation.title} is out of range: there are {sizes[name]}.")
+            raise PGCLError(
+                f"{name} {node} in {relation.title} is out of range: "
+                f"that type has {counted(sizes[name], 'node')}."
+            )
     if left_out := sorted(set(data.node_types) - set(sizes)):
         say(f"Warning: no edge leads to the type {', '.join(left_out)}, which was left out.")
     return sizes
@@ -342,6 +348,6 @@ def _labels(graph: Data, name: str, size: int) -> Labels | None:
     try:
         y = class_indices([graph], name, [size])
     except PGCLError as error:
-        say(f"Warning: the labels of {name} were left out, which pre-training does not mind. {error}")
+        say(f"Warning: the labels of {name} were left out. Pre-training does not need them. {error}")
         return None
     return None if y is None else as_labels(y)

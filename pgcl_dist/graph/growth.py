@@ -83,7 +83,7 @@ def _appended_ids(store: GraphStore, new: pa.Table) -> Iterable[Sequence[Texts]]
         return None
     if not old.is_given and has_position_codes(store):
         raise PGCLError(
-            f"{store.name} has no features and knows its nodes by number, so new ids must go on "
+            f"{store.name} has no features and its ids are row numbers, so new ids must continue "
             f"from {len(old)}, in order."
         )
     table = old.details()

@@ -188,7 +188,7 @@ class GraphStore:
         if name in names:
             return self.types[names.index(name)]
         if self.node_types is None:
-            raise PGCLError(f"{self.name} has no types of node, and so no type '{name}'.")
+            raise PGCLError(f"{self.name} has no node types, and so no type '{name}'.")
         raise PGCLError(
             f"{self.name} has no type '{name}'.{did_you_mean(name, names)} Its types are {', '.join(names)}."
         )

@@ -156,8 +156,8 @@ class Summaries:
         wanted = {step.relation for own in self.paths for step in own.path}
         if store.events is None or wanted - {relation.title for relation in store.relations.listed}:
             raise PGCLError(
-                f"{store.name} lacks the times, columns or relations that this was fitted on. Import it with "
-                "the same schema."
+                f"{store.name} lacks the times, columns or relations that the encoder or prompt was "
+                "fitted on. Import its tables again with `--like ENCODER`."
             )
 
     def _columns(self, store: GraphStore, own: PathSummary) -> Iterator[tuple[Title, int]]:
@@ -308,8 +308,8 @@ class _FieldReader:
             table = self.tables[field.of]
             if field.kind != "id" and field.column not in (*table.number_names, *table.categories):
                 raise PGCLError(
-                    f"{store.name} lacks the column '{field.column}' that this was fitted on. Import it with "
-                    "the same schema."
+                    f"{store.name} lacks the column '{field.column}' that the encoder or prompt was fitted "
+                    "on. Import its tables again with `--like ENCODER`."
                 )
 
     def cells(self, found: Reached, before: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def why_no_gpu() -> str | None:
 def fall_back_to_cpu(setting: str, reason: str) -> None:
     """Says why the CPU is used if the device `setting` is `auto`, and raises an error if it is `cuda`."""
     if setting == "cuda":
-        raise PGCLError(f"device=cuda, but {reason}. Set device=cpu or auto to go without.")
+        raise PGCLError(f"device=cuda, but {reason}. To run on the CPU, set device=cpu or device=auto.")
     say(f"Running on the CPU: {reason}.")
 
 

@@ -33,7 +33,7 @@ def _temporary_root() -> Path:
         folder.mkdir(mode=0o700, exist_ok=True)
         found = folder.lstat()
         if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o022:
-            say(f"The home folder cannot be written, so the cache is {folder}. PGCL_CACHE names another.")
+            say(f"The home folder cannot be written, so the cache is {folder}. Set PGCL_CACHE to move it.")
             return folder
     raise PGCLError(
         "Neither the home folder nor the temporary folder can hold a private cache. Set PGCL_CACHE to a "

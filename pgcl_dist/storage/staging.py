@@ -68,7 +68,7 @@ def staged_folder(address: str) -> Iterator[StagedFolder]:
             path = lasting_path(address)
             stack.enter_context(explain_full_disk(path))
             if path.is_file():
-                raise PGCLError(f"out must be a folder, and {path} is a file.")
+                raise PGCLError(f"The setting out must be a folder, and {path} is a file.")
             path.mkdir(parents=True, exist_ok=True)
             _lock(stack, path / LOCK, str(path))
             clear_abandoned(path)
@@ -92,7 +92,7 @@ def _lock(stack: ExitStack, path: Path, name: str) -> None:
         stack.enter_context(FileLock(path, timeout=0))
     except Timeout:
         raise PGCLError(
-            f"Another process is writing to {name}. Wait for it, or choose another out."
+            f"Another process is writing to {name}. Wait for it, or set out= to another folder."
         ) from None
 
 
@@ -124,7 +124,7 @@ class Ledger:
     def refusal(self, changes: Iterable[str], advice: str = "") -> PGCLError:
         return PGCLError(
             f"{self.where} holds a {self._kind} with other settings: {'; '.join(changes)}. "
-            f"Nothing was overwritten. Choose another out{advice}."
+            f"Nothing was overwritten. Set out= to another folder{advice}."
         )
 
 

@@ -97,7 +97,9 @@ class Journal:
         self._folder, self._ledger = folder, Ledger(folder, MANIFEST, FORMAT, VERSION)
         stored = _read_state(folder)
         if stored is None and any(not path.name.startswith(".") for path in folder.path.iterdir()):
-            raise PGCLError(f"{self._ledger.where} holds other files than a sweep's. Choose another out.")
+            raise PGCLError(
+                f"{self._ledger.where} holds files that are not a sweep's. Set out= to another folder."
+            )
         if stored and (changes := changed_settings(stored.identity, fresh.identity, fresh.left_to_defaults)):
             raise self._ledger.refusal(f"{key} was {before} and is {now}" for key, before, now in changes[:5])
         self.state = stored or fresh
@@ -109,7 +111,7 @@ class Journal:
     def _begin_trials_again(self) -> None:
         """The encoders, which are the costly part, are used again. The earlier trials' files stay."""
         earlier, state = child(self._ledger.where, self.state.trials_folder), self.state
-        say(f"The learner has changed since the trials in {earlier} were scored, so the trials begin again.")
+        say(f"Another version of pgcl_dist scored the trials in {earlier}, so they are run again.")
         self.trials, state.final, state.run_id, state.shared_runs = [], {}, None, {}
         state.learner, state.trials_folder = LEARNER, f"{TRIALS}-{LEARNER}"
 

@@ -72,9 +72,9 @@ def plan_sweeps(asked: Config, graph: Any | None) -> list[SweepPlan]:
     """A plan for each dataset and edge split that `asked` names, or for `graph` if one is given."""
     sweep = asked.sweep
     if sweep.families and (sweep.datasets or len(sweep.families) < 2):
-        raise PGCLError("sweep.families takes two or more families, and stands in place of sweep.datasets.")
+        raise PGCLError("sweep.families needs two or more families, and sweep.datasets must then be unset.")
     if "shots" in sweep.model_fields_set and not sweep.families:
-        raise PGCLError("sweep.shots goes with sweep.families. Other sweeps take task.shots.")
+        raise PGCLError("sweep.shots goes with sweep.families only. For other sweeps, set task.shots.")
     named = [(name, family) for family, names in sweep.families.items() for name in names]
     named += [(name, name) for name in sweep.datasets]
     if graph is not None or "name" in asked.data.model_fields_set or not named:
@@ -125,7 +125,7 @@ def _plan_splits(asked: Config, graph: Any | None) -> list[SweepPlan]:
     first, count = asked.task.split_seed, asked.sweep.splits
     if count > 1 and (asked.task.kind != "link" or asked.sweep.is_shared):
         raise PGCLError(
-            "sweep.splits searches each edge split apart. It needs task.kind=link, and no sweep.shared."
+            "sweep.splits runs one search for each edge split. It needs task.kind=link, and no sweep.shared."
         )
     plans = [_plan(asked, graph)]
     for seed in range(first + 1, first + count):

@@ -236,7 +236,8 @@ def _draw_encoders(datasets: Sequence[DatasetSearch]) -> int:
         own = dataset.journal.state.encoders
         if any(mine.values != other.values for mine, other in zip(own, encoders, strict=False)):
             raise PGCLError(
-                f"{dataset.plan.name} was begun with other encoders than {plan.name}. Choose another out."
+                f"{dataset.plan.name} was begun with other encoders than {plan.name}. "
+                "Set out= to a new folder."
             )
         own += [SearchedEncoder(encoder.values) for encoder in encoders[len(own) :]]
         dataset.journal.save()

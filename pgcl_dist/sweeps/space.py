@@ -168,7 +168,9 @@ def checked_space(asked: Config, config: Config, store: GraphStore) -> Space:
     for position, key in enumerate(order):
         try:
             if later := [name for name in dimensions[key].when if name in order[position:]]:
-                raise PGCLError(f"Its condition reads {later[0]}, which is not drawn before it.")
+                raise PGCLError(
+                    f"Its condition reads {later[0]}, which is not drawn before it. List that key first."
+                )
             axes[key] = _axis(key, dimensions[key], config, store)
         except PGCLError as error:
             raise PGCLError(f"Cannot search {key} (sweep.space). {error}") from None

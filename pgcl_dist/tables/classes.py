@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.labels import looks_measured
 from pgcl_dist.tables.reading import values
@@ -106,7 +106,7 @@ def _missing_signs(table: Table, counts: Mapping[str, int], kept: Collection[str
 
 
 def _warn_of_sign(table: Table, label: str, count: int, is_missing: bool) -> None:
-    found = f"Warning: {table.name} has the label {shown(label)} in {count:,} row(s), taken for"
+    found = f"Warning: {table.name} has the label {shown(label)} in {counted(count, 'row')}, taken for"
     if is_missing:
         say(f"{found} no label. If it is a class, pass --keep-label {shown(label)}.")
     else:

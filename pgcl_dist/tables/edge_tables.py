@@ -94,7 +94,10 @@ class EdgeTables:
         """Finds how the weights are written. A column that is only named like weights is left out."""
         options, schema = self.options, self.schema or EdgeSchema()
         if is_set and (options.weight_column is not None or options.directed):
-            raise PGCLError("A set of graphs keeps neither direction nor weights. Leave the option out.")
+            raise PGCLError(
+                "A set of graphs keeps neither direction nor weights. "
+                "Leave out --directed and --weight-column."
+            )
         marks = set[str | None]()
         for position, edges in enumerate(self.tables):
             if edges.weight is None:
@@ -326,7 +329,7 @@ class EdgeTables:
     def _lacking_weights(self, table: Table, title: str) -> PGCLError:
         options = ", name theirs with --weight-column, or pass --no-weights" * self.options.is_import
         return PGCLError(
-            f"{table.name} has no column {shown(title)}, which weighs the graph's edges."
+            f"{table.name} has no column {shown(title)}, which holds the weights of the graph's edges."
             f"{did_you_mean(title, table.columns)} Give these edges that column{options}."
         )
 

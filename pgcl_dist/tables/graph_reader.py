@@ -294,7 +294,7 @@ class GraphReader:
             )
         if self.context.preparation and (option := options.first_given(*KIND_OPTIONS)):
             raise PGCLError(
-                f"{option} cannot be given with --like or --append, whose preparation sets the features."
+                f"{option} cannot be given with --like or --append, which keep the features as they were."
             )
         if tables.is_typed and options.graph_column is not None:
             raise PGCLError("A set of graphs has no types of node. Leave out --graph-column, or the types.")
@@ -311,7 +311,8 @@ class GraphReader:
         directions = {each.is_directed for each in store.relations.listed if each.source == each.target}
         if (options.directed or options.undirected) and directions - {options.directed}:
             raise PGCLError(
-                f"New edges are directed only if those of {store.name} are. Leave the direction as it is."
+                f"New edges are directed only if those of {store.name} are. "
+                "Leave out --directed and --undirected."
             )
 
     def _reopen(self, each: EdgeTables) -> bool:
@@ -356,10 +357,12 @@ class GraphReader:
             return earlier
         if self._is_set:
             raise PGCLError(
-                "--text-model describes the nodes of a single graph, and these tables make a set."
+                "--text-model works only on a single graph, and these tables make a set of graphs."
             )
         if not any(own.text_titles for own in by_type.values()):
-            raise PGCLError("--text-model embeds text columns, and no column was taken for text. See --text.")
+            raise PGCLError(
+                "--text-model embeds text columns, and no column was taken for text. Name one with --text."
+            )
         return TextModel.named(os.fspath(self.options.text_model), earlier)
 
     def _content(self, rows: list[Iterator[EventRows]], preparation: Preparation) -> "GraphContent":

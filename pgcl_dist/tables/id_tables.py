@@ -150,7 +150,9 @@ class LoadedRows:
         self.index[0, is_known] = placement(*self.moments)
         kept = np.flatnonzero(~is_known | (self.index[0] != UNKNOWN))
         if not len(kept):
-            raise PGCLError(f"No row of {self.table.name} is left as of that time.")
+            raise PGCLError(
+                f"No row of {self.table.name} is left as of that time: all came later. Choose a later time."
+            )
         self.ordinals, self.table_numbers, self.times = (
             self.ordinals[kept],
             self.table_numbers[kept],

@@ -180,7 +180,7 @@ class Join:
                     return f" The edges seem to refer to {table.listing([column])}: {remedy}."
         other = self._sample_ids(self.targets if ends is self.sources else self.sources)
         if ends.count_known(other) == len(other) and known < len(sample) and other != sample:
-            return " The two types name the table's ends in their order: is that the other way round?"
+            return " In a:b=FILE, a is the source's type and b the target's. Are they the other way round?"
         if ordinal == 1 and not self.edges.table.has_header:
             remedy = "say so with --edges-header" if self.has_options else "use the import's column names"
             return f" If that row is a header, {remedy}."

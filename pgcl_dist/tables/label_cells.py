@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN
 from pgcl_dist.tables.classes import check_classes, class_of_labels, two_labels
@@ -50,7 +50,7 @@ class LabelOptions:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise PGCLError(f"--decimal is '.' or ',', not {self.decimal!r}.")
+            raise PGCLError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
 
     @property
     def columns(self) -> tuple[str | None, str | None]:
@@ -127,7 +127,7 @@ def _warn_of_joined(table: Table, labels: Sequence[str], joiners: str, advice: s
     parts = [set(re.split(joiners, name)) for name in labels]
     if sum(map(len, parts)) > len(set().union(*parts)):
         joined = next(name for name, own in zip(labels, parts, strict=True) if len(own) > 1)
-        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one.{advice}")
+        say(f"Warning: {table.name} has the label {shown(joined)}, taken for one label.{advice}")
 
 
 def parse_numbers(loaded: LoadedRows, options: LabelOptions) -> Parsed:
@@ -184,7 +184,7 @@ def parse_several(loaded: LoadedRows, options: LabelOptions) -> Parsed:
     _warn_of_joined(loaded.table, found, r"\s*,\s*", " If it is several, join them with | or ; instead.")
     is_useful = ((y == 1).any(0) & (y == 0).any(0)) | (not options.min_classes)
     if useless := [shown(name) for name, useful in zip(found, is_useful, strict=True) if not useful]:
-        say(f"Warning: no row has, or no row lacks, {', '.join(useless[:8])}. Such labels are left out.")
+        say(f"Warning: these labels were left out, as all rows or none have them: {', '.join(useless[:8])}.")
     if options.min_classes and not is_useful.any():
         raise PGCLError(
             f"{loaded.table.name} has no label that one id has and another lacks. In a column a blank "
@@ -221,8 +221,8 @@ def _rows_with_no_label(
         )
     if is_blank.any():
         say(
-            f"{table.name} has {is_blank.sum():,} row(s) with a blank label, taken to have none of the "
-            "labels. Delete any that are not yet labelled."
+            f"{table.name} has {counted(is_blank.sum(), 'row')} with a blank label, "
+            "read as having none of the labels. Delete any that are not yet labelled."
         )
     return rows[is_blank]
 
@@ -257,7 +257,7 @@ def _matrix(
     if len(place) > MAX_LABELS or len(rows) * len(place) > MAX_CELLS:
         raise PGCLError(
             f"{loaded.table.name} has {len(place):,} different labels on {len(rows):,} ids. The limits are "
-            f"{MAX_LABELS:,} labels, and {MAX_CELLS:,} for their product."
+            f"{MAX_LABELS:,} labels, and {MAX_CELLS:,} for labels times ids."
         )
     y = np.full((len(rows), len(place)), np.nan, np.float32)
     y[np.isin(rows, index[is_complete])] = 0

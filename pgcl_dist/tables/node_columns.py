@@ -123,7 +123,8 @@ class Roles:
             for column in vector_columns(table, title) or [self._required(title, kind)]:
                 if self.is_fitted and column in self.of:
                     raise OptionError(
-                        f"{table.name}: {table.listing([column])} is a feature of the preparation, so it can "
+                        f"{table.name}: {table.listing([column])} is a feature in the first import, "
+                        "so it can "
                         "have no other use.",
                         "Import without --like, and pre-train again.",
                         "Give each feature a column of its own.",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.events import ALWAYS
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, detail_name
@@ -227,7 +228,7 @@ class NodeTables:
     def _nodes_of_edges(self, edges: Edges) -> Nodes:
         is_set, mentions, home, first = edges.graph is not None, edges.mentions(), edges.table.name, 0
         if is_set and self.file is not None:
-            raise PGCLError("A set of graphs with --features needs a node table too, to say whose they are.")
+            raise PGCLError("A set of graphs with --features needs a node table too, to match rows to nodes.")
         if self.old_ids is not None:
             is_new = f"{key_of('id')} NOT IN (SELECT key FROM {self._list_old(edges)})"
             mentions = f"SELECT * FROM ({mentions}) WHERE {is_new if self._edges_bring_nodes else 'false'}"
@@ -294,17 +295,17 @@ class NodeTables:
             columns, width = [c for c in roles.free if not is_row_counter(table, c)], fitted.width
             if len(columns) != width:
                 raise PGCLError(
-                    f"{self.old_ids.store_name} has {width:,} features, and {table.name} has "
-                    f"{len(columns):,} columns beside its id. Give a column for each feature, in their "
-                    f"order, or a matrix as {self.options.flag('features')}."
+                    f"{self.old_ids.store_name} has {counted(width, 'feature')}, and {table.name} has "
+                    f"{counted(len(columns), 'column')} beside its id. Give a column for each feature, "
+                    f"in their order, or a matrix as {self.options.flag('features')}."
                 )
             titles, roles.of = list(map(table.title, columns)), roles.of | dict.fromkeys(columns, NUMBER)
             block = Numbers(columns=titles, is_log=[False] * width, shift=[0.0] * width, scale=[1.0] * width)
             self.fitted = fitted.model_copy(update={"blocks": [block]})
         elif (count := len(roles.columns(NUMBER))) != (width := list(fitted.roles.values()).count(NUMBER)):
             raise PGCLError(
-                f"{table.name} has {count:,} numbers a row, and the preparation {width:,}. "
-                "Vectors must be as long as they were."
+                f"{table.name} has {counted(count, 'number')} in a row, but the first import had {width:,}. "
+                "Vectors must keep their length."
             )
 
     @property

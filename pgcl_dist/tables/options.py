@@ -44,54 +44,74 @@ class ImportOptions:
     """Those about columns, direction and number formats overrule the schema, and end up in the store's."""
 
     tables: Annotated[
-        str | Sequence[str], Option("Of --database: only these. Default: all but views.", "NAMES", list[str])
+        str | Sequence[str],
+        Option("Import only these tables of --database. Default: all, but no views.", "NAMES", list[str]),
     ] = ()
     skip_tables: Annotated[
-        str | Sequence[str], Option("Of --database: not these, such as 'task_*'.", "NAMES", list[str])
+        str | Sequence[str],
+        Option("Leave out these tables of --database, such as 'task_*'.", "NAMES", list[str]),
     ] = ()
-    source_column: Annotated[str | None, column("One end of each edge.")] = None
-    target_column: Annotated[str | None, column("The other end.")] = None
+    source_column: Annotated[str | None, column("The id of the node where each edge starts.")] = None
+    target_column: Annotated[str | None, column("The id of the node where each edge ends.")] = None
     weight_column: Annotated[str | None, column("Each edge's weight. Default: one named weight.")] = None
     relation_column: Annotated[str | None, column("Each edge's relation, as in a table of triples.")] = None
     time_column: Annotated[
         Columns, _columns("When each edge or node appeared. Default: one named time, date or timestamp.")
     ] = ()
-    edges_format: Annotated[str | None, _choice("edges_format", "Of --edges. Default: as found.")] = None
-    list_separator: Annotated[
-        str | None, Option("Between several ids in one cell of --edges: ';', '|', ',', space or none.")
+    edges_format: Annotated[
+        str | None, _choice("edges_format", "The layout of --edges. Default: detected.")
     ] = None
-    no_weights: Annotated[bool, Option("Every edge counts once, and alike.")] = False
-    undirected: Annotated[bool, Option("Edges have no direction.")] = False
-    directed: Annotated[bool, Option("Edges have one. Default: told from them.")] = False
-    id_column: Annotated[str | None, column("The ids that the edges refer to.")] = None
-    label_column: Annotated[str | None, column("Kept for scoring, and never a feature.")] = None
-    graph_column: Annotated[str | None, column("Each node's graph; makes a set of graphs.")] = None
+    list_separator: Annotated[
+        str | None, Option("What separates several ids in one cell of --edges: ';', '|', ',', space or none.")
+    ] = None
+    no_weights: Annotated[bool, Option("Give all edges the same weight, even repeated ones.")] = False
+    undirected: Annotated[bool, Option("Read the edges as undirected.")] = False
+    directed: Annotated[bool, Option("Read the edges as directed. Default: detected from the edges.")] = False
+    id_column: Annotated[str | None, column("The node ids, which the edges refer to.")] = None
+    label_column: Annotated[
+        str | None, column("The labels. They are kept for scoring, and are never a feature.")
+    ] = None
+    graph_column: Annotated[
+        str | None, column("The graph that each node belongs to, in a set of graphs.")
+    ] = None
     smiles_column: Annotated[str | None, column("The SMILES in --molecules.")] = None
-    numbers: Annotated[Columns, _columns("Read as numbers.")] = ()
-    categories: Annotated[Columns, _columns("Read as categories.")] = ()
-    text: Annotated[Columns, _columns("Read as free text.")] = ()
-    ignore: Annotated[Columns, _columns("Left out.")] = ()
-    show: Annotated[Columns, _columns("Shown beside the id in tables to fill in.")] = ()
+    numbers: Annotated[Columns, _columns("Read these columns as numbers.")] = ()
+    categories: Annotated[Columns, _columns("Read these columns as categories.")] = ()
+    text: Annotated[Columns, _columns("Read these columns as free text.")] = ()
+    ignore: Annotated[Columns, _columns("Leave these columns out.")] = ()
+    show: Annotated[Columns, _columns("Show these columns beside the id in tables that you label.")] = ()
     keep_label: Annotated[
         str | Sequence[str],
-        Option("A label such as NA that is a class. May be repeated.", "LABEL", list[str]),
+        Option("Keep a label such as NA as a class, not as missing. May be repeated.", "LABEL", list[str]),
     ] = ()
     text_method: Annotated[str, _choice("text_method", "How words become features.")] = "tfidf"
-    text_features: Annotated[int, Option("The most features of a text column.")] = TEXT_FEATURES
+    text_features: Annotated[int, Option("The largest number of features for one text column.")] = (
+        TEXT_FEATURES
+    )
     text_model: Annotated[
         str | os.PathLike[str] | None,
         Option("Also embed the text columns, with this sentence-embedding model.", "NAME|FOLDER"),
     ] = None
-    edges_header: Annotated[bool | None, Option("Whether the first row names the columns.")] = None
-    nodes_header: Annotated[bool | None, Option("The same, for the node table.")] = None
-    separator: Annotated[str | None, Option("tab, space, ',', ';' or '|'. Default: as found.")] = None
-    decimal: Annotated[str | None, Option("The decimal mark, '.' or ','. Default: as found.")] = None
-    date_order: Annotated[
-        str | None, _choice("date_order", "Of dates such as 01/02/2024. Default: as found.")
+    edges_header: Annotated[
+        bool | None, Option("Whether the edge table has a header. Default: detected.")
     ] = None
-    encoding: Annotated[str, Option("Of the text files, such as cp1252 or utf-16.", "NAME")] = "utf-8"
+    nodes_header: Annotated[
+        bool | None, Option("Whether the node table has a header. Default: detected.")
+    ] = None
+    separator: Annotated[
+        str | None, Option("What separates the columns: tab, space, ',', ';' or '|'. Default: detected.")
+    ] = None
+    decimal: Annotated[str | None, Option("The decimal mark, '.' or ','. Default: detected.")] = None
+    date_order: Annotated[
+        str | None, _choice("date_order", "Whether day or month is first in 01/02/2024. Default: detected.")
+    ] = None
+    encoding: Annotated[str, Option("The encoding of text files, such as cp1252 or utf-16.", "NAME")] = (
+        "utf-8"
+    )
     drop_unknown: Annotated[bool, Option("Drop and count rows with an unknown id.")] = False
-    memory: Annotated[str, Option("DuckDB's share; the rest spills to disk.", "SIZE")] = "2GB"
+    memory: Annotated[str, Option("Memory for reading the tables. Beyond it, the disk is used.", "SIZE")] = (
+        "2GB"
+    )
 
     usual_relation_columns: tuple[str, ...] = ()
     """From a schema: a table that has one of these takes it for its relation column."""
@@ -106,13 +126,15 @@ class ImportOptions:
         if self.no_weights and self.weight_column is not None:
             raise PGCLError("Give --weight-column or --no-weights, not both.")
         if not 0 < self.text_features <= MAX_FEATURES:
-            raise PGCLError(f"--text-features is from 1 to {MAX_FEATURES:,}, not {self.text_features:,}.")
+            raise PGCLError(
+                f"--text-features must be from 1 to {MAX_FEATURES:,}, not {self.text_features:,}."
+            )
         if self._separator not in (None, *"\t ,;|"):
-            raise PGCLError(f"--separator is tab, space, ',', ';' or '|', not {self.separator!r}.")
+            raise PGCLError(f"--separator must be tab, space, ',', ';' or '|', not {self.separator!r}.")
         for name, allowed in CHOICES.items():
             if (given := getattr(self, name)) not in (None, *allowed):
                 raise PGCLError(
-                    f"--{name.replace('_', '-')} is {' or '.join(map(repr, allowed))}, not {given!r}."
+                    f"--{name.replace('_', '-')} must be {' or '.join(map(repr, allowed))}, not {given!r}."
                 )
 
     def flag(self, table: str) -> str:

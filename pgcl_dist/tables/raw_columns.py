@@ -87,10 +87,11 @@ class RawColumns:
         if columns:
             titles = list(map(table.title, columns))
             raise PGCLError(
-                f"{table.name}: {table.listing(columns)} may say when each row was created. Other tables have "
-                "times, so rows without one would be seen too early. If it is the time, pass --time-column "
-                f"{shlex.quote(titles[0])}. If the rows have no time, keep such a column with --numbers "
-                f"{shlex.quote(','.join(titles))}, or leave it out with --ignore."
+                f"{table.name}: {table.listing(columns)} may say when each row was created. "
+                "Other tables have times, so rows without one would be seen too early. If it is the time, "
+                f"pass --time-column {shlex.quote(titles[0])}. If the rows have no time, "
+                f"keep such a column with --numbers {shlex.quote(','.join(titles))}, "
+                "or leave it out with --ignore."
             )
 
     def leave_out_overwritten(self) -> list[str]:

@@ -113,8 +113,8 @@ class RelationGrouper:
             return inputs
         tables = " + ".join(each.source.name for each in inputs if each.relations)
         say(
-            f"Warning: {tables} names more than {MAX_RELATIONS} relations, the limit, so its edges are all "
-            "of one. Group the rare relations to keep them apart."
+            f"Warning: {tables} names more than {MAX_RELATIONS} relations, the limit, "
+            "so its edges are all read as one relation. Group the rare relations to keep them apart."
         )
         return [replace(each, relations={}) for each in inputs]
 
@@ -149,8 +149,8 @@ class RelationGrouper:
             name = each.given.source or tables.types[0]
             if each.nodes is not None and name in tables.nodes:
                 say(
-                    f"Warning: the node attributes of {each.nodes.name} were left out, "
-                    f"for those of {self.options.flag('nodes')}."
+                    f"Warning: the node attributes of {each.nodes.name} were left out, because "
+                    f"{self.options.flag('nodes')} gives the nodes' columns."
                 )
             elif each.nodes is not None:
                 own.setdefault(name, []).append(each.nodes)

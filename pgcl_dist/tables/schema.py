@@ -198,7 +198,7 @@ class Schema(_Section):
         except (OSError, yaml.YAMLError) as error:
             raise PGCLError(f"The schema {path} cannot be read: {' '.join(str(error).split())}") from error
         if not isinstance(content, dict) or content.pop("format", FORMAT) != FORMAT:
-            raise PGCLError(f"{path} holds no schema. `pgcl import --dry-run` prints one.")
+            raise PGCLError(f"{path} is not a schema. `pgcl import --dry-run` prints one.")
         if (version := content.pop("format_version", VERSION)) != VERSION:
             raise PGCLError(f"{path} has format version {version}, not {VERSION}. Upgrade pgcl_dist.")
         try:

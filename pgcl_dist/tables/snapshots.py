@@ -70,7 +70,9 @@ def snapshot(store: GraphStore, time: float, like: Path | None = None) -> GraphS
         like: An encoder or a store whose preparation and direction are used, instead of fitting them.
     """
     if store.events is None or store.events.unit is None:
-        raise PGCLError(f"{store.name} has no times, so it has no past. Import it with --time-column.")
+        raise PGCLError(
+            f"{store.name} has no times, so it cannot be read as of a time. Import it with --time-column."
+        )
     like = like and preparation_folder(like)
     key = digest(VERSION, store.files_key, time, like and digest_files(*sorted(like.iterdir())))
     return GraphStore(cached_folder("snapshots", key, partial(_write, store, time, like)) / STORE)
@@ -291,8 +293,8 @@ class _PastNodes:
             return json.loads(pq.read_schema(self._whole_table).metadata[OF_KEPT_TABLE])
         if self.own.roles:
             raise PGCLError(
-                f"This copy of {self.store.name} was made without the free text of its nodes, from which its "
-                "past is made. Name the store that `pgcl import` wrote in data.name."
+                f"This copy of {self.store.name} lacks its nodes' text columns, which are needed to rebuild "
+                "the graph as of an earlier time. Name the store that `pgcl import` wrote in data.name."
             )
         return {"roles": [], "options": {}}
 

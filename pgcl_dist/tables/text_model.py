@@ -122,11 +122,12 @@ def _snapshot(name: str, revision: str | None, patterns: list[str], may_download
     except (OSError, ValueError) as error:
         if may_download:
             raise PGCLError(
-                f"--text-model {name} is no folder, and Hugging Face did not give it: {_first_line(error)}"
+                f"--text-model {name} is not a folder, and downloading it from Hugging Face failed: "
+                f"{_first_line(error)}"
             ) from error
         included = " ".join(f"--include '{pattern}'" for pattern in patterns)
         raise PGCLError(
-            f"The text model {name} is not on this machine, and nothing is downloaded unasked. "
+            f"The text model {name} is not on this machine, and is not downloaded automatically. "
             f"Fetch it with: hf download {name} --revision {revision} {included}"
         ) from error
 

@@ -15,7 +15,7 @@ from pgcl_dist.tables.schema import load_schema
 UNIX = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}  # steps in a second
 NUMBER_FORMATS = (*UNIX, "yyyymmdd")
 YYMMDD, YEAR_FIRST = "yymmdd", "ymd"
-"""A format that one number does not show, and its order. Only a graph that has it reads `930101` as a date."""
+"""One number does not show this format, so only a graph that has it reads `930101` as a date."""
 UNIX_SECONDS = 1e8, 1e10  # 1973 to 2286; numbers outside these are not taken for Unix times
 
 

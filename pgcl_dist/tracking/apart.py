@@ -90,7 +90,9 @@ class Tracker:
         except (EOFError, ConnectionError):
             if not self._is_lost:
                 self._is_lost = True
-                say("Warning: the process that logs to MLflow was ended. Work goes on untracked.")
+                say(
+                    "Warning: the process that logs to MLflow was ended. The command goes on without logging."
+                )
             return None
         if error:
             raise error

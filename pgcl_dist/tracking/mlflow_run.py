@@ -137,7 +137,7 @@ def tracked_run(
         if run_id := found.info.run_id if found else resume:
             run: Run = MlflowRun(store, run_id, found)
         else:
-            say(f"Warning: MLflow at {address} does not answer. Work goes on untracked.")
+            say(f"Warning: MLflow at {address} does not answer. The command goes on without logging.")
             run = Run()
         status = "KILLED"
         try:

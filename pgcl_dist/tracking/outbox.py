@@ -49,7 +49,9 @@ class Outbox:
             send, what = self._waiting[0]
             if _attempt(send):
                 if error := _attempt(self._probe):
-                    problem = "does not answer." if is_outage(error) else f"takes nothing: {reason(error)}"
+                    problem = (
+                        "does not answer." if is_outage(error) else f"refuses all records: {reason(error)}"
+                    )
                     return self._warn(f"{problem} Work goes on; logging will retry.")
                 # A server can fail one record for good, and that must not hold back the others.
                 if error := _attempt(send):

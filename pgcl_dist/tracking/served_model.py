@@ -82,7 +82,7 @@ class ServedModel:
     def _with_new(self, ids: list[str], new: Mapping[str, Any]) -> tuple[Answers, np.ndarray]:
         if self.prompt.settings.has_times:
             raise PGCLError(
-                "This model learnt from labels with times, and takes no params.new. Log it again."
+                "This model was fitted on labels with times, and takes no params.new. Log it again."
             )
         whole = self.pipeline
         readers: dict[str, Callable[[object], object]] = {

@@ -126,7 +126,7 @@ def test_a_folder_of_another_sweep_is_left_alone(dense_store, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("notes.txt", "mine", "other files"),
+        ("notes.txt", "mine", "files that are not a sweep"),
         ("sweep.json", '{"format": "sweep", "format_ver', "truncated"),
         ("sweep.json", '{"format": "sweep", "format_version": 1}', "damaged"),
         ("sweep.json", '{"format": "sweep", "format_version": 99}', "newer"),

@@ -85,7 +85,7 @@ def test_a_store_that_was_not_imported_takes_its_numbers_as_they_are(imported, t
     named = imported([("p", "21")], nodes, append=grown).store
     assert named.x[22:].tolist() == x and ids_of(named)[20:] == ["20", "21", "p", "q"]
     assert load_labels(named).y.tolist() == [*load_labels(old).y, -1, -1, 11, -1]
-    with pytest.raises(PGCLError, match=r"has 2 features, and .* has 1 columns"):
+    with pytest.raises(PGCLError, match=r"has 2 features, and .* has 1 column beside"):
         imported(None, nodes.drop(columns="v"), append=old)
     rows = sparse_store.x[:2]
     for given in (rows, rows.toarray()):
@@ -131,7 +131,7 @@ def test_mistakes_are_named(imported, edges, nodes, options, message):
 def test_neither_the_store_itself_nor_a_set_is_changed(imported, set_store):
     old = imported(EDGES).store
     for out in (old.path, old.path / "inside"):
-        with pytest.raises(PGCLError, match="as it is"):
+        with pytest.raises(PGCLError, match="--append never changes"):
             import_tables([("ann", "di")], append=old, out=out, overwrite=True)
     with pytest.raises(PGCLError, match="is a set of graphs"):
         imported(NEW_EDGES, append=set_store)

@@ -39,8 +39,8 @@ def test_signs_of_a_missing_label_are_no_class_unless_kept(classes_of, capsys):
     labels = ["EU", "AS", "NA", "NA", "nan", "?", "none"]
     assert classes_of(labels) == ["AS", "EU", "none"]
     said = capsys.readouterr().err
-    assert "'NA' in 2 row(s), taken for no label. If it is a class, pass --keep-label 'NA'" in said
-    assert "'none' in 1 row(s), taken for a class" in said
+    assert "'NA' in 2 rows, taken for no label. If it is a class, pass --keep-label 'NA'" in said
+    assert "'none' in 1 row, taken for a class" in said
     assert classes_of(labels, keep=["NA", "none"]) == ["AS", "EU", "NA", "none"]
     said = capsys.readouterr().err
     assert "'?'" in said and "'NA'" not in said and "'none'" not in said
@@ -48,7 +48,7 @@ def test_signs_of_a_missing_label_are_no_class_unless_kept(classes_of, capsys):
 
 def test_a_frame_has_its_own_missing_value(classes_of, capsys):
     assert classes_of(["EU", "NA", None], as_text=False) == ["EU", "NA"]
-    assert "'NA' in 1 row(s), taken for a class" in capsys.readouterr().err
+    assert "'NA' in 1 row, taken for a class" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

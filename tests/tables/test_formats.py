@@ -69,7 +69,7 @@ def test_a_workbooks_mistakes_are_named(imported, workbook, file):
         imported(workbook(About=[["Read me"]], Sheet=[["source", "target"], [1, 2], [2, 123456789012346000]]))
     with pytest.raises(PGCLError, match=r"book\.xlsx is empty"):
         imported(workbook(Sheet=[]))
-    with pytest.raises(PGCLError, match="is no Excel workbook"):
+    with pytest.raises(PGCLError, match="is not an Excel workbook"):
         imported(file("source,target\n", "text.xlsx"))
 
 

@@ -129,7 +129,7 @@ def test_a_cell_that_is_no_molecule_is_named_or_dropped(molecules, monkeypatch, 
 @pytest.mark.parametrize("name", ["bare.csv", "named.smi"])
 def test_a_bad_molecule_is_named_in_a_long_table_without_an_id_column(molecules, name):
     rows = [f"{'C1' if 2 <= row < 9 else 'CO'}{f' no {row}' * name.endswith('smi')}\n" for row in range(600)]
-    with pytest.raises(PGCLError, match=rf"{name}, row 3: the SMILES 'C1' is no molecule"):
+    with pytest.raises(PGCLError, match=rf"{name}, row 3: the SMILES 'C1' is not a valid molecule"):
         molecules("".join(rows), name)
     assert molecules("".join(rows), name, drop_unknown=True).report.counts["unparsed_molecules"] == 7
 
@@ -143,7 +143,7 @@ def test_an_sdf_file_gives_the_molecules_of_its_smiles(molecules):
     ]
     content = gzip.compress("".join(records).removesuffix("$$$$\n").encode("cp1252"))
     options = {"name": "m.sdf.gz", "encoding": "cp1252", "label_column": "active"}
-    with pytest.raises(PGCLError, match="record 2: 'wreck' is no molecule"):
+    with pytest.raises(PGCLError, match="record 2: 'wreck' is not a valid molecule"):
         molecules(content, **options)
     result = molecules(content, drop_unknown=True, **options)
     store, plain = result.store, molecules(f"smiles\n{ASPIRIN}\nCCO\n", out="plain").store

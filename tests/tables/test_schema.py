@@ -109,7 +109,7 @@ def test_a_mistake_in_a_schema_is_named(imported, edited, change, message):
 
 
 def test_a_schema_must_be_one_and_stand_alone(imported, first, edited, file):
-    for text, message in (("nodes: [", "cannot be read"), ("- 1", "holds no schema")):
+    for text, message in (("nodes: [", "cannot be read"), ("- 1", "is not a schema")):
         with pytest.raises(PGCLError, match=message):
             imported(EDGES, NODES, schema=file(text, "bad.yaml"))
     with pytest.raises(PGCLError, match="leave out --schema"):
@@ -119,7 +119,7 @@ def test_a_schema_must_be_one_and_stand_alone(imported, first, edited, file):
 def test_later_edges_must_have_the_weights_that_were_fitted(first, imported):
     renamed = EDGES.replace("stars", "score")
     for basis in ({"nodes": NODES, "like": first}, {"append": first}):
-        with pytest.raises(PGCLError, match=r"no column 'stars', which weighs.*--weight-column"):
+        with pytest.raises(PGCLError, match=r"no column 'stars', which holds the weights.*--weight-column"):
             imported(renamed, **basis)
     with pytest.raises(PGCLError, match=r"Give these edges that column\.$"):
         read_additions(InstanceIds(first), [("ann", "cy")], None, None, ImportOptions(option_prefix="--new-"))

@@ -127,5 +127,5 @@ def test_appended_rows_are_in_it(imported):
 def test_a_copy_for_others_has_no_free_text(store, tmp_path):
     copy_store(store, tmp_path, with_labels=True, with_details=False)
     assert [path.name for path in tmp_path.rglob("*.parquet")] == ["ids.parquet"]
-    with pytest.raises(PGCLError, match="without the free text"):
+    with pytest.raises(PGCLError, match="lacks its nodes' text columns"):
         snapshot(GraphStore(tmp_path), CUT)

@@ -186,9 +186,9 @@ def test_mistakes_are_named(imported, monkeypatch):
         imported(EDGES, NODES[["id"]], text_model=MODEL)
     with pytest.raises(PGCLError, match="these tables make a set"):
         imported(EDGES, NODES.assign(graph=[0] * 12 + [1] * 12), text_model=MODEL)
-    with pytest.raises(PGCLError, match="is no folder, and Hugging Face did not give it"):
+    with pytest.raises(PGCLError, match="is not a folder, and downloading it from Hugging Face failed"):
         imported(EDGES, NODES, text_model="./no/such/folder")
-    with pytest.raises(PGCLError, match=r"nothing is downloaded unasked.*hf download"):
+    with pytest.raises(PGCLError, match=r"is not downloaded automatically.*hf download"):
         TextModel(name=MODEL, revision="0" * 40).embed(["a text"])
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(PGCLError, match=r"not installed.*\[text\]"):

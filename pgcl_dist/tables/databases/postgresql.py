@@ -14,7 +14,7 @@ from pgcl_dist.tables.schema import Reference
 
 FORM = (
     "Write it as postgresql://USER@HOST:PORT/DATABASE, with the password in $PGPASSWORD or ~/.pgpass. Inside "
-    "the address, write a password's signs as codes: %40 for @, %2F for /, %25 for %."
+    "the address, write special characters as codes: %40 for @, %2F for /, %25 for %."
 )
 # Those on the search path. A partition's rows come with its table.
 _TABLES = """

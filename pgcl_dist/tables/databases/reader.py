@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError, did_you_mean
 from pgcl_dist.graph.node_types import MAX_TYPES
 from pgcl_dist.graph.relations import MAX_RELATIONS, Relation
@@ -121,7 +122,8 @@ class DatabaseReader:
                 )
             if table.is_relation and len(table.references) != 2:
                 raise PGCLError(
-                    f"{table.name} cannot be a relation: it has {len(table.references)} references, not two."
+                    f"{table.name} cannot be a relation: it has "
+                    f"{counted(len(table.references), 'reference')}, not two."
                 )
         types = [type_name(table.name) for table in listed if not table.is_relation]
         num_relations = sum(1 if table.is_relation else len(table.references) for table in listed)

@@ -134,7 +134,9 @@ class Pointer:
         rows, columns = self.values(self.tables.rows[self.name])
         value, key = shown(rows.id_at(match.first_unknown, columns)), f"{self.name}.{self.title}"
         home = f"{self.target.name}.{JOINER.join(self._to)}"
-        leave_out = f"If it is no key, leave it out with --ignore {self.name}.{self.reference.columns[-1]}."
+        leave_out = (
+            f"If it is not a key, leave it out with --ignore {self.name}.{self.reference.columns[-1]}."
+        )
         if not match.share:
             other = shown(JOINER.join(target.sample[0][column] for column in to))
             raise PGCLError(

@@ -125,7 +125,7 @@ class _Shape:
         """Why it may hold labels."""
         rows, targets = self.rows, [each.table for each in self.table.references]
         if self.is_named and not self.has_own_key:
-            return "it is named so"
+            return "its name suggests labels"
         if self.is_like_labels:
             return f"it has {rows.listing(self.labels + self.splits)}, and little else"
         if len(targets) > 1:

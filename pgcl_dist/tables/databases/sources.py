@@ -51,7 +51,7 @@ def open_catalog(
     with path.open("rb") as file:
         start = file.read(16)
     if start != b"SQLite format 3\0" and start[8:12] != b"DUCK":
-        raise PGCLError(f"{path} is no database. {KINDS}")
+        raise PGCLError(f"{path} is not a database. {KINDS}")
     with (_open_duckdb if start[8:12] == b"DUCK" else _open_sqlite)(path, database) as catalog:
         yield catalog
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.storage.arrays import ArrayAppender, SparseFeatures, open_array, row_chunks
 from pgcl_dist.tables.features.block import (
@@ -338,7 +339,7 @@ class MatrixFile(FeatureFile):
     def mentions(self, of_edges: str, home: str, first: int) -> tuple[str, str]:
         if len(self._parts) > 1:
             raise PGCLError(
-                f"{self.name}: several matrices need {self._nodes_flag}, to say whose their rows are."
+                f"{self.name}: several matrices need {self._nodes_flag}, to say which node each row is for."
             )
         end = first + self.num_rows
         ids = f"SELECT range::VARCHAR AS id, NULL::VARCHAR AS graph FROM range({first}, {end})"
@@ -346,11 +347,13 @@ class MatrixFile(FeatureFile):
 
     def align(self, nodes: Nodes, drop_unknown: bool, counts: Counter[str], like: Block | None) -> None:
         if like is not None and like.width != self.width:
-            raise PGCLError(f"{self.name} has {self.width} columns, and the preparation {like.width}.")
+            raise PGCLError(
+                f"{self.name} has {counted(self.width, 'column')}, but the first import's had {like.width}."
+            )
         if self.num_rows != nodes.count:
             raise PGCLError(
-                f"{self.name} has {self.num_rows:,} rows for the {nodes.count:,} nodes in {nodes.home}. "
-                "It needs one row for each, in the same order."
+                f"{self.name} has {counted(self.num_rows, 'row')} for the {counted(nodes.count, 'node')} in "
+                f"{nodes.home}. It needs one row for each, in the same order."
             )
         self._positions = nodes.positions()
 

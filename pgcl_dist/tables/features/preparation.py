@@ -16,7 +16,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import BaseModel, Field, ValidationError
 
-from pgcl_dist.console import say
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.events import TEXT_TABLE
 from pgcl_dist.graph.store import PREPARATION, GraphStore, suits_sparse
@@ -110,7 +110,7 @@ def load_preparation(folder: Path) -> Preparation:
     """`folder` is a store, an encoder, or the `preparation` folder of either."""
     if (own := preparation_folder(folder)) is None:
         raise PGCLError(
-            f"{folder} holds no feature preparation. --like takes a store that `pgcl import` made, "
+            f"{folder} was not imported from tables. --like takes a store that `pgcl import` made, "
             "or an encoder trained on one."
         )
     content = read_manifest(own / PREPARATION_FILE, PREPARATION_FORMAT, PREPARATION_VERSION)
@@ -295,11 +295,11 @@ class RangeMeter:
             node, column = self._example
             block, place = self._places[column]
             title = shown(block.titles[place]) if block.titles else f"column {place + 1} of the matrix"
-            more = f", and some in {others:,} other column(s)" if others else ""
+            more = f", and some in {counted(others, 'other column')}" if others else ""
             say(
-                f"Warning: {count:,} number(s) lie far outside the range that the preparation was fitted on: "
+                f"Warning: found {counted(count, 'number')} far outside the range of the first import: "
                 f"{self._num_far[column]:,} in {title}, first for {shown(nodes.id_at(node))}{more}. "
-                "Check the units; answers for such nodes may be wrong however confident."
+                "Check the units; answers for such nodes may be wrong, even if their confidence is high."
             )
         return count
 

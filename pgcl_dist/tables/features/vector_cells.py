@@ -6,6 +6,7 @@ They then make the same features as a list of numbers in Parquet or a DataFrame.
 import re
 from collections.abc import Mapping
 
+from pgcl_dist.console import counted
 from pgcl_dist.tables.options import ImportOptions, as_list
 from pgcl_dist.tables.reading import names, values
 from pgcl_dist.tables.reading.derived import DerivedTable
@@ -106,11 +107,11 @@ def _length(table: Table, column: int, length: int) -> int:
             f"AND (len(items) <> {length} OR is_cut)"
         )
     if odd:
-        problem = "was cut short with '...'" if odd[2] else f"has {odd[1]:,} numbers, not {length:,}"
+        problem = "was cut short with '...'" if odd[2] else f"has {counted(odd[1], 'number')}, not {length:,}"
         raise OptionError(
             f"{table.where(odd[0])}: the vector in {shown(table.title(column))} {problem}. Vectors must be "
             "whole and equally long.",
-            "If these are none, name the column with --text or --ignore.",
+            "If these are not vectors, name the column with --text or --ignore.",
             "Mend or empty the cell.",
         )
     return min(length, MAX_COLUMNS + 1)

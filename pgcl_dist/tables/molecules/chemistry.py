@@ -141,11 +141,12 @@ def first_complaint(log: str) -> str:
 
 def no_molecule(where: str, what: str, reason: str) -> PGCLError:
     return PGCLError(
-        f"{where}: {what} is no molecule: {reason}. Mend it, or pass --drop-unknown to drop such rows."
+        f"{where}: {what} is not a valid molecule: {reason}. Mend it, "
+        "or pass --drop-unknown to drop such rows."
     )
 
 
 def count_dropped(counts: Counter[str], what: str) -> None:
     counts["unparsed_molecules"] += 1
     if counts["unparsed_molecules"] <= NAMED_DROPS:
-        say(f"Dropped {what}, which is no molecule.")
+        say(f"Dropped {what}, which is not a valid molecule.")

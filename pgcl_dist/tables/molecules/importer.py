@@ -44,7 +44,7 @@ def read_molecules(
     if option := options.first_given(*(field.name for field in fields(options) if field.name not in OPTIONS)):
         raise PGCLError(f"{option} does not apply to --molecules, whose features are fixed.")
     if context.schema and not context.schema.is_of_molecules:
-        raise PGCLError("The schema is of other graphs than molecules.")
+        raise PGCLError("The schema is not for molecules, so it cannot be used with --molecules.")
     report, is_fitted = Report(), context.preparation is not None
     with rdBase.BlockLogs():
         given = open_molecules(database, source, options, report.counts)

@@ -25,7 +25,7 @@ def read_matrix_market(path: Path) -> sp.coo_array:
     with naming_damage(f"{path} is not a Matrix Market file that can be read"):
         rows, columns, entries, _, field, _ = mminfo(path)
         if field == "complex":
-            raise PGCLError(f"{path} holds complex numbers. Save their real parts or their sizes.")
+            raise PGCLError(f"{path} holds complex numbers. Save their real parts or their absolute values.")
         if max(rows, columns) > MAX_SIDE:
             raise PGCLError(f"{path} is {rows:,} by {columns:,}; the limit is {MAX_SIDE:,} a side.")
         try:

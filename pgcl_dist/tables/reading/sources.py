@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.output import PARQUET_SUFFIXES
 from pgcl_dist.tables.reading.conventions import apoc_tables, is_apoc_export, stated_columns
@@ -162,7 +163,7 @@ def stack_parts(
         except EmptyFileError:
             continue
     if not tables:
-        raise PGCLError(f"{path} is empty: none of its {len(files):,} file(s) holds anything.")
+        raise PGCLError(f"{path} is empty: it has {counted(len(files), 'file')}, with nothing to read.")
     first = _leading(list(tables.values()))
     # One row is too little to tell a header by, so the parts go by the one that leads.
     own = replace(hints, header=False, separator=first.separator)

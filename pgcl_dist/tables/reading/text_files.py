@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from pgcl_dist.console import counted
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.tables.reading.database import ScratchDatabase
 from pgcl_dist.tables.reading.layout import SEPARATORS, Hints, find_layout
@@ -217,7 +218,8 @@ class TextTable(Table):
                     if is_long or (len(row) < needed and "".join(row).strip()):
                         return PGCLError(
                             f"{self.name}, row {number}: {shown(self._layout.separator.join(row))} has "
-                            f"{len(row)} cells, not {width}. Quote any value that holds a separator."
+                            f"{counted(len(row), 'cell')}, not {width}. Quote any value that holds a "
+                            "separator."
                         )
             except StrayQuoteError:
                 return PGCLError(

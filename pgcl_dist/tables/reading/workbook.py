@@ -52,7 +52,9 @@ def _write_sheet(path: Path, wanted: str | None, what: str, out: Path) -> tuple[
     """Returns the sheet's name, and whether there are others."""
     import openpyxl  # it takes a while
 
-    damage = naming_damage(f"{path} is damaged, has a password, or is no Excel workbook", zipfile.BadZipFile)
+    damage = naming_damage(
+        f"{path} is damaged, has a password, or is not an Excel workbook", zipfile.BadZipFile
+    )
     with damage, warnings.catch_warnings(), path.open("rb") as file:
         warnings.simplefilter("ignore")  # of styles and extensions, which we do not read
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets

@@ -207,7 +207,7 @@ def test_the_schema_of_a_dry_run_is_kept_and_may_be_corrected(from_folder, dry, 
         (lambda t, _: t["orders"]["references"][0].update(columns="client"), "has no column 'client'"),
         (lambda t, _: t["orders"]["references"][0].update(colums="a"), "unknown key 'colums'"),
         (lambda t, _: t["orders"].update(key="customerId"), "cannot be the key of orders"),
-        (lambda t, _: t["parcels"].update(is_relation=True), "it has 1 references, not two"),
+        (lambda t, _: t["parcels"].update(is_relation=True), "it has 1 reference, not two"),
         (lambda t, _: t["customers"].update(key=["id", "age"]), "equally many columns"),
     ],
 )
