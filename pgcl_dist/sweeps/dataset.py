@@ -286,7 +286,9 @@ def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[st
             log_config(run, config)
             evaluation = score(frozen, task_of(config, store), run)
         run.set_tags({**state.encoders[winner.encoder].tags, "sweep.winner": winner.number})
-        transductive = ["Transductive: prototypes were refined on the unlabelled instances."]
+        transductive = [
+            "Transductive: the unlabelled instances, among them the test ones, refined the prototypes."
+        ]
         notes = evaluation.notes + transductive * evaluation.transductive
         final = {"trial": winner.number, "metrics": evaluation.metrics, "notes": notes}
         if winner is not default and not default.error:
