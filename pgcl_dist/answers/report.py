@@ -37,7 +37,8 @@ def write_report(path: Path, answers: Answers) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "short": _short}
+    templates.filters |= {"count": "{:,}".format, "percent": "{:.0%}".format, "amount": "{:,.15g}".format}
+    templates.filters["short"] = _short
     name, parts = (
         ("report.html", class_report(answers))
         if isinstance(answers, Predictions)

@@ -80,7 +80,7 @@ def embed(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> EmbedResult:
-    """Write an embedding for every node or graph, for use in other tools.
+    """Write an embedding of each node or graph, for other tools.
 
     Returns:
         An `EmbedResult`. Its `to_numpy()` gives the matrix, and its `to_pandas()` a table with the ids.

@@ -59,10 +59,10 @@ def rank(
     overwrite: shared.Overwrite = False,
     **settings: Any,
 ) -> AnswersResult:
-    """Rank the unlabelled nodes or graphs by how likely they have a class.
+    """Find the nodes or graphs likeliest to have one class.
 
-    Use it to find a rare class. A few ids that have the class (positives) are enough, and so is a query in
-    words. Ids that are known not to have it (negatives) are optional.
+    It ranks the unlabelled ones, and suits a rare class. A few ids that have the class (positives) are
+    enough, and so is a query in words. Ids that are known not to have it (negatives) are optional.
 
     Returns:
         An `AnswersResult`. Its `to_pandas()` has the columns `id`, `score` and `rank`, best first, followed

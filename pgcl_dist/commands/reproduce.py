@@ -45,9 +45,10 @@ def reproduce(
     splits: Annotated[int, Option("How many random edge splits each link task is scored on.", "N")] = SPLITS,
     **settings: Any,
 ) -> "Reproduction":
-    """Score PGCL and the baselines on the same tasks, and write the tables.
+    """Compare PGCL with the baselines on the same tasks.
 
-    Each result is kept in the `out` folder, so repeating the command measures only what is missing.
+    It writes the results as a page of tables. Each result is kept in the `out` folder, so repeating the
+    command measures only what is missing.
 
     Returns:
         A `Reproduction`, with the path of the `page`. Its `to_dict()["rows"]` holds the figures.

@@ -29,7 +29,7 @@ def sweep(
     drop_unknown: shared.DropUnknown = False,
     **settings: Any,
 ) -> "SweepResult":
-    """Search for the best settings, on datasets or on your own labels.
+    """Search for the best settings, on datasets or your own labels.
 
     It searches `sweep.space` on each of `sweep.datasets`, by default on the demo graph. Given an encoder and
     --labels, it searches only the prompt's settings, by cross-validation on those labels. To resume an

@@ -56,3 +56,10 @@ def test_a_map_of_next_to_nothing_is_still_drawn(site, tmp_path, ids):
     circles = Page(path).all("circle")
     assert len(circles) == len(ids)
     assert all(0 < float(circle[axis]) < report.MAP_SIZE for circle in circles for axis in ("cx", "cy"))
+
+
+def test_a_name_wraps_after_its_underscores_and_stays_text(site, tmp_path):
+    labels = site.truth[:15].map(lambda name: f"<i>_{name}_&")
+    path = pgcl_dist.predict(site.encoder, labels=labels, ids=["n50"], report=tmp_path / "page.html").report
+    assert not Page(path).all("i")
+    assert "&lt;i&gt;_<wbr>=SUM(A1)_<wbr>&amp;" in path.read_text(encoding="utf-8")
