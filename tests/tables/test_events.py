@@ -14,6 +14,7 @@ from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.ids import InstanceIds, ids_of
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.graph_reader import read_additions
+from pgcl_dist.tables.label_tables import labelled_moments
 from pgcl_dist.tables.options import ImportOptions
 from pgcl_dist.tables.times import parse_time, parse_times, time_in
 from tests.tables.graphs import edges_of, roles_of, said
@@ -138,6 +139,12 @@ def test_a_graph_with_six_digit_dates_reads_all_its_dates_so(imported):
     assert list(own.dates) == ["close_date"] and own.numbers.min() == times[2] / DAY
     later = imported("source,target,date\nn0,n1,000302\n", append=first)
     assert format_time(later.store.events.span[1], "date") == "2000-03-02"
+
+
+def test_six_digit_dates_in_a_label_table_are_not_overlooked(imported, file):
+    ids = InstanceIds(imported(dated(SHORT_DATES)).store)
+    with pytest.raises(PGCLError, match="'date' is ambiguous, as the graph has later data"):
+        labelled_moments([file("id,label,date\nn0,a,991202\nn1,b,991203\n")], ids)
 
 
 def test_six_digits_stay_numbers_where_the_schema_says_so(imported, file):

@@ -290,7 +290,7 @@ class RangeMeter:
 
     def warn(self, nodes: Nodes) -> int:
         """Says where the far numbers are, and returns their count."""
-        count, others = int(self._num_far.sum()), np.count_nonzero(self._num_far) - 1
+        count, others = int(self._num_far.sum()), int(np.count_nonzero(self._num_far)) - 1
         if self._example is not None:
             node, column = self._example
             block, place = self._places[column]
