@@ -66,8 +66,8 @@ class Timeline:
         first = min(asked.times.min(initial=np.inf), horizon)
         if len(dated) == len(labelled.times) > 0 and dated.min() >= first:
             raise PGCLError(
-                f"No label is from before {format_time(first, events_of(store).unit)}, and an answer as "
-                "of then may read no later one. Ask about a later time, or give earlier labels."
+                f"No label is from before {format_time(first, events_of(store).unit)}, and an answer for "
+                "that time may not use later labels. Ask about a later time, or give earlier labels."
             )
         labelled = labelled.at(~(labelled.times >= first))
         return cls(labelled._replace(times=np.nan_to_num(labelled.times, nan=first)), asked, now, horizon)
@@ -133,8 +133,8 @@ class TimedPipeline(Pipeline):
     @cached_property
     def embeddings(self) -> Embeddings:
         raise PGCLError(
-            "The encoder embeds a graph as of one time. Name that with --as-of, or pass --view prompt, which "
-            "follows each row's own time."
+            "These ids have their own times, but the encoder embeds the graph at one time. Remove the time "
+            "column and pass --as-of, or pass --view prompt, which uses each row's time."
         )
 
     @cached_property
@@ -148,8 +148,8 @@ class TimedPipeline(Pipeline):
         own = self.past.settings if self.past else self.task.settings()
         if own.is_papers or (chosen.views and not self.past and chosen.views != (History.name,)):
             raise PGCLError(
-                "These rows have their own times, and can be read only by prompt.kind=adaptive with its "
-                "usual views. For other settings, drop the column of times and pass --as-of."
+                "Rows with their own times need prompt.kind=adaptive and its default views. To use other "
+                "settings, remove the time column and pass --as-of."
             )
         if not self.past:
             components = chosen.components or default_components("node", max(len(fitted_on), MIN_ROWS))
@@ -169,7 +169,8 @@ class TimedPipeline(Pipeline):
 
     def _described(self, texts: Sequence[str]) -> NoReturn:
         raise PGCLError(
-            "A text describes a class as of one time. Drop the column of times, and pass --as-of."
+            "--classes and --query do not work with rows that have their own times. Remove the time column "
+            "and pass --as-of."
         )
 
     def _as_own(self, prompt: FittedPrompt) -> FittedPrompt:

@@ -204,8 +204,8 @@ class RankEstimate:
                 f"Of the likely rows that you checked, {self.hit_rate:.0f}% had the class.",
                 found,
                 *plain,
-                "That understates the order, since your negatives are the hardest ones. For a fair figure, "
-                "label rows from `pgcl suggest --check 100`.",
+                "That understates the list's quality, because your negatives came from the top of a list and "
+                "are the hardest ones. For a fair estimate, label the rows from `pgcl suggest --check 100`.",
             ]
         caveat = (
             "The list's own precision is lower if the class is rarer in the graph than among your labels."

@@ -50,7 +50,10 @@ def stand_in(frozen: FrozenEncoder, past: GraphStore, time: float, config: Confi
     own = frozen.config.model_dump(include={*FROZEN_SETTINGS, "task", "prompt"})
 
     def fill(folder: Path) -> None:
-        say(f"The encoder has seen later rows, so one like it is pre-trained on those before {until}.")
+        say(
+            "The encoder has seen later rows. So that they cannot leak, another is pre-trained with the same "
+            f"settings on the rows before {until}."
+        )
         settings = load_config(own, {"data.name": past.name, "data.as_of": until})
         place = config.model_dump(include={"device", "workers", "cluster"})
         with TemporaryDirectory(dir=folder) as scratch:

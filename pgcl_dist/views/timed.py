@@ -49,7 +49,11 @@ class TimedBank(Bank):
         fitted_on, sampled = (rows[self.times[rows] <= time] for rows in (own.fitted_on, own.sampled))
         kept = np.union1d(ids, sampled)
         earlier = TimedInstances(
-            own.store, own.type, own.moments.at(kept), *map(kept.searchsorted, (fitted_on, sampled))
+            own.store,
+            own.type,
+            own.moments.at(kept),
+            kept.searchsorted(fitted_on),
+            kept.searchsorted(sampled),
         )
         return TimedViews(earlier, past).bank(self.settings), kept.searchsorted(ids)
 
