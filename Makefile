@@ -4,10 +4,17 @@ BIN := $(VENV)/bin
 ANY_PYTHON = $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 INSTALL ?= $(BIN)/pip install
 LOWEST ?= .venv-lowest
-LOWEST_TESTS ?= tests/test_dependencies.py tests/answers/test_tutorial.py
+TUTORIAL := 'tests/docs/test_pages.py::test_page[tutorial]'
+LOWEST_TESTS ?= tests/test_dependencies.py $(TUTORIAL)
+# Cheap tests of each stage from tables to answers, and of the docs. They should stay under two minutes.
+QUICK_TESTS := tests/config tests/commands/test_declarations.py tests/storage/test_files.py \
+	tests/storage/test_migrations.py tests/tables/test_label_tables.py tests/graph/test_store.py \
+	tests/graph/test_edge_split.py tests/sampling/test_batch.py tests/encoder/model/test_loss.py \
+	tests/views/test_every_view.py tests/learner/test_every_head.py tests/evaluation/test_episodes.py \
+	tests/golden tests/docs/test_links.py tests/docs/test_reference.py $(TUTORIAL)
 device ?= cuda
 
-.PHONY: install demo test test-slow test-lowest lint docs check-gpu
+.PHONY: install demo test test-quick test-slow test-lowest lint docs check-gpu
 
 install: $(VENV)/installed
 
@@ -23,6 +30,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+test-quick: install
+	$(BIN)/pytest -q $(QUICK_TESTS)
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -85,6 +85,10 @@ class Reader:
                 error.add_note(f"In the block at {path.name}:{line}")
                 raise
 
+    def labels_in(self, path):
+        table = self.shell.read(path)
+        return table.set_index(table.columns[0])["label"]
+
     def _block(self, kind, text):
         match re.split("[ =]", kind):
             case ["sh"]:
@@ -108,8 +112,8 @@ class Reader:
                 sheets = FILL.findall(text)
                 assert len(sheets) == text.count("<!-- fill"), f"Write it as {FILL.pattern}"
                 for sheet, answers in sheets:
-                    rows, labels = self.shell.read(sheet), self.shell.read(answers).set_index("id")["label"]
-                    rows.assign(label=rows["id"].map(labels)).to_csv(sheet, index=False)
+                    rows = self.shell.read(sheet)
+                    rows.assign(label=rows["id"].map(self.labels_in(answers))).to_csv(sheet, index=False)
             case _:
                 raise AssertionError(f"A block of the kind {kind!r} cannot be run.")
 

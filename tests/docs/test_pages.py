@@ -50,6 +50,10 @@ def test_page(page, reader):
             PROMISES[page.stem](reader)
 
 
+def test_every_promise_has_its_page():
+    assert set(PROMISES) <= {page.stem for page in PAGES}
+
+
 def follow(reader, text):
     Path("page.md").write_text(text.replace("~~~", "```"))
     with reader:
