@@ -150,7 +150,7 @@ def _definition(owner: type) -> ast.ClassDef:
 
 def _call(function: Callable[..., Any]) -> str:
     """Without annotations: most arguments take several types, which their descriptions name."""
-    parameters = inspect.signature(function.__init__ if isinstance(function, type) else function).parameters
+    parameters = inspect.signature(function).parameters
     plain = [each.replace(annotation=each.empty) for name, each in parameters.items() if name != "self"]
     return f"{function.__name__}{inspect.Signature(plain)}"
 
