@@ -156,7 +156,7 @@ def _call(function: Callable[..., Any]) -> str:
 
 
 def _signature(function: Callable[..., Any]) -> str:
-    return f"```python\n{textwrap.fill(_call(function), 100, subsequent_indent=' ' * 4)}\n```"
+    return f"```\n{textwrap.fill(_call(function), 100, subsequent_indent=' ' * 4)}\n```"
 
 
 def _prose(docstring: str) -> Iterator[str]:
