@@ -1,4 +1,4 @@
-# Searches the defaults for nodes across the suite's graphs (docs/sweeps.md). Import the graphs first:
+# Searches the defaults for nodes across the suite's graphs (docs/reference/sweeps.md). Import the graphs first:
 #
 #   python -m benchmarks.suite runs/suite --methods
 #   pgcl sweep configs/sweep/defaults.yaml out=runs/defaults tracking.enabled=false

@@ -1,4 +1,4 @@
-# The four sets of graphs, five-shot, over the default space for graphs (docs/sweeps.md).
+# The four sets of graphs, five-shot, over the default space for graphs (docs/reference/sweeps.md).
 task:
   kind: graph
 sweep:

@@ -1,4 +1,4 @@
-# The three link tasks, each split on its own validation edges, over the default space for links (docs/sweeps.md).
+# The three link tasks, each split on its own validation edges, over the default space for links (docs/reference/sweeps.md).
 task:
   kind: link
 sweep:

@@ -1,4 +1,4 @@
-# The eight node datasets, one-shot, over the default space for nodes (docs/sweeps.md).
+# The eight node datasets, one-shot, over the default space for nodes (docs/reference/sweeps.md).
 task:
   kind: node
 sweep:
