@@ -1,6 +1,7 @@
 """Every block of the README and of the guides runs, and prints what the page shows."""
 
 import re
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def case(page):
 @pytest.fixture(scope="session")
 def ray_settings(tmp_path_factory):
     """All pages share Ray's token, which a process reads only once."""
-    return tmp_path_factory.mktemp("ray")
+    folder = tmp_path_factory.mktemp("ray")
+    (folder / "auth_token").write_text(secrets.token_hex(32))  # Ray would not create it through a link
+    return folder
 
 
 @pytest.fixture
