@@ -150,9 +150,10 @@ class EdgeTables:
             | {"decimal": self.schema and self.schema.decimal}
         )
         own: dict[str, Any] = {name: [str(c + 1) for c in named[name] if c not in taken] for name in named}
-        own |= {name: getattr(options, name) for name in ("decimal", "date_order", "option_prefix")}
+        shared = "decimal", "date_order", "option_prefix", "infers_unlisted"
+        own |= {name: getattr(options, name) for name in shared}
         infers = is_first or options.infers_unlisted
-        roles = Roles(table, ImportOptions(**own, infers_unlisted=infers), schema, self.is_fitted)
+        roles = Roles(table, ImportOptions(**own), schema, self.is_fitted, is_schema_partial=is_first)
         roles.of |= {column: role for column, role in taken.items() if column is not None}
         roles.of |= {column: "left out" for column in roles.free if _is_no_column_of_events(table, column)}
         roles.find_kinds(None)

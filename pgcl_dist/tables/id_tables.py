@@ -144,7 +144,7 @@ class LoadedRows:
 
     def place(self, placement: Placement | None) -> None:
         """Turn the first ids' nodes into instances, and forget the rows that `placement` leaves out."""
-        if placement is None:
+        if placement is None or not len(self.ordinals):
             return
         is_known = self.index[0] != UNKNOWN
         self.index[0, is_known] = placement(*self.moments)

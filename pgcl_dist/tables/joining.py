@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pgcl_dist.console import progress
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.events import EventRows
+from pgcl_dist.graph.events import MISSING, EventRows
 from pgcl_dist.graph.relations import MAX_WEIGHT
 from pgcl_dist.storage.arrays import CHUNK_VALUES
 from pgcl_dist.tables.edges import Edges
@@ -120,6 +120,9 @@ class Join:
     ) -> EventRows:
         cells = dict(zip(others, batch.columns[2:], strict=False))
         times, columns = self.raw.times(cells, len(batch), counts), self.raw.read(cells, len(batch))
+        counts["missing_edge_values"] += int(
+            np.isnan(columns.numbers).sum() + (columns.codes == MISSING).sum()
+        )
         if self.weight_title and self.edges.weight is not None:
             columns = with_weights(columns, self.weight_title, self._weights(pairs, batch["weight"], counts))
         return EventRows(pairs[0], pairs[1], times, columns)

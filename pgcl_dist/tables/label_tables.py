@@ -101,6 +101,8 @@ def read_labels(
             if not options.is_quiet:
                 _say_columns(own, chosen, ids)
         loaded = _load(choices, ids)
+        if options.min_classes and not len(loaded.ordinals):
+            loaded.table.check_has_rows()
         loaded.place(placement)
         known, y, class_names, num_labelled = TARGETS[target](loaded, options)
     (index,) = loaded.index

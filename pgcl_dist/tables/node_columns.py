@@ -51,6 +51,8 @@ class Roles:
     options: ImportOptions
     schema: NodeSchema | None = None
     is_fitted: bool = False
+    is_schema_partial: bool = False
+    """Whether `schema` has only what the tables before this one showed, so that the rest is inferred."""
     of: dict[int, str] = field(init=False, default_factory=dict)
     notations: dict[int, str] = field(init=False, default_factory=dict)
     """How each column of numbers or dates is written."""
@@ -293,7 +295,8 @@ class Roles:
     def find_kinds(self, nodes: Nodes | None) -> None:
         """Gives every other column its role, and finds how the numbers are written. Edges have no `nodes`."""
         table, options, schema = self.table, self.options, self.schema
-        infers = schema is None or (options.infers_unlisted and not self.is_fitted)
+        is_partial = self.is_schema_partial or options.infers_unlisted
+        infers = schema is None or (is_partial and not self.is_fitted)
         if infers:
             self._leave_out_by_name()
         if infers and nodes is not None:
@@ -316,8 +319,7 @@ class Roles:
             if not surveys[column].filled:
                 self.of[column] = "left out: empty"
             elif surveys[column].is_mostly_numbers and column not in named and column not in unread:
-                is_strict = nodes and not options.infers_unlisted
-                self.of[column] = NUMBER if is_strict else self._role_of_numbers(column, surveys[column])
+                self.of[column] = self._role_of_numbers(column, surveys[column], nodes is None)
         for column, survey in survey_texts(table, [column for column in unsettled if column not in self.of]):
             self.of[column] = (_role_of_text if nodes else _role_of_edge_text)(table.columns[column], survey)
             if self.of[column] == IDENTIFYING and names.MAYBE_SECRET.search(names.plain(table.title(column))):
@@ -337,12 +339,13 @@ class Roles:
             return
         self.find_shown((self.columns(IDENTIFYING) + self.columns(TEXT))[:MAX_SHOWN])
 
-    def _role_of_numbers(self, column: int, survey: ColumnSurvey) -> str:
-        """Edges and a database are whole without this column, so a bad cell is no reason to refuse them."""
-        if not survey.misfits[survey.best_notation]:
-            return NUMBER
-        if survey.misfits[survey.best_notation] >= FEW_VALUES > self.distinct(column)[0]:
+    def _role_of_numbers(self, column: int, survey: ColumnSurvey, is_of_edges: bool) -> str:
+        """A bad cell in a `NUMBER` stops the import. A database is hard to mend, so there it only warns."""
+        misfits, is_of_database = survey.misfits[survey.best_notation], self.options.infers_unlisted
+        if (is_of_edges or is_of_database) and misfits >= FEW_VALUES > self.distinct(column)[0]:
             return CATEGORY  # such as places in a race, and R for retired
+        if not (misfits and is_of_database):
+            return NUMBER
         problem = misfit(self.table, column, survey, survey.best_notation)
         say(f"Warning: {problem} Mend or empty the cell. Until then, the column is left out.")
         return "left out: numbers that could not be read"

@@ -25,6 +25,7 @@ COUNTS = {
     "zero_weights": "edges dropped because their weight is 0",
     "missing_weights": "empty weights read as 1",
     "missing_times": "empty times set to the graph's latest time",
+    "missing_edge_values": "missing values in the edges' other columns",
     "moved_events": "edges dated before one of their nodes existed, and moved to that node's time",
     "unknown_edges": "edges dropped because an id is unknown or empty",
     "unknown_feature_rows": "entries of the feature map dropped because their id is unknown",
@@ -122,7 +123,7 @@ class Report:
             words = _roles_in_words(roles, fitted)
             if time is not None:
                 is_feature = roles.of.get(time.column) in FEATURES
-                words[time.column] = time.in_words + f"; {words.get(time.column)}" * is_feature
+                words[time.column] = time.in_words + ", and also a feature" * is_feature
             self._add_table(roles.table, words)
         whose = f" of {type_name}" if type_name else ""
         if is_first and roles and fitted.roles and not roles.columns("label"):

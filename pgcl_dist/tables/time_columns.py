@@ -57,7 +57,7 @@ class TimeColumn:
 
     @property
     def in_words(self) -> str:
-        return f"time, as {_FORMAT_WORDS[self.format]}"
+        return f"the row's time ({_FORMAT_WORDS[self.format]})"
 
     def read(self, cells: pa.Array) -> np.ndarray:
         """NaN where a cell is empty."""

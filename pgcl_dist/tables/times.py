@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from pgcl_dist.errors import PGCLError
-from pgcl_dist.graph.events import DAY, TimeUnit
+from pgcl_dist.graph.events import DAY, TimeUnit, format_time
 from pgcl_dist.graph.store import GraphStore
+from pgcl_dist.tables.features.survey import order_shown_by
 from pgcl_dist.tables.reading import dates, values
 from pgcl_dist.tables.reading.table import shown
 from pgcl_dist.tables.schema import load_schema
@@ -54,17 +55,32 @@ def parse_times(
 ) -> np.ndarray:
     """Times in a store's `unit`, NaN where a cell is empty. `where` names a cell's place in messages.
 
-    A date may also be a Unix time, a year or `20240131`. `01/02/2024` needs an `order`, "dmy" or "mdy",
-    and `240131` needs `YEAR_FIRST`.
+    A date may also be a Unix time, a year or `20240131`. `240131` needs the `order` `YEAR_FIRST`.
+    `01/02/2024` is read in the `order` "dmy" or "mdy" if that fits all cells, or else in the one they show.
     """
     times, is_other = read_times(cells, unit, order)
+    if is_other.any():
+        texts = cells.filter(values.as_numbers(cells, ".")[1])
+        times, is_other = read_times(cells, unit, order_shown_by(texts) or order)
     for row in np.flatnonzero(is_other)[:1].tolist():
-        wanted = "dates, such as 2024-01-31 or 2024-01-31 09:30" if unit == "date" else "plain numbers"
-        raise PGCLError(
-            f"{where(row)}: {shown(cells[row].as_py())} cannot be read as a time. "
-            f"The graph's times are {wanted}."
-        )
+        raise PGCLError(f"{where(row)}: {_why_unread(cells[row : row + 1], unit)}")
     return times
+
+
+def _why_unread(cell: pa.Array, unit: TimeUnit) -> str:
+    text = shown(cell[0].as_py())
+    readings = [
+        f"{format_time(time, unit)} ({notation})"
+        for order, notation in dates.ORDERS.items()
+        if not np.isnan(time := read_times(cell, unit, order)[0][0])
+    ]
+    if readings:
+        return (
+            f"the order of day and month is in doubt. {text} may be {' or '.join(readings)}. "
+            "Write dates as 2024-01-31."
+        )
+    wanted = "dates, such as 2024-01-31 or 2024-01-31 09:30" if unit == "date" else "plain numbers"
+    return f"{text} cannot be read as a time. The graph's times are {wanted}."
 
 
 def read_times(cells: pa.Array, unit: TimeUnit, order: str | None) -> tuple[np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ class Additions:
         grown, counts = read_additions(pipeline.ids, edges, nodes, features, options)
         for name, words in COUNTS.items():
             if counts[name] and name not in UNSAID:
-                say(f"In the new tables: {counts[name]:,} {words}.")
+                say(f"In the new tables, {words}: {counts[name]:,}")
         rows = (
             _new_rows(grown, pipeline.task.type)
             if ids is None

@@ -152,7 +152,7 @@ def test_mistakes_are_named(early, shell, set_encoder):
     Path("ghost.csv").write_text("source,target\nn40,ghost\n")
     assert "'ghost' is unknown" in shell.refused(f"{predict} --new-edges ghost.csv --out new.csv")
     result = shell.run(f"{predict} --new-edges ghost.csv --out new.csv --drop-unknown --json")
-    assert result["new"]["unknown_edges"] == 1 and "1 edges dropped because an id" in shell.err
+    assert result["new"]["unknown_edges"] == 1 and "an id is unknown or empty: 1" in shell.err
     assert "a set of graphs" in shell.refused(f"embed {set_encoder} --new-edges edges.csv --out set.csv")
     with pytest.raises(PGCLError, match="row 1: the id 'n10' exists already in old"):
         early.predict(new_nodes=early.nodes.replace({"id": {"n119": "n10"}}), new_edges=None)

@@ -14,8 +14,9 @@ from pgcl_dist.graph.id_order import in_id_order
 from pgcl_dist.graph.ids import InstanceIds, ids_of
 from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.graph_reader import read_additions
-from pgcl_dist.tables.label_tables import labelled_moments
+from pgcl_dist.tables.label_tables import labelled_moments, read_labels
 from pgcl_dist.tables.options import ImportOptions
+from pgcl_dist.tables.timed_rows import PastPlaces
 from pgcl_dist.tables.times import parse_time, parse_times, time_in
 from tests.tables.graphs import edges_of, roles_of, said
 
@@ -161,13 +162,41 @@ def test_one_parser_reads_options_and_cells():
     assert parse_time(datetime(2024, 1, 1, tzinfo=UTC), "date") == NEW_YEAR
     for value, unit, message in [
         ("60", "date", "times are dates"),
-        ("01/02/2024", "date", "times are dates"),
+        ("01/02/2024", "date", "2024-02-01 .day first. or 2024-01-02 .month first"),
         ("2024-01-01 9:75", "date", "cannot be read"),
         ("2024-01-01", "number", "plain numbers"),
         ("60", None, "this one has none"),
     ]:
         with pytest.raises(PGCLError, match=message):
             parse_time(value, unit)
+
+
+def test_a_later_table_shows_its_own_order_of_day_and_month(imported, file):
+    def read(ids, *cells):
+        labels = file("id,label,time\n" + "".join(f"a,x,{cell}\n" for cell in cells))
+        return [format_time(time, "date") for time in labelled_moments([labels], ids).times]
+
+    of_iso, of_mdy = (InstanceIds(imported(dated([own])).store) for own in ("2024-01-31", "1/31/2024"))
+    for cells in (["01/02/2024", "31/01/2024"], ["2/1/2024", "1/31/2024"], ["01.02.2024", "31.01.2024"]):
+        assert read(of_iso, *cells) == read(of_mdy, *cells) == ["2024-02-01", "2024-01-31"]
+    assert read(of_mdy, "01/02/2024") == read(of_mdy, "01.02.2024") == ["2024-01-02"]
+    for cells, message in [
+        (["2024-01-31", "01/02/2024"], r"row 3: .*2024-02-01 \(day first\) or 2024-01-02 \(month first\)"),
+        (["31/01/2024", "1/31/2024"], "row 2: the order of day and month is in doubt"),
+        (["24-01-31"], "in doubt"),  # the year may be first
+        (["31/01/2024", "30/01/2024", "soon"], "row 4: 'soon' cannot be read as a time"),
+    ]:
+        with pytest.raises(PGCLError, match=message):
+            read(of_iso, *cells)
+
+
+def test_a_label_table_without_rows_is_not_too_late(imported, file):
+    ids, labels = InstanceIds(imported(PAYMENTS).store), file("id,label,time\n")
+    placement = PastPlaces(ids, ids, NEW_YEAR).of_labels
+    for target in ("class", "number", "multi-label"):
+        with pytest.raises(PGCLError, match="it has no rows"):
+            read_labels(labels, ids, target=target, placement=placement)
+    assert not len(read_labels(labels, ids, placement=placement, min_classes=0).rows)  # as `suggest` reads
 
 
 def test_a_time_that_cannot_be_read_is_named(imported, capsys):
@@ -238,10 +267,30 @@ def test_an_overwritten_time_is_a_feature_only_without_times(imported, file):
 
 def test_the_kinds_of_edge_columns_can_be_stated(imported, file):
     edges = "source,target,code,size\na,b,1,2\nb,c,2,3\na,c,1,tiny\n"
-    result = imported(edges, categories="code")
-    assert roles_of(result)["code"] == "category" and "could not be read" in roles_of(result)["size"]
+    result = imported(edges, categories="code", ignore="size")
+    assert roles_of(result)["code"] == "category" and roles_of(result)["size"] == "left out"
     schema = file(result.schema.to_yaml().replace("size: ignored", "size: category"), "schema.yaml")
     assert events_of(imported(edges, schema=schema).store)[0] == ("a", "b", "", "1", "2")
+
+
+@pytest.mark.parametrize("cell", ["(139.93)", "139.93-"])
+def test_a_bad_number_on_an_edge_stops_the_import(imported, cell):
+    edges = f"source,target,amount\na,b,1.5\nb,c,{cell}\na,c,3\n"
+    with pytest.raises(PGCLError, match=r"row 3: .*139\.93.* in 'amount' is not a finite number.*--ignore"):
+        imported(edges)
+    first = imported(edges, ignore="amount")
+    assert imported(edges, append=first).store.events is None
+
+
+def test_numbers_among_many_marks_on_edges_are_categories(imported):
+    result = imported("source,target,place\n" + "a,b,1\nb,c,2\na,c,R\n" * 50)
+    assert result.schema.edges[0].columns == {"place": "category"}
+
+
+def test_missing_values_on_edges_are_counted(imported):
+    rows = "a,b,1,,web\nb,c,,inf,web\na,c,2,#DIV/0!,\nc,d,3,4,shop\n"
+    counts = imported("source,target,weight,amount,channel\n" + rows).to_dict()["counts"]
+    assert (counts["missing_edge_values"], counts["missing_weights"], counts["missing_values"]) == (4, 1, 0)
 
 
 def test_appending_gives_the_store_of_all_rows(imported):

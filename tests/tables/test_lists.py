@@ -74,7 +74,7 @@ def test_untidy_labels_read_as_clean_ones(ids, file, content):
         ("id,x,z\n007,a,b\n", r"row 1: the columns are ambiguous.*--label-column"),
         ("id,label\n007,a\n7,b,c\n", r"row 3: '7,b,c' has 3 cells, not 2"),
         ('id,label\n007,a\n7,"b\nNA,a\n', r"row 3: a quote is left open"),
-        ("id,label\n", "has no labels"),
+        ("id,label\n", "has no rows"),
         ("\n \n", "labels.csv is empty"),
         ("id,label\n7,a\nKöln,b\n".encode("cp1252"), r"row 3: 'K.ln,b' is not UTF-8.*--encoding"),
     ],

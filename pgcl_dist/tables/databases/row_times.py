@@ -69,10 +69,14 @@ class TimeColumns:
         titles = {f"{name}.{title}": title for name, rows in self.rows.items() for title in rows.columns}
         return [item for item in items(self.options.time_column, [*titles.values()]) if item not in titles]
 
+    def _is_sparse(self, name: str, title: str) -> bool:
+        rows = self.rows[name]
+        return 2 * rows.count_filled(rows.find([title])) <= rows.count
+
     def _best(self, name: str) -> tuple[str | None, bool]:
         """The likeliest title, and whether it surely says when the rows were made."""
-        rows, usual = self.rows[name], [*names.TIME, *names.of_node_time(name)]
-        sparse = [t for t in self.titles[name] if 2 * rows.count_filled(rows.find([t])) <= rows.count]
+        usual = [*names.TIME, *names.of_node_time(name)]
+        sparse = [title for title in self.titles[name] if self._is_sparse(name, title)]
 
         def doubt(title: str) -> tuple[int, ...]:
             place = usual.index(names.plain(title)) if names.plain(title) in usual else len(usual)
@@ -102,9 +106,11 @@ class TimeColumns:
         title, _ = self._best(table.name)
         if title is not None and any(each.table != table.name for each in table.references):
             named = shlex.quote(f"{table.name}.{title}")
+            is_sparse = self._is_sparse(table.name, title)
+            cause = "is empty in half of them or more" if is_sparse else "is named like a much later time"
             raise PGCLError(
-                f"Nothing says when the rows of {table.name} were made: {shown(title)} is mostly empty, or "
-                f"may be much later. If they are events, such as orders, pass --time-column {named}, so that "
+                f"Nothing says when the rows of {table.name} were made: {shown(title)} {cause}. "
+                f"If they are events, such as orders, pass --time-column {named}, so that "
                 f"none is seen too early. If they last, as customers and products do, pass --ignore {named}."
             )
 

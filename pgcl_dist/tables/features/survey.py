@@ -293,6 +293,14 @@ def settle_dates(
     return notations, problems
 
 
+def order_shown_by(cells: pa.Array) -> str | None:
+    """One of `dates.ORDERS`, if these dates tell it as those of a table's only column would."""
+    survey = ColumnSurvey(dates.NOTATIONS)
+    survey.add(np.arange(len(cells)), cells)
+    orders = {notation: order for order, notation in dates.ORDERS.items()}
+    return orders.get(_order(survey, None, None)) if survey.best_notation in orders else None
+
+
 def _is_telling(survey: ColumnSurvey) -> bool:
     return bool(survey.shown_order) and not (
         survey.misfits[survey.best_notation] or _may_begin_with_year(survey)

@@ -68,8 +68,10 @@ def test_the_user_chooses_where_a_late_date_may_be_the_time(from_folder):
     result = from_folder(tables, time_column="orders.updated_at")
     assert times(result, "items")["3"] == DAYS[1] and times(result, "users")["1"] == "2020-01-01"
     profiles = {"user_id": [1, 2], "last_login": DAYS[1:]}
-    with pytest.raises(PGCLError, match=r"--ignore profiles\.last_login"):
+    with pytest.raises(PGCLError, match=r"named like a much later time.*--ignore profiles\.last_login"):
         from_folder({"users": USERS, "profiles": profiles}, tables="users,profiles")
+    with pytest.raises(PGCLError, match="'paid_at' is empty in half of them or more"):
+        from_folder(tables | {"orders": events("paid_at", [DAYS[0], None, None])}, tables=list(tables))
 
 
 def test_an_empty_key_does_not_delay_the_dated_rows_that_point_at_its_row(from_folder):
