@@ -139,6 +139,6 @@ def test_neither_the_store_itself_nor_a_set_is_changed(imported, set_store):
 
 def test_a_store_with_codes_by_row_takes_no_ids_that_would_change_them(imported):
     store = store_from_pyg(Data(edge_index=community_graph().edge_index, num_nodes=120), "bare")
-    with pytest.raises(PGCLError, match="go on from 120"):
+    with pytest.raises(PGCLError, match="continue from 120"):
         imported("source,target\n0,ann\n", append=store)
     assert imported("source,target\n0,120\n", append=store).store.num_nodes == 121
