@@ -7,6 +7,7 @@ They are drawn from the folder of `benchmarks.suite`, and from the `--json` file
 
 import argparse
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     options = parser.parse_args()
     for name, axes in (("accuracy", accuracy_plot(options.suite)), ("time", time_plot(options.jobs))):
-        axes.figure.savefig(options.out / f"{name}.png", dpi=120)
+        cast(Figure, axes.figure).savefig(options.out / f"{name}.png", dpi=120)
 
 
 if __name__ == "__main__":

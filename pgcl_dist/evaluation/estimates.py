@@ -205,7 +205,7 @@ class RankEstimate:
                 found,
                 *plain,
                 "That understates the list's quality, because your negatives came from the top of a list and "
-                "are the hardest ones. For a fair estimate, label the rows from `pgcl suggest --check 100`.",
+                "are the hardest ones. For a fair estimate, label the rows from `pgcl suggest --check 50`.",
             ]
         caveat = (
             "The list's own precision is lower if the class is rarer in the graph than among your labels."

@@ -24,6 +24,7 @@ RESAMPLES = 200
 Resampled = dict[str, np.ndarray]
 """Each metric under each of the `RESAMPLES` weightings."""
 
+TRANSDUCTIVE = "The prompt also read the test instances, but not their labels (it is transductive)."
 TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -211,9 +212,7 @@ class Evaluation:
             among = f", {self.validation_labels:,} of them for validation" if self.validation_labels else ""
             lines.append(f"Each task read {self.labels_read:,} labels{among}.")
         if self.transductive:
-            lines.append(
-                "Transductive: the unlabelled instances, among them the test ones, refined the prototypes."
-            )
+            lines.append(TRANSDUCTIVE)
         return Group(table, *(Text(line) for line in lines))
 
     def _cells(self, scores: dict[str, np.ndarray]) -> list[str]:

@@ -14,6 +14,7 @@ from pgcl_dist.console import counted, progress, say
 from pgcl_dist.encoder.embedding import embed, embeddings_folder
 from pgcl_dist.encoder.frozen import FrozenEncoder, load_encoder
 from pgcl_dist.errors import PGCLError
+from pgcl_dist.evaluation.metrics import TRANSDUCTIVE
 from pgcl_dist.evaluation.tasks import task_of
 from pgcl_dist.runs.devices import pipeline_of
 from pgcl_dist.runs.folder import keep_graph
@@ -286,10 +287,7 @@ def _score_once(search: DatasetSearch, winner: Trial, default: Trial) -> dict[st
             log_config(run, config)
             evaluation = score(frozen, task_of(config, store), run)
         run.set_tags({**state.encoders[winner.encoder].tags, "sweep.winner": winner.number})
-        transductive = [
-            "Transductive: the unlabelled instances, among them the test ones, refined the prototypes."
-        ]
-        notes = evaluation.notes + transductive * evaluation.transductive
+        notes = evaluation.notes + [TRANSDUCTIVE] * evaluation.transductive
         final = {"trial": winner.number, "metrics": evaluation.metrics, "notes": notes}
         if winner is not default and not default.error:
             untuned = load_encoder(find_encoder(_encoder_of(search, default), config.tracking))

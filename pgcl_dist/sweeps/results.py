@@ -186,17 +186,12 @@ class SweepResult:
         best = [_best_trials(self.datasets[0])] if len(self.datasets) == 1 else []
         # Never cut or wrapped, since they get copied.
         copied = (Text(line, overflow="ignore", no_wrap=True) for line in lines)
-        return Group(*best, self._table(), Text(total), *copied)
+        tests = [self._test_table()] if self.datasets[0].is_fresh else []
+        return Group(*best, self._search_table(), *tests, Text(total), *copied)
 
-    def _table(self) -> Table:
-        table = Table("Dataset", "Metric", title="Winners", title_justify="left", caption_justify="left")
-        if self.datasets[0].is_fresh and not self.datasets[0].is_link:
-            table.caption = (
-                "± is the standard deviation over tasks in this table, and the standard error below it."
-            )
-        titles = "Trials", "Stopped early", "Labels read", "Search: default", "Search: winner", "Best lead"
-        fresh = ("Test: default", "Test: winner", "Test: no prompt") if self.datasets[0].is_fresh else ()
-        for title in (*titles, *fresh):
+    def _search_table(self) -> Table:
+        table = Table("Dataset", "Metric", title="Search", title_justify="left")
+        for title in ("Trials", "Stopped\nearly", "Labels\nread", "Default", "Winner", "Best\nlead"):
             table.add_column(title, justify="right")
         for sweep in self.datasets:
             default = sweep.default_search_score
@@ -207,8 +202,17 @@ class SweepResult:
                 "failed" if default is None else f"{default:.1f}",
                 f"{sweep.search_score:.1f}",
                 "-" if sweep.verdict.lead is None else f"{sweep.verdict.lead:+.1f}",
-                *(_fresh_cells(sweep) if fresh else ()),
             )
+        return table
+
+    def _test_table(self) -> Table:
+        table = Table("Dataset", title="Test", title_justify="left", caption_justify="left")
+        if not self.datasets[0].is_link:
+            table.caption = "± is the standard deviation over tasks here, and the standard error below."
+        for title in ("Default", "Winner", "No prompt"):
+            table.add_column(title, justify="right")
+        for sweep in self.datasets:
+            table.add_row(Text(sweep.dataset), *_fresh_cells(sweep))
         return table
 
 

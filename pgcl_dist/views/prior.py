@@ -19,13 +19,26 @@ from pgcl_dist.views.content import Input
 from pgcl_dist.views.features import Features
 from pgcl_dist.views.structure import Communities, Roles
 
-NUM_AXES, NOISE_MARGIN = 8, 3.0
-STEEPNESS = 8  # of the logistic curves that turn a measure into a share
-FEW_COLUMNS = 16  # the number of correlated columns at which features are half informative
-NUM_PAIRS, PAIR_VALUES, STANDARD_ERRORS, SMALL_COVARIANCE = 200_000, 1 << 25, 3, 0.05
-SAMPLED_NODES, SAMPLED_NEIGHBORS, CANONICAL_AXES, RIDGE = 4096, 48, 4, 0.3
-ROLES_WEIGHT_RANGE = (0.05, 1.2)
+NUM_AXES = 8
+"""The principal axes of the features on which their variance and their signal are measured."""
+NOISE_MARGIN = 3.0
+"""Features count as half informative where their signal is this many times what chance gives."""
+STEEPNESS = 8
+"""The slope of the logistic curve that turns a measure of homophily into a share."""
+FEW_COLUMNS = 16
+"""The number of correlated columns at which features count as half informative."""
+STANDARD_ERRORS = 3
+"""How many standard errors are taken off a measure, so that chance does not make it high."""
+SMALL_COVARIANCE = 0.05
+"""The covariance between linked nodes at which their features count as half informative."""
+CANONICAL_AXES = 4
+"""The combinations of features on which nodes are compared with their neighbours."""
+RIDGE = 0.3
+"""The penalty in fitting those combinations, as a share of the features' mean variance."""
 FOLLOWED_SHARE = 0.5
+"""The share of the starting weight for the views that `prompt.follows` names."""
+ROLES_WEIGHT_RANGE = (0.05, 1.2)
+NUM_PAIRS, PAIR_VALUES, SAMPLED_NODES, SAMPLED_NEIGHBORS = 200_000, 1 << 25, 4096, 48  # limits on time
 
 
 def with_measured_shares(

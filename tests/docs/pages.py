@@ -19,8 +19,9 @@ from tests.runs import REPOSITORY, wait_until
 
 ANSWERS = "answers.csv"
 FILL = re.compile(r"<!-- fill (\S+) from (\S+) -->")
+BORROWED = re.compile(r"<!-- run the first block of (\S+) -->")
 READY = re.compile("Ray runtime started|Uvicorn running on|The MLflow UI is at")
-VARIES = re.compile(r"\b[0-9a-f]{8,}\b|-?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")  # hashes and numbers
+VARIES = re.compile(r"\b[0-9a-f]{8,}\b|[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")  # hashes and numbers
 
 
 def blocks(path):
@@ -30,6 +31,8 @@ def blocks(path):
             yield token.info.strip(), token.content, token.map[0] + 1
         elif token.type in ("html_block", "inline") and "<!-- fill" in token.content:
             yield "fill", token.content, token.map[0] + 1
+        elif token.type == "html_block" and (other := BORROWED.match(token.content)):
+            yield *next(blocks(REPOSITORY / other[1]))[:2], token.map[0] + 1
 
 
 def commands(script):
