@@ -43,7 +43,8 @@ Figures = Iterator[tuple[str, float]]
 
 
 def ranked_by(pipeline: Pipeline, labels: LabelRows, rows: np.ndarray, top: int | None = None) -> Ranking:
-    return pipeline.rank(pipeline.fit_ranking(labels)[0], rows, labels, top)
+    prompt, estimate = pipeline.fit_ranking(labels)
+    return pipeline.rank(prompt, rows, labels, top, estimate)
 
 
 def opened(out: Path, edges: object, nodes: object, **options: object) -> tuple[Pipeline, np.ndarray]:

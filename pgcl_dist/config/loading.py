@@ -133,8 +133,10 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
 
 
 def _names_store(word: str) -> bool:
-    """Whether `word` is a store's folder, or an S3 address, from which no config file is read."""
-    return word.startswith("s3://") or _is_store(existing_path(word))
+    """Whether `word` is a store's folder, or an S3 address that is not named like a config file."""
+    return (word.startswith("s3://") and not word.endswith((".yaml", ".yml"))) or _is_store(
+        existing_path(word)
+    )
 
 
 def _parse_yaml(text: str | bytes, origin: str) -> Any:

@@ -27,7 +27,7 @@ FROZEN_SETTINGS = {"seed", "sampler", "model", "pretrain"}
 KEY_VERSION = 1  # raise it if the same weights and settings would give other embeddings
 KEY_IN_NAME = 8  # characters
 _IN_MANIFEST = ("key", "row_order", "graph_name", "graph_fingerprint", "is_graph_set", "types")
-_OF_EVENTS = ("seen_until", "event_input")
+_OPTIONAL = ("seen_until", "event_input", "asked_steps")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class FrozenEncoder:
     """The time of the latest row that it was trained on, if the graph had times."""
     event_input: EventInput | None = None
     """How the summaries of a node's events become further features, if the graph had events."""
+    asked_steps: int | str | None = None
+    """`pretrain.steps` as it was given. `config` has the steps taken, which under `auto` follow the graph."""
     is_stand_in: bool = False
     """Whether it was trained in place of the user's, which had seen later rows. It lies only in the cache."""
 
@@ -135,7 +137,7 @@ def save_encoder(frozen: FrozenEncoder, folder: Path) -> None:
         # A tracking address can hold a password, and encoders get passed around.
         "config": frozen.config.model_dump(mode="json", exclude={"tracking": {"uri"}}),
         **{name: getattr(frozen, name) for name in _IN_MANIFEST},
-        **{name: value for name in _OF_EVENTS if (value := getattr(frozen, name)) is not None},
+        **{name: value for name in _OPTIONAL if (value := getattr(frozen, name)) is not None},
         "num_features": frozen.num_features,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -158,7 +160,7 @@ def load_encoder(folder: str | os.PathLike[str]) -> FrozenEncoder:
         config = load_config(manifest["config"])
         encoder = encoder_from_tensors(config.model, safetensors.torch.load(weights))
         facts: dict[str, Any] = {name: manifest[name] for name in _IN_MANIFEST} | {
-            name: manifest.get(name) for name in _OF_EVENTS
+            name: manifest.get(name) for name in _OPTIONAL
         }
     except (OSError, KeyError, RuntimeError, SafetensorError) as error:
         raise PGCLError(f"The encoder in {folder} is incomplete or damaged: {error!r}") from error

@@ -128,7 +128,10 @@ def hold_out(
     learner = replace(learner, bank=replace(learner.bank, settings=lighter), num_unlabelled=count)
     for number in numbers:
         is_fitted = folds != number if periods is None else folds > number
-        earlier, rows = _without_later_rows(learner, ids, is_fitted)
+        earlier, rows = learner, ids
+        if periods is not None:
+            earlier, rows = _without_later_rows(learner, ids, is_fitted)
+            single = single and SingleColumn(earlier.bank, rows, single.ranks_first_class)
         (prompt,) = earlier.fit_tasks(rows[None, is_fitted], y[is_fitted])
         own = np.flatnonzero(is_counted & (folds == number))
         positions.append(own[sample_ids(len(own), MAX_LOGITS // (len(numbers) * len(learner.names)))])
@@ -149,9 +152,8 @@ def _without_later_rows(
     learner: Learner, ids: np.ndarray, is_fitted: np.ndarray
 ) -> tuple[Learner, np.ndarray]:
     """`learner` and `ids`, on views whose scales have read nothing after the labels that are fitted."""
-    if not isinstance(bank := learner.bank, TimedBank):
-        return learner, ids
-    bank, ids = bank.fitted_until(bank.times[ids[is_fitted]].max(), ids)
+    assert isinstance(learner.bank, TimedBank)
+    bank, ids = learner.bank.fitted_until(learner.bank.times[ids[is_fitted]].max(), ids)
     return replace(learner, bank=bank), ids
 
 

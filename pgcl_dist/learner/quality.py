@@ -14,7 +14,9 @@ from torch import Tensor
 
 from pgcl_dist.tables.reading.table import shown
 
-MIN_HELD_OUT, Z_95 = 10, 1.96
+Z_95 = 1.96
+MIN_HELD_OUT = 10
+"""The fewest labels for an estimate. A random sample of this size is counted in place of all other labels."""
 # `benchmarks/estimates.py` measures the intervals' coverage.
 DESIGN_EFFECT = 1.4
 """In an interval, this many held-out labels count as one, because the folds' errors are correlated."""

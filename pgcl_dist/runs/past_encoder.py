@@ -48,6 +48,7 @@ def stand_in(frozen: FrozenEncoder, past: GraphStore, time: float, config: Confi
     """An encoder with the settings of `frozen` that is pre-trained on `past`, once, where `config` says."""
     until = format_time(time, events_of(past).unit)
     own = frozen.config.model_dump(include={*FROZEN_SETTINGS, "task", "prompt"})
+    own["pretrain"]["steps"] = frozen.asked_steps or own["pretrain"]["steps"]
 
     def fill(folder: Path) -> None:
         say(

@@ -137,7 +137,7 @@ def _train(
         graph,
         task.row_order,
     )
-    add_encoder(folder, frozen)
+    add_encoder(folder, replace(frozen, asked_steps=config.pretrain.steps))
     return PretrainSummary(result.steps, result.loss, result.seeds_per_second, result.resumed_from_step)
 
 

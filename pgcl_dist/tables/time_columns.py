@@ -285,9 +285,9 @@ def _are_surely_yymmdd(distinct: np.ndarray) -> bool:
         return False
     if np.isin(years, YEARS_OF_EITHER_CENTURY).any():
         return False
-    # 201011 may as well be 20 October 2011, or November 2010. Days vary more than years do.
+    # 201011 may as well be 20 October 2011, or November 2010. Days vary more, and fill the month.
     has_rival = years.min() >= 1 and years.max() <= 31
-    return not has_rival or len(days) >= max(MIN_DAYS_OF_MONTH, 2 * len(years))
+    return not has_rival or (len(days) >= max(MIN_DAYS_OF_MONTH, 2 * len(years)) and days.max() >= 28)
 
 
 def _no_time(table: Table, column: int) -> str:

@@ -57,7 +57,7 @@ def pass_over(table: Table, column: int, cells: pa.Array, nodes: np.ndarray, sto
 
     `nodes` is `[ids in a row, cells]`.
     """
-    orders = [order] if (order := date_order(store)) else dates.ORDERS
+    orders = {date_order(store), *dates.ORDERS}
     times = np.fmin.reduce([read_times(cells, events_of(store).unit or "number", own)[0] for own in orders])
     dated = np.unique(np.vstack([nodes, times])[:, ~np.isnan(times)], axis=1)
     repeats = np.unique(dated[:-1], axis=1).shape[1] < dated.shape[1]

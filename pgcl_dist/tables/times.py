@@ -56,10 +56,10 @@ def parse_times(
     """Times in a store's `unit`, NaN where a cell is empty. `where` names a cell's place in messages.
 
     A date may also be a Unix time, a year or `20240131`. `240131` needs the `order` `YEAR_FIRST`.
-    `01/02/2024` is read in the `order` "dmy" or "mdy" if that fits all cells, or else in the one they show.
+    `01/02/2024` is read in the `order` "dmy" or "mdy" or, without one, in the order that the cells show.
     """
     times, is_other = read_times(cells, unit, order)
-    if is_other.any():
+    if is_other.any() and order not in dates.ORDERS:
         texts = cells.filter(values.as_numbers(cells, ".")[1])
         times, is_other = read_times(cells, unit, order_shown_by(texts) or order)
     for row in np.flatnonzero(is_other)[:1].tolist():

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import pgcl_dist
 from pgcl_dist.answers.overwriting import prompt_to_write
 from pgcl_dist.config import load_config
+from pgcl_dist.encoder import stopping
 from pgcl_dist.encoder.frozen import load_encoder
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.evaluation import estimates
@@ -131,6 +132,14 @@ def test_no_default_of_pre_training_follows_the_size_that_later_rows_give(tmp_pa
     monkeypatch.setattr(GraphStore, "num_instances", 10**7)
     chosen = open_graph(config)[0].pretrain
     assert (chosen.steps, chosen.batch_size) == ("auto", load_config().pretrain.batch_size)
+
+
+def test_a_stand_in_stops_by_its_own_loss_and_not_where_the_whole_graph_did(tmp_path, monkeypatch):
+    monkeypatch.setattr(stopping, "most_steps", lambda nodes, batch_size: nodes // 8)
+    own = SHOP.encoder(tmp_path, "pretrain.steps=auto")
+    assert load_encoder(own).config.pretrain.steps == 18
+    pgcl_dist.predict(own, labels=undated(50), type="customer", as_of=day(50), save_prompt=tmp_path / "kept")
+    assert load_encoder(tmp_path / "kept" / "encoder").config.pretrain.steps == "auto"
 
 
 @pytest.mark.parametrize("first_label", [1, 60], ids=["summaries alone", "with a graph"])

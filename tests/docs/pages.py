@@ -115,8 +115,7 @@ class Reader:
                 sheets = FILL.findall(text)
                 assert len(sheets) == text.count("<!-- fill"), f"Write it as {FILL.pattern}"
                 for sheet, answers in sheets:
-                    rows = self.shell.read(sheet)
-                    rows.assign(label=rows["id"].map(self.labels_in(answers))).to_csv(sheet, index=False)
+                    self.shell.fill_in(sheet, self.labels_in(answers).get, leave_blank=1)
             case _:
                 raise AssertionError(f"A block of the kind {kind!r} cannot be run.")
 

@@ -142,10 +142,11 @@ def test_a_graph_with_six_digit_dates_reads_all_its_dates_so(imported):
     assert format_time(later.store.events.span[1], "date") == "2000-03-02"
 
 
-def test_six_digit_dates_in_a_label_table_are_not_overlooked(imported, file):
+@pytest.mark.parametrize("dates", [("991202", "991203"), ("15/03/1999", "16/03/1999")])
+def test_on_a_graph_of_six_digit_dates_those_of_a_label_table_are_not_overlooked(imported, file, dates):
     ids = InstanceIds(imported(dated(SHORT_DATES)).store)
     with pytest.raises(PGCLError, match="'date' is ambiguous, as the graph has later data"):
-        labelled_moments([file("id,label,date\nn0,a,991202\nn1,b,991203\n")], ids)
+        labelled_moments([file("id,label,date\nn0,a,{}\nn1,b,{}\n".format(*dates))], ids)
 
 
 def test_six_digits_stay_numbers_where_the_schema_says_so(imported, file):
@@ -178,7 +179,9 @@ def test_a_later_table_shows_its_own_order_of_day_and_month(imported, file):
 
     of_iso, of_mdy = (InstanceIds(imported(dated([own])).store) for own in ("2024-01-31", "1/31/2024"))
     for cells in (["01/02/2024", "31/01/2024"], ["2/1/2024", "1/31/2024"], ["01.02.2024", "31.01.2024"]):
-        assert read(of_iso, *cells) == read(of_mdy, *cells) == ["2024-02-01", "2024-01-31"]
+        assert read(of_iso, *cells) == ["2024-02-01", "2024-01-31"]
+    with pytest.raises(PGCLError, match="row 3: the order of day and month is in doubt"):
+        read(of_mdy, "01/02/2024", "13/04/2024")  # one typo must not turn the other dates round
     assert read(of_mdy, "01/02/2024") == read(of_mdy, "01.02.2024") == ["2024-01-02"]
     for cells, message in [
         (["2024-01-31", "01/02/2024"], r"row 3: .*2024-02-01 \(day first\) or 2024-01-02 \(month first\)"),

@@ -42,6 +42,15 @@ def test_homophily_is_found_from_weak_numbers_beside_categories_of_noise(follows
     assert least <= bank_of(store_of(ends, np.hstack([weak, *categories]))).settings.homophily <= most
 
 
+def test_neighbours_that_resemble_only_each_other_show_no_homophily():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(GROUPS, 8))[GROUP] + generator.normal(size=(NODES, 8))
+    starts, ends = within_groups(generator)
+    between_sides = np.stack([starts, ends ^ 1])
+    x -= (x + x[np.arange(NODES) ^ 1]) / 2  # so that linked groups are opposites
+    assert bank_of(store_of(between_sides, x)).settings.homophily < 0.15
+
+
 def test_roles_weigh_more_in_a_core_and_periphery_than_among_communities():
     generator = np.random.default_rng(0)
     core, feeders = generator.integers(100, size=(2, 3000)), np.arange(100, NODES)
