@@ -18,6 +18,7 @@ from pgcl_dist.learner.targets import TARGETS, SeveralLabels, rounded
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.storage.arrays import row_chunks
 from pgcl_dist.tables.label_tables import LabelRows
+from pgcl_dist.tables.timed_rows import with_times
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.columns import Summary
 from pgcl_dist.views.named import Category
@@ -140,7 +141,8 @@ class Explainer:
         self.labelled = labels.rows[chosen] if labels else chosen
         self.labelled_vectors = torch.from_numpy(self.bank.weighted_rows(self.labelled))
         texts = label_texts(labels, chosen) if labels else []
-        named = zip(ids.take(self.labelled).to_pylist(), texts, strict=True)
+        keys = with_times(pa.table({"id": ids.take(self.labelled)}), ids, self.labelled).to_pylist()
+        named = zip((" at ".join(key.values()) for key in keys), texts, strict=True)
         self.names = pa.array([f"{name} ({text})" for name, text in named], pa.string())
 
     def cells(self, rows: np.ndarray, deciding_signs: Callable[[Tensor], Tensor]) -> list[pa.ChunkedArray]:

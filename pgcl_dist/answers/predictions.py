@@ -83,10 +83,16 @@ class Answers:
         """What a person should know before using the answers."""
         missing = [f"No estimate: it needs {self.estimate_needs}."] if self.labels else []
         settings = self.prompt.settings
-        if missing and settings.task == "node" and not (settings.follows or settings.is_papers):
+        if missing and settings.has_times:
             missing.append(
-                "So few labels cannot show whether they depend on a node's own features, on its community or "
-                "on its role in the graph. If you know, pass prompt.follows=content, community or role."
+                "Only the later labels count for that, as they are tested by the earlier ones. Check that "
+                "each label's time is when you would have asked, and not when you learned the answer."
+            )
+        elif missing and settings.task == "node" and not (settings.follows or settings.is_papers):
+            missing.append(
+                "A few labels may not show whether the classes depend on a node's own features, its "
+                "community or its role in the graph. If you know, pass prompt.follows=content, community or "
+                "role."
             )
         quality = self.estimate.sentences() if self.estimate else missing
         return quality + self.prompt.target.notes(self.prompt.settings, self.min_confidence)

@@ -24,7 +24,7 @@ RESAMPLES = 200
 Resampled = dict[str, np.ndarray]
 """Each metric under each of the `RESAMPLES` weightings."""
 
-TRANSDUCTIVE = "The prompt also read the test instances, but not their labels (it is transductive)."
+TRANSDUCTIVE = "The prompt also used the features and edges of the test nodes, but not their labels."
 TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",

@@ -14,7 +14,7 @@ from pgcl_dist.learner.targets import Target
 from pgcl_dist.ops.rows import sample_ids
 from pgcl_dist.views.bank import Bank
 from pgcl_dist.views.columns import named_cells
-from pgcl_dist.views.named import Category
+from pgcl_dist.views.named import Category, Column
 
 MAX_ROWS = 1000
 """The best single column is chosen on at most this many labels."""
@@ -29,7 +29,9 @@ class SingleColumn:
 
     def __init__(self, bank: Bank, ids: np.ndarray, ranks_first_class: bool = False) -> None:
         self.settings = bank.settings
-        self.ranks_first_class, found = ranks_first_class, list(named_cells(bank, ids))
+        # No summary differs among the labels of a period that has only one.
+        found = list(named_cells(bank, ids)) or [(Column("a constant"), np.zeros(len(ids)))]
+        self.ranks_first_class = ranks_first_class
         self.columns = [column for column, _ in found]
         self.x = np.stack([_percentiles(cells) for _, cells in found], 1)
 

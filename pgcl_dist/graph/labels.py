@@ -30,7 +30,10 @@ def has_labels(store: GraphStore) -> bool:
 
 def load_labels(store: GraphStore) -> Labels:
     if not has_labels(store):
-        note, why = store.path / UNUSABLE, "To use your own labels, run `pgcl predict --labels FILE`."
+        note, why = (
+            store.path / UNUSABLE,
+            "Import it with --label-column, or give `pgcl predict` your labels.",
+        )
         why = read_manifest(note, UNUSABLE_FORMAT, VERSION)["why"] if note.is_file() else why
         raise PGCLError(f"{store.name} has no class labels to score against. {why}")
     class_names = read_manifest(store.path / "labels.json", FORMAT, VERSION)["class_names"]

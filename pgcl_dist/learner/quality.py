@@ -57,7 +57,7 @@ class BestColumn:
 
     def sentence(self, scored: str, does_as_well: bool) -> str:
         name = ("" if self.is_unanimous else "most often ") + shown(self.name)
-        remark = " That is at least as good as these answers." * bool(does_as_well)
+        remark = " On these labels, it does at least as well as the model." * bool(does_as_well)
         return f"The best single column ({name}) would {scored}.{remark}"
 
 

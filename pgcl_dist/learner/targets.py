@@ -145,7 +145,7 @@ class OneClass(Target):
     name = "class"
     columns = (pa.field("label", pa.string()), pa.field("confidence", pa.float64(), nullable=False))
     estimate_needs = (
-        f"at least {MIN_HELD_OUT} labels, and at least half of all labels, in classes that have two or more"
+        f"at least {MIN_HELD_OUT} labels. A label that is the only one of its class does not count"
     )
 
     @classmethod

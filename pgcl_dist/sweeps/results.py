@@ -208,7 +208,7 @@ class SweepResult:
     def _test_table(self) -> Table:
         table = Table("Dataset", title="Test", title_justify="left", caption_justify="left")
         if not self.datasets[0].is_link:
-            table.caption = "± is the standard deviation over tasks here, and the standard error below."
+            table.caption = "± is the standard deviation over tasks."
         for title in ("Default", "Winner", "No prompt"):
             table.add_column(title, justify="right")
         for sweep in self.datasets:

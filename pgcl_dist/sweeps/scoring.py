@@ -234,7 +234,9 @@ class SignificanceTest:
             return f"{kept} the closest trial scored lower by {abs(self.lead):.2f}{spread} points."
         if self.settings:
             bar = f" (it needed {self.needed:.2f})" if self.needed else ""
-            return f"The winner beats the default settings by {self.lead:.2f}{spread} points{bar}."
+            return (
+                f"In the search, the winner led the default settings by {self.lead:.2f}{spread} points{bar}."
+            )
         more = (
             f" To tell such a lead from chance would take at least {self.labels_needed:,} {noun}."
             if self.labels_needed

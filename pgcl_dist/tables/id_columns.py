@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.graph.ids import UNKNOWN, InstanceIds, Texts
+from pgcl_dist.tables.databases.key_names import Naming, naming
 from pgcl_dist.tables.ids import find_ids, is_row_counter
 from pgcl_dist.tables.output import unescape
 from pgcl_dist.tables.reading import names
@@ -212,13 +213,14 @@ def type_of_ids(table: Table, key: int, cells: Texts, stored: StoredIds) -> str:
     # A few unknown ids must not tip the choice to a type that merely has more numbers.
     fitting = [name for name, count in held.items() if count and count >= 0.9 * max(held.values())]
     labelled = [kind.name for kind in ids.store.types if kind.has_labels and kind.name in fitting]
-    for narrowed in (fitting, labelled):
+    as_keys = [name for name in fitting if naming(table.columns[key], name) >= Naming.LOOSE]
+    for narrowed in (fitting, as_keys, labelled):
         if len(narrowed) == 1:
             return narrowed[0]
     if fitting:
         raise PGCLError(
             f"{table.name}: the ids in {table.listing([key])} are ambiguous; they fit the types "
-            f"{' and '.join(fitting)}. Name one with --type, or call the column by its type."
+            f"{' and '.join(fitting)}. Name one, as in --type {fitting[0]}."
         )
     return ""
 

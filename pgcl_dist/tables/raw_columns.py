@@ -18,10 +18,28 @@ from pgcl_dist.tables.features.survey import MARKS
 from pgcl_dist.tables.named_columns import VECTOR_ITEM
 from pgcl_dist.tables.node_columns import CATEGORY, NUMBER, UNREAD_DATES, Roles
 from pgcl_dist.tables.reading import values
+from pgcl_dist.tables.reading.table import Table
 from pgcl_dist.tables.time_columns import TimeColumn, TimeError, first_cells
 from pgcl_dist.tables.times import seconds_of
 
 OVERWRITTEN = "left out: overwritten later"
+MAX_STATES, MIN_ROWS_EACH_WAY, MAX_EXCEPTIONS = 10, 10, 0.05
+
+
+def _tells_if_filled(table: Table, column: int, date: int) -> bool:
+    """As `status` does of `cancelled_on`. The past hides a later date, but such a column would still tell."""
+    if len({row[column] for row in table.sample}) > MAX_STATES:
+        return False
+    has_date = f"regexp_matches({table.text(date)}, '[1-9]')"
+    with table.reading():
+        counts = table.database.run(
+            f"SELECT count(*) FILTER ({has_date}), count(*) FROM {table.rows} "
+            f"GROUP BY {table.text(column)} LIMIT {MAX_STATES + 1}"
+        )
+    sides = np.array([(filled, total - filled) for filled, total in counts])
+    rarer = sides.sum(0).min()
+    is_few = len(counts) <= MAX_STATES
+    return is_few and rarer >= MIN_ROWS_EACH_WAY and sides.min(1).sum() <= MAX_EXCEPTIONS * rarer
 
 
 @dataclass(frozen=True)
@@ -95,14 +113,21 @@ class RawColumns:
             )
 
     def leave_out_overwritten(self) -> list[str]:
-        """In a graph with times, that `last_login` is still to come is a label. Returns their titles."""
+        """In a graph with times, a `last_login` or a `status` holds the future. Returns their titles."""
         if (roles := self.roles) is None:
             return []
         table, own = roles.table, self.time.column if self.time else None
-        columns = [c for c in self._of_times if c in roles.inferred and c != own]
-        columns = [column for column in columns if time_names.is_overwritten(table.columns[column])]
+        causes: dict[int, str] = {}
+        others = [column for column in self.kept if column not in self._of_times]
+        for date in (column for column in self._of_times if column != own):
+            if time_names.is_overwritten(table.columns[date]):
+                causes[date] = "later events overwrite it"
+            elif not time_names.is_birth(table.columns[date]):
+                cause = f"it tells whether {table.listing([date])} has been filled in"
+                causes |= {column: cause for column in others if _tells_if_filled(table, column, date)}
+        columns = [column for column in causes if column in roles.inferred]
         for column in columns:
-            roles.leave_out(column, OVERWRITTEN, "later events overwrite it, so it would reveal the future")
+            roles.leave_out(column, OVERWRITTEN, f"{causes[column]}, so it would reveal the future")
         return list(map(table.title, columns))
 
     def times(self, cells: Mapping[int, pa.Array], count: int, counts: Counter[str]) -> np.ndarray:

@@ -14,6 +14,7 @@ from pgcl_dist.graph.store import GraphStore
 from pgcl_dist.tables.id_columns import StoredIds
 from pgcl_dist.tables.reading import dates, names
 from pgcl_dist.tables.reading.table import Table
+from pgcl_dist.tables.schema import load_schema
 from pgcl_dist.tables.time_columns import sampled_format
 from pgcl_dist.tables.times import YEAR_FIRST, date_order, read_times
 
@@ -61,7 +62,7 @@ def pass_over(table: Table, column: int, cells: pa.Array, nodes: np.ndarray, sto
     times = np.fmin.reduce([read_times(cells, events_of(store).unit or "number", own)[0] for own in orders])
     dated = np.unique(np.vstack([nodes, times])[:, ~np.isnan(times)], axis=1)
     repeats = np.unique(dated[:-1], axis=1).shape[1] < dated.shape[1]
-    is_past = names.plain(table.columns[column]) in MAY_MEAN_TIME and (times <= last_time(store)).any()
+    is_past = _may_mean_time(table.columns[column], store) and (times <= last_time(store)).any()
     title = table.listing([column])
     if repeats or is_past:
         cause = "an id is listed with several times" if repeats else "the graph has later data"
@@ -70,6 +71,18 @@ def pass_over(table: Table, column: int, cells: pa.Array, nodes: np.ndarray, sto
             f"its time, call the column '{TIME}'. If it is only a note, delete it or call it 'noted'."
         )
     say(f"{table.name}: {title} was ignored. If each row applies as of that time, rename it to '{TIME}'.")
+
+
+def _may_mean_time(title: str, store: GraphStore) -> bool:
+    """As `snapshot_date` may. A node's own date does not, nor does a `reviewed_at`."""
+    words = [word for word in names.words(title) if word != "yours"]
+    own = {
+        names.plain(name)
+        for kind in load_schema(store.path).nodes
+        for name in (*kind.columns, kind.time or "")
+    }
+    is_other_date = not {"date", "timestamp"}.isdisjoint(words) and "".join(words) not in own
+    return names.plain(title) in MAY_MEAN_TIME or is_other_date
 
 
 def times_as_text(times: np.ndarray, store: GraphStore) -> pa.Array:

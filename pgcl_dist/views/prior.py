@@ -29,6 +29,8 @@ FEW_COLUMNS = 16
 """The number of correlated columns at which features count as half informative."""
 STANDARD_ERRORS = 3
 """How many standard errors are taken off a measure, so that chance does not make it high."""
+FEW_NODES = 30
+"""This over the number of nodes is taken off the persistence, as a small graph's hubs can fake it."""
 SMALL_COVARIANCE = 0.05
 """The covariance between linked nodes at which their features count as half informative."""
 CANONICAL_AXES = 4
@@ -62,7 +64,10 @@ def with_measured_shares(
     elif homophily is None:
         # Each measure can miss what the others see, and none is high by chance.
         margins = measure(SharedVariance) - 0.5, measure(NeighborCorrelation) - settings.homophily_threshold
-        homophily = max(float(expit(STEEPNESS * max(margins))), measure(Persistence))
+        lasting = max(measure(Persistence), 0)
+        # A few columns say little by themselves, so it takes less homophily for the neighbours to say more.
+        against = (1 - lasting) * store.num_features / (store.num_features + FEW_COLUMNS)
+        homophily = max(float(expit(STEEPNESS * max(margins))), lasting / (lasting + against))
     if structure is None and any(view.is_structure for view in views):
         has_others = not all(kind.is_structural for kind in store.types)
         informativeness = 0.5 * has_others if is_featureless else measure(FeatureInformativeness)
@@ -169,7 +174,7 @@ class Persistence(Measure):
     neither, so it finds homophily where the features are too weak or too mixed to correlate much.
     """
 
-    name, sources = "persistence", (Input,)
+    name, sources = "persistence_ratio", (Input,)
 
     def value(self) -> float:
         x, halves = self.source_rows(Input), _edges_within_halves(self.store)
@@ -180,9 +185,10 @@ class Persistence(Measure):
             strengths, axes = _shared_axes(*_with_neighbors(x, fitted_on))
             products.append(_products_by_distance(x, scored_on, axes * np.sqrt(strengths.clip(0))))
         both = np.hstack(products)
-        means, error = both.mean(1), STANDARD_ERRORS / both.shape[1] ** 0.5
+        means, count = both.mean(1), both.shape[1]
+        least = (means - STANDARD_ERRORS * both.std(1) / count**0.5).min()
         # Neighbours that are more like each other than like the node between them are no homophily either.
-        return float((means - error * both.std(1)).min() / max(means.max(), TINY) - error)
+        return float(least / max(means.max(), TINY) - FEW_NODES / count)
 
 
 def _edges_within_halves(store: GraphStore) -> list[np.ndarray]:

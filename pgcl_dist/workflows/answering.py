@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgcl_dist.answers.predictions import Answers
+from pgcl_dist.console import counted, say
 from pgcl_dist.errors import PGCLError
 from pgcl_dist.learner.prompt import FittedPrompt
 from pgcl_dist.new_nodes import NearbyPipeline
@@ -77,9 +78,11 @@ class Round:
         self._rows = self._new.rows if self._new else chosen_rows(self.pipeline, ids, **self._reading)
 
     def check_some_unlabelled(self, labels: LabelRows) -> None:
-        if np.isin(self._rows, labels.rows).all():
+        if (is_labelled := np.isin(self._rows, labels.rows)).all():
             noun = self.pipeline.task.noun
             raise PGCLError(f"All {len(self._rows):,} {noun} have labels, so there is nothing to rank.")
+        if self._ids is not None and is_labelled.any():
+            say(f"Left out {counted(is_labelled.sum(), 'row')} of --ids, as only unlabelled ones are ranked.")
 
     def asked(self, labels: LabelRows | None) -> tuple[Pipeline, np.ndarray, LabelRows | None]:
         """The pipeline that answers, with the rows asked for and `labels` in its numbering."""

@@ -47,9 +47,10 @@ def fit_prompt(
             "and is not a probability."
         )
         return None, prompt, None
-    if pipeline.task.config.sweep.labels_read:
+    estimate = pipeline.estimate(prompt, labels, described)
+    if estimate and pipeline.task.config.sweep.labels_read:
         say("A sweep chose these settings. If it used these same labels, the estimate is optimistic.")
-    return labels, prompt, pipeline.estimate(prompt, labels, described)
+    return labels, prompt, estimate
 
 
 def _labels_among(

@@ -217,8 +217,19 @@ def _timeline(
     labelled = labelled_moments(labels, known, **label_options) if labels else labelled
     asked = None if ids is None else listed_moments(ids, known, label_options.get("encoding", "utf-8"))
     if not is_timed and all(np.isnan(rows.times).all() for rows in (labelled, asked) if rows):
+        if labels and opened.as_of is None:
+            say(
+                "The graph has times and the labels have none, so they are learned from all rows. If they "
+                "say what happened after some date, put that date in a column `time`, or the outcome leaks."
+            )
         return None
-    return Timeline.of(task, labelled, asked, opened.as_of, prompt.settings.seen_until if prompt else None)
+    timeline = Timeline.of(
+        task, labelled, asked, opened.as_of, prompt.settings.seen_until if prompt else None
+    )
+    if opened.as_of is None and (timeline.asked.times == timeline.now).any():
+        now = format_time(timeline.now, events_of(task.store).unit)
+        say(f"Answering as of {now}, just after the last row.")
+    return timeline
 
 
 def _check_not_later(prompt: FittedPrompt | None, time: float | None, store: GraphStore) -> None:

@@ -88,6 +88,7 @@ def test_rows_with_their_own_times_are_learnt_and_answered(encoder, shell):
     found = shell.read("a.csv")
     assert found[["id", "time"]].equals(shell.read("ids.csv"))
     assert roc_auc_score(truth["label"] == "leaves", found["p_leaves"]) > 0.8
+    assert found["nearest_labelled"].str.match(r"c0-\d+ at 2024-0[34]-\d\d \(").all()
     leaving = found.query("label == 'leaves'")["reasons"]
     assert leaving.str.contains("(?:days since the last|number) of edges with product").mean() > 0.8
 
@@ -214,6 +215,7 @@ def test_an_encoder_of_the_past_serves_then_and_later(tmp_path, capsys):
             {},
             "'created_at' is ambiguous, as an id is listed with several",
         ),
+        (lambda table: table.rename(columns={"time": "snapshot_date"}), {}, "'snapshot_date' is ambiguous"),
         (lambda table: pd.concat([table, table.assign(label="stays")]), {}, "has two labels"),
         (
             lambda table: table.drop(columns="time"),
@@ -233,7 +235,8 @@ def test_the_date_on_which_a_label_was_noted_is_passed_over(encoder, capsys, not
         pgcl_dist.predict(encoder, labels=undated(169).assign(**more)).to_pandas() for more in ({}, noted)
     )
     pd.testing.assert_frame_equal(plain, found)
-    assert capsys.readouterr().err.count("was ignored") == 1
+    said = capsys.readouterr().err
+    assert said.count("was ignored") == 1 and said.count("the labels have none") == 2
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from tests.cluster.processes import quiet_environment
 from tests.runs import REPOSITORY, wait_until
 
 ANSWERS = "answers.csv"
-FILL = re.compile(r"<!-- fill (\S+) from (\S+) -->")
+FILL = re.compile(r"<!-- fill (\S+) from (\S+)( but one row)? -->")
 BORROWED = re.compile(r"<!-- run the first block of (\S+) -->")
 READY = re.compile("Ray runtime started|Uvicorn running on|The MLflow UI is at")
 VARIES = re.compile(r"\b[0-9a-f]{8,}\b|[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")  # hashes and numbers
@@ -114,8 +114,10 @@ class Reader:
             case ["fill"]:
                 sheets = FILL.findall(text)
                 assert len(sheets) == text.count("<!-- fill"), f"Write it as {FILL.pattern}"
-                for sheet, answers in sheets:
-                    self.shell.fill_in(sheet, self.labels_in(answers).get, leave_blank=1)
+                for sheet, answers, but_one in sheets:
+                    rows = self.shell.read(sheet)
+                    typed = rows["id"][: -1 if but_one else None].map(self.labels_in(answers))
+                    rows.assign(label=typed).to_csv(sheet, index=False)
             case _:
                 raise AssertionError(f"A block of the kind {kind!r} cannot be run.")
 

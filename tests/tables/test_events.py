@@ -268,6 +268,23 @@ def test_an_overwritten_time_is_a_feature_only_without_times(imported, file):
     assert untimed.schema.nodes[0].columns == {"last_login": "date", "last_seen": "number"}
 
 
+def test_a_status_that_tells_of_a_later_date_is_left_out(imported):
+    rows = (
+        f"n{n},{'2024-06-01,cancelled,0' if n % 3 else ',active,1'},{'free' if n % 2 else 'plus'}\n"
+        for n in range(60)
+    )
+    nodes, edges = (
+        "id,cancelled_on,status,is_active,plan\n" + "".join(rows),
+        "source,target,time\nn0,n1,2024-01-01\n",
+    )
+    result = imported(edges, nodes)
+    kinds = {"cancelled_on": "date", "status": "ignored", "is_active": "ignored", "plan": "category"}
+    assert result.schema.nodes[0].columns == kinds
+    assert "'status' was left out, as it tells whether 'cancelled_on'" in " ".join(result.report.notes)
+    assert imported(edges, nodes, categories="status").schema.nodes[0].columns["status"] == "category"
+    assert imported("source,target\nn0,n1\n", nodes).schema.nodes[0].columns["status"] == "category"
+
+
 def test_the_kinds_of_edge_columns_can_be_stated(imported, file):
     edges = "source,target,code,size\na,b,1,2\nb,c,2,3\na,c,1,tiny\n"
     result = imported(edges, categories="code", ignore="size")
