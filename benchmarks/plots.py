@@ -30,13 +30,13 @@ STYLES = {
 
 def plot(table: pd.DataFrame) -> Axes:
     """A line for each column of `table`."""
-    axes = Figure(figsize=(6.4, 4), layout="constrained").subplots()
+    axes = Figure(figsize=(7, 4.6), layout="constrained").subplots()
     for name, (label, color, marker) in STYLES.items():
         if name in table:
             axes.plot(table[name].dropna(), label=label, color=color, marker=marker)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#E5E5E5")
-    axes.legend(frameon=False)
+    axes.figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return axes
 
 

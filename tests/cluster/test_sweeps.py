@@ -272,7 +272,7 @@ def test_five_labels_a_class_are_searched_and_predict_takes_the_result(finished,
     settings = ["sweep.num_samples=4", "sweep.num_tasks=10", "prompt.restart=0.3", f"out={tmp_path / 'out'}"]
     with pytest.raises(SystemExit, match="0"):
         main(["sweep", *given, *settings])
-    assert "on the 15 labels searched" in capsys.readouterr().out
+    assert "the same 15 labels that chose the winner" in capsys.readouterr().out
     best = tmp_path / "out/noisy/best.yaml"
     predicted = pgcl_dist.predict(finished.encoder, best, labels=tmp_path / "labels.csv")
     assert predicted.predictions.prompt.settings.restart == 0.3

@@ -16,7 +16,9 @@ HEADS = ["adaptive", "vectors", "linear"]
 
 def sized(config):
     """All that checking a space reads of a graph."""
-    return SimpleNamespace(num_instances=1000, is_graph_set=config.task.kind == "graph", events=None)
+    return SimpleNamespace(
+        num_instances=1000, fixed_size=1000, is_graph_set=config.task.kind == "graph", events=None
+    )
 
 
 def space_of(*sources, kind="node"):

@@ -56,7 +56,7 @@ def test_no_store_is_made_unasked_away_from_the_encoders(trained, tmp_path, monk
     assert a_round(trained, "tracking.enabled=false") is None
     assert not capsys.readouterr().err
     assert a_round(trained) is None
-    assert "no mlflow.db here" in capsys.readouterr().err
+    assert "no mlflow.db in this folder" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 

@@ -62,7 +62,7 @@ def test_an_absent_server_is_a_warning_that_shows_no_password(capsys):
     with start_run(TrackingConfig(uri=f"http://me:hunter2@127.0.0.1:{free_port()}"), "name") as run:
         run.log_metrics({"loss": 1})
     err = capsys.readouterr().err
-    assert (run.id, "untracked" in err, "hunter2" in err) == (None, True, False)
+    assert (run.id, "without logging" in err, "hunter2" in err) == (None, True, False)
 
 
 def test_a_wrong_store_is_a_clear_error(tmp_path):

@@ -56,7 +56,7 @@ def test_sqlite_keys_may_be_bytes_be_spelled_otherwise_or_point_beside_the_prima
     ("source", "named"),
     [
         ("missing.db", "There is no file or folder missing.db"),
-        ("notes.txt", "notes.txt is no database"),
+        ("notes.txt", "notes.txt is not a database"),
         ("empty", "There are no tables in empty"),
         ("cut.db", "cut.db cannot be read"),
         (f"mysql://ann:{PASSWORD}@127.0.0.1/shop", "--database takes"),
